@@ -1,0 +1,38 @@
+"""Exploration noise, with a warm-up, a decay and a floor."""
+
+import math
+
+import numpy as np
+
+from ddpg_nav.agent.networks import ACTION_SIZE
+from ddpg_nav.common import Array
+from ddpg_nav.config.settings import NoiseSettings
+
+
+def noise_level(settings: NoiseSettings, steps: int) -> float:
+    halvings = max(steps - settings.warmup_steps, 0) / settings.half_life_steps
+    return max(settings.start * 0.5**halvings, settings.floor)
+
+
+class Exploration:
+    """Each episode draws its own share of the noise: calm ones refine, wild ones discover."""
+
+    def __init__(self, settings: NoiseSettings, count: int, rng: np.random.Generator) -> None:
+        self._settings, self._rng = settings, rng
+        self._noise = np.zeros((count, ACTION_SIZE))
+        self.shares = np.ones(count)
+
+    def reset(self, robots: Array) -> None:
+        self._noise[robots] = 0
+        self.shares[robots] = self._rng.uniform(self._settings.calmest_share, 1, len(robots))
+
+    def random_actions(self) -> Array:
+        return self._rng.uniform(-1, 1, self._noise.shape).astype(np.float32)
+
+    def perturb(self, actions: Array, steps: int) -> Array:
+        # Scaled so that both kinds settle at a deviation of one. Gaussian noise keeps nothing.
+        kept = 1 - self._settings.ou_theta if self._settings.kind == "ou" else 0.0
+        fresh = self._rng.standard_normal(self._noise.shape)
+        self._noise = kept * self._noise + math.sqrt(1 - kept**2) * fresh
+        noisy = actions + noise_level(self._settings, steps) * self.shares[:, None] * self._noise
+        return np.clip(noisy, -1, 1).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Private. The ddpg-nav command, one file a subcommand."""

@@ -1,0 +1,32 @@
+"""The options that commands share."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from ddpg_nav.config.files import parse_assignment
+from ddpg_nav.config.settings import Settings, load_settings
+
+Worlds = Annotated[
+    list[str] | None,
+    Option(
+        "--world",
+        metavar="W",
+        help="clutter (the default), stage1 to stage4, an SDF file, or a folder of them. Repeatable.",
+    ),
+]
+Robot = Annotated[
+    str | None, Option(metavar="R", help="burger (the default), waffle_pi, turtlebot4 or a YAML file.")
+]
+Sim = Annotated[str | None, Option(metavar="S", help="builtin (the default) or gazebo.")]
+Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, sparse10 or dense360.")]
+Assignments = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def settings_from(config: str, assignments: list[str] | None, **flags: Any) -> Settings:
+    """Flags override `--set`, which overrides the file."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    return load_settings(config, dict(map(parse_assignment, assignments or [])) | given)

@@ -1,0 +1,38 @@
+"""`ddpg-nav train`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from ddpg_nav.cli import options
+from ddpg_nav.cli.lifetime import process_start
+
+
+def train(
+    world: options.Worlds = None,
+    robot: options.Robot = None,
+    sim: options.Sim = None,
+    config: options.Config = "",
+    assignments: options.Assignments = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Seeds all that is random.")] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="A budget that is reproducible.")] = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="Wall time of the command.")] = None,
+    policy: Annotated[str | None, Option(metavar="P", help="A policy to start from.")] = None,
+    out: Annotated[str | None, Option(metavar="DIR", help="Default: the next runs/NNN.")] = None,
+    resume: Annotated[str | None, Option(metavar="DIR", help="A run to go on with.")] = None,
+) -> None:
+    """Train a policy with DDPG, into a new run folder."""
+    started = process_start()
+    settings = options.settings_from(
+        config,
+        assignments,
+        **{"world": world, "robot": robot, "sim": sim, "seed": seed, "steps": steps},
+        **{"minutes": minutes, "policy": policy, "out": out, "resume": resume},
+    )
+    if not settings.resume:  # Here `--sim gazebo` means Gazebo alone, unless asked otherwise.
+        settings = settings.changed({"pretrain": False} | settings.given())
+
+    from ddpg_nav.factory import choose_venue
+    from ddpg_nav.training import train_job
+
+    train_job.train(settings, choose_venue, started, through_ros=False)

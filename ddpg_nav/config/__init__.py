@@ -1,0 +1,1 @@
+"""Private. Typed settings and robot profiles."""

@@ -1,0 +1,107 @@
+"""Robot profiles: footprint, limits, response and lidar."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ddpg_nav.common import Array, UserError, shipped
+from ddpg_nav.config.files import Section, read_yaml, validate
+
+SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4")
+
+
+class Lidar(Section):
+    x_m: float = 0.0
+    y_m: float = 0.0
+    z_m: float = Field(gt=0, description="Height of the beams above the floor.")
+    yaw_rad: float = 0.0
+    beams: int = Field(ge=4, le=10_000)
+    angle_min_rad: float = 0.0
+    field_of_view_deg: float = Field(360.0, gt=0, le=360)
+    range_min_m: float = Field(ge=0)
+    range_max_m: float = Field(gt=0)
+    blind_m: float = Field(0.0, ge=0, description="Widest blind zone of any lidar it ships with.")
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> "Lidar":
+        if self.widest_blind_m >= self.range_max_m:
+            raise ValueError("range_min_m and blind_m must be less than range_max_m")
+        return self
+
+    @property
+    def mount(self) -> tuple[float, float, float]:
+        return self.x_m, self.y_m, self.yaw_rad
+
+    @property
+    def widest_blind_m(self) -> float:
+        return max(self.blind_m, self.range_min_m)
+
+    @property
+    def angle_increment_rad(self) -> float:
+        gaps = self.beams if self.field_of_view_deg == 360 else self.beams - 1
+        return math.radians(self.field_of_view_deg) / gaps
+
+
+class Response(Section):
+    """How the base follows a command. Randomisation varies it around these values."""
+
+    delay_s: float = Field(0.0, ge=0, le=1)
+    time_constant_s: float = Field(0.0, ge=0, le=5)
+    linear_gain: float = Field(1.0, gt=0, le=2)
+    angular_gain: float = Field(1.0, gt=0, le=2)
+
+
+class Robot(Section):
+    """A differential-drive robot. Its body is `footprint_m`, grown by `radius_m`."""
+
+    name: str
+    footprint_m: list[float] = Field([0.0, 0.0], max_length=128)
+    radius_m: float = Field(0.0, ge=0, le=5)
+    height_m: float = Field(gt=0)
+    mass_kg: float = Field(gt=0)
+    wheel_radius_m: float = Field(gt=0)
+    wheel_separation_m: float = Field(gt=0)
+    max_linear_mps: float = Field(gt=0, le=20)
+    max_reverse_mps: float = Field(ge=0, le=20)
+    max_angular_radps: float = Field(gt=0, le=20)
+    max_wheel_mps: float = Field(gt=0)
+    linear_accel_mps2: float = Field(gt=0)
+    angular_accel_radps2: float = Field(gt=0)
+    response: Response = Response()
+    lidar: Lidar
+
+    @model_validator(mode="after")
+    def _has_a_body(self) -> "Robot":
+        if self.footprint_m == [0.0, 0.0] and self.radius_m > 0:
+            return self
+        if len(self.footprint_m) < 6 or len(self.footprint_m) % 2:
+            raise ValueError("give radius_m, or footprint_m as x, y of three corners or more")
+        corners = self.corners
+        edges = np.roll(corners, -1, axis=0) - corners
+        to_corner = corners[None] - corners[:, None]
+        left = edges[:, :1] * to_corner[..., 1] - edges[:, 1:] * to_corner[..., 0]
+        if left.min() < -1e-9 or left.max(axis=1).min() < 1e-9:
+            raise ValueError("footprint_m must list each corner of a convex shape once, in order")
+        return self
+
+    @property
+    def corners(self) -> Array:
+        """The footprint's corners, counter-clockwise; a single point for a disc."""
+        corners = np.reshape(self.footprint_m, (-1, 2))
+        x, y = corners.T
+        clockwise = np.sum(x * np.roll(y, -1) - y * np.roll(x, -1)) < 0
+        return corners[::-1].copy() if clockwise else corners
+
+    @property
+    def enclosing_radius_m(self) -> float:
+        return float(np.hypot(*self.corners.T).max() + self.radius_m)
+
+
+def load_robot(name: str) -> Robot:
+    """A shipped profile by name, or a profile's YAML file."""
+    path = shipped("config") / f"{name}.yaml" if name in SHIPPED_ROBOTS else Path(name).expanduser()
+    if not path.is_file():
+        raise UserError(f"No robot '{name}'. Give {', '.join(SHIPPED_ROBOTS)} or a YAML file.")
+    return validate(Robot, {"name": path.stem} | read_yaml(path), path)

@@ -1,0 +1,207 @@
+"""Every setting, with its default and meaning. `docs/settings.md` is checked against these."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from ddpg_nav.common import UserError, shipped
+from ddpg_nav.config.files import (
+    FORMAT_VERSION,
+    Flat,
+    OneOrMany,
+    Section,
+    flatten,
+    nest,
+    read_yaml,
+    validate,
+    write_yaml,
+)
+
+PRESETS = ("sparse10", "dense360")
+DEFAULT_STEPS = 4_000_000  # The budgets when neither `steps` nor `minutes` is set.
+DEFAULT_ROS_MINUTES = 12.0
+
+
+def _setting(default: object, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
+
+
+class ObservationSettings(Section):
+    sectors: int = _setting(36, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
+    field_of_view_deg: float = _setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
+    history: int = _setting(1, "Scans in an observation, newest first.", ge=1, le=16)
+    max_range_m: float = _setting(3.5, "Farther returns read as this.", gt=0, le=100)
+    ranges: Literal["reciprocal", "linear"] = _setting("reciprocal", "How a range is encoded.")
+    goal: Literal["sincos", "polar"] = _setting("sincos", "How the goal's bearing is encoded.")
+    velocity: bool = _setting(True, "Include the velocity from odometry.")
+    previous_action: bool = _setting(True, "Include the last action.")
+
+
+class ActionSettings(Section):
+    period_s: float = _setting(0.2, "Time between commands.", ge=0.02, le=1)
+    max_linear_mps: float = _setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
+    max_angular_radps: float = _setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
+    reverse: bool = _setting(False, "Let the policy drive backwards.")
+
+
+class EpisodeSettings(Section):
+    arrival_m: float = _setting(0.2, "Distance from the goal that counts as arrival.", gt=0)
+    min_goal_m: float = _setting(1.0, "Shortest straight line from start to goal.", gt=0)
+    max_goal_m: float = _setting(10.0, "Longest path from start to goal.", gt=0, le=50)
+    time_limit_s: float = _setting(
+        80.0, "Outside `clutter`, three times the path at top speed if that is longer.", gt=0
+    )
+    max_steps: int = _setting(0, "A limit in steps that replaces the time limit; 0 for none.", ge=0)
+    chain_goals: bool = _setting(False, "In training, draw the next goal where the robot arrived.")
+
+    @model_validator(mode="after")
+    def _distances_rise(self) -> "EpisodeSettings":
+        if not self.arrival_m < self.min_goal_m < self.max_goal_m:
+            raise ValueError("arrival_m must be below min_goal_m, and that below max_goal_m")
+        return self
+
+
+class RewardSettings(Section):
+    progress: float = _setting(3.0, "For each metre gained on the goal.")
+    progress_along: Literal["path", "line"] = _setting(
+        "path", "Measure it along the shortest free path, or in a straight line."
+    )
+    arrival: float = _setting(2.0, "On arrival.")
+    collision: float = _setting(-8.0, "On contact.")
+    time: float = _setting(-0.1, "For each second.")
+    proximity: float = _setting(-1.5, "For each second at zero clearance, fading with distance.")
+    proximity_m: float = _setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
+    steering: float = _setting(-0.05, "Times the squared change in the angular action.")
+
+
+class RandomiseSettings(Section):
+    """Each episode of the built-in simulator draws every fault between none and these."""
+
+    range_noise_m: float = _setting(0.02, "Standard deviation of a range.", ge=0, le=1)
+    dropout: float = _setting(0.2, "Share of beams with no return.", ge=0, le=1)
+    blind_zone: bool = _setting(True, "Widen the blind zone up to the profile's `blind_m`.")
+    scan_delay_s: float = _setting(0.15, "Age of a scan.", ge=0, le=1)
+    command_delay_s: float = _setting(0.15, "Delay added to the profile's.", ge=0, le=1)
+    time_constant_s: float = _setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
+    gain: float = _setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
+    odometry_drift: float = _setting(
+        0.02, "Relative error in distance, and a quarter of it in heading. Training only.", ge=0, lt=1
+    )
+
+
+NO_FAULTS = RandomiseSettings.model_validate(dict.fromkeys(RandomiseSettings.model_fields, 0))
+
+
+class AgentSettings(Section):
+    hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = _setting(
+        [128, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
+    )
+    layer_norm: bool = _setting(True, "Normalise each hidden layer.")
+    actor_lr: float = _setting(1e-3, "Adam's step size for the actor.", gt=0, le=1)
+    critic_lr: float = _setting(1e-3, "Adam's step size for the critic.", gt=0, le=1)
+    final_lr_share: float = _setting(0.05, "Both fall linearly to this share.", ge=0, le=1)
+    gamma: float = _setting(0.98, "Discount for each step.", gt=0, lt=1)
+    tau: float = _setting(0.02, "Share of a network blended into its target.", gt=0, le=1)
+    n_step: int = _setting(5, "Real rewards summed before bootstrapping.", ge=1, le=100)
+    batch_size: int = _setting(256, "Transitions in an update.", ge=1, le=65_536)
+    replay_size: int = _setting(500_000, "Transitions kept.", ge=5_000)
+    reward_scale: float = _setting(1.0, "The learner multiplies rewards by this.", gt=0)
+    saturation_penalty: float = _setting(1e-3, "On the actor's squared output before tanh.", ge=0)
+    twin_critics: bool = _setting(False, "TD3: bootstrap from the lower of two critics.")
+    policy_delay: int = _setting(1, "TD3: critic updates for each actor update.", ge=1)
+    target_noise: float = _setting(0.0, "TD3: noise on the target action.", ge=0)
+    target_noise_clip: float = _setting(0.5, "TD3: bound on that noise.", ge=0)
+    critic_warmup: int = _setting(
+        2_000, "Updates that a loaded actor waits for a new critic or reward.", ge=0
+    )
+
+
+class NoiseSettings(Section):
+    kind: Literal["gaussian", "ou"] = _setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
+    warmup_steps: int = _setting(2_000, "Steps of random actions before learning.", ge=0)
+    start: float = _setting(0.6, "Standard deviation at first; actions span -1 to 1.", ge=0)
+    floor: float = _setting(0.2, "Where its decay ends.", ge=0)
+    half_life_steps: int = _setting(1_000_000, "Steps in which it halves.", ge=1)
+    calmest_share: float = _setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
+    ou_theta: float = _setting(0.15, "Pull towards zero in each step, for `ou`.", gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _decays(self) -> "NoiseSettings":
+        if self.floor > self.start:
+            raise ValueError("floor must not be above start")
+        return self
+
+
+class TrainSettings(Section):
+    robots: int = _setting(64, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
+    updates_per_step: int = _setting(1, "Updates each time the batch of robots steps.", ge=1)
+    validations: int = _setting(8, "Validations, spread evenly over the budget.", ge=1, le=1000)
+    validation_episodes: int = _setting(500, "Episodes in each.", ge=1, le=10_000)
+    checkpoint_s: float = _setting(30.0, "Time between checkpoints.", gt=0)
+    tensorboard: bool = _setting(False, "Also write TensorBoard events.")
+
+
+class RosSettings(Section):
+    """Learning through ROS topics, where there is one robot and steps are dear."""
+
+    pretrain_steps: int = _setting(DEFAULT_STEPS, "Budget of the built-in first phase.", ge=1)
+    updates_per_step: int = _setting(4, "Updates for each step.", ge=1)
+    validations: int = _setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
+    validation_episodes: int = _setting(20, "Episodes in each.", ge=1, le=10_000)
+    timeout_s: float = _setting(60.0, "How long a simulator may stay silent.", gt=0)
+
+
+class Settings(Section):
+    mode: Literal["train", "eval"] = _setting("train", "What the node does.")
+    world: OneOrMany[str] = _setting(["clutter"], "Worlds, by name, file or folder.", min_length=1)
+    robot: str = _setting("", "A profile's name or file. Empty: the policy's, else `burger`.")
+    sim: Literal["auto", "builtin", "gazebo"] = _setting(
+        "auto", "`auto` is `builtin`, but for the node Gazebo where it is installed."
+    )
+    policy: OneOrMany[str] = _setting([], "Policies to evaluate, or one to go on training.")
+    seed: int = _setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
+    steps: int = _setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
+    minutes: float = _setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
+    pretrain: bool = _setting(True, "The node learns in the built-in simulator first.")
+    episodes: int = _setting(100, "Episodes to evaluate.", ge=1, le=100_000)
+    out: str = _setting("", "Folder for the results. Empty: the next `runs/NNN`.")
+    resume: str = _setting("", "A run folder to go on from.")
+    video: str = _setting("", "A GIF or MP4 file for the first episodes of an evaluation.")
+    gui: bool = _setting(False, "Open Gazebo's window.")
+    rviz: bool = _setting(False, "Open RViz.")
+    namespace: str = _setting("", "ROS namespace. A simulated run keeps to `sim` below it.")
+
+    observation: ObservationSettings = ObservationSettings()
+    action: ActionSettings = ActionSettings()
+    episode: EpisodeSettings = EpisodeSettings()
+    reward: RewardSettings = RewardSettings()
+    randomise: RandomiseSettings = RandomiseSettings()
+    agent: AgentSettings = AgentSettings()
+    noise: NoiseSettings = NoiseSettings()
+    train: TrainSettings = TrainSettings()
+    ros: RosSettings = RosSettings()
+
+    def given(self) -> Flat:
+        """The settings that were set, rather than left at their defaults."""
+        return flatten(self.model_dump(exclude_unset=True))
+
+    def changed(self, changes: Flat) -> "Settings":
+        return validate(Settings, self.given() | changes, "settings")
+
+
+def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
+    """The defaults, then a preset or YAML file, then dotted overrides."""
+    path = shipped("config") / f"{config}.yaml" if config in PRESETS else Path(config).expanduser()
+    if config and not path.is_file():
+        raise UserError(f"No settings file '{config}'. Give a YAML file, or {' or '.join(PRESETS)}.")
+    settings = validate(Settings, read_yaml(path), path) if config else Settings()
+    return settings.changed(overrides or {})
+
+
+def save_settings(settings: Settings, path: Path) -> None:
+    """Write a file that serves both as `--config` and as a ROS parameter file."""
+    of_one_command = {"mode", "out", "resume", "video", "gui", "rviz", "namespace"}
+    flat = flatten(settings.model_dump(exclude=of_one_command))
+    typed = {key: value for key, value in flat.items() if value != []}  # ROS cannot type [].
+    write_yaml(path, {"/**": {"ros__parameters": {"format_version": FORMAT_VERSION} | nest(typed)}})

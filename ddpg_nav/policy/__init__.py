@@ -1,0 +1,1 @@
+"""Private. The policy file, NumPy inference and the guard's rules."""

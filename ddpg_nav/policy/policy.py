@@ -1,0 +1,84 @@
+"""A trained actor, run with NumPy alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddpg_nav.common import Array, UserError
+from ddpg_nav.config.files import Section
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import ActionSettings, ObservationSettings
+from ddpg_nav.task.action import Limits
+from ddpg_nav.task.observation import Observer
+from ddpg_nav.task.sensing import Scan, Senses
+
+LAYER_NORM_EPSILON = 1e-5
+
+
+class Layout(Section):
+    """All that gives an actor's inputs and outputs their meaning."""
+
+    robot: Robot
+    observation: ObservationSettings
+    action: ActionSettings
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Linear layers, each hidden one followed by an optional layer norm and ReLU, then tanh."""
+
+    weights: dict[str, Array]  # `weight0`, `bias0`, perhaps `norm_weight0` and `norm_bias0`, ...
+
+    @property
+    def hidden(self) -> list[int]:
+        layers = sum(name.startswith("weight") for name in self.weights)
+        return [len(self.weights[f"bias{layer}"]) for layer in range(layers - 1)]
+
+    @property
+    def layer_norm(self) -> bool:
+        return "norm_weight0" in self.weights
+
+    def __call__(self, observations: Array) -> Array:
+        weights, values = self.weights, observations
+        last = len(self.hidden)
+        for layer in range(last):
+            values = values @ weights[f"weight{layer}"].T + weights[f"bias{layer}"]
+            if self.layer_norm:
+                values -= values.mean(axis=-1, keepdims=True)
+                values /= np.sqrt(np.square(values).mean(axis=-1, keepdims=True) + LAYER_NORM_EPSILON)
+                values = values * weights[f"norm_weight{layer}"] + weights[f"norm_bias{layer}"]
+            values = np.maximum(values, 0)
+        return np.tanh(values @ weights[f"weight{last}"].T + weights[f"bias{last}"])
+
+
+class Policy:
+    """Drives one robot. `period`, `reset` and `command` are public; the rest is private."""
+
+    def __init__(self, layout: Layout, actor: Actor) -> None:
+        self._observer = Observer(layout.observation, layout.robot)
+        self._limits = Limits.of(layout.robot, layout.action)
+        self._actor = actor
+        self.period = layout.action.period_s
+
+    def reset(self) -> None:
+        """Forget any history. Call it for each new goal."""
+        self._observer.reset()
+
+    def command(
+        self, scan: Scan, pose: Sequence[float], velocity: Sequence[float], goal: Sequence[float]
+    ) -> tuple[float, float]:
+        """Linear (m/s) and angular (rad/s) velocity. Call it once a `period`. It has no guard.
+
+        `pose` is (x, y, yaw) and `goal` is (x, y), both in the odometry frame; `velocity` is
+        (linear, angular).
+        """
+        if (len(pose), len(velocity), len(goal)) != (3, 2, 2):
+            raise UserError("Give pose as (x, y, yaw), velocity as (v, w) and goal as (x, y).")
+        if not np.isfinite([*pose, *goal]).all():
+            raise UserError(f"The pose {tuple(pose)} and the goal {tuple(goal)} must be finite.")
+        senses = Senses.of_one(scan, pose, velocity)
+        action = self._actor(self._observer.observe(senses, np.array([goal], float)))
+        self._observer.previous_action[:] = action
+        linear, angular = self._limits.commands(action[0])
+        return float(linear), float(angular)

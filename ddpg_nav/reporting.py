@@ -1,0 +1,81 @@
+"""Private. Results as users get them, from any source: output folders, CSV logs and tables."""
+
+import csv
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ddpg_nav.common import UserError
+
+
+def new_folder(out: str, prefix: str = "") -> Path:
+    """`out` if it is new or empty, else an error; with no `out`, the next `runs/<prefix>NNN`."""
+    try:
+        if out:
+            folder = Path(out).expanduser()
+            folder.mkdir(parents=True, exist_ok=True)
+            if any(folder.iterdir()):
+                raise UserError(
+                    f"{folder} is not empty, and results are never overwritten. "
+                    "Choose another --out, or go on training with --resume."
+                )
+            return folder
+        Path("runs").mkdir(exist_ok=True)
+        numbers = [name.removeprefix(prefix) for name in os.listdir("runs") if name.startswith(prefix)]
+        last = max((int(number) for number in numbers if number.isdecimal()), default=0)
+        for number in itertools.count(last + 1):
+            folder = Path("runs", f"{prefix}{number:03d}")
+            try:
+                folder.mkdir()
+                break
+            except FileExistsError:  # Another run took it just now.
+                continue
+        return folder
+    except OSError as error:
+        raise UserError(f"Cannot make the folder {out or 'runs'}: {error.strerror}.") from error
+
+
+def cell(value: object) -> object:
+    """A value for a CSV file. Text that a spreadsheet would run as a formula stays text."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"
+    return value
+
+
+class CsvLog:
+    """A CSV file that grows by rows. The first row's keys are its header."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("a", newline="", encoding="utf-8", errors="replace")
+        self._writer = csv.writer(self._file, lineterminator="\n")
+        self._has_header = self._file.tell() > 0
+
+    def write(self, row: Mapping[str, object]) -> None:
+        if not self._has_header:
+            self._writer.writerow(map(cell, row))
+            self._has_header = True
+        self._writer.writerow(map(cell, row.values()))
+
+    def flush(self) -> int:
+        """Returns the size in bytes."""
+        self._file.flush()
+        return self._file.tell()
+
+    def cut_back(self, size: int) -> None:
+        size = min(size, self.flush())
+        self._file.truncate(size)
+        self._file.seek(size)
+        self._has_header = size > 0
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Rows as aligned plain text, which reads the same in a terminal and in a launch log."""
+    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

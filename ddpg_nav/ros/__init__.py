@@ -1,0 +1,1 @@
+"""Private. Nodes, and the control of simulators behind ROS topics."""

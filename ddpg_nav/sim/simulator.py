@@ -1,0 +1,132 @@
+"""The built-in simulator, and the interface that it shares with those behind ROS."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from ddpg_nav.common import Array
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import RandomiseSettings
+from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance
+from ddpg_nav.task.sensing import Senses, scan_from
+from ddpg_nav.worlds.scene import Scene
+
+LONGEST_TICK_S = 0.02
+
+
+class Simulator(Protocol):
+    """Moves a batch of robots, and knows the truth about them."""
+
+    count: int
+
+    def place(self, index: int, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
+        """Put one robot at rest in a scene whose obstacles have been moving for `clock_s`."""
+
+    def show_goal(self, index: int, goal: Array) -> None: ...
+
+    def drive(self, commands: Array) -> None:
+        """Hold each robot's command for one control period."""
+
+    def senses(self) -> Senses: ...
+
+    def truth(self) -> tuple[Array, Array]:
+        """Each robot's true pose, and its least clearance in the last step."""
+
+
+class BuiltinSimulator:
+    def __init__(self, robot: Robot, faults: RandomiseSettings, period_s: float, count: int) -> None:
+        self.count = count
+        self._lidar = lidar = robot.lidar
+        self._ticks = math.ceil(period_s / LONGEST_TICK_S - 1e-9)
+        angles = np.arange(lidar.beams) * lidar.angle_increment_rad
+        self._body = Body(
+            robot.corners,
+            robot.radius_m,
+            robot.enclosing_radius_m,
+            robot.wheel_separation_m / 2,
+            robot.max_wheel_mps,
+            robot.linear_accel_mps2,
+            robot.angular_accel_radps2,
+            lidar.x_m,
+            lidar.y_m,
+            lidar.yaw_rad + lidar.angle_min_rad,
+            lidar.angle_increment_rad,
+            np.array([np.cos(angles), np.sin(angles)]),
+            lidar.range_max_m,
+            period_s / self._ticks,
+        )
+        self._fault_bounds = _fault_bounds(robot, faults)
+        longest_delay_s = max(faults.scan_delay_s, robot.response.delay_s + faults.command_delay_s)
+        self._fleet = Fleet(
+            pose=np.zeros((count, 3)),
+            odometry=np.zeros((count, 3)),
+            velocity=np.zeros((count, 2)),
+            clearance_m=np.zeros(count),
+            ranges=np.zeros((count, lidar.beams), np.float32),
+            ticks=np.zeros(count, np.int64),
+            past=np.zeros((count, round(longest_delay_s / self._body.tick_s) + 2, 5)),
+            faults=np.zeros((count, len(self._fault_bounds[0]))),
+            seed=np.zeros(count, np.int64),
+            start_s=np.zeros(count),
+            mover_speed_mps=np.zeros(count),
+            counts=np.zeros((count, 3), np.int64),
+            segments=np.zeros((count, 0, 5)),
+            circles=np.zeros((count, 0, 4)),
+            movers=np.zeros((count, 0, 7)),
+        )
+        self._all = np.arange(count)
+        self._no_commands = np.zeros((count, 2))
+
+    def place(self, index: int, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
+        for column, name in enumerate(("segments", "circles", "movers")):
+            shapes, table = getattr(scene, name), getattr(self._fleet, name)
+            if len(shapes) > table.shape[1]:
+                table = np.pad(table, ((0, 0), (0, len(shapes) - table.shape[1]), (0, 0)))
+                self._fleet = self._fleet._replace(**{name: table})
+            table[index, : len(shapes)] = shapes
+            self._fleet.counts[index, column] = len(shapes)
+        fleet, movers = self._fleet, scene.movers
+        fleet.pose[index] = fleet.odometry[index] = pose
+        fleet.past[index] = (*pose, 0, 0)
+        fleet.velocity[index] = fleet.ticks[index] = 0
+        fleet.faults[index] = np.random.default_rng(seed).uniform(*self._fault_bounds)
+        fleet.seed[index], fleet.start_s[index] = seed, clock_s
+        orbit_m = np.hypot(*(movers[:, :2] - movers[:, 4:6]).T)
+        fleet.mover_speed_mps[index] = np.abs(orbit_m * movers[:, 6]).max(initial=0)
+        advance(self._body, fleet, self._all[index : index + 1], self._no_commands, 0)
+
+    def show_goal(self, index: int, goal: Array) -> None:
+        """There is no window to show it in."""
+
+    def drive(self, commands: Array) -> None:
+        advance(self._body, self._fleet, self._all, np.asarray(commands, float), self._ticks)
+
+    def senses(self) -> Senses:
+        """A view, which the next step overwrites."""
+        fleet = self._fleet
+        return Senses(scan_from(self._lidar, fleet.ranges), fleet.odometry, fleet.velocity)
+
+    def truth(self) -> tuple[Array, Array]:
+        return self._fleet.pose.copy(), self._fleet.clearance_m.copy()
+
+
+def _fault_bounds(robot: Robot, faults: RandomiseSettings) -> Array:
+    """The lowest and highest value of each column of `Fleet.faults`."""
+    response, lidar, drift = robot.response, robot.lidar, faults.odometry_drift
+    gain = np.array([1 - faults.gain, 1 + faults.gain])
+    return np.transpose(
+        [
+            (0, faults.range_noise_m),
+            (0, faults.dropout),
+            (lidar.range_min_m, lidar.widest_blind_m if faults.blind_zone else lidar.range_min_m),
+            (0, faults.scan_delay_s),
+            (response.delay_s, response.delay_s + faults.command_delay_s),
+            (response.time_constant_s, response.time_constant_s + faults.time_constant_s),
+            response.linear_gain * gain,
+            response.angular_gain * gain,
+            (-drift, drift),
+            (-drift / 4, drift / 4),
+            (-drift / 4, drift / 4),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Private. The navigation task, written once over batches of robots."""

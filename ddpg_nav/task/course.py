@@ -1,0 +1,35 @@
+"""The interface between the task and wherever its robots are."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from ddpg_nav.common import Array
+from ddpg_nav.task.outcome import Standing
+from ddpg_nav.task.sensing import Senses
+
+
+@dataclass(frozen=True)
+class Leg:
+    """What is known of an episode as it begins."""
+
+    number: int
+    world: str
+    shortest_m: float
+    fixed_time_limit: bool = False
+
+
+class Course(Protocol):
+    """Robots, and the goals set for them: a simulator with its episodes, or a real room."""
+
+    count: int
+    goals: Array  # (robots, 2), in each one's odometry frame
+
+    def begin(self, index: int, number: int, *, onward: bool) -> Leg:
+        """Start episode `number` on one robot; if `onward`, from where it stands if possible."""
+
+    def drive(self, commands: Array) -> None:
+        """Hold each robot's command for one control period."""
+
+    def senses(self) -> Senses: ...
+
+    def standing(self) -> Standing: ...

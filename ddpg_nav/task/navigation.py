@@ -1,0 +1,118 @@
+"""The task played on a course: actions in; observations, rewards and outcomes out."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddpg_nav.common import Array
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.task.action import Limits
+from ddpg_nav.task.course import Course, Leg
+from ddpg_nav.task.observation import Observer
+from ddpg_nav.task.outcome import Outcome, Standing, judge
+from ddpg_nav.task.reward import TERMS, reward_terms
+
+
+@dataclass(frozen=True)
+class Result:
+    """One finished episode."""
+
+    number: int
+    world: str
+    outcome: Outcome
+    time_s: float
+    path_m: float
+    shortest_m: float
+    clearance_m: float
+    goal_distance_m: float
+    terms: dict[str, float]
+
+    @property
+    def spl(self) -> float:
+        """Success weighted by path length. What was left to the goal counts as driven."""
+        if self.outcome != Outcome.ARRIVAL:
+            return 0.0
+        return self.shortest_m / max(self.path_m + self.goal_distance_m, self.shortest_m, 1e-9)
+
+
+class Navigation:
+    """Call `begin` on every robot, then `step`, then `begin` again on those that have ended."""
+
+    standing: Standing
+
+    def __init__(self, course: Course, settings: Settings, robot: Robot) -> None:
+        self.course = course
+        self.count = count = course.count
+        self.robot, self.period_s = robot, settings.action.period_s
+        self.next_number = 0
+        self.observer = Observer(settings.observation, robot, count)
+        self.observations = np.zeros((count, self.observer.size), np.float32)
+        self.outcome = np.zeros(count, int)
+        self.steps = np.zeros(count, int)
+        self._settings = settings
+        self._limits = Limits.of(robot, settings.action)
+        reverse, forward = self._limits.reverse_mps, self._limits.linear_mps
+        self.standstill = np.array([(reverse - forward) / (reverse + forward), 0])  # As an action.
+        self._legs: dict[int, Leg] = {}
+        self._step_limit = np.zeros(count, int)
+        self._terms = np.zeros((count, len(TERMS)))
+        self._path_m = np.zeros(count)
+        self._clearance_m = np.zeros(count)
+
+    def begin(self, robots: Array | None = None) -> None:
+        """Give these robots, or all, the next episodes."""
+        robots = np.arange(self.count) if robots is None else robots
+        for index in robots.tolist():
+            onward = self._settings.episode.chain_goals and self.outcome[index] == Outcome.ARRIVAL
+            self._legs[index] = leg = self.course.begin(index, self.next_number, onward=onward)
+            self._step_limit[index] = self._steps_allowed(leg)
+            self.next_number += 1
+        self.standing = self.course.standing()
+        self.outcome[robots] = self.steps[robots] = self._terms[robots] = self._path_m[robots] = 0
+        self._clearance_m[robots] = self.standing.clearance_m[robots]
+        self.observer.reset(robots)
+        self.observations = self.observations.copy()  # The caller may still hold the last ones.
+        self.observations[robots] = self.observer.observe(
+            self.course.senses().of(robots), self.course.goals[robots], robots
+        )
+
+    def _steps_allowed(self, leg: Leg) -> int:
+        episode = self._settings.episode
+        unhurried_s = 0 if leg.fixed_time_limit else 3 * leg.shortest_m / self._limits.linear_mps
+        limit_s = max(episode.time_limit_s, unhurried_s)
+        return episode.max_steps or math.ceil(limit_s / self.period_s - 1e-9)
+
+    def step(self, actions: Array) -> Array:
+        """Drive for one period and return the rewards. `observations` and `outcome` are renewed."""
+        settings, before = self._settings, self.standing
+        actions = np.clip(actions, -1, 1)
+        self.course.drive(self._limits.commands(actions))
+        self.standing = after = self.course.standing()
+        self.steps += 1
+        self.outcome = judge(after, self.steps, self._step_limit, settings.episode)
+        change = actions - self.observer.previous_action
+        terms = reward_terms(
+            settings.reward, before, after, self.outcome, change, self.period_s
+        )
+        self._terms += terms
+        self._path_m += np.hypot(*(after.pose - before.pose)[:, :2].T)
+        np.minimum(self._clearance_m, after.clearance_m, out=self._clearance_m)
+        self.observer.previous_action[:] = actions
+        self.observations = self.observer.observe(self.course.senses(), self.course.goals)
+        return terms.sum(axis=1)
+
+    def result(self, index: int) -> Result:
+        leg = self._legs[index]
+        return Result(
+            leg.number,
+            leg.world,
+            Outcome(self.outcome[index]),
+            float(self.steps[index] * self.period_s),
+            float(self._path_m[index]),
+            leg.shortest_m,
+            max(float(self._clearance_m[index]), 0.0),
+            float(self.standing.goal_distance_m[index]),
+            dict(zip(TERMS, self._terms[index].tolist(), strict=True)),
+        )

@@ -1,0 +1,91 @@
+"""What a robot senses, and the cleaning of laser scans."""
+
+import math
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ddpg_nav.common import Array, UserError
+from ddpg_nav.config.robot import Lidar
+
+Mount = tuple[float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A laser scan as the lidar sent it: the fields of a LaserScan, in metres and radians.
+
+    A range of 0, NaN or +inf, or outside `range_min` to `range_max`, is a missing return;
+    -inf is something too near to measure. `stamp` is in seconds. `mount` is the lidar's
+    (x, y, yaw) on the robot, and defaults to the robot profile's.
+    """
+
+    ranges: ArrayLike
+    angle_min: float
+    angle_increment: float
+    range_min: float
+    range_max: float
+    _: KW_ONLY
+    stamp: float | None = None
+    mount: Mount | None = None
+
+
+@dataclass(frozen=True)
+class Senses:
+    """The newest readings of a batch of robots that share one kind of lidar."""
+
+    scan: Scan  # Its ranges are (robots, beams).
+    pose: Array  # (robots, 3), from odometry
+    velocity: Array  # (robots, 2): linear and angular
+
+    @classmethod
+    def of_one(cls, scan: Scan, pose: ArrayLike, velocity: ArrayLike) -> "Senses":
+        ranges = np.asarray(scan.ranges, np.float32).reshape(1, -1)
+        return cls(replace(scan, ranges=ranges), np.array([pose], float), np.array([velocity], float))
+
+    def of(self, robots: Array) -> "Senses":
+        scan = replace(self.scan, ranges=np.asarray(self.scan.ranges)[robots])
+        return Senses(scan, self.pose[robots], self.velocity[robots])
+
+
+def scan_from(lidar: Lidar, ranges: Array) -> Scan:
+    """Ranges under the header that a profile's lidar sends."""
+    return Scan(
+        ranges, lidar.angle_min_rad, lidar.angle_increment_rad, lidar.range_min_m, lidar.range_max_m
+    )
+
+
+def is_valid(scan: Scan) -> Array:
+    """Which beams measured a distance."""
+    ranges = np.asarray(scan.ranges, np.float32)
+    lowest = np.float32(max(scan.range_min, 1e-6))
+    return (ranges >= lowest) & (ranges <= np.float32(min(scan.range_max, 1e6)))
+
+
+def beam_ends(scan: Scan, lidar: Lidar, missing_m: float, split: int = 1) -> tuple[Array, Array]:
+    """The x and y of each beam's end in the robot's frame, with missing ones at `missing_m`.
+
+    `split` spreads that many points over each beam's angular width.
+    """
+    mount_x, mount_y, mount_yaw = lidar.mount if scan.mount is None else scan.mount
+    if not math.isfinite(scan.angle_min + scan.angle_increment + mount_x + mount_y + mount_yaw):
+        raise UserError("A scan's angles and mounting must be finite numbers.")
+    raw = np.asarray(scan.ranges, np.float32)
+    ranges = np.where(is_valid(scan), raw, np.float32(missing_m))
+    ranges[raw == -np.inf] = scan.range_min or lidar.range_min_m
+    if split > 1:
+        ranges = np.repeat(ranges, split, axis=-1)
+    beam = (np.arange(ranges.shape[-1]) + 0.5) / split - 0.5
+    angles = mount_yaw + scan.angle_min + scan.angle_increment * beam
+    return (
+        ranges * np.cos(angles).astype(np.float32) + np.float32(mount_x),
+        ranges * np.sin(angles).astype(np.float32) + np.float32(mount_y),
+    )
+
+
+def returns(scan: Scan, lidar: Lidar) -> Array:
+    """One scan's real returns as (points, 2), in the robot's frame."""
+    x, y = beam_ends(scan, lidar, np.nan)
+    seen = np.isfinite(x)
+    return np.stack([x[seen], y[seen]], axis=-1).astype(float)

@@ -1,0 +1,1 @@
+"""Private. The training loop, evaluation, run folders and plots."""

@@ -1,0 +1,35 @@
+"""The evaluation loop, for every simulator."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ddpg_nav.common import Array
+from ddpg_nav.task.navigation import Navigation, Result
+
+
+def evaluate(
+    act: Callable[[Array], Array],
+    navigation: Navigation,
+    episodes: int,
+    watch: Callable[[int], None] = lambda finished: None,
+) -> list[Result]:
+    """Play episodes 0 to `episodes` - 1 with no exploration noise, and return them in order.
+
+    `watch` is called before each step and after it, with the number of episodes finished.
+    """
+    navigation.begin()
+    results: list[Result] = []
+    playing = np.arange(navigation.count) < episodes
+    while playing.any():
+        watch(len(results))
+        navigation.step(act(navigation.observations))
+        ended = np.flatnonzero(playing & (navigation.outcome > 0))
+        if len(ended):
+            results += [navigation.result(index) for index in ended]
+            watch(len(results))
+            wanted = max(episodes - navigation.next_number, 0)
+            playing[ended[wanted:]] = False
+            if wanted:
+                navigation.begin(ended[:wanted])
+    return sorted(results, key=lambda result: result.number)

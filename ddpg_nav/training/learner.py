@@ -1,0 +1,101 @@
+"""Acts, remembers and learns: one step of experience at a time."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ddpg_nav.agent.ddpg import Ddpg
+from ddpg_nav.agent.exploration import Exploration, noise_level
+from ddpg_nav.agent.replay import Replay
+from ddpg_nav.common import Array, RunError
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.policy.policy import Actor
+from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.task.observation import Observer
+from ddpg_nav.task.outcome import is_terminal
+from ddpg_nav.task.scores import episode_row
+
+
+class Learner:
+    def __init__(self, settings: Settings, robot: Robot) -> None:
+        self._settings = settings
+        size = Observer(settings.observation, robot).size
+        self.agent = Ddpg(size, settings.agent, settings.seed)
+        self.replay = Replay(size, settings.agent)
+        self._rng = np.random.default_rng(settings.seed)
+        self.steps = 0
+        self.next_episode = 0
+        self.acts_at_random = True  # During the warm-up, unless it starts from a policy.
+
+    @property
+    def noise_level(self) -> float:
+        return noise_level(self._settings.noise, self.steps)
+
+    def actor(self) -> Actor:
+        weights = self.agent.actor.export_weights()
+        if not all(np.isfinite(value).all() for value in weights.values()):
+            raise RunError("Learning diverged. Lower agent.reward_scale or the step sizes.")
+        return Actor(weights)
+
+    def experience(self, navigation: Navigation) -> Iterator[list[dict[str, Any]]]:
+        """Each `next` steps every robot once, and gives a log row for each episode that ended."""
+        settings, count = self._settings, navigation.count
+        exploration = Exploration(settings.noise, count, self._rng)
+        q_start, discounted = np.zeros(count), np.zeros(count)
+        self.replay.break_episodes()
+        fresh: Array = np.arange(count)
+        while True:
+            if len(fresh):
+                navigation.next_number = self.next_episode
+                navigation.begin(fresh)
+                self.next_episode = navigation.next_number
+                exploration.reset(fresh)
+            observations = navigation.observations
+            if self.acts_at_random and self.steps < settings.noise.warmup_steps:
+                actions = exploration.random_actions()
+            else:
+                actions = exploration.perturb(self.agent.act(observations), self.steps)
+            if len(fresh):
+                q_start[fresh] = self.agent.value(observations[fresh], actions[fresh])
+                discounted[fresh] = 0
+
+            rewards = navigation.step(actions)
+            ended, terminal = navigation.outcome > 0, is_terminal(navigation.outcome)
+            self.replay.add(observations, actions, rewards, navigation.observations, terminal, ended)
+            self.steps += count
+            discounted += settings.agent.gamma ** (navigation.steps - 1) * rewards
+            fresh = np.flatnonzero(ended)
+            yield [
+                episode_row(navigation.result(index))
+                | {
+                    "noise": self.noise_level * exploration.shares[index],
+                    "q_start": q_start[index],
+                    "discounted_return": discounted[index],
+                }
+                for index in fresh
+            ]
+
+    def learn(self, updates: int) -> None:
+        if self.steps >= self._settings.noise.warmup_steps and len(self.replay):
+            for _ in range(updates):
+                self.agent.update(self.replay.sample(self._rng))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "agent": self.agent.state_dict(),
+            "replay": self.replay.state_dict(),
+            "rng": json.dumps(self._rng.bit_generator.state),
+            "steps": self.steps,
+            "next_episode": self.next_episode,
+            "acts_at_random": self.acts_at_random,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.agent.load_state_dict(state["agent"])
+        self.replay.load_state_dict(state["replay"])
+        self._rng.bit_generator.state = json.loads(state["rng"])
+        self.steps, self.next_episode = state["steps"], state["next_episode"]
+        self.acts_at_random = state["acts_at_random"]

@@ -1,0 +1,81 @@
+"""An evaluation's trajectory picture and video."""
+
+import math
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+from PIL import Image
+
+from ddpg_nav.common import Array, UserError, atomic_write
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.sim.rendering import GOAL, ROBOT, SCAN, render
+from ddpg_nav.task.outcome import Outcome
+from ddpg_nav.training.tracks import PICTURED, Track
+from ddpg_nav.worlds.drawing import draw_scene
+
+_FRAME_S = 0.4  # Simulated time between frames, at least.
+_FRAMES_PER_S = 10
+_COLOURS = {Outcome.ARRIVAL: ROBOT, Outcome.COLLISION: SCAN, Outcome.TIMEOUT: "#9333ea"}
+
+
+def draw_trajectories(tracks: list[Track], settings: Settings, title: str, path: Path) -> None:
+    """The first episodes, with up to a row of later failures in place of the last ones."""
+    failures = [track for track in tracks[PICTURED:] if track.outcome != Outcome.ARRIVAL][:4]
+    shown = tracks[: PICTURED - len(failures)] + failures
+    columns = min(len(shown), 4)
+    rows = math.ceil(len(shown) / columns)
+    figure = Figure(figsize=(max(3 * columns, 6), 3.1 * rows + 0.7), layout="constrained")
+    legend = "dot: start, green: goal" + (", last: later failures" if failures else "")
+    figure.suptitle(f"{title}\n{legend}", parse_math=False, fontsize=11)
+    for index, track in enumerate(shown):
+        axes, episode = figure.add_subplot(rows, columns, index + 1), track.episode
+        time_s = (len(track.poses) - 1) * settings.action.period_s
+        draw_scene(axes, episode.floor.scene, episode.clock_s + time_s)
+        axes.add_patch(Circle(tuple(episode.route.goal), settings.episode.arrival_m, color=GOAL))
+        x, y, _ = np.transpose(track.poses)
+        axes.plot(x, y, color=_COLOURS[track.outcome], marker="o", markevery=[0], markersize=5)
+        axes.set_title(f"{episode.number}: {track.outcome.name.lower()}, {time_s:.0f} s", fontsize=10)
+        axes.set_axis_off()
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png", dpi=90)
+
+
+def check_video(path: Path) -> None:
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise UserError(f"The video {path} must end in .gif or .mp4.")
+    if path.suffix.lower() == ".mp4" and not find_spec("imageio_ffmpeg"):
+        raise UserError("MP4 needs imageio-ffmpeg: pip install imageio-ffmpeg. A GIF does not.")
+
+
+def _frames(tracks: list[Track], settings: Settings, robot: Robot) -> Iterator[Array]:
+    stride = max(round(_FRAME_S / settings.action.period_s), 1)
+    for track in tracks:
+        if track.snapshots:
+            last = len(track.snapshots) - 1
+            for step in [*range(0, last, stride), *[last] * (_FRAMES_PER_S // 2)]:
+                trail = np.array(track.poses[: step + 1])
+                yield render(track.snapshots[step], robot, trail, settings.episode.arrival_m)
+
+
+def write_video(tracks: list[Track], settings: Settings, robot: Robot, path: Path) -> None:
+    frames = _frames(tracks, settings, robot)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix.lower() == ".gif":
+        first = Image.fromarray(next(frames)).quantize(64)
+        rest = (Image.fromarray(frame).quantize(palette=first, dither=Image.Dither.NONE) for frame in frames)
+        first.save(path, save_all=True, append_images=rest, duration=1000 // _FRAMES_PER_S, loop=0)
+        return
+    import imageio_ffmpeg
+
+    frame = next(frames)
+    writer = imageio_ffmpeg.write_frames(str(path.absolute()), frame.shape[1::-1], fps=_FRAMES_PER_S)
+    writer.send(None)
+    writer.send(frame)
+    for frame in frames:
+        writer.send(frame)
+    writer.close()

@@ -1,0 +1,173 @@
+"""A whole training run: checks its inputs, starts or resumes it, and sums it up."""
+
+import math
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from importlib.util import find_spec
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import torch
+
+from ddpg_nav.common import UserError, say
+from ddpg_nav.config.files import flatten
+from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
+from ddpg_nav.config.settings import DEFAULT_ROS_MINUTES, DEFAULT_STEPS, Settings
+from ddpg_nav.policy.loading import PolicyFile, read_policy
+from ddpg_nav.reporting import new_folder, table
+from ddpg_nav.task.scores import Score
+from ddpg_nav.training.learner import Learner
+from ddpg_nav.training.run_folder import RunFolder, read_checkpoint
+from ddpg_nav.training.trainer import Phase, Trainer
+from ddpg_nav.training.venue import BUILTIN, Venue, checked_worlds
+from ddpg_nav.worlds.catalogue import absolute
+
+ChooseVenue = Callable[[Settings, bool], Venue]  # The flag asks for a simulator behind ROS.
+
+_MAY_CHANGE_ON_RESUME = (
+    *("steps", "minutes", "mode", "resume", "gui", "rviz", "namespace", "episodes", "video"),
+    *("train", "ros"),
+)
+_PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
+
+
+def train(settings: Settings, choose_venue: ChooseVenue, started: float, *, through_ros: bool) -> None:
+    """Raises KeyboardInterrupt, after saving, if it is interrupted."""
+    torch.set_num_threads(1)  # The networks are too small to gain from more.
+    checkpoint = read_checkpoint(Path(settings.resume).expanduser()) if settings.resume else None
+    start_from = None
+    if checkpoint:
+        settings = _resumed(settings, checkpoint)
+        robot, through_ros = Robot.model_validate_json(checkpoint["robot"]), checkpoint["through_ros"]
+    elif settings.policy:
+        settings, robot, start_from = _with_policy(settings)
+    else:
+        robot = load_robot(settings.robot or "burger")
+    if settings.train.tensorboard and not find_spec("tensorboard"):
+        raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
+    worlds = checked_worlds(settings, robot)
+    venue = choose_venue(settings, through_ros)
+    settings = _resolved(settings, robot, venue)
+    learner = Learner(settings, robot)
+    if start_from:
+        _start_from(start_from, learner, settings)
+
+    path = Path(settings.resume).expanduser() if checkpoint else new_folder(settings.out)
+    with closing(RunFolder(path, tensorboard=settings.train.tensorboard)) as folder:
+        trainer = Trainer(settings, robot, worlds, learner, folder, started)
+        if checkpoint:
+            trainer.restore(checkpoint)
+            del checkpoint  # It holds a second copy of the replay.
+        folder.describe(settings, robot)
+        names = ", ".join(Path(world.name).name for world in worlds[:5]) + ", ..." * (len(worlds) > 5)
+        resumed = f", from step {learner.steps:,}" if settings.resume else ""
+        say(f"Training {robot.name} on {names}, in {path}{resumed}")
+        with _signals_set(trainer.stop):
+            trainer.run(_phases(settings, venue))
+        phases = [asdict(record) for record in trainer.records]
+        folder.write_json("summary.json", {"phases": phases, "kept_from": trainer.kept_from})
+    print(_summary(trainer, path), flush=True)
+    if trainer.stop.is_set():
+        say(f"Stopped and saved. Go on with: ddpg-nav train --resume {path}")
+        raise KeyboardInterrupt
+
+
+def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
+    stored = flatten(Settings.model_validate_json(checkpoint["settings"]).model_dump())
+    given = settings.given()
+    if "world" in given:
+        given["world"] = [absolute(name) for name in settings.world]
+    changes = {key: given.pop(key) for key in list(given) if key.split(".")[0] in _MAY_CHANGE_ON_RESUME}
+    if Path(given.pop("out", settings.resume)).resolve() != Path(settings.resume).resolve():
+        raise UserError("--resume goes on in the run's own folder, so it takes no --out.")
+    for key, value in given.items():
+        if value != stored[key]:
+            raise UserError(
+                f"{settings.resume} was started with {key} = {stored[key]}, and --resume cannot "
+                f"change that. Start a new run from it with --policy {settings.resume}"
+            )
+    if settings.steps or settings.minutes:
+        more_s = 60 * settings.minutes
+        changes |= {"steps": settings.steps, "minutes": more_s and (checkpoint["clock_s"] + more_s) / 60}
+    fresh = {"out": "", "gui": False, "rviz": False}
+    return Settings().changed(stored | fresh | changes)
+
+
+def _with_policy(settings: Settings) -> tuple[Settings, Robot, PolicyFile]:
+    if len(settings.policy) > 1:
+        raise UserError("Training goes on from one policy. Give --policy once.")
+    stored = read_policy(settings.policy[0])
+    settings, robot = stored.adopt(settings)
+    shape = {"agent.hidden": stored.actor.hidden, "agent.layer_norm": stored.actor.layer_norm}
+    return stored.impose(shape, settings), robot, stored
+
+
+def _start_from(stored: PolicyFile, learner: Learner, settings: Settings) -> None:
+    """Take the actor; from a run folder, the critic and replay too if their values still hold."""
+    folder = Path(settings.policy[0]).expanduser()
+    has_critic = False
+    if folder == stored.path.parent and (folder / "checkpoint.pt").is_file():
+        checkpoint = read_checkpoint(folder)
+        then = Settings.model_validate_json(checkpoint["settings"])
+        has_critic = all(
+            getattr(then, name).model_dump() == getattr(settings, name).model_dump()
+            for name in ("reward", "agent", "episode")
+        )
+        if has_critic:
+            learner.agent.load_state_dict(checkpoint["learner"]["agent"])
+            learner.replay.load_state_dict(checkpoint["learner"]["replay"])
+    if not has_critic:
+        learner.agent.actor_waits_until = settings.agent.critic_warmup
+        say(f"The actor waits {settings.agent.critic_warmup:,} updates for a new critic to catch up.")
+    learner.agent.adopt_actor(stored.actor.weights)
+    learner.acts_at_random = False
+
+
+def _resolved(settings: Settings, robot: Robot, venue: Venue) -> Settings:
+    """With nothing left to defaults that depend on the machine or the working folder."""
+    changes: dict[str, Any] = {
+        "world": [absolute(name) for name in settings.world],
+        "sim": venue.sim,
+        "pretrain": settings.pretrain and venue.through_ros and not settings.policy,
+    }
+    if settings.robot and settings.robot not in SHIPPED_ROBOTS:
+        changes["robot"] = str(Path(settings.robot).expanduser().absolute())
+    elif not settings.policy:
+        changes["robot"] = robot.name
+    if not settings.steps and not settings.minutes:
+        changes |= {"minutes": DEFAULT_ROS_MINUTES} if venue.through_ros else {"steps": DEFAULT_STEPS}
+    return settings.changed(changes)
+
+
+def _phases(settings: Settings, venue: Venue) -> list[Phase]:
+    deadline_s = 60 * settings.minutes or math.inf
+    first = Phase(BUILTIN, settings.ros.pretrain_steps, _PRETRAIN_SHARE * deadline_s)
+    return [first] * settings.pretrain + [Phase(venue, settings.steps or math.inf, deadline_s)]
+
+
+@contextmanager
+def _signals_set(stop: Event) -> Iterator[None]:
+    """Turn signals into a request, so that they never land in the middle of an update."""
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    caught = [number for number in signals if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT]
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in caught}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _summary(trainer: Trainer, path: Path) -> str:
+    rows = []
+    for record in trainer.records:
+        learned = f"{record.steps:,} steps in {record.seconds:.0f} s"
+        for label, score in (("as it came", record.inherited), (learned, record.best)):
+            if score:
+                rows.append({"phase": record.name, "policy": label} | Score(**score).as_text())
+    validation = f"Validation of the best policy of each phase:\n{table(rows)}\n" if rows else ""
+    origin = f"from {trainer.kept_from}" if trainer.kept_from else "not validated"
+    return f"{validation}Kept {path / 'policy.npz'} ({origin}). Try: ddpg-nav eval --policy {path}"

@@ -1,0 +1,230 @@
+"""The training loop, for every simulator: its budget, validations and checkpoints."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from threading import Event
+from typing import Any
+
+import torch
+
+from ddpg_nav.common import RunError, say
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.policy.loading import write_policy
+from ddpg_nav.policy.policy import Actor, Layout
+from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.task.scores import Score
+from ddpg_nav.training.evaluation import evaluate
+from ddpg_nav.training.learner import Learner
+from ddpg_nav.training.progress import ProgressLine
+from ddpg_nav.training.run_folder import RunFolder
+from ddpg_nav.training.venue import Venue, navigation_in
+from ddpg_nav.worlds.catalogue import World
+from ddpg_nav.worlds.episodes import Split
+
+_CLOSING_S = 3.5  # For the last checkpoint and curves, and Python's exit.
+_REDRAW_S = 20.0
+_BATCH = 64  # Robots in a validation.
+
+
+@dataclass(frozen=True)
+class Phase:
+    """Learning in one venue, until either budget is spent."""
+
+    venue: Venue
+    steps: float = math.inf
+    deadline_s: float = math.inf  # On the run's clock.
+
+
+@dataclass
+class PhaseRecord:
+    name: str
+    began_s: float
+    steps: int = 0
+    episodes: int = 0
+    seconds: float = 0.0
+    inherited: dict[str, Any] | None = None  # How the policy that it started with scored here.
+    best: dict[str, Any] | None = None  # The best score of a policy learned here.
+
+
+class Trainer:
+    def __init__(
+        self,
+        settings: Settings,
+        robot: Robot,
+        worlds: list[World],
+        learner: Learner,
+        folder: RunFolder,
+        started: float,
+    ) -> None:
+        """`started` is the `time.monotonic` at which the command began."""
+        self._settings, self._robot, self._worlds = settings, robot, worlds
+        self._learner, self._folder, self._started = learner, folder, started
+        self.records: list[PhaseRecord] = []
+        self.stop = Event()
+        self.kept_from = ""  # The phase that the best policy comes from.
+        self._best: Actor | None = None
+        self._through_ros = False
+        self._saved_s = self._validation_s = 0.0
+
+    def clock_s(self) -> float:
+        """Wall time of the run, over all the commands that have worked on it."""
+        return time.monotonic() - self._started
+
+    def run(self, phases: list[Phase]) -> None:
+        """Ends early, with everything saved, when `stop` is set."""
+        self._through_ros = phases[-1].venue.through_ros
+        if self._best is None and not self._learner.acts_at_random:
+            self._best, self.kept_from = self._learner.actor(), "the starting policy"
+        self._save()
+        try:
+            for index in range(max(len(self.records) - 1, 0), len(phases)):
+                if index == len(self.records):
+                    self.records.append(PhaseRecord(phases[index].venue.name, self.clock_s()))
+                self._run_phase(phases[index], self.records[index], follows=index > 0)
+        except _StoppedError:
+            self._save()
+        except RunError:
+            self._save()  # Unless learning diverged: then the last checkpoint is the better one.
+            raise
+
+    def _run_phase(self, phase: Phase, record: PhaseRecord, *, follows: bool) -> None:
+        settings, learner, venue = self._settings, self._learner, phase.venue
+        pace = settings.ros if venue.through_ros else settings.train
+        with venue.open(settings, self._robot) as simulators, ProgressLine(venue.name) as line:
+
+            def navigation(split: Split, count: int) -> Navigation:
+                return navigation_in(simulators, self._worlds, settings, self._robot, split, count)
+
+            def validate(actor: Actor) -> Score:
+                episodes = pace.validation_episodes
+                validation = navigation(Split.VALIDATION, min(episodes, _BATCH))
+                return self._validate(actor, validation, episodes, record)
+
+            if self._best and record.inherited is None and record.best is None:
+                record.inherited = validate(self._best).as_dict()
+            training = navigation(Split.TRAIN, settings.train.robots)
+            experience = learner.experience(training)
+            recent: deque[bool] = deque(maxlen=10 * training.count + 20)
+            done = self._budget_meter(phase, record)
+            validated = int(done() * pace.validations)
+            logged_s = drawn_s = self.clock_s()
+            finished = False
+            while not finished:
+                # A later phase only refines, so it keeps the small steps that the first ended on.
+                learner.agent.anneal(1.0 if follows else done())
+                for row in next(experience):
+                    self._log("episodes", record, row)
+                    recent.append(row["outcome"] == "arrival")
+                    record.episodes += 1
+                record.steps += training.count
+                learner.learn(pace.updates_per_step)
+
+                progress, now_s = done(), self.clock_s()
+                record.seconds, finished = now_s - record.began_s, progress >= 1
+                if line.due:
+                    rate = f"{fmean(recent):.0%}" if recent else "-"
+                    line.show(progress, f"{record.steps:,} steps  success {rate} (with noise)")
+                if now_s - logged_s >= 0.5:
+                    self._log_learning(record, fmean(recent) if recent else math.nan)
+                    logged_s = now_s
+                stopping = self.stop.is_set()
+                if progress * pace.validations >= validated + 1 or finished or stopping:
+                    validated = int(progress * pace.validations)
+                    actor = learner.actor()
+                    self._consider(actor, validate(actor), record)
+                    if venue.through_ros:  # Validation borrowed the one robot.
+                        experience = learner.experience(training)
+                    record.seconds = self.clock_s() - record.began_s
+                    self._save()
+                    if stopping:
+                        raise _StoppedError
+                elif now_s - self._saved_s >= settings.train.checkpoint_s:
+                    self._save()
+                if now_s - drawn_s >= _REDRAW_S and progress < 0.93:
+                    self._folder.redraw_curves()
+                    drawn_s = now_s
+
+    def _budget_meter(self, phase: Phase, record: PhaseRecord) -> Callable[[], float]:
+        """How much of the phase is done, from 0 to 1, leaving time for its last validation."""
+
+        def done() -> float:
+            span_s = phase.deadline_s - record.began_s - _CLOSING_S - 1.2 * self._validation_s
+            by_time = (self.clock_s() - record.began_s) / max(span_s, 1e-9)
+            return min(max(record.steps / phase.steps, by_time), 1.0)
+
+        return done
+
+    def _validate(
+        self, actor: Actor, navigation: Navigation, episodes: int, record: PhaseRecord
+    ) -> Score:
+        def stop_if_slow(_: int) -> None:
+            if self.stop.is_set() and self.clock_s() - began_s > 2:
+                raise _StoppedError
+
+        began_s = self.clock_s()
+        score = Score.of(evaluate(actor, navigation, episodes, stop_if_slow))
+        self._validation_s = self.clock_s() - began_s
+        rates = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
+        self._log("validation", record, {name: getattr(score, name) for name in rates})
+        say(
+            f"{record.name} validation at {record.steps:,} steps: success {score.success_rate:.1%}, "
+            f"collisions {score.collision_rate:.1%}, timeouts {score.timeout_rate:.1%}"
+        )
+        return score
+
+    def _consider(self, actor: Actor, score: Score, record: PhaseRecord) -> None:
+        if record.best is None or score.merit >= Score(**record.best).merit:
+            record.best = score.as_dict()
+            if record.inherited is None or score.merit > Score(**record.inherited).merit:
+                self._best, self.kept_from = actor, record.name
+
+    def _log(self, name: str, record: PhaseRecord, row: dict[str, Any]) -> None:
+        self._folder.log(name, {"phase": record.name, "steps": self._learner.steps, "wall_s": self.clock_s()} | row)
+
+    def _log_learning(self, record: PhaseRecord, success_rate: float) -> None:
+        agent = self._learner.agent
+        row = {
+            "updates": agent.updates,
+            "critic_loss": agent.critic_loss.item(),
+            "actor_loss": agent.actor_loss.item(),
+            "noise": self._learner.noise_level,
+            "success_rate": success_rate,
+        }
+        self._log("learning", record, row)
+
+    def _save(self) -> None:
+        settings, latest = self._settings, self._learner.actor()
+        best = self._best.weights if self._best else {}
+        self._folder.save_checkpoint(
+            {
+                "settings": settings.model_dump_json(),
+                "robot": self._robot.model_dump_json(),
+                "through_ros": self._through_ros,
+                "clock_s": self.clock_s(),
+                "records": [asdict(record) for record in self.records],
+                "best": {name: torch.from_numpy(value) for name, value in best.items()},
+                "kept_from": self.kept_from,
+                "learner": self._learner.state_dict(),
+            }
+        )
+        layout = Layout(robot=self._robot, observation=settings.observation, action=settings.action)
+        write_policy(self._folder.path / "policy.npz", layout, self._best or latest)
+        self._saved_s = self.clock_s()
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        self._folder.rewind_logs(checkpoint)
+        self._learner.load_state_dict(checkpoint["learner"])
+        self._started -= checkpoint["clock_s"]
+        self.records = [PhaseRecord(**record) for record in checkpoint["records"]]
+        self.kept_from = checkpoint["kept_from"]
+        if checkpoint["best"]:
+            self._best = Actor({name: value.numpy() for name, value in checkpoint["best"].items()})
+
+
+class _StoppedError(Exception):
+    pass

@@ -1,0 +1,1 @@
+"""Private. Geometry, world readers and generators, and episode sampling."""

@@ -1,0 +1,101 @@
+"""Numbered episodes: a scene, a start and a goal with a path between them."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from ddpg_nav.common import Array, UserError
+from ddpg_nav.config.settings import EpisodeSettings
+from ddpg_nav.worlds.catalogue import World
+from ddpg_nav.worlds.floor import Floor, Route
+from ddpg_nav.worlds.grid_kernels import CELL_M, interpolate
+
+_ATTEMPTS = 200
+_MOVER_GAP_M = 0.6  # No episode starts with a moving obstacle nearer than this to the robot's centre.
+
+
+class Split(IntEnum):
+    """Part of every seed, so the three never share a generated world or a draw of episodes."""
+
+    TRAIN = 1
+    VALIDATION = 2
+    TEST = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    number: int
+    world: World
+    floor: Floor
+    route: Route
+    start: Array  # x, y, yaw
+    shortest_m: float
+    clock_s: float  # How far the moving obstacles are into their motion.
+    seed: int  # For the simulator's faults.
+
+
+class Episodes:
+    """Episode `number` depends only on the worlds, split, seed and settings."""
+
+    def __init__(
+        self, worlds: list[World], settings: EpisodeSettings, split: Split, seed: int
+    ) -> None:
+        self._worlds, self._settings, self._split, self._seed = worlds, settings, split, seed
+        # Marching a route costs more than driving it, so training starts on each several times.
+        self._starts_per_route = 4 if split == Split.TRAIN else 1
+        self._latest: tuple[int, World, Floor, Route, Array] | None = None
+
+    def _rng(self, purpose: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self._split, purpose, number, self._seed])
+
+    def __getitem__(self, number: int) -> Episode:
+        group = number // self._starts_per_route
+        if self._latest is None or self._latest[0] != group:
+            self._latest = (group, *self._lay_out(group))
+        _, world, floor, route, starts = self._latest
+        rng = self._rng(1, number)
+        for _ in range(_ATTEMPTS):
+            i, j = starts[rng.integers(len(starts))]
+            start = np.append(route.origin + CELL_M * np.array([i, j]), rng.uniform(-np.pi, np.pi))
+            clock_s = rng.uniform(0, 1000)
+            movers = floor.scene.movers_at(clock_s) if len(floor.scene.movers) else None
+            if movers is None or np.all(
+                np.hypot(*(movers[:, :2] - start[:2]).T) > movers[:, 2] + _MOVER_GAP_M
+            ):
+                seed = int(rng.integers(2**62))
+                length_m = float(route.length_m[i, j])
+                return Episode(number, world, floor, route, start, length_m, clock_s, seed)
+        raise UserError(f"{world.name}: moving obstacles leave the robot nowhere to start.")
+
+    def _lay_out(self, group: int) -> tuple[World, Floor, Route, Array]:
+        settings, rng = self._settings, self._rng(0, group)
+        world = self._worlds[group % len(self._worlds)]
+        for _ in range(_ATTEMPTS):
+            floor = world.floor(rng)
+            if floor.has_room:
+                route = floor.route_to(floor.random_spot(rng), settings.max_goal_m)
+                cells = np.argwhere(route.spots & (route.length_m <= settings.max_goal_m))
+                offsets = cells * CELL_M + (route.origin - route.goal)
+                starts = cells[np.hypot(*offsets.T) >= settings.min_goal_m]
+                if len(starts):
+                    return world, floor, route, starts
+        raise UserError(
+            f"{world.name} has no room for the robot: no start and goal at least "
+            f"{settings.min_goal_m} m apart have a path between them. Use a larger world or a "
+            "smaller robot, or lower episode.min_goal_m."
+        )
+
+    def onward(self, last: Episode, pose: Array, number: int) -> Episode | None:
+        """An episode that starts where `last` ended, if a goal can be reached from there."""
+        settings, rng = self._settings, self._rng(2, number)
+        for _ in range(10):
+            goal = last.floor.random_spot(rng)
+            if settings.min_goal_m <= np.hypot(*(goal - pose[:2])) <= settings.max_goal_m:
+                route = last.floor.route_to(goal, settings.max_goal_m)
+                length_m = interpolate(route.length_m[None], route.origin[None], pose[None])[0]
+                if length_m <= settings.max_goal_m:
+                    return replace(
+                        last, number=number, route=route, start=pose.copy(), shortest_m=length_m
+                    )
+        return None

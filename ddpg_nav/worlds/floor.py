@@ -1,0 +1,78 @@
+"""Where in a scene a robot fits, and how far it is from there to a goal."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddpg_nav.common import Array
+from ddpg_nav.worlds.grid_kernels import CELL_M, march, stamp_clearance
+from ddpg_nav.worlds.scene import SOLID, Scene
+
+ELBOW_ROOM_M = 0.1  # Starts and goals leave this much around a robot turning on the spot.
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """A goal, with the length of the shortest path to it from each cell nearby."""
+
+    goal: Array
+    origin: Array
+    length_m: Array
+    spots: Array  # The cells of this window where an episode may start.
+
+
+class Floor:
+    """A scene's free space for a disc of `radius_m`, which can turn wherever it fits."""
+
+    def __init__(self, scene: Scene, radius_m: float, *, walled: bool = False) -> None:
+        """`walled` says that the scene's bounds are its walls, which saves finding the inside."""
+        self.scene = scene
+        self._radius_m = radius_m
+        border_m = CELL_M if walled else radius_m + 1.0
+        low, high = np.reshape(scene.bounds, (2, 2))
+        self.origin = low - border_m
+        shape = np.ceil((high - low + 2 * border_m) / CELL_M).astype(int) + 1
+        reach_m = radius_m + ELBOW_ROOM_M + CELL_M
+        clearance = np.full(shape, reach_m, np.float32)
+        counts = np.array([len(corners) for corners, _ in scene.polygons], np.int64)
+        stamp_clearance(clearance, self.origin, scene.segments, counts, scene.circles, reach_m)
+        self._passable = clearance > radius_m
+        self.spots = clearance > radius_m + ELBOW_ROOM_M
+        if not walled:
+            self.spots &= self._inside()
+        self._spot_cells = np.flatnonzero(self.spots)
+
+    def _inside(self) -> Array:
+        """Space that the walls enclose or, where they leave it open, that lies among them."""
+        import shapely
+        from scipy import ndimage
+
+        regions, _ = ndimage.label(self._passable)
+        enclosed = self._passable & (regions != regions[0, 0])
+        solid = [corners for corners, flags in self.scene.polygons if flags & SOLID]
+        hull = shapely.multipoints(np.concatenate([*solid, self.scene.circles[:, :2]])).convex_hull
+        x, y = (self.origin[k] + CELL_M * np.arange(regions.shape[k]) for k in (0, 1))
+        among = shapely.contains_xy(hull, x[:, None], y[None]) & self._passable
+        # The second test keeps the hollow of a cupboard from passing for the whole inside.
+        if enclosed.any() and enclosed.sum() > 0.3 * among.sum():
+            return enclosed
+        return among if len(solid) + len(self.scene.circles) > 2 else self._passable
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._spot_cells) > 0
+
+    def random_spot(self, rng: np.random.Generator) -> Array:
+        cell = self._spot_cells[rng.integers(len(self._spot_cells))]
+        return self.origin + CELL_M * np.array(divmod(cell, self.spots.shape[1]))
+
+    def route_to(self, goal: Array, reach_m: float) -> Route:
+        """Path lengths to the cell of `goal`, over a window that reaches `reach_m` from it."""
+        cell = np.rint((goal - self.origin) / CELL_M).astype(int)
+        reach = math.ceil(reach_m / CELL_M) + 20
+        low = np.maximum(cell - reach, 0)
+        window = np.s_[low[0] : cell[0] + reach, low[1] : cell[1] + reach]
+        passable = np.ascontiguousarray(self._passable[window])
+        length_m = march(passable, *(cell - low), math.ceil(self._radius_m / CELL_M))
+        return Route(goal, self.origin + CELL_M * low, length_m, self.spots[window])

@@ -1,0 +1,124 @@
+"""Compiled work on grids: clearance around shapes, and path lengths by fast marching.
+
+Grids are indexed [x, y], and cell (0, 0) is centred on the origin.
+"""
+
+import heapq
+import math
+
+import numpy as np
+from numba import njit
+
+from ddpg_nav.common import Array
+from ddpg_nav.worlds.scene import SOLID
+
+CELL_M = 0.05
+UNREACHED = 1e6
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def squared_gap(x: float, y: float, x1: float, y1: float, x2: float, y2: float) -> float:
+    """The squared distance from a point to a segment."""
+    dx, dy = x2 - x1, y2 - y1
+    along = min(max(((x - x1) * dx + (y - y1) * dy) / (dx * dx + dy * dy + 1e-18), 0.0), 1.0)
+    return (x1 + along * dx - x) ** 2 + (y1 + along * dy - y) ** 2
+
+
+@njit(cache=True, inline="always")
+def _cells(low_m: float, high_m: float, count: int) -> range:
+    return range(max(int(low_m / CELL_M), 0), min(int(high_m / CELL_M) + 2, count))
+
+
+@njit(cache=True, fastmath=True)
+def stamp_clearance(
+    grid: Array, origin: Array, segments: Array, corner_counts: Array, circles: Array, reach_m: float
+) -> None:
+    """Lower each cell within `reach_m` of a solid shape to its distance, or to 0 inside it."""
+    first = 0
+    for count in corner_counts:
+        edges = segments[first : first + count]
+        first += count
+        if not int(edges[0, 4]) & SOLID:
+            continue
+        x_min = y_min = 1e18
+        x_max = y_max = -1e18
+        for k in range(count):
+            x_min, x_max = min(x_min, edges[k, 0] - origin[0]), max(x_max, edges[k, 0] - origin[0])
+            y_min, y_max = min(y_min, edges[k, 1] - origin[1]), max(y_max, edges[k, 1] - origin[1])
+        for i in _cells(x_min - reach_m, x_max + reach_m, grid.shape[0]):
+            for j in _cells(y_min - reach_m, y_max + reach_m, grid.shape[1]):
+                x, y = origin[0] + i * CELL_M, origin[1] + j * CELL_M
+                nearest = -1.0
+                for k in range(count):
+                    x1, y1, x2, y2 = edges[k, 0], edges[k, 1], edges[k, 2], edges[k, 3]
+                    if (x2 - x1) * (y - y1) < (y2 - y1) * (x - x1):  # This edge faces the cell.
+                        gap = squared_gap(x, y, x1, y1, x2, y2)
+                        nearest = gap if nearest < 0 else min(nearest, gap)
+                grid[i, j] = min(grid[i, j], math.sqrt(max(nearest, 0.0)))
+    for k in range(len(circles)):
+        if int(circles[k, 3]) & SOLID:
+            x, y, radius = circles[k, 0] - origin[0], circles[k, 1] - origin[1], circles[k, 2]
+            for i in _cells(x - radius - reach_m, x + radius + reach_m, grid.shape[0]):
+                for j in _cells(y - radius - reach_m, y + radius + reach_m, grid.shape[1]):
+                    gap = math.sqrt((i * CELL_M - x) ** 2 + (j * CELL_M - y) ** 2) - radius
+                    grid[i, j] = min(grid[i, j], max(gap, 0.0))
+
+
+@njit(cache=True, fastmath=True)
+def march(passable: Array, goal_i: int, goal_j: int, spread: int) -> Array:
+    """The length of the shortest path from each cell to the goal's, through passable cells.
+
+    Lengths are then carried `spread` cells into the rest, where a robot may still stray.
+    The outermost cells are never entered.
+    """
+    columns, rows = passable.shape
+    length = np.full((columns, rows), UNREACHED, np.float32)
+    settled = np.zeros((columns, rows), np.bool_)
+    length[goal_i, goal_j] = 0.0
+    front = [(0.0, goal_i * rows + goal_j)]
+    while front:
+        cell = heapq.heappop(front)[1]
+        at_i, at_j = cell // rows, cell % rows
+        if settled[at_i, at_j]:
+            continue
+        settled[at_i, at_j] = True
+        for i, j in ((at_i - 1, at_j), (at_i + 1, at_j), (at_i, at_j - 1), (at_i, at_j + 1)):
+            if 0 < i < columns - 1 and 0 < j < rows - 1 and passable[i, j] and not settled[i, j]:
+                a = float(min(length[i - 1, j], length[i + 1, j]))
+                b = float(min(length[i, j - 1], length[i, j + 1]))
+                if abs(a - b) >= CELL_M:
+                    new = min(a, b) + CELL_M
+                else:
+                    new = (a + b + math.sqrt(2 * CELL_M**2 - (a - b) ** 2)) / 2
+                if new < length[i, j] - 1e-6:
+                    length[i, j] = new
+                    heapq.heappush(front, (new, i * rows + j))
+    for _ in range(spread):
+        known = length.copy()
+        for i in range(1, columns - 1):
+            for j in range(1, rows - 1):
+                if known[i, j] >= UNREACHED and not passable[i, j]:
+                    beside = min(known[i - 1, j], known[i + 1, j], known[i, j - 1], known[i, j + 1])
+                    length[i, j] = min(beside + CELL_M, UNREACHED)
+    return length
+
+
+@njit(cache=True, fastmath=True)
+def interpolate(grids: Array, origins: Array, poses: Array) -> Array:
+    """Each robot's grid at its position, from those of the four nearest cells that are reached."""
+    values = np.full(len(poses), UNREACHED)
+    for robot in range(len(poses)):
+        x = (poses[robot, 0] - origins[robot, 0]) / CELL_M
+        y = (poses[robot, 1] - origins[robot, 1]) / CELL_M
+        if not (0 <= x < grids.shape[1] - 1 and 0 <= y < grids.shape[2] - 1):
+            continue
+        total = weights = 0.0
+        for i in (int(x), int(x) + 1):
+            for j in (int(y), int(y) + 1):
+                if grids[robot, i, j] < UNREACHED:
+                    weight = (1 - abs(x - i)) * (1 - abs(y - j)) + 1e-9
+                    total += weight * grids[robot, i, j]
+                    weights += weight
+        if weights > 0:
+            values[robot] = total / weights
+    return values
