@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
+from ddpg_nav.agent.adam import Adam
 from ddpg_nav.agent.networks import ActorNetwork, CriticNetwork
 from ddpg_nav.agent.replay import Batch
 from ddpg_nav.common import Array
@@ -24,13 +25,10 @@ class Ddpg:
             )
         self.target_actor = copy.deepcopy(self.actor).requires_grad_(False)
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
-        self._actor_parameters = list(self.actor.parameters())
         self._live: list[Tensor] = [*self.actor.parameters(), *self.critics.parameters()]
         self._targets: list[Tensor] = [*self.target_actor.parameters(), *self.target_critics.parameters()]
-        self._actor_optimiser = torch.optim.Adam(self.actor.parameters(), settings.actor_lr, fused=True)
-        self._critic_optimiser = torch.optim.Adam(
-            self.critics.parameters(), settings.critic_lr, fused=True
-        )
+        self._actor_optimiser = Adam(self.actor.parameters(), settings.actor_lr)
+        self._critic_optimiser = Adam(self.critics.parameters(), settings.critic_lr)
         self._generator = torch.Generator().manual_seed(seed)
         self.updates = 0
         self.actor_waits_until = 0  # An update count.
@@ -53,9 +51,7 @@ class Ddpg:
         target = self.target_values(batch)
         losses = [mse_loss(critic(batch.observations, batch.actions), target) for critic in self.critics]
         critic_loss = sum(losses[1:], losses[0])
-        self._critic_optimiser.zero_grad()
-        critic_loss.backward()
-        self._critic_optimiser.step()
+        self._critic_optimiser.minimise(critic_loss)
         self.critic_loss = critic_loss.detach()
 
         if self.updates % settings.policy_delay:
@@ -65,9 +61,7 @@ class Ddpg:
             actor_loss = -self.critics[0](batch.observations, unsquashed.tanh()).mean()
             # Where tanh is flat no gradient comes back, and the robot spins on the spot for ever.
             actor_loss = actor_loss + settings.saturation_penalty * unsquashed.square().mean()
-            self._actor_optimiser.zero_grad()
-            actor_loss.backward(inputs=self._actor_parameters)
-            self._actor_optimiser.step()
+            self._actor_optimiser.minimise(actor_loss)
             self.actor_loss = actor_loss.detach()
         with torch.no_grad():
             torch._foreach_lerp_(self._targets, self._live, settings.tau)
@@ -88,8 +82,8 @@ class Ddpg:
         """Set the step sizes for a point, from 0 to 1, in the budget."""
         settings = self._settings
         share = 1 - progress * (1 - settings.final_lr_share)
-        self._actor_optimiser.param_groups[0]["lr"] = share * settings.actor_lr
-        self._critic_optimiser.param_groups[0]["lr"] = share * settings.critic_lr
+        self._actor_optimiser.step_size = share * settings.actor_lr
+        self._critic_optimiser.step_size = share * settings.critic_lr
 
     def adopt_actor(self, weights: dict[str, Array]) -> None:
         self.actor.import_weights(weights)

@@ -19,7 +19,7 @@ from ddpg_nav.config.files import (
 )
 
 PRESETS = ("sparse10", "dense360")
-DEFAULT_STEPS = 4_000_000  # The budgets when neither `steps` nor `minutes` is set.
+DEFAULT_STEPS = 1_500_000  # The budgets when neither `steps` nor `minutes` is set.
 DEFAULT_ROS_MINUTES = 12.0
 
 
@@ -68,9 +68,9 @@ class RewardSettings(Section):
         "path", "Measure it along the shortest free path, or in a straight line."
     )
     arrival: float = _setting(2.0, "On arrival.")
-    collision: float = _setting(-8.0, "On contact.")
+    collision: float = _setting(-5.0, "On contact.")
     time: float = _setting(-0.1, "For each second.")
-    proximity: float = _setting(-1.5, "For each second at zero clearance, fading with distance.")
+    proximity: float = _setting(-0.6, "For each second at zero clearance, fading with distance.")
     proximity_m: float = _setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
     steering: float = _setting(-0.05, "Times the squared change in the angular action.")
 
@@ -89,6 +89,10 @@ class RandomiseSettings(Section):
         0.02, "Relative error in distance, and a quarter of it in heading. Training only.", ge=0, lt=1
     )
 
+    def without_drift(self) -> "RandomiseSettings":
+        """For scoring. Drift moves the goal itself, which no policy can make up for."""
+        return self.model_copy(update={"odometry_drift": 0.0})
+
 
 NO_FAULTS = RandomiseSettings.model_validate(dict.fromkeys(RandomiseSettings.model_fields, 0))
 
@@ -98,14 +102,14 @@ class AgentSettings(Section):
         [128, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
     )
     layer_norm: bool = _setting(True, "Normalise each hidden layer.")
-    actor_lr: float = _setting(1e-3, "Adam's step size for the actor.", gt=0, le=1)
+    actor_lr: float = _setting(5e-4, "Adam's step size for the actor.", gt=0, le=1)
     critic_lr: float = _setting(1e-3, "Adam's step size for the critic.", gt=0, le=1)
     final_lr_share: float = _setting(0.05, "Both fall linearly to this share.", ge=0, le=1)
     gamma: float = _setting(0.98, "Discount for each step.", gt=0, lt=1)
     tau: float = _setting(0.02, "Share of a network blended into its target.", gt=0, le=1)
-    n_step: int = _setting(5, "Real rewards summed before bootstrapping.", ge=1, le=100)
+    n_step: int = _setting(7, "Real rewards summed before bootstrapping.", ge=1, le=100)
     batch_size: int = _setting(256, "Transitions in an update.", ge=1, le=65_536)
-    replay_size: int = _setting(500_000, "Transitions kept.", ge=5_000)
+    replay_size: int = _setting(400_000, "Transitions kept.", ge=5_000)
     reward_scale: float = _setting(1.0, "The learner multiplies rewards by this.", gt=0)
     saturation_penalty: float = _setting(1e-3, "On the actor's squared output before tanh.", ge=0)
     twin_critics: bool = _setting(False, "TD3: bootstrap from the lower of two critics.")
@@ -120,7 +124,7 @@ class AgentSettings(Section):
 class NoiseSettings(Section):
     kind: Literal["gaussian", "ou"] = _setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
     warmup_steps: int = _setting(2_000, "Steps of random actions before learning.", ge=0)
-    start: float = _setting(0.6, "Standard deviation at first; actions span -1 to 1.", ge=0)
+    start: float = _setting(0.35, "Standard deviation at first; actions span -1 to 1.", ge=0)
     floor: float = _setting(0.2, "Where its decay ends.", ge=0)
     half_life_steps: int = _setting(1_000_000, "Steps in which it halves.", ge=1)
     calmest_share: float = _setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
@@ -149,6 +153,7 @@ class RosSettings(Section):
     updates_per_step: int = _setting(4, "Updates for each step.", ge=1)
     validations: int = _setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
     validation_episodes: int = _setting(20, "Episodes in each.", ge=1, le=10_000)
+    max_speed: float = _setting(0.0, "Simulated seconds for each real one; 0 for no limit.", ge=0)
     timeout_s: float = _setting(60.0, "How long a simulator may stay silent.", gt=0)
 
 

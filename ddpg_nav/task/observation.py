@@ -13,6 +13,20 @@ from ddpg_nav.task.sensing import Scan, Senses, beam_ends
 BOUND = 3.0  # No value of an observation is larger, either way.
 FARTHEST_GOAL_M = 5.0  # Farther goals look alike, so a large world holds no surprise.
 _FAR_AWAY_M = 1e4
+_QUARTER = 4096  # Cells in a quarter turn: each spans under 0.03 degrees.
+
+
+def _diamond_cell(x: Array, y: Array) -> Array:
+    """Where a direction crosses the diamond |x| + |y| = 1. Several times faster than arctan2."""
+    around = np.copysign(1 - x / (np.abs(x) + np.abs(y) + np.float32(1e-12)), y)
+    return (around * np.float32(_QUARTER) + np.float32(2 * _QUARTER + 0.5)).astype(np.intp)
+
+
+def _diamond_bearings() -> Array:
+    """The bearing of each cell, nudged so that those on a sector's edge all fall to one side."""
+    around = np.arange(-2 * _QUARTER, 2 * _QUARTER + 1) / _QUARTER
+    x = 1 - np.abs(around)
+    return np.copysign(np.arctan2(1 - np.abs(x), x), around) + 1e-9
 
 
 class Observer:
@@ -28,11 +42,13 @@ class Observer:
         self._diameter_m = 2 * robot.enclosing_radius_m
         self._top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])
         self._width_rad = math.radians(settings.field_of_view_deg) / settings.sectors
-        self._full_circle = settings.field_of_view_deg == 360
+        full_circle = settings.field_of_view_deg == 360
         # Around a full circle one sector points straight ahead, whatever their number.
-        ahead = settings.sectors // 2 if self._full_circle else (settings.sectors - 1) / 2
-        self._ahead = ahead
+        ahead = settings.sectors // 2 if full_circle else (settings.sectors - 1) / 2
         self.bearings_rad = (np.arange(settings.sectors) - ahead) * self._width_rad
+        sector = np.floor(_diamond_bearings() / self._width_rad + ahead + 0.5).astype(np.intp)
+        in_view = full_circle | (sector >= 0) & (sector < settings.sectors)
+        self._sector_of = np.where(in_view, sector % settings.sectors, settings.sectors)
         self._history = np.zeros((count, settings.history, settings.sectors), np.float32)
         self._fresh = np.ones(count, bool)
         self.previous_action = np.zeros((count, 2), np.float32)
@@ -53,15 +69,11 @@ class Observer:
         split = min(max(math.ceil(1.9 * abs(scan.angle_increment) / self._width_rad), 1), 128)
         x, y = beam_ends(scan, self._lidar, _FAR_AWAY_M, split)
         x, y = np.atleast_2d(x, y)
-        # The 0.001 keeps a beam that lies on a boundary to one side, however its angle rounds.
-        place = np.arctan2(y, x) * np.float32(1 / self._width_rad) + np.float32(self._ahead + 1.501)
-        column = np.clip(place, 0, sectors + 1).astype(np.intp)  # 0 and the last are off the edge
-        column += np.arange(len(x))[:, None] * (sectors + 2)
-        squared = np.full((len(x), sectors + 2), self._settings.max_range_m**2, np.float32)
-        np.minimum.at(squared.ravel(), column.ravel(), (x * x + y * y).ravel())
-        if self._full_circle:
-            squared[:, 1] = np.minimum(squared[:, 1], squared[:, -1])
-        return np.sqrt(squared[:, 1:-1])
+        column = self._sector_of.take(_diamond_cell(x, y))
+        column += np.arange(len(x))[:, None] * (sectors + 1)
+        squared = np.full(len(x) * (sectors + 1), self._settings.max_range_m**2, np.float32)
+        np.minimum.at(squared, column.ravel(), (x * x + y * y).ravel())
+        return np.sqrt(squared.reshape(len(x), -1)[:, :sectors])
 
     def observe(self, senses: Senses, goal: Array, robots: Array | slice = slice(None)) -> Array:
         """Observations for `robots`, whose senses and goals (in the odometry frame) are given."""

@@ -25,7 +25,7 @@ def read_log(path: Path) -> Log:
 
 
 def _means(axes: Axes, log: Log, values: Array, label: str = "") -> None:
-    chunks = min(_POINTS, max(len(values) // 10, min(len(values), 5)))
+    chunks = min(_POINTS, max(len(values) // 10, min(len(values), 20)))
     steps, means = (
         [chunk.mean() for chunk in np.array_split(column.astype(float), chunks)]
         for column in (log["steps"], values)

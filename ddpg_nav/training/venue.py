@@ -27,9 +27,7 @@ class Venue:
 
 def _open_builtin(settings: Settings, robot: Robot) -> AbstractContextManager[Simulators]:
     def simulators(split: Split, count: int) -> Simulator:
-        faults = settings.randomise
-        if split != Split.TRAIN:  # Drift moves the goal itself, which no policy can make up for.
-            faults = faults.model_copy(update={"odometry_drift": 0.0})
+        faults = settings.randomise if split == Split.TRAIN else settings.randomise.without_drift()
         return BuiltinSimulator(robot, faults, settings.action.period_s, count)
 
     return nullcontext(simulators)

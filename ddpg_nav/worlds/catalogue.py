@@ -1,6 +1,5 @@
 """Finds a world by its name, file or folder."""
 
-import xml.etree.ElementTree as ET
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,7 +22,6 @@ class World:
 
     name: str
     floor: Callable[[np.random.Generator], Floor]
-    sdf: ET.Element | None = None  # A file's own <world>, with its includes filled in.
     warnings: list[str] = field(default_factory=list)
     fixed_time_limit: bool = False
 
@@ -51,7 +49,7 @@ def load_world(name: str, robot: Robot) -> World:
     if max(x_max - x_min, y_max - y_min) > MAX_SIDE_M:
         raise UserError(f"{path} is over {MAX_SIDE_M:.0f} m across. SDF lengths are in metres.")
     floor = Floor(scene, radius_m)
-    return World(name, lambda _: floor, sdf, list(dict.fromkeys(warnings)))
+    return World(name, lambda _: floor, list(dict.fromkeys(warnings)))
 
 
 def load_worlds(names: Sequence[str], robot: Robot) -> list[World]:

@@ -1,5 +1,6 @@
 """A world as one robot meets it: flat shapes that its lidar sees or its body hits."""
 
+import xml.etree.ElementTree as ET
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,6 +18,7 @@ class Scene:
     circles: Array  # x, y, radius, flags
     # x, y, radius and flags at time zero; then x, y of the orbit's centre, and rad/s about it.
     movers: Array = field(default_factory=lambda: np.zeros((0, 7)))
+    sdf: ET.Element | None = None  # The <world> that it was sliced from, if any.
 
     @cached_property
     def segments(self) -> Array:

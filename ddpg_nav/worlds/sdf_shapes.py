@@ -38,7 +38,7 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, warnings: list[str]
                 for shape in _flatten(geometry, placed, robot, f"'{name}'", warnings)
             ]
             plugin = model.find("plugin")
-            orbit = None if plugin is None else _orbit(plugin, pose)
+            orbit = None if plugin is None else orbit_of(plugin, pose)
         except UserError as error:
             raise UserError(f"{path}: in the model '{name}', {error}.") from error
         if orbit and all(outline.ndim == 1 for outline, _ in shapes):
@@ -53,6 +53,7 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, warnings: list[str]
         [shape for shape in still if shape[0].ndim == 2],
         np.array(circles, float).reshape(-1, 4),
         np.array(movers, float).reshape(-1, 7),
+        world,
     )
 
 
@@ -66,7 +67,7 @@ def _geometries(model: ET.Element, pose: Array) -> Iterator[tuple[ET.Element, Ar
         yield from _geometries(nested, pose @ pose_in(model, nested, np.eye(4)))
 
 
-def _orbit(plugin: ET.Element, pose: Array) -> tuple[float, float, float] | None:
+def orbit_of(plugin: ET.Element, pose: Array) -> tuple[float, float, float] | None:
     """The centre and rate of the circle that a constant velocity in the model's frame drives."""
     linear = pose[:3, :3] @ numbers(plugin, "initial_linear", [0.0] * 3)
     angular = pose[:3, :3] @ numbers(plugin, "initial_angular", [0.0] * 3)

@@ -1,0 +1,37 @@
+# Each target sets up what it needs, in a virtual environment of its own.
+PYTHON ?= python3
+VENV ?= .venv
+# Set it to --system-site-packages where PYTHON holds Gazebo's bindings.
+VENV_FLAGS ?=
+BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: train test lint setup
+
+train: setup
+	$(BIN)/ddpg-nav train $(ARGS)
+
+test: $(VENV)/.test-tools
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(VENV)/.installed
+
+$(VENV)/.installed: setup.py requirements.txt requirements-robot.txt constraints.txt
+	@echo "Installing into $(VENV). The first time, this takes a few minutes."
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	$(PIP) --editable .
+	@# A first short run compiles the simulator, so that no timed one has to.
+	scratch=$$(mktemp -d) && $(BIN)/ddpg-nav eval --episodes 1 --out "$$scratch" > /dev/null 2>&1; rm -r "$$scratch"
+	touch $@
+
+$(VENV)/.test-tools: $(VENV)/.installed test/requirements.txt test/requirements-ros.txt
+	$(PIP) --requirement test/requirements.txt
+	$(BIN)/python -c "import rclpy" 2> /dev/null || $(PIP) --requirement test/requirements-ros.txt \
+		|| echo "There are no ROS wheels for this Python, so the ROS tests will be skipped."
+	touch $@

@@ -1,0 +1,31 @@
+"""A node in a ROS context of its own, which leaves signals and the user's own rclpy alone."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from ddpg_nav.ros.isolation import local_discovery
+
+
+@contextmanager
+def open_node(
+    name: str, *, local: bool, arguments: list[str] | None = None, **options: Any
+) -> Iterator[Node]:
+    """Spin it with `node.executor`. `local` keeps its discovery on this host."""
+    context = rclpy.Context()
+    with local_discovery() if local else nullcontext():
+        rclpy.init(args=arguments or [], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        node = Node(name, context=context, **options)
+    executor = SingleThreadedExecutor(context=context)
+    executor.add_node(node)
+    try:
+        yield node
+    finally:
+        executor.shutdown()
+        node.destroy_node()
+        context.try_shutdown()

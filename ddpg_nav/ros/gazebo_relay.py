@@ -1,0 +1,66 @@
+"""A process that carries Gazebo's topics to ROS and back.
+
+It is apart from the process that steps Gazebo: where one Python both subscribes and makes
+blocking requests, a few requests in a hundred hang until their timeout.
+"""
+
+import os
+import sys
+from typing import Any
+
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from rosgraph_msgs.msg import Clock
+from sensor_msgs.msg import LaserScan
+
+from ddpg_nav.ros import messages
+from ddpg_nav.ros.context import open_node
+from ddpg_nav.ros.gazebo_bindings import message_type, transport_node
+from ddpg_nav.task.sensing import Scan
+
+
+def _time_s(message: Any) -> float:
+    return float(message.header.stamp.sec + message.header.stamp.nsec * 1e-9)
+
+
+def _odometry(message: Any, frame: str) -> Odometry:
+    pose, velocity = messages.from_pose(message.pose), messages.from_twist(message.twist)
+    return messages.to_odometry(pose, velocity, _time_s(message), frame)
+
+
+def relay(node: Node) -> None:
+    gazebo = transport_node(os.environ["GZ_PARTITION"])
+    gz_twist, gz_odometry = message_type("twist", "Twist"), message_type("odometry", "Odometry")
+    commands = gazebo.advertise("/cmd_vel", gz_twist)
+    scans = node.create_publisher(LaserScan, "scan", 10)
+    odometry = node.create_publisher(Odometry, "odom", 10)
+    truth = node.create_publisher(Odometry, "ground_truth", 200)
+    clock = node.create_publisher(Clock, "clock", 10)
+    echo = node.create_publisher(Twist, "cmd_vel_echo", 10)
+
+    def on_command(twist: Twist) -> None:
+        if commands.has_connections():
+            command = gz_twist()
+            command.linear.x, command.angular.z = twist.linear.x, twist.angular.z
+            commands.publish(command)
+            echo.publish(twist)
+
+    def on_scan(scan: Any) -> None:
+        ours = Scan(list(scan.ranges), scan.angle_min, scan.angle_step, scan.range_min, scan.range_max)
+        scans.publish(messages.to_laser_scan(ours, _time_s(scan)))
+
+    def on_odometry(message: Any) -> None:
+        odometry.publish(_odometry(message, messages.ODOM_FRAME))
+        clock.publish(Clock(clock=messages.to_time(_time_s(message))))
+
+    node.create_subscription(Twist, "cmd_vel", on_command, 10)
+    gazebo.subscribe(message_type("laserscan", "LaserScan"), "/scan", on_scan)
+    gazebo.subscribe(gz_odometry, "/odom", on_odometry)
+    gazebo.subscribe(gz_odometry, "/ground_truth", lambda pose: truth.publish(_odometry(pose, "world")))
+    node.executor.spin()
+
+
+if __name__ == "__main__":
+    with open_node("gazebo_relay", local=True, namespace=sys.argv[1]) as relay_node:
+        relay(relay_node)

@@ -1,0 +1,57 @@
+"""Keeps a simulated run away from real robots: its discovery on this host, its topics apart."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ddpg_nav.common import UserError
+
+# Each of these can name other hosts.
+_REACHING_OUT = (
+    *("ROS_DISCOVERY_SERVER", "ROS_SUPER_CLIENT", "ROS_STATIC_PEERS", "ROS2_EASY_MODE"),
+    *("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_ENVIRONMENT_FILE"),
+    *("CYCLONEDDS_URI", "ROS_LOCALHOST_ONLY", "GZ_RELAY", "IGN_RELAY"),
+)
+
+
+def local_environment() -> dict[str, str]:
+    environment = {key: value for key, value in os.environ.items() if key not in _REACHING_OUT}
+    environment |= {
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        "SKIP_DEFAULT_XML_FILE": "1",  # Fast DDS would read a profile from the working folder.
+        "GZ_IP": "127.0.0.1",
+    }
+    if environment.get("ROS_DISTRO") == "humble":  # Later ones warn of this older name.
+        environment["ROS_LOCALHOST_ONLY"] = "1"
+    if "zenoh" in environment.get("RMW_IMPLEMENTATION", ""):  # Its router ignores the range.
+        del environment["RMW_IMPLEMENTATION"]
+    return environment
+
+
+@contextmanager
+def local_discovery() -> Iterator[None]:
+    """A ROS context or Gazebo node made inside this stays on this host for good."""
+    before, local = dict(os.environ), local_environment()
+    os.environ.clear()
+    os.environ.update(local)
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def checked_namespace(namespace: str) -> str:
+    """As `/a/b`, or empty for the root."""
+    parts = [part for part in namespace.split("/") if part]
+    if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", part) for part in parts):
+        raise UserError(f"The namespace '{namespace}' must be letters, digits and _, no digit first.")
+    return "".join(f"/{part}" for part in parts)
+
+
+def simulation_namespace(namespace: str) -> str:
+    """Never the namespace that a robot on this same host would use."""
+    parent = checked_namespace(namespace)
+    return f"{parent}/sim" if parent else f"/sim_{uuid.uuid4().hex[:6]}"

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+SHARED = ("config", "launch", "policies", "worlds", "worlds/models")
+
+
+def files_in(folder: str) -> list[str]:
+    return sorted(str(path) for path in Path(folder).glob("*.*") if path.is_file())
+
+
+setup(
+    name="ddpg_nav",
+    version="0.1.0",
+    description="Mapless navigation for ROS 2 robots, learned with DDPG",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["ddpg_nav*"]),
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/ddpg_nav"]),
+        ("share/ddpg_nav", ["package.xml"]),
+        *((f"share/ddpg_nav/{folder}", files_in(folder)) for folder in SHARED),
+    ],
+    install_requires=[
+        line
+        for name in ("requirements-robot.txt", "requirements.txt")
+        for line in Path(name).read_text().splitlines()
+        if line and not line.startswith(("#", "-r"))
+    ],
+    extras_require={"tensorboard": ["tensorboard"], "video": ["imageio-ffmpeg"]},
+    entry_points={
+        "console_scripts": [
+            "ddpg-nav = ddpg_nav.cli.main:main",
+            "ddpg-nav-node = ddpg_nav.cli.node:main",
+        ]
+    },
+)
