@@ -19,6 +19,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/ddpg_nav"]),
         ("share/ddpg_nav", ["package.xml"]),
+        ("lib/ddpg_nav", ["scripts/node"]),
         *((f"share/ddpg_nav/{folder}", files_in(folder)) for folder in SHARED),
     ],
     install_requires=[
@@ -28,10 +29,5 @@ setup(
         if line and not line.startswith(("#", "-r"))
     ],
     extras_require={"tensorboard": ["tensorboard"], "video": ["imageio-ffmpeg"]},
-    entry_points={
-        "console_scripts": [
-            "ddpg-nav = ddpg_nav.cli.main:main",
-            "ddpg-nav-node = ddpg_nav.cli.node:main",
-        ]
-    },
+    entry_points={"console_scripts": ["ddpg-nav = ddpg_nav.cli.main:main"]},
 )

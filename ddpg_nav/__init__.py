@@ -4,18 +4,30 @@ The public Python interface is what `__all__` lists, plus the Gymnasium id
 `ddpg_nav/Navigate-v0`. Every submodule is private and may change in any release.
 """
 
-from importlib.util import find_spec as _find_spec
+import importlib as _importlib
+import importlib.util as _importlib_util
+import typing as _typing
 
-from ddpg_nav.policy.loading import load_policy
-from ddpg_nav.task.sensing import Scan
+if _typing.TYPE_CHECKING:
+    from ddpg_nav.policy.loading import load_policy
+    from ddpg_nav.task.sensing import Scan
 
 __all__ = ["Scan", "load_policy"]
 __version__ = "0.1.0"
 
-if _find_spec("gymnasium"):  # A robot's light install has none.
-    from gymnasium import register as _register
+_HOMES = {"Scan": "ddpg_nav.task.sensing", "load_policy": "ddpg_nav.policy.loading"}
 
-    _register(
+
+def __getattr__(name: str) -> _typing.Any:
+    # Lazy, because `ros2 launch` imports this package in the system's Python, which may lack
+    # the libraries that the node's own Python has.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ddpg_nav' has no attribute '{name}'")
+    return getattr(_importlib.import_module(_HOMES[name]), name)
+
+
+if _importlib_util.find_spec("gymnasium"):  # A robot's light install has none.
+    _importlib.import_module("gymnasium").register(
         "ddpg_nav/Navigate-v0",
         entry_point="ddpg_nav.factory:make_env",
         vector_entry_point="ddpg_nav.factory:make_vector_env",

@@ -53,7 +53,9 @@ def make_vector_env(
     loaded = checked_worlds(chosen, profile)
     venue = choose_venue(chosen, False)
     if num_envs < 1 or (venue.through_ros and num_envs > 1):
-        raise UserError(f"num_envs is {num_envs}. Gazebo has one robot; the built-in simulator, any.")
+        raise UserError(
+            f"num_envs is {num_envs}. Gazebo has one robot; the built-in simulator, any."
+        )
     stack = ExitStack()
     simulators = stack.enter_context(venue.open(chosen, profile))
 

@@ -22,7 +22,9 @@ def new_folder(out: str, prefix: str = "") -> Path:
                 )
             return folder
         Path("runs").mkdir(exist_ok=True)
-        numbers = [name.removeprefix(prefix) for name in os.listdir("runs") if name.startswith(prefix)]
+        numbers = [
+            name.removeprefix(prefix) for name in os.listdir("runs") if name.startswith(prefix)
+        ]
         last = max((int(number) for number in numbers if number.isdecimal()), default=0)
         for number in itertools.count(last + 1):
             folder = Path("runs", f"{prefix}{number:03d}")

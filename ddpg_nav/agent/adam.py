@@ -44,5 +44,7 @@ class Adam:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         ours = [*self._means, *self._squares, self._steps]
-        for tensor, stored in zip(ours, [*state["means"], *state["squares"], state["steps"]], strict=True):
+        for tensor, stored in zip(
+            ours, [*state["means"], *state["squares"], state["steps"]], strict=True
+        ):
             tensor.copy_(stored)

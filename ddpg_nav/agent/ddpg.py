@@ -26,7 +26,10 @@ class Ddpg:
         self.target_actor = copy.deepcopy(self.actor).requires_grad_(False)
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
         self._live: list[Tensor] = [*self.actor.parameters(), *self.critics.parameters()]
-        self._targets: list[Tensor] = [*self.target_actor.parameters(), *self.target_critics.parameters()]
+        self._targets: list[Tensor] = [
+            *self.target_actor.parameters(),
+            *self.target_critics.parameters(),
+        ]
         self._actor_optimiser = Adam(self.actor.parameters(), settings.actor_lr)
         self._critic_optimiser = Adam(self.critics.parameters(), settings.critic_lr)
         self._generator = torch.Generator().manual_seed(seed)
@@ -49,7 +52,9 @@ class Ddpg:
         self.updates += 1
 
         target = self.target_values(batch)
-        losses = [mse_loss(critic(batch.observations, batch.actions), target) for critic in self.critics]
+        losses = [
+            mse_loss(critic(batch.observations, batch.actions), target) for critic in self.critics
+        ]
         critic_loss = sum(losses[1:], losses[0])
         self._critic_optimiser.minimise(critic_loss)
         self.critic_loss = critic_loss.detach()

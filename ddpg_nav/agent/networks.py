@@ -37,7 +37,9 @@ class Perceptron(nn.Module):
     def layers(self, values: Tensor) -> Tensor:
         for weight, bias, *norm in self._layers[:-1]:
             values = linear(values, weight, bias)
-            values = (torch.layer_norm(values, bias.shape, norm[0], norm[1]) if norm else values).relu_()
+            values = (
+                torch.layer_norm(values, bias.shape, norm[0], norm[1]) if norm else values
+            ).relu_()
         return linear(values, *self._layers[-1])
 
     def export_weights(self) -> dict[str, Array]:

@@ -95,7 +95,9 @@ class Replay:
         return Batch(*map(torch.from_numpy, arrays))
 
     def state_dict(self) -> dict[str, Any]:
-        used = {name: torch.from_numpy(column[: len(self)]) for name, column in self._columns.items()}
+        used = {
+            name: torch.from_numpy(column[: len(self)]) for name, column in self._columns.items()
+        }
         return used | {"added": self._added}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

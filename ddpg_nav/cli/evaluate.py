@@ -19,8 +19,12 @@ def evaluate(
     seed: Annotated[int | None, Option(metavar="N", help="Picks the test episodes.")] = None,
     config: options.Config = "",
     assignments: options.Assignments = None,
-    video: Annotated[str | None, Option(metavar="F", help="Film the first episodes: GIF or MP4.")] = None,
-    out: Annotated[str | None, Option(metavar="DIR", help="Default: the next runs/eval-NNN.")] = None,
+    video: Annotated[
+        str | None, Option(metavar="F", help="Film the first episodes: GIF or MP4.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Default: the next runs/eval-NNN.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Score policies on test episodes, with no exploration noise."""

@@ -16,7 +16,8 @@ Worlds = Annotated[
     ),
 ]
 Robot = Annotated[
-    str | None, Option(metavar="R", help="burger (the default), waffle_pi, turtlebot4 or a YAML file.")
+    str | None,
+    Option(metavar="R", help="burger (the default), waffle_pi, turtlebot4 or a YAML file."),
 ]
 Sim = Annotated[str | None, Option(metavar="S", help="builtin (the default) or gazebo.")]
 Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, sparse10 or dense360.")]

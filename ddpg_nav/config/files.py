@@ -18,7 +18,8 @@ MAX_KEYS = 1_000
 Flat = dict[str, Any]
 _Item = TypeVar("_Item")
 OneOrMany = Annotated[
-    list[_Item], BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+    list[_Item],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
 ]
 
 
@@ -50,8 +51,10 @@ def flatten(tree: Mapping[Any, Any]) -> Flat:
         key, value = pending.pop()
         if isinstance(value, Mapping):
             pending += [(f"{key}.{name}", item) for name, item in reversed(list(value.items()))]
-        else:
-            flat[key.rpartition("ros__parameters.")[2]] = value
+            continue
+        node, _, name = key.rpartition(".ros__parameters.")
+        if not node or node.endswith(("*", "ddpg_nav")):  # The file may serve other nodes too.
+            flat[name] = value
     raise UserError(f"there are more than {MAX_KEYS} keys")
 
 
@@ -76,6 +79,8 @@ def read_yaml(path: Path) -> Flat:
     except (YAMLError, ValueError, RecursionError) as error:
         reason = " ".join(str(error).split("To suppress")[0].split())
         raise UserError(f"Cannot read {path} as YAML: {reason}") from error
+    if tree and not flat:
+        raise UserError(f"{path} sets nothing for ddpg_nav. Name the node `/**` or `ddpg_nav`.")
     check_format_version(flat.pop("format_version", 1), FORMAT_VERSION, path)
     return flat
 

@@ -86,7 +86,10 @@ class RandomiseSettings(Section):
     time_constant_s: float = _setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
     gain: float = _setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
     odometry_drift: float = _setting(
-        0.02, "Relative error in distance, and a quarter of it in heading. Training only.", ge=0, lt=1
+        0.02,
+        "Relative error in distance, and a quarter of it in heading. Training only.",
+        ge=0,
+        lt=1,
     )
 
     def without_drift(self) -> "RandomiseSettings":
@@ -199,7 +202,9 @@ def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
     """The defaults, then a preset or YAML file, then dotted overrides."""
     path = shipped("config") / f"{config}.yaml" if config in PRESETS else Path(config).expanduser()
     if config and not path.is_file():
-        raise UserError(f"No settings file '{config}'. Give a YAML file, or {' or '.join(PRESETS)}.")
+        raise UserError(
+            f"No settings file '{config}'. Give a YAML file, or {' or '.join(PRESETS)}."
+        )
     settings = validate(Settings, read_yaml(path), path) if config else Settings()
     return settings.changed(overrides or {})
 

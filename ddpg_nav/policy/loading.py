@@ -55,7 +55,10 @@ class PolicyFile:
 
 
 def write_policy(path: Path, layout: Layout, actor: Actor) -> None:
-    header = {"format_version": np.array(FORMAT_VERSION), "layout": np.array(layout.model_dump_json())}
+    header = {
+        "format_version": np.array(FORMAT_VERSION),
+        "layout": np.array(layout.model_dump_json()),
+    }
     with atomic_write(path) as file:
         np.savez(file, **header, **actor.weights)  # type: ignore[arg-type]
 
@@ -74,7 +77,9 @@ def read_policy(name: str | os.PathLike[str]) -> PolicyFile:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise UserError(f"{path} unpacks to over {MAX_BYTES:,} bytes, too much for a policy.")
+                raise UserError(
+                    f"{path} unpacks to over {MAX_BYTES:,} bytes, too much for a policy."
+                )
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)
         check_format_version(arrays.pop("format_version").item(), FORMAT_VERSION, path)
@@ -85,7 +90,15 @@ def read_policy(name: str | os.PathLike[str]) -> PolicyFile:
             raise ValueError("its weights do not give a velocity")
     except UserError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.error, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        EOFError,
+        zipfile.error,
+        zlib.error,
+    ) as error:
         reason = str(error).partition("\n")[0]
         raise UserError(
             f"{path} is damaged, or is not a ddpg_nav policy ({reason}). Copy or train it again."

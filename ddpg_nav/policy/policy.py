@@ -46,7 +46,9 @@ class Actor:
             values = values @ weights[f"weight{layer}"].T + weights[f"bias{layer}"]
             if self.layer_norm:
                 values -= values.mean(axis=-1, keepdims=True)
-                values /= np.sqrt(np.square(values).mean(axis=-1, keepdims=True) + LAYER_NORM_EPSILON)
+                values /= np.sqrt(
+                    np.square(values).mean(axis=-1, keepdims=True) + LAYER_NORM_EPSILON
+                )
                 values = values * weights[f"norm_weight{layer}"] + weights[f"norm_bias{layer}"]
             values = np.maximum(values, 0)
         return np.tanh(values @ weights[f"weight{last}"].T + weights[f"bias{last}"])

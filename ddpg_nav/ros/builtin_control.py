@@ -34,7 +34,9 @@ class BuiltinControl:
         self._steps = 0
 
     def _send(self, **request: object) -> None:
-        self._requests.publish(String(data=json.dumps(request, default=lambda array: array.tolist())))
+        self._requests.publish(
+            String(data=json.dumps(request, default=lambda array: array.tolist()))
+        )
 
     def check(self) -> None:
         self._child.check()

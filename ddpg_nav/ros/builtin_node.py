@@ -23,7 +23,9 @@ from ddpg_nav.worlds.scene import Scene
 class BuiltinNode:
     """Takes `step` and `teleport` requests as JSON on one topic, which keeps them in order."""
 
-    def __init__(self, node: Node, robot: Robot, faults: RandomiseSettings, period_s: float) -> None:
+    def __init__(
+        self, node: Node, robot: Robot, faults: RandomiseSettings, period_s: float
+    ) -> None:
         self._ticks_per_step = math.ceil(period_s / LONGEST_TICK_S - 1e-9)
         self._tick_s = period_s / self._ticks_per_step
         self._simulator = BuiltinSimulator(robot, faults, self._tick_s, 1)

@@ -19,7 +19,9 @@ def open_node(
     """Spin it with `node.executor`. `local` keeps its discovery on this host."""
     context = rclpy.Context()
     with local_discovery() if local else nullcontext():
-        rclpy.init(args=arguments or [], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        rclpy.init(
+            args=arguments or [], context=context, signal_handler_options=SignalHandlerOptions.NO
+        )
         node = Node(name, context=context, **options)
     executor = SingleThreadedExecutor(context=context)
     executor.add_node(node)

@@ -30,7 +30,9 @@ class GazeboControl:
         """Its processes end when `stack` closes."""
         period_s = settings.action.period_s
         self._physics_steps = round(period_s / PHYSICS_STEP_S)
-        world = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ddpg_nav_")), "world.sdf")
+        world = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="ddpg_nav_")), "world.sdf"
+        )
         world.write_text(starting_world(robot, period_s, settings.episode.arrival_m))
         partition = f"ddpg_nav_{uuid.uuid4().hex}"
         environment = local_environment() | {"GZ_PARTITION": partition}
@@ -64,7 +66,9 @@ class GazeboControl:
         return bool(answered and reply.data)
 
     def ready(self) -> bool:
-        paused = self._request("control", message_type("world_control", "WorldControl")(pause=True), 300)
+        paused = self._request(
+            "control", message_type("world_control", "WorldControl")(pause=True), 300
+        )
         return paused and self._move(GOAL, np.eye(4), 300)
 
     def step(self) -> None:
@@ -87,7 +91,10 @@ class GazeboControl:
             self._move(mover.model.attrib["name"], mover.pose_at(clock_s))
 
     def _replace_scene(self, scene: Scene) -> None:
-        entity, factory = message_type("entity", "Entity"), message_type("entity_factory", "EntityFactory")
+        entity, factory = (
+            message_type("entity", "Entity"),
+            message_type("entity_factory", "EntityFactory"),
+        )
         done = [
             self._request("remove", entity(name=model.attrib["name"], type=entity.MODEL))
             for model in self._spawned

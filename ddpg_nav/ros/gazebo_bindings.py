@@ -6,7 +6,11 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-_PACKAGES = (("gz.transport", "gz.msgs"), ("gz.transport14", "gz.msgs11"), ("gz.transport13", "gz.msgs10"))
+_PACKAGES = (
+    ("gz.transport", "gz.msgs"),
+    ("gz.transport14", "gz.msgs11"),
+    ("gz.transport13", "gz.msgs10"),
+)
 
 
 @cache

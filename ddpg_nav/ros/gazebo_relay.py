@@ -47,7 +47,9 @@ def relay(node: Node) -> None:
             echo.publish(twist)
 
     def on_scan(scan: Any) -> None:
-        ours = Scan(list(scan.ranges), scan.angle_min, scan.angle_step, scan.range_min, scan.range_max)
+        ours = Scan(
+            list(scan.ranges), scan.angle_min, scan.angle_step, scan.range_min, scan.range_max
+        )
         scans.publish(messages.to_laser_scan(ours, _time_s(scan)))
 
     def on_odometry(message: Any) -> None:
@@ -57,7 +59,9 @@ def relay(node: Node) -> None:
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
     gazebo.subscribe(message_type("laserscan", "LaserScan"), "/scan", on_scan)
     gazebo.subscribe(gz_odometry, "/odom", on_odometry)
-    gazebo.subscribe(gz_odometry, "/ground_truth", lambda pose: truth.publish(_odometry(pose, "world")))
+    gazebo.subscribe(
+        gz_odometry, "/ground_truth", lambda pose: truth.publish(_odometry(pose, "world"))
+    )
     node.executor.spin()
 
 

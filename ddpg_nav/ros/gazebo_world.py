@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.worlds.sdf_output import document, element, painted
+from ddpg_nav.worlds.sdf_output import OBSTACLE_MASK, document, element, painted
 from ddpg_nav.worlds.sdf_shapes import STEP_HEIGHT_M
 
 WORLD, ROBOT, GOAL = "ddpg_nav", "robot", "goal"
@@ -92,9 +92,10 @@ def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
     }
     wheels, axles = [], []
     for side, sign in (("left", 1), ("right", -1)):
-        # A narrow barrel touches the floor at one point, as odometry assumes; a cylinder does not.
+        # A ball touches the floor at one point, as odometry assumes. It bulges out of the
+        # footprint, so its mask lets it pass through obstacles.
         tyre = _ball("tyre", 0, 0, wheel_m, 2.0)
-        tyre["geometry"] = {"ellipsoid": {"radii": (wheel_m, 0.008, wheel_m)}}
+        tyre["surface"]["contact"] = {"collide_bitmask": OBSTACLE_MASK << 1}
         disc = {"cylinder": {"radius": wheel_m, "length": 0.018}}
         look = {"@name": "tyre", "pose": (0, 0, 0, math.pi / 2, 0, 0), "geometry": disc}
         wheels.append(

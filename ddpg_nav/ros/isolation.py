@@ -11,7 +11,11 @@ from ddpg_nav.common import UserError
 # Each of these can name other hosts.
 _REACHING_OUT = (
     *("ROS_DISCOVERY_SERVER", "ROS_SUPER_CLIENT", "ROS_STATIC_PEERS", "ROS2_EASY_MODE"),
-    *("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_ENVIRONMENT_FILE"),
+    *(
+        "FASTRTPS_DEFAULT_PROFILES_FILE",
+        "FASTDDS_DEFAULT_PROFILES_FILE",
+        "FASTDDS_ENVIRONMENT_FILE",
+    ),
     *("CYCLONEDDS_URI", "ROS_LOCALHOST_ONLY", "GZ_RELAY", "IGN_RELAY"),
 )
 
@@ -47,7 +51,9 @@ def checked_namespace(namespace: str) -> str:
     """As `/a/b`, or empty for the root."""
     parts = [part for part in namespace.split("/") if part]
     if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", part) for part in parts):
-        raise UserError(f"The namespace '{namespace}' must be letters, digits and _, no digit first.")
+        raise UserError(
+            f"The namespace '{namespace}' must be letters, digits and _, no digit first."
+        )
     return "".join(f"/{part}" for part in parts)
 
 

@@ -154,7 +154,9 @@ class LockstepSimulator:
         robot, scene = self._robot, self._scene
         body = robot.corners, robot.radius_m, robot.enclosing_radius_m
         shapes = scene.segments, scene.circles, scene.movers
-        least_m = min(clearance(pose, *body, *shapes, at_s + self._scene_lead_s) for at_s, pose in poses)
+        least_m = min(
+            clearance(pose, *body, *shapes, at_s + self._scene_lead_s) for at_s, pose in poses
+        )
         self._clearance_m = least_m if least_m > CONTACT_M else 0.0
 
     def place(self, index: int, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:

@@ -38,7 +38,10 @@ class Markers:
             self._path = [*self._path[-_PATH_POINTS:], pose[:2].copy()]
         if not self._publisher.get_subscription_count():
             return
-        bearings, ranges_m = self._observer.bearings_rad, self._observer.sector_ranges(senses.scan)[0]
+        bearings, ranges_m = (
+            self._observer.bearings_rad,
+            self._observer.sector_ranges(senses.scan)[0],
+        )
         sectors = from_local(pose, ranges_m[:, None] * np.c_[np.cos(bearings), np.sin(bearings)])
         goals = [] if self._goal is None else [self._goal]
         markers = [

@@ -4,10 +4,16 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
 from ddpg_nav.common import check_format_version
-from ddpg_nav.config.files import FORMAT_VERSION, flatten, keys_of
+from ddpg_nav.config.files import FORMAT_VERSION, flatten, keys_of, parse_assignment
 from ddpg_nav.config.settings import Settings, load_settings
 
 _OF_ROS_ITSELF = ("use_sim_time", "start_type_description_service", "qos_overrides")
+
+
+def _unpacked(name: str, value: object) -> object:
+    """Launch arguments arrive as text, lists too."""
+    is_list = isinstance(value, str) and value.startswith("[") and value.endswith("]")
+    return parse_assignment(f"{name}={value}")[1] if is_list else value
 
 
 def settings_from_parameters(node: Node) -> Settings:
@@ -16,7 +22,7 @@ def settings_from_parameters(node: Node) -> Settings:
     The node must declare its overrides automatically, so that a mistyped one is found.
     """
     given = {
-        name: parameter.value
+        name: _unpacked(name, parameter.value)
         for name, parameter in node.get_parameters_by_prefix("").items()
         if not name.startswith(_OF_ROS_ITSELF)
     }
@@ -31,5 +37,7 @@ def settings_from_parameters(node: Node) -> Settings:
     values["config"], meanings["config"] = config, "A preset or a YAML file of settings."
     for name, value in values.items():
         descriptor = ParameterDescriptor(description=meanings[name], read_only=True)
-        node.declare_parameter(name, [""] if value == [] else value, descriptor, ignore_override=True)
+        node.declare_parameter(
+            name, [""] if value == [] else value, descriptor, ignore_override=True
+        )
     return settings

@@ -26,7 +26,9 @@ class Child:
 
     def last_words(self) -> str:
         self._log.seek(max(self._log.seek(0, 2) - 2000, 0))
-        lines = [line for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
+        lines = [
+            line for line in self._log.read().decode(errors="replace").splitlines() if line.strip()
+        ]
         return " | ".join(lines[-3:]) or "nothing"
 
     def check(self) -> None:

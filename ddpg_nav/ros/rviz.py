@@ -8,7 +8,9 @@ from ddpg_nav.common import say, shipped
 from ddpg_nav.ros.processes import Child
 
 
-def open_rviz(stack: ExitStack, namespace: str, environment: Mapping[str, str], *options: str) -> None:
+def open_rviz(
+    stack: ExitStack, namespace: str, environment: Mapping[str, str], *options: str
+) -> None:
     """It ends when `stack` closes. The user may close it sooner without ending the run."""
     if not shutil.which("rviz2"):
         say("Warning: rviz2 is not installed, so the run goes on without it.")

@@ -33,7 +33,9 @@ def ros_venue(settings: Settings, node: Node | None = None) -> Venue:
     if missing or settings.sim == "builtin":
         if settings.gui:
             say("Warning: the built-in simulator has no window. Use rviz:=true to watch.")
-        return Venue("builtin through ROS", "builtin", partial(_open, node, False), through_ros=True)
+        return Venue(
+            "builtin through ROS", "builtin", partial(_open, node, False), through_ros=True
+        )
     steps = settings.action.period_s / PHYSICS_STEP_S
     if not math.isclose(steps, round(steps)):
         raise UserError(f"In Gazebo, action.period_s must be a multiple of {PHYSICS_STEP_S} s.")
@@ -43,7 +45,9 @@ def ros_venue(settings: Settings, node: Node | None = None) -> Venue:
 
 
 @contextmanager
-def _open(node: Node | None, gazebo: bool, settings: Settings, robot: Robot) -> Iterator[Simulators]:
+def _open(
+    node: Node | None, gazebo: bool, settings: Settings, robot: Robot
+) -> Iterator[Simulators]:
     namespace = simulation_namespace(settings.namespace)
     with ExitStack() as stack:
         node = node or stack.enter_context(open_node("ddpg_nav", local=True, namespace=namespace))

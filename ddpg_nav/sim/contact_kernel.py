@@ -63,7 +63,10 @@ def clearance(
         else:
             ax, ay = bx, by = mover_at(movers, k - still, time_s)
             grown, flags = movers[k - still, 2], movers[k - still, 3]
-        if int(flags) & SOLID and squared_gap(x, y, ax, ay, bx, by) < (nearest + reach_m + grown) ** 2:
+        if (
+            int(flags) & SOLID
+            and squared_gap(x, y, ax, ay, bx, by) < (nearest + reach_m + grown) ** 2
+        ):
             ax, ay = cos * (ax - x) + sin * (ay - y), cos * (ay - y) - sin * (ax - x)
             bx, by = cos * (bx - x) + sin * (by - y), cos * (by - y) - sin * (bx - x)
             nearest = max(min(nearest, _gap(corners, ax, ay, bx, by) - grown - radius_m), 0.0)

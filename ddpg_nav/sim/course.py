@@ -29,7 +29,9 @@ class SimulatedCourse:
             episode = self.episodes.onward(self.playing[index], simulator.truth()[0][index], number)
         if episode is None:
             episode = self.episodes[number]
-            simulator.place(index, episode.floor.scene, episode.start, episode.clock_s, episode.seed)
+            simulator.place(
+                index, episode.floor.scene, episode.start, episode.clock_s, episode.seed
+            )
         self.playing[index], route = episode, episode.route
         simulator.show_goal(index, route.goal)
 

@@ -84,7 +84,12 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
     """
     ring = fleet.past.shape[1]
     for r in robots:
-        pose, velocity, faults, past = fleet.pose[r], fleet.velocity[r], fleet.faults[r], fleet.past[r]
+        pose, velocity, faults, past = (
+            fleet.pose[r],
+            fleet.velocity[r],
+            fleet.faults[r],
+            fleet.past[r],
+        )
         segments = fleet.segments[r, : fleet.counts[r, 0]]
         circles = fleet.circles[r, : fleet.counts[r, 1]]
         movers = fleet.movers[r, : fleet.counts[r, 2]]
@@ -140,4 +145,6 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
             now_s - age * body.tick_s,
         )
         seed = fleet.seed[r] + fleet.ticks[r]
-        spoil(fleet.ranges[r], seed, faults[NOISE], faults[DROPOUT], faults[BLIND], body.range_max_m)
+        spoil(
+            fleet.ranges[r], seed, faults[NOISE], faults[DROPOUT], faults[BLIND], body.range_max_m
+        )

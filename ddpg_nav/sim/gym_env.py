@@ -64,7 +64,13 @@ class NavigateVectorEnv(VectorEnv[Array, Array, Array]):
             rewards[restart], navigation.outcome[restart] = 0, ended_as
             navigation.begin(restart)
         truncated = navigation.outcome == Outcome.TIMEOUT
-        return navigation.observations, rewards, is_terminal(navigation.outcome), truncated, self._info()
+        return (
+            navigation.observations,
+            rewards,
+            is_terminal(navigation.outcome),
+            truncated,
+            self._info(),
+        )
 
     def _info(self) -> Info:
         navigation = self.navigation
@@ -114,7 +120,9 @@ class NavigateEnv(gymnasium.Env[Array, Array]):
         return observations[0].copy(), _first(info)
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
-        observations, rewards, terminated, truncated, info = self._batch.step(np.asarray(action)[None])
+        observations, rewards, terminated, truncated, info = self._batch.step(
+            np.asarray(action)[None]
+        )
         ends = bool(terminated[0]), bool(truncated[0])
         return observations[0].copy(), float(rewards[0]), *ends, _first(info)
 

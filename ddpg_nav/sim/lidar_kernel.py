@@ -44,7 +44,12 @@ def cast(
     ranges[:] = _NOTHING
     cos, sin = math.cos(first_beam_rad), math.sin(first_beam_rad)
     for k in range(len(segments)):
-        ax, ay, bx, by = segments[k, 0] - x, segments[k, 1] - y, segments[k, 2] - x, segments[k, 3] - y
+        ax, ay, bx, by = (
+            segments[k, 0] - x,
+            segments[k, 1] - y,
+            segments[k, 2] - x,
+            segments[k, 3] - y,
+        )
         cross = ax * by - ay * bx
         if cross >= 0 or not int(segments[k, 4]) & SEEN:  # It faces away.
             continue

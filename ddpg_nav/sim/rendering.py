@@ -58,7 +58,11 @@ class _Panel:
         self._centre, self._px_per_m = centre, self._side_px / side_m
 
     def pixels(self, points: Array) -> list[float]:
-        return ((points - self._centre) * (1, -1) * self._px_per_m + self._side_px / 2).ravel().tolist()
+        return (
+            ((points - self._centre) * (1, -1) * self._px_per_m + self._side_px / 2)
+            .ravel()
+            .tolist()
+        )
 
     def disc(self, centre: Array, radius_m: float, colour: str) -> None:
         (x, y), radius = self.pixels(centre), max(radius_m * self._px_per_m, 2)
@@ -82,7 +86,11 @@ def _world_panel(moment: Snapshot, robot: Robot, trail: Array, arrival_m: float)
     scene = moment.episode.floor.scene
     low, high = np.reshape(scene.bounds, (2, 2))
     side_m = max(*(high - low), 3.0) * 1.12
-    panel = _Panel((low + high) / 2 + (0, 0.025 * side_m), side_m) if side_m < 18 else _Panel(moment.pose[:2], 18)
+    panel = (
+        _Panel((low + high) / 2 + (0, 0.025 * side_m), side_m)
+        if side_m < 18
+        else _Panel(moment.pose[:2], 18)
+    )
     panel.disc(moment.episode.route.goal, arrival_m, GOAL)
     for corners, _ in scene.polygons:
         panel.draw.polygon(panel.pixels(corners), WALL)

@@ -35,7 +35,9 @@ class Simulator(Protocol):
 
 
 class BuiltinSimulator:
-    def __init__(self, robot: Robot, faults: RandomiseSettings, period_s: float, count: int) -> None:
+    def __init__(
+        self, robot: Robot, faults: RandomiseSettings, period_s: float, count: int
+    ) -> None:
         self.count = count
         self._lidar = lidar = robot.lidar
         self._ticks = math.ceil(period_s / LONGEST_TICK_S - 1e-9)

@@ -41,7 +41,9 @@ class Limits:
         A base clips each wheel by itself, which bends the path. Slowing both keeps its shape.
         """
         commands = np.clip(
-            commands, (-self.reverse_mps, -self.angular_radps), (self.linear_mps, self.angular_radps)
+            commands,
+            (-self.reverse_mps, -self.angular_radps),
+            (self.linear_mps, self.angular_radps),
         )
         outer_wheel = np.abs(commands[..., :1]) + np.abs(commands[..., 1:]) * self.half_track_m
         return commands / np.maximum(outer_wheel / self.wheel_mps, 1)

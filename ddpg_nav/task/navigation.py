@@ -93,9 +93,7 @@ class Navigation:
         self.steps += 1
         self.outcome = judge(after, self.steps, self._step_limit, settings.episode)
         change = actions - self.observer.previous_action
-        terms = reward_terms(
-            settings.reward, before, after, self.outcome, change, self.period_s
-        )
+        terms = reward_terms(settings.reward, before, after, self.outcome, change, self.period_s)
         self._terms += terms
         self._path_m += np.hypot(*(after.pose - before.pose)[:, :2].T)
         np.minimum(self._clearance_m, after.clearance_m, out=self._clearance_m)

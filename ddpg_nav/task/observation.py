@@ -96,7 +96,9 @@ class Observer:
             scans.reshape(len(scans), -1),
             np.minimum(np.hypot(ahead, left), FARTHEST_GOAL_M) * (2 / FARTHEST_GOAL_M),
         ]
-        parts += [np.sin(bearing), np.cos(bearing)] if settings.goal == "sincos" else [bearing / np.pi]
+        parts += (
+            [np.sin(bearing), np.cos(bearing)] if settings.goal == "sincos" else [bearing / np.pi]
+        )
         if settings.velocity:
             # A TurtleBot 3 reports a turn rate of over 100 rad/s whenever its heading wraps.
             speeds = senses.velocity / self._top_speeds

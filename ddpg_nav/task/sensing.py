@@ -42,7 +42,9 @@ class Senses:
     @classmethod
     def of_one(cls, scan: Scan, pose: ArrayLike, velocity: ArrayLike) -> "Senses":
         ranges = np.asarray(scan.ranges, np.float32).reshape(1, -1)
-        return cls(replace(scan, ranges=ranges), np.array([pose], float), np.array([velocity], float))
+        return cls(
+            replace(scan, ranges=ranges), np.array([pose], float), np.array([velocity], float)
+        )
 
     def of(self, robots: Array) -> "Senses":
         scan = replace(self.scan, ranges=np.asarray(self.scan.ranges)[robots])

@@ -29,7 +29,9 @@ def evaluate_policies(settings: Settings, venue: Venue, *, as_json: bool = False
         stored = read_policy(name)
         adopted, robot = stored.adopt(settings)
         say(f"Loaded {stored.path}, trained for {stored.layout.robot.name}")
-        trials += [(name, stored, adopted, robot, world) for world in checked_worlds(adopted, robot)]
+        trials += [
+            (name, stored, adopted, robot, world) for world in checked_worlds(adopted, robot)
+        ]
     video = Path(settings.video).expanduser()
     if settings.video:
         check_video(video)
@@ -69,6 +71,8 @@ def _play(
         def watch(finished: int) -> None:
             tracker.look()
             if line.due:
-                line.show(finished / settings.episodes, f"{finished} of {settings.episodes} episodes")
+                line.show(
+                    finished / settings.episodes, f"{finished} of {settings.episodes} episodes"
+                )
 
         return evaluate(stored.actor, navigation, settings.episodes, watch), tracker.tracks()

@@ -64,7 +64,9 @@ class Learner:
 
             rewards = navigation.step(actions)
             ended, terminal = navigation.outcome > 0, is_terminal(navigation.outcome)
-            self.replay.add(observations, actions, rewards, navigation.observations, terminal, ended)
+            self.replay.add(
+                observations, actions, rewards, navigation.observations, terminal, ended
+            )
             self.steps += count
             discounted += settings.agent.gamma ** (navigation.steps - 1) * rewards
             fresh = np.flatnonzero(ended)

@@ -39,7 +39,9 @@ def draw_trajectories(tracks: list[Track], settings: Settings, title: str, path:
         axes.add_patch(Circle(tuple(episode.route.goal), settings.episode.arrival_m, color=GOAL))
         x, y, _ = np.transpose(track.poses)
         axes.plot(x, y, color=_COLOURS[track.outcome], marker="o", markevery=[0], markersize=5)
-        axes.set_title(f"{episode.number}: {track.outcome.name.lower()}, {time_s:.0f} s", fontsize=10)
+        axes.set_title(
+            f"{episode.number}: {track.outcome.name.lower()}, {time_s:.0f} s", fontsize=10
+        )
         axes.set_axis_off()
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=90)
@@ -67,13 +69,18 @@ def write_video(tracks: list[Track], settings: Settings, robot: Robot, path: Pat
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.suffix.lower() == ".gif":
         first = Image.fromarray(next(frames)).quantize(64)
-        rest = (Image.fromarray(frame).quantize(palette=first, dither=Image.Dither.NONE) for frame in frames)
+        rest = (
+            Image.fromarray(frame).quantize(palette=first, dither=Image.Dither.NONE)
+            for frame in frames
+        )
         first.save(path, save_all=True, append_images=rest, duration=1000 // _FRAMES_PER_S, loop=0)
         return
     import imageio_ffmpeg
 
     frame = next(frames)
-    writer = imageio_ffmpeg.write_frames(str(path.absolute()), frame.shape[1::-1], fps=_FRAMES_PER_S)
+    writer = imageio_ffmpeg.write_frames(
+        str(path.absolute()), frame.shape[1::-1], fps=_FRAMES_PER_S
+    )
     writer.send(None)
     writer.send(frame)
     for frame in frames:

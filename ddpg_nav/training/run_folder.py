@@ -35,7 +35,14 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
                 raise zipfile.BadZipFile(f"{member} fails its checksum")
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
         check_format_version(checkpoint["format_version"], FORMAT_VERSION, path)
-    except (OSError, RuntimeError, LookupError, TypeError, pickle.PickleError, zipfile.error) as error:
+    except (
+        OSError,
+        RuntimeError,
+        LookupError,
+        TypeError,
+        pickle.PickleError,
+        zipfile.error,
+    ) as error:
         raise UserError(
             f"{path} is damaged, or is not a ddpg_nav checkpoint. "
             f"Start a new run from the best policy with --policy {folder / 'policy.npz'}"
@@ -53,7 +60,9 @@ class RunFolder:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             self._lock.close()
-            raise UserError(f"Another run is using {path}. Stop it, or choose another folder.") from error
+            raise UserError(
+                f"Another run is using {path}. Stop it, or choose another folder."
+            ) from error
         self._logs = {name: CsvLog(path / f"{name}.csv") for name in LOGS}
         self._drawing: subprocess.Popen[bytes] | None = None
         self._board: Any = None
@@ -64,7 +73,9 @@ class RunFolder:
 
     def describe(self, settings: Settings, robot: Robot) -> None:
         save_settings(settings, self.path / "settings.yaml")
-        write_yaml(self.path / "robot.yaml", {"format_version": SETTINGS_VERSION} | robot.model_dump())
+        write_yaml(
+            self.path / "robot.yaml", {"format_version": SETTINGS_VERSION} | robot.model_dump()
+        )
         versions = {
             "format_version": FORMAT_VERSION,
             "ddpg_nav": ddpg_nav.__version__,

@@ -34,14 +34,19 @@ _MAY_CHANGE_ON_RESUME = (
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
 
 
-def train(settings: Settings, choose_venue: ChooseVenue, started: float, *, through_ros: bool) -> None:
+def train(
+    settings: Settings, choose_venue: ChooseVenue, started: float, *, through_ros: bool
+) -> None:
     """Raises KeyboardInterrupt, after saving, if it is interrupted."""
     torch.set_num_threads(1)  # The networks are too small to gain from more.
     checkpoint = read_checkpoint(Path(settings.resume).expanduser()) if settings.resume else None
     start_from = None
     if checkpoint:
         settings = _resumed(settings, checkpoint)
-        robot, through_ros = Robot.model_validate_json(checkpoint["robot"]), checkpoint["through_ros"]
+        robot, through_ros = (
+            Robot.model_validate_json(checkpoint["robot"]),
+            checkpoint["through_ros"],
+        )
     elif settings.policy:
         settings, robot, start_from = _with_policy(settings)
     else:
@@ -62,7 +67,9 @@ def train(settings: Settings, choose_venue: ChooseVenue, started: float, *, thro
             trainer.restore(checkpoint)
             del checkpoint  # It holds a second copy of the replay.
         folder.describe(settings, robot)
-        names = ", ".join(Path(world.name).name for world in worlds[:5]) + ", ..." * (len(worlds) > 5)
+        names = ", ".join(Path(world.name).name for world in worlds[:5]) + ", ..." * (
+            len(worlds) > 5
+        )
         resumed = f", from step {learner.steps:,}" if settings.resume else ""
         say(f"Training {robot.name} on {names}, in {path}{resumed}")
         with _signals_set(trainer.stop):
@@ -80,7 +87,9 @@ def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
     given = settings.given()
     if "world" in given:
         given["world"] = [absolute(name) for name in settings.world]
-    changes = {key: given.pop(key) for key in list(given) if key.split(".")[0] in _MAY_CHANGE_ON_RESUME}
+    changes = {
+        key: given.pop(key) for key in list(given) if key.split(".")[0] in _MAY_CHANGE_ON_RESUME
+    }
     if Path(given.pop("out", settings.resume)).resolve() != Path(settings.resume).resolve():
         raise UserError("--resume goes on in the run's own folder, so it takes no --out.")
     for key, value in given.items():
@@ -91,7 +100,10 @@ def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
             )
     if settings.steps or settings.minutes:
         more_s = 60 * settings.minutes
-        changes |= {"steps": settings.steps, "minutes": more_s and (checkpoint["clock_s"] + more_s) / 60}
+        changes |= {
+            "steps": settings.steps,
+            "minutes": more_s and (checkpoint["clock_s"] + more_s) / 60,
+        }
     fresh = {"out": "", "gui": False, "rviz": False}
     return Settings().changed(stored | fresh | changes)
 
@@ -121,7 +133,9 @@ def _start_from(stored: PolicyFile, learner: Learner, settings: Settings) -> Non
             learner.replay.load_state_dict(checkpoint["learner"]["replay"])
     if not has_critic:
         learner.agent.actor_waits_until = settings.agent.critic_warmup
-        say(f"The actor waits {settings.agent.critic_warmup:,} updates for a new critic to catch up.")
+        say(
+            f"The actor waits {settings.agent.critic_warmup:,} updates for a new critic to catch up."
+        )
     learner.agent.adopt_actor(stored.actor.weights)
     learner.acts_at_random = False
 
@@ -138,7 +152,9 @@ def _resolved(settings: Settings, robot: Robot, venue: Venue) -> Settings:
     elif not settings.policy:
         changes["robot"] = robot.name
     if not settings.steps and not settings.minutes:
-        changes |= {"minutes": DEFAULT_ROS_MINUTES} if venue.through_ros else {"steps": DEFAULT_STEPS}
+        changes |= (
+            {"minutes": DEFAULT_ROS_MINUTES} if venue.through_ros else {"steps": DEFAULT_STEPS}
+        )
     return settings.changed(changes)
 
 
@@ -152,7 +168,11 @@ def _phases(settings: Settings, venue: Venue) -> list[Phase]:
 def _signals_set(stop: Event) -> Iterator[None]:
     """Turn signals into a request, so that they never land in the middle of an update."""
     signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    caught = [number for number in signals if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT]
+    caught = [
+        number
+        for number in signals
+        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT
+    ]
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in caught}
     try:
         yield

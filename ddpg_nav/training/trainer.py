@@ -184,7 +184,10 @@ class Trainer:
                 self._best, self.kept_from = actor, record.name
 
     def _log(self, name: str, record: PhaseRecord, row: dict[str, Any]) -> None:
-        self._folder.log(name, {"phase": record.name, "steps": self._learner.steps, "wall_s": self.clock_s()} | row)
+        self._folder.log(
+            name,
+            {"phase": record.name, "steps": self._learner.steps, "wall_s": self.clock_s()} | row,
+        )
 
     def _log_learning(self, record: PhaseRecord, success_rate: float) -> None:
         agent = self._learner.agent

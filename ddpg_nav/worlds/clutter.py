@@ -21,7 +21,9 @@ def clutter(rng: np.random.Generator) -> Scene:
     along = np.abs([np.cos(walls[:, 2]), np.sin(walls[:, 2])]).T
     reach = (along * walls[:, 3:4] + along[:, ::-1] * walls[:, 4:5]) / 2
     walls[:, :2] *= 1 - reach / half
-    pillars = rng.uniform([-half, -half, 0.05, BOTH], [half, half, 0.25, BOTH], (rng.integers(2, 8), 4))
+    pillars = rng.uniform(
+        [-half, -half, 0.05, BOTH], [half, half, 0.25, BOTH], (rng.integers(2, 8), 4)
+    )
     pillars[:, :2] *= 1 - pillars[:, 2:3] / half
     polygons = _BORDER + [rectangle(*wall) for wall in walls.tolist()]
     return Scene([(corners, BOTH) for corners in polygons], pillars)

@@ -12,12 +12,16 @@ WALL, UNSEEN, MOVER = "#4b5563", "#c3c8d0", "#e8912d"
 
 def draw_scene(axes: Axes, scene: Scene, clock_s: float = 0.0) -> None:
     """What the lidar cannot see is pale. Moving obstacles are orange, on their dotted paths."""
-    shapes: list[tuple[Patch, int]] = [(Polygon(corners), flags) for corners, flags in scene.polygons]
+    shapes: list[tuple[Patch, int]] = [
+        (Polygon(corners), flags) for corners, flags in scene.polygons
+    ]
     shapes += [(Circle((x, y), radius), int(flags)) for x, y, radius, flags in scene.circles]
     for seen, colour in ((0, UNSEEN), (SEEN, WALL)):
         patches = [patch for patch, flags in shapes if flags & SEEN == seen]
         axes.add_collection(PatchCollection(patches, color=colour, linewidth=0.3))
-    for (x, y, radius, _), centre in zip(scene.movers_at(clock_s), scene.movers[:, 4:6], strict=True):
+    for (x, y, radius, _), centre in zip(
+        scene.movers_at(clock_s), scene.movers[:, 4:6], strict=True
+    ):
         axes.add_patch(Circle((x, y), radius, color=MOVER))
         orbit_m = np.hypot(*(centre - (x, y)))
         axes.add_patch(Circle(tuple(centre), orbit_m, fill=False, color=MOVER, linestyle=":"))

@@ -12,7 +12,9 @@ from ddpg_nav.worlds.floor import Floor, Route
 from ddpg_nav.worlds.grid_kernels import CELL_M, interpolate
 
 _ATTEMPTS = 200
-_MOVER_GAP_M = 0.6  # No episode starts with a moving obstacle nearer than this to the robot's centre.
+_MOVER_GAP_M = (
+    0.6  # No episode starts with a moving obstacle nearer than this to the robot's centre.
+)
 
 
 class Split(IntEnum):

@@ -31,7 +31,12 @@ def _cells(low_m: float, high_m: float, count: int) -> range:
 
 @njit(cache=True, fastmath=True)
 def stamp_clearance(
-    grid: Array, origin: Array, segments: Array, corner_counts: Array, circles: Array, reach_m: float
+    grid: Array,
+    origin: Array,
+    segments: Array,
+    corner_counts: Array,
+    circles: Array,
+    reach_m: float,
 ) -> None:
     """Lower each cell within `reach_m` of a solid shape to its distance, or to 0 inside it."""
     first = 0

@@ -16,7 +16,12 @@ from ddpg_nav.worlds.sdf_poses import own_pose, pose_in, set_pose
 MAX_FILE_BYTES = 50_000_000
 MAX_INCLUDE_DEPTH = 16
 MAX_ELEMENTS = 2_000_000
-_PATH_VARIABLES = ("GZ_SIM_RESOURCE_PATH", "IGN_GAZEBO_RESOURCE_PATH", "GAZEBO_MODEL_PATH", "SDF_PATH")
+_PATH_VARIABLES = (
+    "GZ_SIM_RESOURCE_PATH",
+    "IGN_GAZEBO_RESOURCE_PATH",
+    "GAZEBO_MODEL_PATH",
+    "SDF_PATH",
+)
 _SCENERY = ("ground_plane", "ground plane", "ground%20plane", "sun")  # Ours stand in for these.
 
 

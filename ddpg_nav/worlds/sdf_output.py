@@ -15,6 +15,8 @@ from ddpg_nav.worlds.sdf_poses import pose_in, set_pose
 from ddpg_nav.worlds.sdf_shapes import orbit_of
 
 WALL_HEIGHT_M = 0.5
+OBSTACLE_MASK = 1  # Two shapes collide only if their masks share a bit.
+_SURFACE = {"contact": {"collide_bitmask": OBSTACLE_MASK}}
 GREY = (0.55, 0.58, 0.62, 1)
 
 
@@ -28,7 +30,9 @@ def element(tag: str, content: Any) -> ET.Element:
         if key.startswith("@"):
             made.set(key[1:], str(value))
         else:
-            made.extend(element(key, item) for item in (value if isinstance(value, list) else [value]))
+            made.extend(
+                element(key, item) for item in (value if isinstance(value, list) else [value])
+            )
     return made
 
 
@@ -40,7 +44,11 @@ def document(content: ET.Element) -> str:
 
 def painted(shape: Mapping[str, Any], colour: tuple[float, ...]) -> dict[str, Any]:
     """A collision's content as that of a visual."""
-    return {**shape, "@name": f"{shape['@name']}_look", "material": {"ambient": colour, "diffuse": colour}}
+    return {
+        **shape,
+        "@name": f"{shape['@name']}_look",
+        "material": {"ambient": colour, "diffuse": colour},
+    }
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,9 @@ def scene_models(scene: Scene, name: str) -> tuple[ET.Element, list[MovingModel]
         for part in list(model.iter("model")):
             part[:] = [child for child in part if child.tag != "static"]
             part.append(element("static", "false" if orbit else "true"))
+        for collision in list(model.iter("collision")):
+            collision[:] = [child for child in collision if child.tag != "surface"]
+            collision.append(element("surface", _SURFACE))
         if orbit:
             moving.append(MovingModel(model, pose, orbit))
         else:
@@ -86,8 +97,14 @@ def _keep_to_this_machine(model: ET.Element) -> None:
         for child in list(parent):
             mesh = child.findtext("geometry/mesh/uri")
             absent = mesh is not None and not os.path.isfile(mesh)
-            unread = any(child.find(f"geometry/{tag}") is not None for tag in ("plane", "heightmap"))
-            if absent or unread or child.tag in ("pbr", "script", "sensor", "particle_emitter", "projector"):
+            unread = any(
+                child.find(f"geometry/{tag}") is not None for tag in ("plane", "heightmap")
+            )
+            if (
+                absent
+                or unread
+                or child.tag in ("pbr", "script", "sensor", "particle_emitter", "projector")
+            ):
                 parent.remove(child)
 
 
@@ -97,12 +114,22 @@ def _generated(scene: Scene, name: str) -> ET.Element:
     for corners, _ in scene.polygons:
         along, across = corners[1] - corners[0], corners[2] - corners[1]
         size = (np.hypot(*along), np.hypot(*across), WALL_HEIGHT_M)
-        shapes.append((*corners.mean(axis=0), np.arctan2(along[1], along[0]), {"box": {"size": size}}))
+        shapes.append(
+            (*corners.mean(axis=0), np.arctan2(along[1], along[0]), {"box": {"size": size}})
+        )
     for x, y, radius, _ in scene.circles:
         shapes.append((x, y, 0, {"cylinder": {"radius": radius, "length": WALL_HEIGHT_M}}))
     collisions = [
-        {"@name": f"shape_{index}", "pose": (x, y, WALL_HEIGHT_M / 2, 0, 0, yaw), "geometry": geometry}
+        {
+            "@name": f"shape_{index}",
+            "pose": (x, y, WALL_HEIGHT_M / 2, 0, 0, yaw),
+            "geometry": geometry,
+        }
         for index, (x, y, yaw, geometry) in enumerate(shapes)
     ]
-    link = {"@name": "body", "collision": collisions, "visual": [painted(c, GREY) for c in collisions]}
+    link = {
+        "@name": "body",
+        "collision": [shape | {"surface": _SURFACE} for shape in collisions],
+        "visual": [painted(shape, GREY) for shape in collisions],
+    }
     return element("model", {"@name": name, "static": "true", "link": link})

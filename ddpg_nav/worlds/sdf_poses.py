@@ -51,7 +51,9 @@ def set_pose(element: ET.Element, transform: Array) -> None:
     for pose in element.findall("pose"):
         element.remove(pose)
     angles = Rotation.from_matrix(transform[:3, :3]).as_euler("xyz")
-    ET.SubElement(element, "pose").text = " ".join(f"{v:.12g}" for v in (*transform[:3, 3], *angles))
+    ET.SubElement(element, "pose").text = " ".join(
+        f"{v:.12g}" for v in (*transform[:3, 3], *angles)
+    )
 
 
 def pose_in(scope: ET.Element, element: ET.Element, default: Array, depth: int = 0) -> Array:

@@ -1,0 +1,22 @@
+# Textbook DDPG on all 360 beams, with short episodes.
+/**:
+  ros__parameters:
+    format_version: 1
+    world: [stage1]
+    observation:
+      sectors: 360
+      ranges: linear
+    episode:
+      max_steps: 200
+    reward:
+      progress_along: line
+    agent:
+      hidden: [256, 256]
+      layer_norm: false
+      n_step: 1
+      actor_lr: 0.0001
+      batch_size: 128
+      replay_size: 100000
+    noise:
+      kind: ou
+      calmest_share: 1.0

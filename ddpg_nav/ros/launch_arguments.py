@@ -1,0 +1,54 @@
+"""What the launch files' arguments mean. It needs only the standard library."""
+
+import shlex
+from collections.abc import Mapping
+
+ARGUMENTS = {
+    "mode": "train or eval.",
+    "sim": "gazebo or builtin. Default: Gazebo if it is installed.",
+    "world": "clutter (the default), stage1 to stage4, an SDF file, a folder, or a [list, of, them].",
+    "robot": "burger, waffle_pi, turtlebot4 or a YAML file. Default: the policy's, else burger.",
+    "policy": "A policy file, a run folder or a robot's name. Evaluation defaults to the robot's.",
+    "pretrain": "false skips learning in the built-in simulator first.",
+    "seed": "Seeds learning, and picks the test episodes.",
+    "steps": "Training budget in steps through ROS.",
+    "minutes": "Training budget in wall time, for both phases together. Default: 12.",
+    "episodes": "Episodes to evaluate. Default: 100.",
+    "out": "Folder for the results. Default: a new one in runs/.",
+    "resume": "A run folder to go on with.",
+    "video": "A GIF or MP4 file for the first episodes of an evaluation.",
+    "gui": "true opens Gazebo's window.",
+    "rviz": "true opens RViz.",
+    "namespace": "ROS namespace. A simulated run keeps its topics in `sim` below it.",
+    "params_file": "A YAML file of settings, or a preset: sparse10 or dense360.",
+    "config": "The same as params_file.",
+    "set": 'Single settings, as "agent.tau=0.01 reward.time=0".',
+}
+
+
+def node_parameters(arguments: Mapping[str, str]) -> dict[str, str]:
+    """The arguments that were given, as text. The node converts and checks them."""
+    given = {name: arguments[name] for name in ARGUMENTS if arguments.get(name)}
+    if "params_file" in given:
+        if "config" in given:
+            raise ValueError("Give params_file or config, not both.")
+        given["config"] = given.pop("params_file")
+    assignments = {}
+    for assignment in shlex.split(given.pop("set", "")):
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise ValueError(f"set: '{assignment}' is not key=value. Write lists with no spaces.")
+        assignments[key] = value
+    return assignments | given
+
+
+def failure_line(stderr: str, status: int) -> str | None:
+    """The line to end a launch with, or None if the node finished or was interrupted."""
+    if status in (0, 130, -2, -15):
+        return None
+    lines = stderr.strip().splitlines()
+    errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
+    if errors:
+        return f"ddpg_nav failed: {errors[-1]}"
+    cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return f"ddpg_nav {cause}. Its last line: {lines[-1] if lines else 'none'}"

@@ -1,0 +1,9 @@
+"""Evaluate a policy in Gazebo, or drive a robot. `--show-args` lists the arguments."""
+
+from launch import LaunchDescription
+
+from ddpg_nav.ros.launch_description import describe
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(default_mode="eval")
