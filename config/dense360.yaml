@@ -5,7 +5,6 @@
     world: [stage1]
     observation:
       sectors: 360
-      ranges: linear
     episode:
       max_steps: 200
     reward:

@@ -60,5 +60,7 @@ def say(text: str) -> None:
 def python_module(module: str, *arguments: str) -> list[str]:
     """The command that runs one of our modules, from this very copy of the package."""
     root = str(Path(__file__).resolve().parent.parent)
-    run = f"import runpy, sys; sys.path[0] = {root!r}; runpy.run_module({module!r}, run_name='__main__')"
+    run = (
+        f"import runpy, sys; sys.path[0] = {root!r}; runpy.run_module({module!r}, {{}}, '__main__')"
+    )
     return [sys.executable, "-c", run, *arguments]

@@ -106,7 +106,7 @@ def parse_assignment(text: str) -> tuple[str, Any]:
 
 def keys_of(model: type[Section]) -> dict[str, Any]:
     """Every dotted key of a model, with its pydantic field."""
-    keys = {}
+    keys: dict[str, Any] = {}
     for name, field in model.model_fields.items():
         kind: Any = field.annotation
         if hasattr(kind, "model_fields"):

@@ -19,10 +19,12 @@ class Lidar(Section):
     yaw_rad: float = 0.0
     beams: int = Field(ge=4, le=10_000)
     angle_min_rad: float = 0.0
-    field_of_view_deg: float = Field(360.0, gt=0, le=360)
+    field_of_view_deg: float = Field(default=360.0, gt=0, le=360)
     range_min_m: float = Field(ge=0)
     range_max_m: float = Field(gt=0)
-    blind_m: float = Field(0.0, ge=0, description="Widest blind zone of any lidar it ships with.")
+    blind_m: float = Field(
+        default=0.0, ge=0, description="Widest blind zone of any lidar it ships with."
+    )
 
     @model_validator(mode="after")
     def _has_a_range(self) -> "Lidar":
@@ -47,18 +49,18 @@ class Lidar(Section):
 class Response(Section):
     """How the base follows a command. Randomisation varies it around these values."""
 
-    delay_s: float = Field(0.0, ge=0, le=1)
-    time_constant_s: float = Field(0.0, ge=0, le=5)
-    linear_gain: float = Field(1.0, gt=0, le=2)
-    angular_gain: float = Field(1.0, gt=0, le=2)
+    delay_s: float = Field(default=0.0, ge=0, le=1)
+    time_constant_s: float = Field(default=0.0, ge=0, le=5)
+    linear_gain: float = Field(default=1.0, gt=0, le=2)
+    angular_gain: float = Field(default=1.0, gt=0, le=2)
 
 
 class Robot(Section):
     """A differential-drive robot. Its body is `footprint_m`, grown by `radius_m`."""
 
     name: str
-    footprint_m: list[float] = Field([0.0, 0.0], max_length=128)
-    radius_m: float = Field(0.0, ge=0, le=5)
+    footprint_m: list[float] = Field(default=[0.0, 0.0], max_length=128)
+    radius_m: float = Field(default=0.0, ge=0, le=5)
     height_m: float = Field(gt=0)
     mass_kg: float = Field(gt=0)
     wheel_radius_m: float = Field(gt=0)

@@ -101,7 +101,7 @@ class GazeboControl:
         ]
         self._scenes += 1
         still, self._moving = scene_models(scene, f"scene_{self._scenes}")
-        self._spawned = [still] * (still.find(".//link") is not None)
+        self._spawned = [still] * (still.find("link/*/geometry") is not None)
         self._spawned += [mover.model for mover in self._moving]
         done += [self._request("create", factory(sdf=document(model))) for model in self._spawned]
         if not all(done):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 ARGUMENTS = {
     "mode": "train or eval.",
     "sim": "gazebo or builtin. Default: Gazebo if it is installed.",
-    "world": "clutter (the default), stage1 to stage4, an SDF file, a folder, or a [list, of, them].",
+    "world": "clutter (the default), stage1 to stage4, an SDF file, a folder, or [a, list].",
     "robot": "burger, waffle_pi, turtlebot4 or a YAML file. Default: the policy's, else burger.",
     "policy": "A policy file, a run folder or a robot's name. Evaluation defaults to the robot's.",
     "pretrain": "false skips learning in the built-in simulator first.",

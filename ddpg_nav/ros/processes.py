@@ -8,7 +8,11 @@ from ddpg_nav.common import RunError
 
 # The shell leads a process group of its own, and waits on a pipe that only we hold open. The end
 # of the pipe, or of the program, takes down the whole group with any grandchildren.
-_LIFELINE = 'trap "" TERM; (trap - TERM; trap : TERM; "$@"; kill -KILL 0) & read _; kill -TERM 0; sleep 2; kill -KILL 0'
+_LIFELINE = """
+trap : TERM
+(trap : TERM; "$@"; kill -KILL 0) &
+read _; kill -TERM 0; sleep 2; kill -KILL 0
+"""
 
 
 class Child:

@@ -52,8 +52,8 @@ class Navigation:
         self.outcome = np.zeros(count, int)
         self.steps = np.zeros(count, int)
         self._settings = settings
-        self._limits = Limits.of(robot, settings.action)
-        reverse, forward = self._limits.reverse_mps, self._limits.linear_mps
+        self.limits = Limits.of(robot, settings.action)
+        reverse, forward = self.limits.reverse_mps, self.limits.linear_mps
         self.standstill = np.array([(reverse - forward) / (reverse + forward), 0])  # As an action.
         self._legs: dict[int, Leg] = {}
         self._step_limit = np.zeros(count, int)
@@ -80,7 +80,7 @@ class Navigation:
 
     def _steps_allowed(self, leg: Leg) -> int:
         episode = self._settings.episode
-        unhurried_s = 0 if leg.fixed_time_limit else 3 * leg.shortest_m / self._limits.linear_mps
+        unhurried_s = 0 if leg.fixed_time_limit else 3 * leg.shortest_m / self.limits.linear_mps
         limit_s = max(episode.time_limit_s, unhurried_s)
         return episode.max_steps or math.ceil(limit_s / self.period_s - 1e-9)
 
@@ -88,7 +88,7 @@ class Navigation:
         """Drive for one period and return the rewards. `observations` and `outcome` are renewed."""
         settings, before = self._settings, self.standing
         actions = np.clip(actions, -1, 1)
-        self.course.drive(self._limits.commands(actions))
+        self.course.drive(self.limits.commands(actions))
         self.standing = after = self.course.standing()
         self.steps += 1
         self.outcome = judge(after, self.steps, self._step_limit, settings.episode)

@@ -26,7 +26,7 @@ def evaluate(
         navigation.step(act(navigation.observations))
         ended = np.flatnonzero(playing & (navigation.outcome > 0))
         if len(ended):
-            results += [navigation.result(index) for index in ended]
+            results += [navigation.result(index) for index in ended.tolist()]
             watch(len(results))
             wanted = max(episodes - navigation.next_number, 0)
             playing[ended[wanted:]] = False

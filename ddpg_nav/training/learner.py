@@ -77,7 +77,7 @@ class Learner:
                     "q_start": q_start[index],
                     "discounted_return": discounted[index],
                 }
-                for index in fresh
+                for index in fresh.tolist()
             ]
 
     def learn(self, updates: int) -> None:

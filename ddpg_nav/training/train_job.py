@@ -133,9 +133,7 @@ def _start_from(stored: PolicyFile, learner: Learner, settings: Settings) -> Non
             learner.replay.load_state_dict(checkpoint["learner"]["replay"])
     if not has_critic:
         learner.agent.actor_waits_until = settings.agent.critic_warmup
-        say(
-            f"The actor waits {settings.agent.critic_warmup:,} updates for a new critic to catch up."
-        )
+        say(f"The actor waits {settings.agent.critic_warmup:,} updates for its new critic.")
     learner.agent.adopt_actor(stored.actor.weights)
     learner.acts_at_random = False
 

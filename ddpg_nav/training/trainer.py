@@ -172,7 +172,8 @@ class Trainer:
         rates = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
         self._log("validation", record, {name: getattr(score, name) for name in rates})
         say(
-            f"{record.name} validation at {record.steps:,} steps: success {score.success_rate:.1%}, "
+            f"{record.name} validation at {record.steps:,} steps: "
+            f"success {score.success_rate:.1%}, "
             f"collisions {score.collision_rate:.1%}, timeouts {score.timeout_rate:.1%}"
         )
         return score

@@ -74,5 +74,7 @@ class Floor:
         low = np.maximum(cell - reach, 0)
         window = np.s_[low[0] : cell[0] + reach, low[1] : cell[1] + reach]
         passable = np.ascontiguousarray(self._passable[window])
-        length_m = march(passable, *(cell - low), math.ceil(self._radius_m / CELL_M))
+        length_m = march(
+            passable, cell[0] - low[0], cell[1] - low[1], math.ceil(self._radius_m / CELL_M)
+        )
         return Route(goal, self.origin + CELL_M * low, length_m, self.spots[window])

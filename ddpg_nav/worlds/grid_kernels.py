@@ -69,6 +69,21 @@ def stamp_clearance(
                     grid[i, j] = min(grid[i, j], max(gap, 0.0))
 
 
+@njit(cache=True, fastmath=True, inline="always")
+def _upwind(length: Array, settled: Array, i: int, j: int, di: int, dj: int) -> tuple[float, float]:
+    """The length that the front brings along one axis, and from how far: to second order."""
+    if not settled[i + di, j + dj] or (
+        settled[i - di, j - dj] and length[i - di, j - dj] < length[i + di, j + dj]
+    ):
+        di, dj = -di, -dj
+    if not settled[i + di, j + dj]:
+        return UNREACHED, CELL_M
+    near, far = float(length[i + di, j + dj]), float(length[i + 2 * di, j + 2 * dj])
+    if settled[i + 2 * di, j + 2 * dj] and far <= near:
+        return (4 * near - far) / 3, CELL_M * 2 / 3
+    return near, CELL_M
+
+
 @njit(cache=True, fastmath=True)
 def march(passable: Array, goal_i: int, goal_j: int, spread: int) -> Array:
     """The length of the shortest path from each cell to the goal's, through passable cells.
@@ -79,8 +94,12 @@ def march(passable: Array, goal_i: int, goal_j: int, spread: int) -> Array:
     columns, rows = passable.shape
     length = np.full((columns, rows), UNREACHED, np.float32)
     settled = np.zeros((columns, rows), np.bool_)
-    length[goal_i, goal_j] = 0.0
     front = [(0.0, goal_i * rows + goal_j)]
+    for i in range(max(goal_i - 2, 1), min(goal_i + 3, columns - 1)):
+        for j in range(max(goal_j - 2, 1), min(goal_j + 3, rows - 1)):
+            if passable[i, j]:  # Marching is least exact around its source, so these are given.
+                length[i, j] = exact = CELL_M * math.hypot(i - goal_i, j - goal_j)
+                heapq.heappush(front, (exact, i * rows + j))
     while front:
         cell = heapq.heappop(front)[1]
         at_i, at_j = cell // rows, cell % rows
@@ -89,12 +108,15 @@ def march(passable: Array, goal_i: int, goal_j: int, spread: int) -> Array:
         settled[at_i, at_j] = True
         for i, j in ((at_i - 1, at_j), (at_i + 1, at_j), (at_i, at_j - 1), (at_i, at_j + 1)):
             if 0 < i < columns - 1 and 0 < j < rows - 1 and passable[i, j] and not settled[i, j]:
-                a = float(min(length[i - 1, j], length[i + 1, j]))
-                b = float(min(length[i, j - 1], length[i, j + 1]))
-                if abs(a - b) >= CELL_M:
-                    new = min(a, b) + CELL_M
-                else:
-                    new = (a + b + math.sqrt(2 * CELL_M**2 - (a - b) ** 2)) / 2
+                if abs(i - goal_i) <= 2 and abs(j - goal_j) <= 2:
+                    continue
+                a, a_step = _upwind(length, settled, i, j, 1, 0)
+                b, b_step = _upwind(length, settled, i, j, 0, 1)
+                new = min(a + a_step, b + b_step)
+                if new > max(a, b):  # The front comes along both axes.
+                    squares = a_step**2 + b_step**2
+                    root = math.sqrt(max(squares - (a - b) ** 2, 0.0))
+                    new = (a * b_step**2 + b * a_step**2 + a_step * b_step * root) / squares
                 if new < length[i, j] - 1e-6:
                     length[i, j] = new
                     heapq.heappush(front, (new, i * rows + j))

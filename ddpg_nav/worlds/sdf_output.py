@@ -1,6 +1,5 @@
 """A scene as SDF models for Gazebo. Everything is built as elements, so names stay text."""
 
-import copy
 import os
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
@@ -12,11 +11,10 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.worlds.scene import Scene
 from ddpg_nav.worlds.sdf_poses import pose_in, set_pose
-from ddpg_nav.worlds.sdf_shapes import orbit_of
+from ddpg_nav.worlds.sdf_shapes import orbit_of, placed_parts
 
 WALL_HEIGHT_M = 0.5
 OBSTACLE_MASK = 1  # Two shapes collide only if their masks share a bit.
-_SURFACE = {"contact": {"collide_bitmask": OBSTACLE_MASK}}
 GREY = (0.55, 0.58, 0.62, 1)
 
 
@@ -67,48 +65,60 @@ class MovingModel:
 
 
 def scene_models(scene: Scene, name: str) -> tuple[ET.Element, list[MovingModel]]:
-    """One static model that holds all that stands still, and a model for each moving obstacle."""
+    """One static model that holds all that stands still, and a model for each moving obstacle.
+
+    None is nested, because Gazebo leaves the collisions of a nested model behind on removal.
+    """
     if scene.sdf is None:
-        return _generated(scene, name), []
-    still, moving = element("model", {"@name": name, "static": "true"}), []
-    for index, original in enumerate(scene.sdf.findall("model")):
-        model, pose = copy.deepcopy(original), pose_in(scene.sdf, original, np.eye(4))
-        set_pose(model, pose)
-        _keep_to_this_machine(model)
-        plugin = model.find("plugin")
+        return _rigid_model(name, _generated_parts(scene), static=True), []
+    still, moving = [], []
+    for index, model in enumerate(scene.sdf.findall("model")):
+        pose, plugin = pose_in(scene.sdf, model, np.eye(4)), model.find("plugin")
         orbit = None if plugin is None else orbit_of(plugin, pose)
-        model.set("name", f"{name}_{index}")
-        for part in list(model.iter("model")):
-            part[:] = [child for child in part if child.tag != "static"]
-            part.append(element("static", "false" if orbit else "true"))
-        for collision in list(model.iter("collision")):
-            collision[:] = [child for child in collision if child.tag != "surface"]
-            collision.append(element("surface", _SURFACE))
-        if orbit:
-            moving.append(MovingModel(model, pose, orbit))
+        if plugin is None or orbit is None:
+            still += _own_parts(model, pose)
         else:
-            still.append(model)
-    return still, moving
+            mover = _rigid_model(f"{name}_{index}", _own_parts(model, np.eye(4)), static=False)
+            mover.append(plugin)
+            set_pose(mover, pose)
+            moving.append(MovingModel(mover, pose, orbit))
+    return _rigid_model(name, still, static=True), moving
 
 
-def _keep_to_this_machine(model: ET.Element) -> None:
-    """Take out all that Gazebo would download or fail to find, and the world's own sensors."""
-    for parent in list(model.iter()):
-        for child in list(parent):
-            mesh = child.findtext("geometry/mesh/uri")
-            absent = mesh is not None and not os.path.isfile(mesh)
-            unread = any(
-                child.find(f"geometry/{tag}") is not None for tag in ("plane", "heightmap")
-            )
-            if (
-                absent
-                or unread
-                or child.tag in ("pbr", "script", "sensor", "particle_emitter", "projector")
-            ):
-                parent.remove(child)
+def _rigid_model(name: str, parts: list[ET.Element], *, static: bool) -> ET.Element:
+    link = element("link", {"@name": "body", "gravity": "false", "inertial": {"mass": 50}})
+    for index, part in enumerate(parts):
+        part.set("name", f"part_{index}")
+        if part.tag == "collision":
+            part.append(element("surface", {"contact": {"collide_bitmask": OBSTACLE_MASK}}))
+        link.append(part)
+    model = element("model", {"@name": name, "static": str(static).lower()})
+    model.append(link)
+    return model
 
 
-def _generated(scene: Scene, name: str) -> ET.Element:
+def _own_parts(model: ET.Element, pose: Array) -> list[ET.Element]:
+    """Its collisions and visuals, without anything that Gazebo would download or fail to find."""
+    parts = []
+    for tag in ("collision", "visual"):
+        for original, placed in placed_parts(model, pose, tag):
+            shape = original.find("geometry/*")
+            if shape is None or shape.tag in ("plane", "heightmap", "image"):
+                continue
+            if shape.tag == "mesh" and not os.path.isfile(shape.findtext("uri") or ""):
+                continue
+            colours = {
+                name: original.findtext(f"material/{name}") or GREY
+                for name in ("ambient", "diffuse")
+            }
+            part = element(tag, {"material": colours} if tag == "visual" else {})
+            part.extend(original.findall("geometry"))
+            set_pose(part, placed)
+            parts.append(part)
+    return parts
+
+
+def _generated_parts(scene: Scene) -> list[ET.Element]:
     """Generated scenes hold only rectangles and circles."""
     shapes = []
     for corners, _ in scene.polygons:
@@ -127,9 +137,5 @@ def _generated(scene: Scene, name: str) -> ET.Element:
         }
         for index, (x, y, yaw, geometry) in enumerate(shapes)
     ]
-    link = {
-        "@name": "body",
-        "collision": [shape | {"surface": _SURFACE} for shape in collisions],
-        "visual": [painted(shape, GREY) for shape in collisions],
-    }
-    return element("model", {"@name": name, "static": "true", "link": link})
+    looks = [element("visual", painted(shape, GREY)) for shape in collisions]
+    return [element("collision", shape) for shape in collisions] + looks

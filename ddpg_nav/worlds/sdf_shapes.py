@@ -34,7 +34,8 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, warnings: list[str]
             pose = pose_in(world, model, np.eye(4))
             shapes = [
                 shape
-                for geometry, placed in _geometries(model, pose)
+                for collision, placed in placed_parts(model, pose, "collision")
+                for geometry in collision.findall("geometry/*")
                 for shape in _flatten(geometry, placed, robot, f"'{name}'", warnings)
             ]
             plugin = model.find("plugin")
@@ -57,14 +58,14 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, warnings: list[str]
     )
 
 
-def _geometries(model: ET.Element, pose: Array) -> Iterator[tuple[ET.Element, Array]]:
+def placed_parts(model: ET.Element, pose: Array, tag: str) -> Iterator[tuple[ET.Element, Array]]:
+    """Each `collision` or `visual` of a model at `pose`, with its own pose in the same frame."""
     for link in model.findall("link"):
         link_pose = pose_in(model, link, np.eye(4))
-        for collision in link.findall("collision"):
-            for geometry in collision.findall("geometry/*"):
-                yield geometry, pose @ pose_in(model, collision, link_pose)
+        for part in link.findall(tag):
+            yield part, pose @ pose_in(model, part, link_pose)
     for nested in model.findall("model"):
-        yield from _geometries(nested, pose @ pose_in(model, nested, np.eye(4)))
+        yield from placed_parts(nested, pose @ pose_in(model, nested, np.eye(4)), tag)
 
 
 def orbit_of(plugin: ET.Element, pose: Array) -> tuple[float, float, float] | None:
@@ -86,10 +87,13 @@ def _flatten(
     beams_m = robot.lidar.z_m
     seen = _between(geometry, pose, beams_m, beams_m)
     solid = _between(geometry, pose, STEP_HEIGHT_M, robot.height_m)
-    if seen is not None and solid is not None and seen.shape == solid.shape:
-        if np.allclose(np.sort(seen, axis=0), np.sort(solid, axis=0), atol=1e-6):
-            return [(solid, BOTH)]
+    if seen is not None and solid is not None and _same(seen, solid):
+        return [(solid, BOTH)]
     return [(shape, flags) for shape, flags in ((seen, SEEN), (solid, SOLID)) if shape is not None]
+
+
+def _same(one: Array, other: Array) -> bool:
+    return one.shape == other.shape and np.allclose(np.sort(one, 0), np.sort(other, 0), atol=1e-6)
 
 
 def _between(geometry: ET.Element, pose: Array, low_m: float, high_m: float) -> Array | None:

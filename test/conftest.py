@@ -1,0 +1,90 @@
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.ros.gazebo_bindings import why_unavailable
+from ddpg_nav.ros.isolation import local_environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+threadpool_limits(1)
+
+# No test's traffic may leave this machine, or meet that of another test process.
+_local = local_environment() | {"ROS_DOMAIN_ID": str(20 + os.getpid() % 60)}
+os.environ.clear()
+os.environ.update(_local)
+
+
+def pytest_runtest_setup(item):
+    missing = None
+    if item.get_closest_marker("gazebo"):
+        missing = why_unavailable()
+    if (item.get_closest_marker("ros") or item.get_closest_marker("gazebo")) and not find_spec(
+        "rclpy"
+    ):
+        missing = "rclpy is not installed"
+    if missing:
+        (pytest.fail if os.getenv("DDPG_NAV_TEST_STRICT") else pytest.skip)(missing)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Third-party worlds and bags, which are not part of the project."""
+    if not os.getenv("DDPG_NAV_TEST_DATA"):
+        pytest.skip("DDPG_NAV_TEST_DATA is not set")
+    return Path(os.environ["DDPG_NAV_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def burger():
+    return load_robot("burger")
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs `ddpg-nav` in this process, which saves loading torch each time."""
+    import signal
+
+    from ddpg_nav.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ddpg-nav", *map(str, arguments)])
+        monkeypatch.setattr("time.process_time", lambda: 0.0)
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as ending:
+            main()
+        signal.signal(signal.SIGTERM, handler)
+        return subprocess.CompletedProcess(arguments, ending.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def spawn():
+    """Starts Python with these arguments, and kills whatever is still running at the end."""
+    processes = []
+
+    def start(*arguments, **options):
+        command = [sys.executable, *map(str, arguments)]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+        processes.append(subprocess.Popen(command, **options))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.kill()
+        process.wait()
+        if process.stdout:
+            process.stdout.close()

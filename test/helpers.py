@@ -1,0 +1,62 @@
+import csv
+import time
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from ddpg_nav import Scan
+from ddpg_nav.task.frames import from_local
+from ddpg_nav.worlds.scene import BOTH, Scene, rectangle
+
+ROOT = Path(__file__).parent.parent
+NODE = ROOT / "scripts" / "node"
+QUICK = ["--set", "train.validations=1", "--set", "train.validation_episodes=4"]
+
+
+def scene_of(boxes=(), circles=(), movers=()):
+    """Boxes are (x, y, yaw, length, width), and circles (x, y, radius)."""
+    return Scene(
+        [(rectangle(*box), BOTH) for box in boxes],
+        np.array([(*circle, BOTH) for circle in circles], float).reshape(-1, 4),
+        np.array(movers, float).reshape(-1, 7),
+    )
+
+
+def solids(scene):
+    """The scene in Shapely, as an independent judge of our own geometry."""
+    shapes = [shapely.Polygon(corners) for corners, _ in scene.polygons]
+    shapes += [shapely.Point(x, y).buffer(radius, 128) for x, y, radius, _ in scene.circles]
+    return shapely.union_all(shapes)
+
+
+def body(robot, pose):
+    outline = shapely.multipoints(from_local(np.asarray(pose), robot.corners)).convex_hull
+    return outline.buffer(robot.radius_m, 128) if robot.radius_m else outline
+
+
+def scan_of(
+    distance, beams=360, angle_min=0.0, increment=None, mount=(0.0, 0.0, 0.0), range_max=3.5
+):
+    """A scan of a scene given as distance by bearing from the lidar."""
+    increment = increment or 2 * np.pi / beams
+    bearings = mount[2] + angle_min + increment * np.arange(beams)
+    bearings = (bearings + np.pi) % (2 * np.pi) - np.pi
+    return Scan(distance(bearings), angle_min, increment, 0.12, range_max, mount=mount)
+
+
+def rows(path):
+    with open(path, newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def wait_until(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.01)
+    return value
+
+
+def parameters(**values):
+    return ["--ros-args", *(word for k, v in values.items() for word in ("-p", f"{k}:={v}"))]

@@ -1,0 +1,132 @@
+import warnings
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import ddpg_nav
+from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.task.scores import wilson_interval
+
+ID = "ddpg_nav/Navigate-v0"
+
+
+def play(env, act, seed=0):
+    observation, _ = env.reset(seed=seed)
+    rewards = []
+    while True:
+        observation, reward, terminated, truncated, info = env.step(act(observation))
+        rewards.append(reward)
+        if terminated or truncated:
+            return rewards, terminated, truncated, info
+
+
+def shipped_actor():
+    return read_policy("burger").actor
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"world": "stage4", "robot": "turtlebot4"}, {"config": "sparse10"}]
+)
+def test_it_passes_gymnasiums_checks(options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        check_env(gymnasium.make(ID, render_mode="rgb_array", **options).unwrapped)
+
+
+def test_the_presets_lay_out_what_they_promise():
+    assert gymnasium.make(ID, config="sparse10").observation_space.shape == (14,)
+    assert gymnasium.make(ID, config="dense360").observation_space.shape == (367,)
+
+
+def test_stable_baselines3_trains_on_it_unchanged():
+    from stable_baselines3 import DDPG
+    from stable_baselines3.common.env_checker import check_env as check_for_sb3
+
+    env = gymnasium.make(ID, world="stage1", settings={"episode.max_steps": 30})
+    check_for_sb3(env)
+    model = DDPG("MlpPolicy", env, batch_size=16, seed=0, buffer_size=500).learn(130)
+    assert len(model.ep_success_buffer) >= 4
+
+
+def test_a_timeout_truncates_at_80_s_and_a_collision_terminates():
+    env = gymnasium.make(ID, world="clutter")
+    rewards, terminated, truncated, info = play(env, lambda _: np.array([-1, 0]))
+    assert (len(rewards), terminated, truncated, info["outcome"]) == (400, False, True, "timeout")
+    rewards, terminated, truncated, info = play(env, lambda _: np.array([1, 0]))
+    assert (terminated, truncated, info["outcome"]) == (True, False, "collision")
+    assert rewards[-1] < -4
+
+
+def test_straight_line_progress_adds_up_to_the_distance_gained():
+    reward = {
+        "progress": 500,
+        "progress_along": "line",
+        "arrival": 120,
+        "time": 0,
+        "proximity": 0,
+        "steering": 0,
+    }
+    env = gymnasium.make(ID, world="stage2", settings={"reward": reward})
+    start_m = env.reset(seed=3)[1]["goal_distance_m"]
+    rewards, _, _, info = play(env, shipped_actor(), seed=3)
+    assert info["is_success"]
+    assert 0.15 < info["goal_distance_m"] <= 0.2
+    assert sum(rewards) == pytest.approx(500 * (start_m - info["goal_distance_m"]) + 120)
+
+
+@pytest.mark.parametrize("chain", [True, False])
+def test_an_arrival_can_draw_the_next_goal_without_moving_the_robot(chain):
+    env = gymnasium.make(ID, world="stage2", settings={"episode.chain_goals": chain})
+    assert play(env, shipped_actor())[3]["is_success"]
+    navigation = env.unwrapped._batch.navigation
+    arrived_at = navigation.standing.pose
+    assert env.reset()[1]["goal_distance_m"] >= 1
+    assert np.array_equal(navigation.standing.pose, arrived_at) == chain
+
+
+def test_the_vector_env_resets_ended_robots_on_the_next_step():
+    envs = gymnasium.make_vec(ID, num_envs=5, settings={"episode.max_steps": 2})
+    envs = gymnasium.wrappers.vector.RecordEpisodeStatistics(envs)
+    assert envs.reset(seed=1)[0] in envs.observation_space
+    steps = [envs.step(np.tile([-1.0, 0.0], (5, 1))) for _ in range(5)]
+    assert [step[3].all() for step in steps] == [False, True, False, False, True]
+    assert not steps[2][1].any()
+    assert steps[4][4]["episode"]["l"].tolist() == [2] * 5
+
+
+def test_the_public_policy_gives_the_commands_that_it_gives_in_training():
+    env = gymnasium.make(ID, world="stage4")
+    observation, _ = env.reset(seed=5)
+    navigation, policy, actor = (
+        env.unwrapped._batch.navigation,
+        ddpg_nav.load_policy("burger"),
+        shipped_actor(),
+    )
+    for _ in range(20):
+        senses, action = navigation.course.senses(), actor(observation)
+        sent = senses.scan
+        scan = ddpg_nav.Scan(
+            sent.ranges[0].tolist(), sent.angle_min, sent.angle_increment, 0.12, 3.5
+        )
+        command = policy.command(
+            scan, senses.pose[0], senses.velocity[0], navigation.course.goals[0]
+        )
+        np.testing.assert_allclose(command, navigation.limits.commands(action), atol=1e-4)
+        observation = env.step(action)[0]
+
+
+def test_a_nan_action_is_refused():
+    env = gymnasium.make(ID)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="finite"):
+        env.step(np.array([np.nan, 0]))
+
+
+def test_the_confidence_interval_is_wilsons():
+    from scipy.stats import binomtest
+
+    for successes, trials in ((0, 10), (95, 100), (1000, 1000)):
+        expected = binomtest(successes, trials).proportion_ci(method="wilson")
+        assert wilson_interval(successes, trials) == pytest.approx(tuple(expected), abs=1e-6)

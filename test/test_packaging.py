@@ -1,0 +1,115 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from helpers import ROOT
+
+from ddpg_nav.config.files import keys_of
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.ros.launch_arguments import ARGUMENTS, failure_line, node_parameters
+
+
+def run(*command, **environment):
+    done = subprocess.run(
+        list(map(str, command)),
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture
+def source(tmp_path):
+    junk = shutil.ignore_patterns(".*", "runs", "build", "install", "log", "*.egg-info")
+    return shutil.copytree(ROOT, tmp_path / "src" / "ddpg_nav", ignore=junk)
+
+
+def colcon_build():
+    run(sys.executable, "-m", "colcon", "build", "--base-paths", "src")
+    shutil.rmtree("src")
+
+
+def assert_runs_from(prefix, evaluation):
+    assert json.loads(evaluation.stdout)["episodes"] == 2
+    assert f"Loaded {Path(prefix).resolve()}" in evaluation.stderr
+
+
+EVAL = "eval --world stage4 --episodes 2 --json"
+
+
+def test_a_wheel_finds_its_worlds_and_policies_from_any_folder(source):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", source)
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--target",
+        "there",
+        *Path("dist").iterdir(),
+    )
+    shutil.rmtree(source)
+    assert_runs_from("there", run("there/bin/ddpg-nav", *EVAL.split(), PYTHONPATH="there"))
+
+
+def test_a_colcon_build_finds_them_too(source):
+    colcon_build()
+    assert os.access("install/ddpg_nav/lib/ddpg_nav/node", os.X_OK)
+    assert Path("install/ddpg_nav/share/ddpg_nav/launch/train.launch.py").is_file()
+    assert_runs_from("install", run("bash", "-c", f". install/setup.bash && ddpg-nav {EVAL}"))
+
+
+@pytest.mark.skipif(
+    not (find_spec("launch_ros") and shutil.which("ros2")), reason="ros2 launch is not installed"
+)
+def test_the_real_ros2_launch_runs_the_node_and_ends_a_failure_with_its_cause(source):
+    colcon_build()
+    launch = ". install/setup.bash && ros2 launch ddpg_nav"
+    run(
+        "bash",
+        "-c",
+        f"{launch} eval.launch.py sim:=builtin episodes:=1 'world:=[stage1,stage2]' 'out:=my eval'",
+    )
+    assert len(json.loads(Path("my eval/summary.json").read_text())) == 2
+    failed = run("bash", "-c", f"! ({launch} train.launch.py world:=nowhere)")
+    assert "No world 'nowhere'" in failed.stdout.strip().splitlines()[-1]
+
+
+def test_launch_arguments_become_parameters():
+    given = {
+        "mode": "eval",
+        "seed": "",
+        "params_file": "my file.yaml",
+        "set": "agent.tau=1e-2 'out=a b'",
+        "other": "x",
+    }
+    assert node_parameters(given) == {
+        "mode": "eval",
+        "config": "my file.yaml",
+        "agent.tau": "1e-2",
+        "out": "a b",
+    }
+    assert set(ARGUMENTS) - set(keys_of(Settings)) == {"params_file", "config", "set"}
+
+
+def test_a_failed_node_gives_the_launch_its_last_line():
+    assert (
+        failure_line("Training\nError: No world 'x'.\nnoise\n", 2)
+        == "ddpg_nav failed: No world 'x'."
+    )
+    assert "killed by signal 9" in failure_line("", -9)
+    assert failure_line("Stopped and saved.", 130) is None
+
+
+def test_the_launch_files_import_only_the_standard_library_and_ros():
+    code = "import ddpg_nav.ros.launch_arguments, sys; assert 'pydantic' not in sys.modules"
+    run(sys.executable, "-S", "-c", code, PYTHONPATH=str(ROOT))

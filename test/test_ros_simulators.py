@@ -1,0 +1,293 @@
+"""Real rclpy, against the built-in simulator's node and real Gazebo."""
+
+import json
+import os
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+from helpers import NODE, parameters, rows, scene_of, wait_until
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.settings import NO_FAULTS, load_settings
+from ddpg_nav.factory import choose_venue
+from ddpg_nav.ros.isolation import local_environment, simulation_namespace
+from ddpg_nav.sim.course import SimulatedCourse
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.episodes import Episodes, Split
+
+pytestmark = pytest.mark.ros
+SIMS = ["builtin", pytest.param("gazebo", marks=pytest.mark.gazebo)]
+
+
+@contextmanager
+def opened(sim, robot):
+    settings = load_settings("", {"sim": sim} | {f"randomise.{k}": v for k, v in NO_FAULTS})
+    with choose_venue(settings, True).open(settings, robot) as simulators:
+        yield simulators(Split.TEST, 1)
+
+
+@pytest.fixture(scope="module", params=SIMS)
+def simulator(request, burger):
+    with opened(request.param, burger) as opened_simulator:
+        yield opened_simulator
+
+
+def navigation(simulator, world, robot):
+    settings = load_settings()
+    episodes = Episodes([load_world(str(world), robot)], settings.episode, Split.VALIDATION, 0)
+    return Navigation(SimulatedCourse(simulator, episodes), settings, robot)
+
+
+def assert_same_as_in_process(simulator, world, robot, episodes=3):
+    ours, theirs = (
+        navigation(s, world, robot) for s in (BuiltinSimulator(robot, NO_FAULTS, 0.2, 1), simulator)
+    )
+    for _ in range(episodes):
+        for task in (ours, theirs):
+            task.begin()
+        # Also the goal: Gazebo's odometry does not follow a teleport.
+        np.testing.assert_allclose(
+            theirs.observations[0, 36:], ours.observations[0, 36:], atol=0.02
+        )
+        for step in range(12):
+            if step in (0, 11):
+                true, seen = (task.course.senses().scan.ranges[0] for task in (ours, theirs))
+                both = np.isfinite(true) & np.isfinite(seen)
+                assert both.sum() > 0.95 * np.isfinite(true).sum()
+                assert np.mean(np.abs(true[both] - seen[both]) < 0.05) > 0.88
+            for task in (ours, theirs):
+                task.step(np.array([[-0.6, 0.1]]))
+        np.testing.assert_allclose(
+            theirs.standing.pose[0, :2], ours.standing.pose[0, :2], atol=0.01
+        )
+
+
+@pytest.mark.parametrize("world", ["clutter", "stage3", "stage4"])
+def test_it_senses_and_moves_as_the_simulator_in_this_process_does(simulator, burger, world):
+    assert_same_as_in_process(simulator, world, burger)
+
+
+def test_a_stock_world_is_the_same_too(simulator, burger, data):
+    assert_same_as_in_process(
+        simulator, data / "worlds/turtlebot3_jazzy/worlds/turtlebot3_dqn_stage4.world", burger
+    )
+
+
+@pytest.mark.gazebo
+@pytest.mark.parametrize("name", ["waffle_pi", "turtlebot4"])
+def test_each_profile_makes_a_robot_for_gazebo(name):
+    with opened("gazebo", load_robot(name)) as gazebo:
+        assert_same_as_in_process(gazebo, "stage2", load_robot(name), episodes=2)
+
+
+def test_a_scene_that_was_replaced_leaves_nothing_to_hit(simulator, burger):
+    simulator.place(
+        0, load_world("stage2", burger).floor(None).scene, np.array([-0.5, 0, 0]), 0.0, 0
+    )
+    simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.array([-0.5, 0, 0]), 0.0, 0)
+    for _ in range(15):
+        simulator.drive(np.array([[0.2, 0]]))
+    assert simulator.truth()[0][0, 0] > 0
+
+
+def test_each_command_lasts_exactly_one_period(simulator):
+    simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.zeros(3), 0.0, 0)
+    stamps, speeds = [], np.random.default_rng(0).uniform(0.05, 0.15, 40)
+    for speed in speeds:
+        simulator.drive(np.array([[speed, 0]]))
+        stamps.append(simulator.senses().scan.stamp)
+    np.testing.assert_allclose(np.diff(stamps), 0.2, atol=1e-6)
+    assert simulator.truth()[0][0, 0] == pytest.approx(0.2 * speeds.sum(), abs=0.012)
+
+
+def test_contact_is_true_contact_and_the_goal_is_unseen(simulator):
+    simulator.place(0, scene_of([(0.55, 0, 0, 0.1, 2)]), np.zeros(3), 0.0, 0)
+    simulator.show_goal(0, np.array([0.25, 0.0]))
+    simulator.drive(np.zeros((1, 2)))
+    assert simulator.senses().scan.ranges[0, 0] == pytest.approx(0.532, abs=0.04)
+    for _ in range(20):
+        simulator.drive(np.array([[0.2, 0]]))
+        if simulator.truth()[1][0] == 0:
+            break
+    assert simulator.truth()[1][0] == 0
+    assert simulator.truth()[0][0, 0] == pytest.approx(0.5 - 0.038, abs=0.005)
+
+
+def test_a_teleport_that_did_nothing_is_repeated(simulator, monkeypatch):
+    teleport, calls = simulator._control.teleport, []
+
+    def lose_the_first(*arguments):
+        calls.append(arguments)
+        if len(calls) > 1:
+            teleport(*arguments)
+
+    monkeypatch.setattr(simulator._control, "teleport", lose_the_first)
+    simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.array([1.0, -1.0, 2.0]), 0.0, 0)
+    np.testing.assert_allclose(simulator.truth()[0][0], [1, -1, 2], atol=0.02)
+
+
+@pytest.mark.gazebo
+def test_gazebo_is_a_gymnasium_environment():
+    import ddpg_nav  # noqa: F401
+
+    before = set(psutil.Process().children(recursive=True))
+    with gymnasium.make("ddpg_nav/Navigate-v0", world="stage1", sim="gazebo") as env:
+        start_m = env.reset(seed=0)[1]["goal_distance_m"]
+        observation, _, _, _, info = env.step(np.array([1.0, 0.0]))
+        assert observation in env.observation_space
+        assert 0 < abs(info["goal_distance_m"] - start_m) < 0.05
+    assert set(psutil.Process().children(recursive=True)) <= before
+
+
+@pytest.mark.parametrize("sim", SIMS)
+def test_the_node_trains_in_two_phases_and_evaluates(spawn, sim):
+    Path("p.yaml").write_text(
+        "ddpg_nav:\n  ros__parameters:\n    minutes: 5\n    train: {validations: 1, validation_episodes: 8}\n"
+        "    episode.max_steps: 60\n    ros: {pretrain_steps: 6400, validations: 1, validation_episodes: 2}\n"
+    )
+    training = spawn(
+        NODE, *parameters(sim=sim, steps=70, world="stage2"), "--params-file", "p.yaml"
+    )
+    output = training.communicate(timeout=200)[0]
+    assert training.returncode == 0, output
+    first, second = json.loads(Path("runs/001/summary.json").read_text())["phases"]
+    assert (first["name"], first["steps"], second["steps"]) == ("builtin", 6400, 70)
+    assert second["inherited"]["episodes"] == second["best"]["episodes"] == 2
+    assert {row["phase"] for row in rows("runs/001/episodes.csv")} == {"builtin", second["name"]}
+
+    options = parameters(mode="eval", sim=sim, episodes=3, policy="burger", out="e")
+    evaluation = spawn(
+        NODE,
+        "--ros-args",
+        "--params-file",
+        "runs/001/settings.yaml",
+        *options[1:],
+        "-p",
+        "episode.max_steps:=0",
+    )
+    output = evaluation.communicate(timeout=200)[0]
+    assert evaluation.returncode == 0, output
+    assert json.loads(Path("e/summary.json").read_text())["success_rate"] == 1
+
+
+def test_with_no_gazebo_the_node_says_so_and_can_skip_the_first_phase(spawn):
+    options = {"ros.validations": 1, "ros.validation_episodes": 1, "episode.max_steps": 5}
+    process = spawn(
+        NODE,
+        *parameters(pretrain="false", steps=10, **options),
+        env=os.environ | {"PATH": "/usr/bin:/bin"},
+    )
+    assert (
+        "Using sim:=builtin, because Gazebo is not installed" in process.communicate(timeout=100)[0]
+    )
+    assert [
+        phase["name"] for phase in json.loads(Path("runs/001/summary.json").read_text())["phases"]
+    ] == ["builtin through ROS"]
+
+
+def test_a_mistyped_parameter_ends_the_node_with_one_line(spawn):
+    process = spawn(NODE, *parameters(**{"agent.gama": 0.9}))
+    assert (
+        process.communicate(timeout=60)[0].splitlines()[-1].endswith("Did you mean 'agent.gamma'?")
+    )
+    assert process.returncode == 2
+
+
+@contextmanager
+def watching(spawn, sim, **options):
+    """A long evaluation in `robot1`, beside a robot that listens in the same namespace."""
+    from geometry_msgs.msg import Twist
+    from visualization_msgs.msg import MarkerArray
+
+    from ddpg_nav.ros.context import open_node
+
+    heard = {}
+    with open_node("watcher", local=True) as node:
+        for kind, topic in (
+            (Twist, "/robot1/cmd_vel"),
+            (Twist, "/cmd_vel"),
+            (Twist, "/robot1/sim/cmd_vel"),
+            (MarkerArray, "/robot1/sim/markers"),
+        ):
+            node.create_subscription(
+                kind, topic, lambda message, topic=topic: heard.update({topic: message}), 10
+            )
+        process = spawn(
+            NODE, *parameters(mode="eval", sim=sim, episodes=999, namespace="robot1"), **options
+        )
+        wait_until(lambda: node.executor.spin_once(0.05) or len(heard) >= 2)
+        yield process, node, heard
+
+
+def test_a_simulated_run_keeps_to_its_own_topics_whatever_server_the_shell_names(spawn):
+    from rcl_interfaces.srv import GetParameters
+
+    shell = os.environ | {
+        "ROS_DISCOVERY_SERVER": "127.0.0.1:11899",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF",
+    }
+    with watching(spawn, "builtin", env=shell) as (_, node, heard):
+        assert set(heard) == {"/robot1/sim/cmd_vel", "/robot1/sim/markers"}
+        assert {marker.ns for marker in heard["/robot1/sim/markers"].markers if marker.points} >= {
+            "goal",
+            "path",
+        }
+        client = node.create_client(GetParameters, "/ddpg_nav/get_parameters")
+        assert client.wait_for_service(30)
+        reply = client.call_async(GetParameters.Request(names=["mode", "agent.tau"]))
+        node.executor.spin_until_future_complete(reply, 30)
+        assert (reply.result().values[0].string_value, reply.result().values[1].double_value) == (
+            "eval",
+            0.02,
+        )
+
+
+def test_nothing_that_names_another_host_reaches_a_simulated_run(monkeypatch):
+    for name in (
+        "ROS_DISCOVERY_SERVER",
+        "ROS_STATIC_PEERS",
+        "CYCLONEDDS_URI",
+        "FASTRTPS_DEFAULT_PROFILES_FILE",
+        "GZ_IP",
+        "ROS_AUTOMATIC_DISCOVERY_RANGE",
+    ):
+        monkeypatch.setenv(name, "elsewhere")
+    assert "elsewhere" not in local_environment().values()
+    assert simulation_namespace("") != simulation_namespace("")
+
+
+def is_running(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.gazebo
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, "gazebo dies"])
+def test_no_process_is_left_behind(spawn, ending):
+    with watching(spawn, "gazebo") as (process, _, _):
+        family = psutil.Process(process.pid).children(recursive=True)
+        servers = [
+            child
+            for child in family
+            if "world.sdf" in " ".join(child.cmdline()) and child.name() != "sh"
+        ]
+        assert servers
+        if ending == "gazebo dies":
+            servers[-1].kill()
+            assert (
+                process.communicate(timeout=60)[0]
+                .splitlines()[-1]
+                .startswith("Error: Gazebo has stopped")
+            )
+        else:
+            process.send_signal(ending)
+        wait_until(lambda: not any(map(is_running, family)), 20)
