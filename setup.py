@@ -28,6 +28,6 @@ setup(
         for line in Path(name).read_text().splitlines()
         if line and not line.startswith(("#", "-r"))
     ],
-    extras_require={"tensorboard": ["tensorboard"], "video": ["imageio-ffmpeg"]},
+    extras_require={"onnx": ["onnx"], "tensorboard": ["tensorboard"], "video": ["imageio-ffmpeg"]},
     entry_points={"console_scripts": ["ddpg-nav = ddpg_nav.cli.main:main"]},
 )

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,15 @@ class UserError(ValueError):
 
 class RunError(RuntimeError):
     """A simulator or robot let the run down. Commands show its message and exit with status 1."""
+
+
+class StoppedError(Exception):
+    """Unwinds a run that was asked to stop."""
+
+
+def require_ros() -> None:
+    if not find_spec("rclpy"):
+        raise UserError("This needs ROS 2, and rclpy is not found. Source ROS's setup.bash first.")
 
 
 def shipped(folder: str) -> Path:

@@ -3,16 +3,15 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
-from ddpg_nav.common import UserError
+from ddpg_nav.common import UserError, require_ros
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.sim.gym_env import NavigateEnv, NavigateVectorEnv
-from ddpg_nav.task.navigation import Navigation
-from ddpg_nav.training.venue import BUILTIN, Venue, checked_worlds, navigation_in
+from ddpg_nav.training.venue import BUILTIN, Booking, Venue, checked_worlds
 from ddpg_nav.worlds.episodes import Split
 
 Name = str | os.PathLike[str]
@@ -20,13 +19,16 @@ Name = str | os.PathLike[str]
 
 def choose_venue(settings: Settings, through_ros: bool) -> Venue:
     """The built-in simulator runs in this process unless `through_ros`; Gazebo never does."""
-    if settings.sim != "gazebo" and not through_ros:
+    if settings.on_running_topics:
+        raise UserError("A real robot is driven by `ddpg-nav eval --real` or `train --real`.")
+    if settings.sim != "gazebo" and not through_ros and not settings.record:
         return BUILTIN
-    if not find_spec("rclpy"):
-        raise UserError("This needs ROS 2, and rclpy is not found. Source ROS's setup.bash first.")
+    require_ros()
     from ddpg_nav.ros.venues import ros_venue
 
-    return ros_venue(settings)
+    return ros_venue(
+        settings if through_ros or settings.sim != "auto" else settings.changed({"sim": "builtin"})
+    )
 
 
 def make_vector_env(
@@ -57,12 +59,8 @@ def make_vector_env(
             f"num_envs is {num_envs}. Gazebo has one robot; the built-in simulator, any."
         )
     stack = ExitStack()
-    simulators = stack.enter_context(venue.open(chosen, profile))
-
-    def navigation_for(seed: int) -> Navigation:
-        seeded = chosen.changed({"seed": seed})
-        return navigation_in(simulators, loaded, seeded, profile, Split[split.upper()], num_envs)
-
+    stage = stack.enter_context(venue.open(Booking(chosen, profile, loaded)))
+    navigation_for = partial(stage, Split[split.upper()], num_envs)
     return NavigateVectorEnv(navigation_for, chosen, render_mode, stack.close)
 
 

@@ -2,11 +2,12 @@
 
 import csv
 import itertools
+import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ddpg_nav.common import UserError
+from ddpg_nav.common import UserError, atomic_write
 
 
 def new_folder(out: str, prefix: str = "") -> Path:
@@ -81,3 +82,11 @@ def table(rows: Sequence[Mapping[str, str]]) -> str:
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def write_json(path: Path, value: object) -> str:
+    """Returns the text that it wrote."""
+    text = json.dumps(value, indent=2, allow_nan=False)
+    with atomic_write(path) as file:
+        file.write(text.encode() + b"\n")
+    return text

@@ -19,6 +19,7 @@ from ddpg_nav.ros.isolation import local_environment, simulation_namespace
 from ddpg_nav.sim.course import SimulatedCourse
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.training.venue import Booking
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes, Split
 
@@ -29,8 +30,8 @@ SIMS = ["builtin", pytest.param("gazebo", marks=pytest.mark.gazebo)]
 @contextmanager
 def opened(sim, robot):
     settings = load_settings("", {"sim": sim} | {f"randomise.{k}": v for k, v in NO_FAULTS})
-    with choose_venue(settings, True).open(settings, robot) as simulators:
-        yield simulators(Split.TEST, 1)
+    with choose_venue(settings, True).open(Booking(settings, robot, [])) as stage:
+        yield stage(Split.TEST, 1, 0).course._simulator
 
 
 @pytest.fixture(scope="module", params=SIMS)

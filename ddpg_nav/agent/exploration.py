@@ -34,5 +34,6 @@ class Exploration:
         kept = 1 - self._settings.ou_theta if self._settings.kind == "ou" else 0.0
         fresh = self._rng.standard_normal(self._noise.shape)
         self._noise = kept * self._noise + math.sqrt(1 - kept**2) * fresh
-        noisy = actions + noise_level(self._settings, steps) * self.shares[:, None] * self._noise
-        return np.clip(noisy, -1, 1).astype(np.float32)
+        noise = noise_level(self._settings, steps) * self.shares[:, None] * self._noise
+        bound = self._settings.bound
+        return np.clip(actions + np.clip(noise, -bound, bound), -1, 1).astype(np.float32)

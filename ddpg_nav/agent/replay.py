@@ -64,12 +64,12 @@ class Replay:
     ) -> None:
         """One step of each robot. A timeout has `ended` but is not `terminal`."""
         rows = (self._added + np.arange(len(rewards))) % self._capacity
-        if self._open is not None:
-            going_on = self._open != _NONE
-            self._columns["successor"][self._open[going_on]] = rows[going_on]
         values = (observations, actions, rewards, next_observations, terminal, _NONE)
         for column, value in zip(self._columns.values(), values, strict=True):
             column[rows] = value
+        if self._open is not None:  # Linked last, since another thread may be sampling.
+            going_on = self._open != _NONE
+            self._columns["successor"][self._open[going_on]] = rows[going_on]
         self._open = np.where(ended, _NONE, rows)
         self._added += len(rows)
 

@@ -5,6 +5,8 @@ from typing import Annotated
 from typer import Option
 
 from ddpg_nav.cli import options
+from ddpg_nav.cli.lifetime import process_start
+from ddpg_nav.cli.running import run_on_robot
 
 
 def evaluate(
@@ -15,7 +17,16 @@ def evaluate(
     world: options.Worlds = None,
     robot: options.Robot = None,
     sim: options.Sim = None,
-    episodes: Annotated[int | None, Option(metavar="N", help="Default: 100.")] = None,
+    real: options.Real = None,
+    attach: options.Attach = None,
+    dry_run: Annotated[
+        bool | None, Option("--dry-run", help="With --real, only show the commands.")
+    ] = None,
+    max_speed: options.MaxSpeed = None,
+    record: options.Record = None,
+    episodes: Annotated[
+        int | None, Option(metavar="N", help="Default: 100; on a robot, no limit.")
+    ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Picks the test episodes.")] = None,
     config: options.Config = "",
     assignments: options.Assignments = None,
@@ -27,13 +38,18 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score policies on test episodes, with no exploration noise."""
+    """Score policies on test episodes, with no exploration noise, or drive a real robot."""
     settings = options.settings_from(
         config,
         assignments,
         **{"policy": policy, "world": world, "robot": robot, "sim": sim},
         **{"episodes": episodes, "seed": seed, "video": video, "out": out},
+        **{"real": real, "attach": attach, "dry_run": dry_run, "max_speed": max_speed},
+        **{"record": record, "mode": "eval"},
     )
+    if settings.on_running_topics:
+        run_on_robot(settings, process_start(), as_json=as_json)
+        return
 
     from ddpg_nav.factory import choose_venue
     from ddpg_nav.training.eval_job import evaluate_policies

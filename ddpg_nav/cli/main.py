@@ -1,9 +1,15 @@
 """The `ddpg-nav` command. Each subcommand imports what it needs only when it runs."""
 
+import sys
+
 import typer
 
+from ddpg_nav.cli.doctor import doctor
 from ddpg_nav.cli.evaluate import evaluate
+from ddpg_nav.cli.export import export
+from ddpg_nav.cli.guard import guard
 from ddpg_nav.cli.lifetime import clean_ending
+from ddpg_nav.cli.running import ros_arguments
 from ddpg_nav.cli.train import train
 
 app = typer.Typer(
@@ -15,8 +21,11 @@ app = typer.Typer(
 )
 app.command()(train)
 app.command("eval")(evaluate)
+app.command()(doctor)
+app.command()(guard)
+app.command()(export)
 
 
 def main() -> None:
     with clean_ending():
-        app(prog_name="ddpg-nav")
+        app(sys.argv[1 : len(sys.argv) - len(ros_arguments())], prog_name="ddpg-nav")

@@ -12,7 +12,7 @@ Worlds = Annotated[
     Option(
         "--world",
         metavar="W",
-        help="clutter (the default), stage1 to stage4, an SDF file, or a folder of them. Repeatable.",
+        help="clutter (the default), stage1 to stage4, an SDF file or a folder. Repeatable.",
     ),
 ]
 Robot = Annotated[
@@ -24,6 +24,12 @@ Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, spars
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
 ]
+Real = Annotated[bool | None, Option("--real", help="Drive a real robot, through the guard.")]
+Attach = Annotated[
+    bool | None, Option("--attach", help="Drive a simulator that is already running.")
+]
+MaxSpeed = Annotated[float | None, Option(metavar="M/S", help="A speed cap for a real robot.")]
+Record = Annotated[bool | None, Option("--record", help="Record a bag in the results' folder.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
 
 

@@ -6,12 +6,17 @@ from typer import Option
 
 from ddpg_nav.cli import options
 from ddpg_nav.cli.lifetime import process_start
+from ddpg_nav.cli.running import run_on_robot
 
 
 def train(
     world: options.Worlds = None,
     robot: options.Robot = None,
     sim: options.Sim = None,
+    real: options.Real = None,
+    attach: options.Attach = None,
+    max_speed: options.MaxSpeed = None,
+    record: options.Record = None,
     config: options.Config = "",
     assignments: options.Assignments = None,
     seed: Annotated[int | None, Option(metavar="N", help="Seeds all that is random.")] = None,
@@ -28,7 +33,17 @@ def train(
         assignments,
         **{"world": world, "robot": robot, "sim": sim, "seed": seed, "steps": steps},
         **{"minutes": minutes, "policy": policy, "out": out, "resume": resume},
+        **{
+            "real": real,
+            "attach": attach,
+            "max_speed": max_speed,
+            "record": record,
+            "mode": "train",
+        },
     )
+    if settings.on_running_topics:
+        run_on_robot(settings, started)
+        return
     if not settings.resume:  # Here `--sim gazebo` means Gazebo alone, unless asked otherwise.
         settings = settings.changed({"pretrain": False} | settings.given())
 

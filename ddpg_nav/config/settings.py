@@ -131,6 +131,9 @@ class NoiseSettings(Section):
     floor: float = _setting(0.15, "Where its decay ends.", ge=0)
     half_life_steps: int = _setting(1_000_000, "Steps in which it halves.", ge=1)
     calmest_share: float = _setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
+    bound: float = _setting(
+        2.0, "Largest change to an action. On a robot the default is 0.3.", gt=0
+    )
     ou_theta: float = _setting(0.15, "Pull towards zero in each step, for `ou`.", gt=0, le=1)
 
     @model_validator(mode="after")
@@ -156,8 +159,46 @@ class RosSettings(Section):
     updates_per_step: int = _setting(4, "Updates for each step.", ge=1)
     validations: int = _setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
     validation_episodes: int = _setting(20, "Episodes in each.", ge=1, le=10_000)
-    max_speed: float = _setting(0.0, "Simulated seconds for each real one; 0 for no limit.", ge=0)
+    real_time_factor: float = _setting(0.0, "Cap on a simulator's pace; 0 for none.", ge=0)
     timeout_s: float = _setting(60.0, "How long a simulator may stay silent.", gt=0)
+
+
+class DriveSettings(Section):
+    """Driving a real robot."""
+
+    waypoints: list[float] = _setting([], "Goals to visit in turn, as x, y, x, y and so on.")
+    waypoint_frame: Literal["start", "odom"] = _setting(
+        "start", "`start` is where the robot stood at first, with x ahead."
+    )
+    random_goal_m: float = _setting(0.0, "Draw goals within this of the start; 0 for none.", ge=0)
+    final_heading: bool = _setting(True, "On arrival, turn to the heading of a goal that has one.")
+    patience_s: float = _setting(40.0, "Give up after this long without coming nearer.", gt=0)
+    gap_s: float = _setting(3.0, "Drop the goal after being held up for this long.", gt=0)
+    cmd_vel_type: Literal["auto", "twist", "twist_stamped"] = _setting(
+        "auto", "`auto` follows what the base subscribes to."
+    )
+    guard: Literal["auto", "remote", "none"] = _setting(
+        "auto", "`auto` starts one unless one is running; `remote` waits for one on the robot."
+    )
+
+    @model_validator(mode="after")
+    def _goals_make_sense(self) -> "DriveSettings":
+        if len(self.waypoints) % 2:
+            raise ValueError("waypoints needs an x and a y for each goal")
+        if 0 < self.random_goal_m < 0.6:
+            raise ValueError("random_goal_m must be at least 0.6")
+        return self
+
+
+class GuardSettings(Section):
+    margin_m: float = _setting(0.035, "Gap that it keeps around the footprint.", ge=0.02, le=0.25)
+    lookahead_s: float = _setting(
+        0.8, "Free path, in time, that it wants beyond braking. It covers all delays.", ge=0.3, le=2
+    )
+    sensor_timeout_s: float = _setting(0.6, "Stop when scans or odometry are older.", gt=0, le=5)
+    deadman_button: int = _setting(
+        -1, "Move only while this `joy` button is held; -1 for none.", ge=-1
+    )
 
 
 class Settings(Section):
@@ -167,6 +208,11 @@ class Settings(Section):
     sim: Literal["auto", "builtin", "gazebo"] = _setting(
         "auto", "`auto` is `builtin`, but for the node Gazebo where it is installed."
     )
+    real: bool = _setting(False, "Drive a real robot.")
+    attach: bool = _setting(False, "As `real`, but send commands only to a known simulator.")
+    dry_run: bool = _setting(False, "With `real`, show the commands and send none.")
+    max_speed: float = _setting(0.0, "With `real`, a cap in m/s; 0 for none.", ge=0)
+    record: bool = _setting(False, "Record the ROS topics in a bag, in the results' folder.")
     policy: OneOrMany[str] = _setting([], "Policies to evaluate, or one to go on training.")
     seed: int = _setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
     steps: int = _setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
@@ -189,6 +235,20 @@ class Settings(Section):
     noise: NoiseSettings = NoiseSettings()
     train: TrainSettings = TrainSettings()
     ros: RosSettings = RosSettings()
+    drive: DriveSettings = DriveSettings()
+    guard: GuardSettings = GuardSettings()
+
+    @model_validator(mode="after")
+    def _one_place_to_drive(self) -> "Settings":
+        if self.real and self.attach:
+            raise ValueError("give real or attach, not both")
+        if self.on_running_topics and self.sim != "auto":
+            raise ValueError("real and attach start no simulator, so they take no sim")
+        return self
+
+    @property
+    def on_running_topics(self) -> bool:
+        return self.real or self.attach
 
     def given(self) -> Flat:
         """The settings that were set, rather than left at their defaults."""
@@ -211,7 +271,8 @@ def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
 
 def save_settings(settings: Settings, path: Path) -> None:
     """Write a file that serves both as `--config` and as a ROS parameter file."""
-    of_one_command = {"mode", "out", "resume", "video", "gui", "rviz", "namespace"}
+    of_one_command = {"mode", "out", "resume", "video", "gui", "rviz", "namespace", "episodes"}
+    of_one_command |= {"real", "attach", "dry_run", "record"}  # A file must not set a robot going.
     flat = flatten(settings.model_dump(exclude=of_one_command))
     typed = {key: value for key, value in flat.items() if value != []}  # ROS cannot type [].
     write_yaml(path, {"/**": {"ros__parameters": {"format_version": FORMAT_VERSION} | nest(typed)}})

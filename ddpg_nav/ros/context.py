@@ -9,6 +9,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
+from ddpg_nav.common import UserError
 from ddpg_nav.ros.isolation import local_discovery
 
 
@@ -19,10 +20,20 @@ def open_node(
     """Spin it with `node.executor`. `local` keeps its discovery on this host."""
     context = rclpy.Context()
     with local_discovery() if local else nullcontext():
-        rclpy.init(
-            args=arguments or [], context=context, signal_handler_options=SignalHandlerOptions.NO
+        try:
+            rclpy.init(
+                args=arguments or [],
+                context=context,
+                signal_handler_options=SignalHandlerOptions.NO,
+            )
+        except Exception as error:  # rclpy's own errors for these share no public class.
+            raise UserError(
+                f"ROS cannot start with {arguments}: {str(error).splitlines()[0]}"
+            ) from error
+        # Every override is declared, so that a mistyped one is found rather than ignored.
+        node = Node(
+            name, context=context, automatically_declare_parameters_from_overrides=True, **options
         )
-        node = Node(name, context=context, **options)
     executor = SingleThreadedExecutor(context=context)
     executor.add_node(node)
     try:

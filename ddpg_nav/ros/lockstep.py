@@ -18,10 +18,10 @@ from ddpg_nav.common import Array, RunError
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.markers import Markers
+from ddpg_nav.ros.recorder import Tap, untapped
 from ddpg_nav.ros.transforms import SimulatedFrames
 from ddpg_nav.sim.contact_kernel import clearance
-from ddpg_nav.task.frames import from_local, to_local, wrap
+from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.sensing import Senses
 from ddpg_nav.worlds.scene import Scene
 
@@ -58,6 +58,8 @@ class LockstepSimulator:
     ) -> None:
         self._node, self._control, self._settings, self._robot = node, control, settings, robot
         self._period_s = settings.action.period_s
+        self.tap: Tap = untapped
+        self._namespace = namespace
         self._steps = 0
         self._stepped_at = 0.0
         self._newest: dict[str, Any] = {}
@@ -73,7 +75,6 @@ class LockstepSimulator:
             node.create_subscription(Odometry, f"{namespace}/odom", self._keeper("odom"), 10),
             node.create_subscription(Odometry, f"{namespace}/ground_truth", self._on_truth, 200),
         ]
-        self._markers = Markers(node, f"{namespace}/markers", settings, robot)
         self._frames = SimulatedFrames(node, f"{namespace}/tf", robot.lidar)
         self._connect()
         if node.count_publishers(f"{namespace}/ground_truth") > 1:
@@ -139,15 +140,18 @@ class LockstepSimulator:
 
     def _step(self, command: Array) -> None:
         timeout_s, twist = self._settings.ros.timeout_s, messages.to_twist(command)
-        if speed := self._settings.ros.max_speed:
+        if speed := self._settings.ros.real_time_factor:
             time.sleep(max(self._stepped_at + self._period_s / speed - time.monotonic(), 0))
             self._stepped_at = time.monotonic()
         self._commands.publish(twist)
+        self.tap(f"{self._namespace}/cmd_vel", twist)
         if not self._wait(lambda: self._echo == twist, timeout_s):
             raise self._silence("echo of cmd_vel")
         self._advance()
         if not self._wait(lambda: not self._missing(), timeout_s):
             raise self._silence(" or ".join(self._missing()))
+        for topic in ("odom", "scan"):
+            self.tap(f"{self._namespace}/{topic}", self._newest[topic])
         self._frames.update(self._newest["odom"])
 
     def _measure_clearance(self, poses: list[tuple[float, Array]]) -> None:
@@ -174,13 +178,10 @@ class LockstepSimulator:
 
     def show_goal(self, index: int, goal: Array) -> None:
         self._control.show_goal(goal)
-        seen = to_local(self._true_poses[-1][1], goal)
-        self._markers.set_goal(from_local(self.senses().pose[0], seen))
 
     def drive(self, commands: Array) -> None:
         self._step(commands[0])
         self._measure_clearance(self._true_poses)
-        self._markers.update(self.senses(), messages.ODOM_FRAME)
 
     def senses(self) -> Senses:
         odometry = self._newest["odom"]

@@ -13,7 +13,7 @@ from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.common import Array
 from ddpg_nav.task.frames import yaw_of
-from ddpg_nav.task.sensing import Mount, Scan
+from ddpg_nav.task.sensing import Scan
 
 ODOM_FRAME, BASE_FRAME, LIDAR_FRAME = "odom", "base_footprint", "base_scan"
 
@@ -70,7 +70,7 @@ def to_laser_scan(scan: Scan, time_s: float) -> LaserScan:
     return message
 
 
-def from_laser_scan(message: LaserScan, mount: Mount | None = None) -> Scan:
+def from_laser_scan(message: LaserScan) -> Scan:
     return Scan(
         np.asarray(message.ranges, np.float32),
         message.angle_min,
@@ -78,5 +78,4 @@ def from_laser_scan(message: LaserScan, mount: Mount | None = None) -> Scan:
         message.range_min,
         message.range_max,
         stamp=stamp_s(message),
-        mount=mount,
     )

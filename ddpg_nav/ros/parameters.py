@@ -16,11 +16,8 @@ def _unpacked(name: str, value: object) -> object:
     return parse_assignment(f"{name}={value}")[1] if is_list else value
 
 
-def settings_from_parameters(node: Node) -> Settings:
-    """Read the parameters that the node was started with, then declare every setting.
-
-    The node must declare its overrides automatically, so that a mistyped one is found.
-    """
+def settings_from_parameters(node: Node, overrides: Settings) -> Settings:
+    """Read the parameters that the node was started with, then declare every setting."""
     given = {
         name: _unpacked(name, parameter.value)
         for name, parameter in node.get_parameters_by_prefix("").items()
@@ -30,7 +27,7 @@ def settings_from_parameters(node: Node) -> Settings:
         node.undeclare_parameter(name)
     check_format_version(given.pop("format_version", 1), FORMAT_VERSION, "The parameter file")
     config = str(given.pop("config", ""))
-    settings = load_settings(config, given)
+    settings = load_settings(config, given | overrides.given())
 
     values = flatten(settings.model_dump())
     meanings = {key: field.description for key, field in keys_of(Settings).items()}

@@ -1,13 +1,73 @@
 """All use of TF, which a ROS made of wheels lacks."""
 
+from functools import partial
 from importlib.util import find_spec
+from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from rclpy.time import Time
 
+from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Lidar
 from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAME, ODOM_FRAME, to_pose
+from ddpg_nav.ros.recorder import Tap, untapped
+from ddpg_nav.task.frames import yaw_of
+
+
+class NoTransformError(LookupError):
+    pass
+
+
+class Frames:
+    """Listens to TF, both global and in the node's namespace: robots use either."""
+
+    def __init__(self, node: Node) -> None:
+        self.available = find_spec("tf2_ros") is not None
+        self.tap: Tap = untapped
+        self._static: list[Any] = []
+        if not self.available:
+            return
+        from tf2_msgs.msg import TFMessage
+        from tf2_ros import Buffer
+
+        self._buffer = Buffer()
+        latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        for name, qos in (("tf", qos_profile_sensor_data), ("tf_static", latched)):
+            for topic in {f"/{name}", node.resolve_topic_name(name)}:
+                node.create_subscription(TFMessage, topic, partial(self._on_message, name), qos)
+
+    def _on_message(self, name: str, message: Any) -> None:
+        self.tap(f"/{name}", message)
+        static = name == "tf_static"
+        if static:
+            self._static.append(message)
+        for link in message.transforms:
+            (self._buffer.set_transform_static if static else self._buffer.set_transform)(link, "")
+
+    def record(self, tap: Tap) -> None:
+        self.tap = tap
+        for message in self._static:
+            tap("/tf_static", message)
+
+    def newest(self, parent: str, child: str) -> tuple[Array, bool]:
+        """The child's planar pose in the parent, and whether it is upside down."""
+        if not self.available:
+            raise NoTransformError("tf2_ros is not installed")
+        from tf2_ros import TransformException
+
+        try:
+            link = self._buffer.lookup_transform(
+                parent.lstrip("/"), child.lstrip("/"), Time()
+            ).transform
+        except TransformException as error:
+            raise NoTransformError(f"TF has no transform from '{child}' to '{parent}'") from error
+        shift, turn = link.translation, link.rotation
+        yaw = yaw_of(turn.x, turn.y, turn.z, turn.w)
+        return np.array([shift.x, shift.y, yaw]), turn.x**2 + turn.y**2 > 0.5
 
 
 class SimulatedFrames:

@@ -9,7 +9,6 @@ from functools import partial
 from rclpy.node import Node
 
 from ddpg_nav.common import UserError, say
-from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.builtin_control import BuiltinControl
 from ddpg_nav.ros.context import open_node
@@ -17,9 +16,12 @@ from ddpg_nav.ros.gazebo import GazeboControl
 from ddpg_nav.ros.gazebo_bindings import why_unavailable
 from ddpg_nav.ros.gazebo_world import PHYSICS_STEP_S
 from ddpg_nav.ros.isolation import checked_namespace, local_environment, simulation_namespace
+from ddpg_nav.ros.journal import RosJournal
 from ddpg_nav.ros.lockstep import Control, LockstepSimulator
+from ddpg_nav.ros.messages import ODOM_FRAME
+from ddpg_nav.ros.recorder import recording
 from ddpg_nav.ros.rviz import open_rviz
-from ddpg_nav.training.venue import Simulators, Venue
+from ddpg_nav.training.venue import Booking, Stage, Venue
 
 
 def ros_venue(settings: Settings, node: Node | None = None) -> Venue:
@@ -45,13 +47,14 @@ def ros_venue(settings: Settings, node: Node | None = None) -> Venue:
 
 
 @contextmanager
-def _open(
-    node: Node | None, gazebo: bool, settings: Settings, robot: Robot
-) -> Iterator[Simulators]:
+def _open(node: Node | None, gazebo: bool, booking: Booking) -> Iterator[Stage]:
+    settings, robot = booking.settings, booking.robot
     namespace = simulation_namespace(settings.namespace)
     with ExitStack() as stack:
         node = node or stack.enter_context(open_node("ddpg_nav", local=True, namespace=namespace))
-        stack.callback(_drop_new_topics, node, {*node.publishers, *node.subscriptions})
+        stack.callback(
+            _drop_new_topics, node, {*node.publishers, *node.subscriptions, *node.timers}
+        )
         control: Control
         if gazebo:
             control = GazeboControl(stack, namespace, settings, robot)
@@ -61,7 +64,10 @@ def _open(
         if settings.rviz:
             open_rviz(stack, namespace, local_environment())
         simulator = LockstepSimulator(node, namespace, control, settings, robot)
-        yield lambda split, count: simulator
+        if settings.record:
+            simulator.tap = stack.enter_context(recording(booking.bag, lambda: simulator.time_s))
+        journal = RosJournal(node, namespace, ODOM_FRAME, settings, robot, simulator.tap)
+        yield lambda split, count, seed: booking.navigation(simulator, split, seed, journal)
 
 
 def _drop_new_topics(node: Node, kept: set[object]) -> None:
@@ -69,3 +75,5 @@ def _drop_new_topics(node: Node, kept: set[object]) -> None:
         node.destroy_publisher(publisher)
     for subscription in set(node.subscriptions) - kept:
         node.destroy_subscription(subscription)
+    for timer in set(node.timers) - kept:
+        node.destroy_timer(timer)

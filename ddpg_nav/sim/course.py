@@ -6,7 +6,7 @@ from ddpg_nav.common import Array
 from ddpg_nav.sim.simulator import Simulator
 from ddpg_nav.task.course import Leg
 from ddpg_nav.task.frames import from_local, to_local
-from ddpg_nav.task.outcome import Standing
+from ddpg_nav.task.outcome import Outcome, Standing
 from ddpg_nav.task.sensing import Senses
 from ddpg_nav.worlds.episodes import Episode, Episodes
 from ddpg_nav.worlds.grid_kernels import UNREACHED, interpolate
@@ -46,10 +46,19 @@ class SimulatedCourse:
             self._lengths_m = np.pad(self._lengths_m, padding, constant_values=UNREACHED)
         self._lengths_m[index] = UNREACHED
         self._lengths_m[index, :columns, :rows] = route.length_m
-        return Leg(number, episode.world.name, episode.shortest_m, episode.world.fixed_time_limit)
+        world = episode.world
+        return Leg(
+            number,
+            world.name,
+            episode.shortest_m,
+            "fixed" if world.fixed_time_limit else "by length",
+        )
 
     def drive(self, commands: Array) -> None:
         self._simulator.drive(commands)
+
+    def end(self, index: int, outcome: Outcome) -> None:
+        """A simulated robot needs no stopping."""
 
     def senses(self) -> Senses:
         return self._simulator.senses()

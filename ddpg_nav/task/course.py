@@ -1,10 +1,10 @@
 """The interface between the task and wherever its robots are."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ddpg_nav.common import Array
-from ddpg_nav.task.outcome import Standing
+from ddpg_nav.task.outcome import Outcome, Standing
 from ddpg_nav.task.sensing import Senses
 
 
@@ -15,7 +15,7 @@ class Leg:
     number: int
     world: str
     shortest_m: float
-    fixed_time_limit: bool = False
+    time_limit: Literal["fixed", "by length", "none"] = "by length"
 
 
 class Course(Protocol):
@@ -29,6 +29,9 @@ class Course(Protocol):
 
     def drive(self, commands: Array) -> None:
         """Hold each robot's command for one control period."""
+
+    def end(self, index: int, outcome: Outcome) -> None:
+        """One robot's episode is over."""
 
     def senses(self) -> Senses: ...
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ddpg_nav.task.course import Course, Leg
 from ddpg_nav.task.observation import Observer
 from ddpg_nav.task.outcome import Outcome, Standing, judge
 from ddpg_nav.task.reward import TERMS, reward_terms
+from ddpg_nav.task.sensing import Senses
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,26 @@ class Result:
         return self.shortest_m / max(self.path_m + self.goal_distance_m, self.shortest_m, 1e-9)
 
 
+class Journal(Protocol):
+    """Is told all that a single robot does."""
+
+    def began(self, leg: Leg, goal: Array) -> None: ...
+
+    def commanded(self, senses: Senses, goal: Array, command: Array) -> None: ...
+
+    def ended(self, result: Result) -> None: ...
+
+
 class Navigation:
     """Call `begin` on every robot, then `step`, then `begin` again on those that have ended."""
 
     standing: Standing
+    _senses: Senses
 
-    def __init__(self, course: Course, settings: Settings, robot: Robot) -> None:
-        self.course = course
+    def __init__(
+        self, course: Course, settings: Settings, robot: Robot, journal: Journal | None = None
+    ) -> None:
+        self.course, self._journal = course, journal
         self.count = count = course.count
         self.robot, self.period_s = robot, settings.action.period_s
         self.next_number = 0
@@ -69,18 +84,25 @@ class Navigation:
             self._legs[index] = leg = self.course.begin(index, self.next_number, onward=onward)
             self._step_limit[index] = self._steps_allowed(leg)
             self.next_number += 1
+            if self._journal:
+                self._journal.began(leg, self.course.goals[index])
         self.standing = self.course.standing()
         self.outcome[robots] = self.steps[robots] = self._terms[robots] = self._path_m[robots] = 0
         self._clearance_m[robots] = self.standing.clearance_m[robots]
         self.observer.reset(robots)
+        self._senses = self.course.senses()
         self.observations = self.observations.copy()  # The caller may still hold the last ones.
         self.observations[robots] = self.observer.observe(
-            self.course.senses().of(robots), self.course.goals[robots], robots
+            self._senses.of(robots), self.course.goals[robots], robots
         )
 
     def _steps_allowed(self, leg: Leg) -> int:
         episode = self._settings.episode
-        unhurried_s = 0 if leg.fixed_time_limit else 3 * leg.shortest_m / self.limits.linear_mps
+        if leg.time_limit == "none":
+            return episode.max_steps or np.iinfo(int).max
+        unhurried_s = (
+            0 if leg.time_limit == "fixed" else 3 * leg.shortest_m / self.limits.linear_mps
+        )
         limit_s = max(episode.time_limit_s, unhurried_s)
         return episode.max_steps or math.ceil(limit_s / self.period_s - 1e-9)
 
@@ -88,7 +110,10 @@ class Navigation:
         """Drive for one period and return the rewards. `observations` and `outcome` are renewed."""
         settings, before = self._settings, self.standing
         actions = np.clip(actions, -1, 1)
-        self.course.drive(self.limits.commands(actions))
+        commands, running = self.limits.commands(actions), self.outcome == 0
+        if self._journal and running[0]:
+            self._journal.commanded(self._senses, self.course.goals[0], commands[0])
+        self.course.drive(commands)
         self.standing = after = self.course.standing()
         self.steps += 1
         self.outcome = judge(after, self.steps, self._step_limit, settings.episode)
@@ -98,7 +123,12 @@ class Navigation:
         self._path_m += np.hypot(*(after.pose - before.pose)[:, :2].T)
         np.minimum(self._clearance_m, after.clearance_m, out=self._clearance_m)
         self.observer.previous_action[:] = actions
-        self.observations = self.observer.observe(self.course.senses(), self.course.goals)
+        self._senses = self.course.senses()
+        self.observations = self.observer.observe(self._senses, self.course.goals)
+        for index in np.flatnonzero(running & (self.outcome > 0)).tolist():
+            self.course.end(index, Outcome(self.outcome[index]))
+            if self._journal:
+                self._journal.ended(self.result(index))
         return terms.sum(axis=1)
 
     def result(self, index: int) -> Result:

@@ -14,6 +14,7 @@ class Outcome(IntEnum):
     ARRIVAL = 1
     COLLISION = 2
     TIMEOUT = 3
+    DROPPED = 4  # On a robot: the goal was cancelled, replaced, or dropped for safety.
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,12 @@ class Standing:
     goal_distance_m: Array
     path_left_m: Array
     clearance_m: Array  # The least during the step; zero or less is contact.
+    cut_short: Outcome = Outcome.RUNNING  # The course's own reason to end the episode.
 
 
 def judge(standing: Standing, steps: Array, step_limit: Array, settings: EpisodeSettings) -> Array:
     """Each robot's outcome. Contact outranks arrival, and arrival the clock."""
-    outcome = np.where(steps >= step_limit, int(Outcome.TIMEOUT), int(Outcome.RUNNING))
+    outcome = np.where(steps >= step_limit, int(Outcome.TIMEOUT), int(standing.cut_short))
     outcome[standing.goal_distance_m <= settings.arrival_m] = Outcome.ARRIVAL
     outcome[standing.clearance_m <= 0] = Outcome.COLLISION
     return outcome

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from statistics import fmean
 
 from ddpg_nav.task.navigation import Result
@@ -55,6 +55,11 @@ class Score:
             fmean(times_s) if times_s else None,
             fmean(result.clearance_m for result in results),
         )
+
+    @classmethod
+    def blank(cls) -> dict[str, object]:
+        """The same keys as `as_dict`, for when there is no episode to score."""
+        return dict.fromkeys(field.name for field in fields(cls)) | {"episodes": 0}
 
     @property
     def merit(self) -> float:

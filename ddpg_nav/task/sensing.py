@@ -91,3 +91,10 @@ def returns(scan: Scan, lidar: Lidar) -> Array:
     x, y = beam_ends(scan, lidar, np.nan)
     seen = np.isfinite(x)
     return np.stack([x[seen], y[seen]], axis=-1).astype(float)
+
+
+def mounted(scan: Scan, pose: Array, upside_down: bool) -> Scan:
+    """The scan of a lidar at `pose` on the robot. Upside down, its beams run the other way."""
+    sign, (x, y, yaw) = -1 if upside_down else 1, pose.tolist()
+    first, step = sign * scan.angle_min, sign * scan.angle_increment
+    return replace(scan, mount=(x, y, yaw), angle_min=first, angle_increment=step)

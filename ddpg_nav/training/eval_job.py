@@ -1,22 +1,21 @@
 """A whole evaluation: each policy in each world, on the same test episodes."""
 
-import json
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from ddpg_nav.common import atomic_write, say
+from ddpg_nav.common import say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.policy.loading import PolicyFile, default_policy, read_policy
-from ddpg_nav.reporting import CsvLog, new_folder, table
+from ddpg_nav.reporting import CsvLog, new_folder, table, write_json
 from ddpg_nav.task.navigation import Result
 from ddpg_nav.task.scores import Score, episode_row
 from ddpg_nav.training.evaluation import evaluate
 from ddpg_nav.training.pictures import check_video, draw_trajectories, write_video
 from ddpg_nav.training.progress import ProgressLine
 from ddpg_nav.training.tracks import Track, Tracker
-from ddpg_nav.training.venue import Venue, checked_worlds, navigation_in
+from ddpg_nav.training.venue import Booking, Venue, checked_worlds
 from ddpg_nav.worlds.catalogue import World
 from ddpg_nav.worlds.episodes import Split
 
@@ -41,36 +40,40 @@ def evaluate_policies(settings: Settings, venue: Venue, *, as_json: bool = False
     rows = []
     with closing(CsvLog(folder / "episodes.csv")) as log:
         for index, (name, stored, adopted, robot, world) in enumerate(trials):
-            results, tracks = _play(stored, adopted, robot, world, venue)
+            suffix = f"-{index + 1}" if len(trials) > 1 else ""
+            results, tracks = _play(stored, adopted, robot, world, venue, folder / f"bag{suffix}")
             for result in results:
                 log.write({"policy": name} | episode_row(result))
             score, label = Score.of(results), Path(world.name).name
             about = {"policy": name, "world": world.name, "sim": venue.sim, "seed": settings.seed}
             documents.append(about | score.as_dict())
             rows.append({"policy": name, "world": label} | score.as_text())
-            suffix = f"-{index + 1}" if len(trials) > 1 else ""
             title = f"{Path(name).name} in {label} ({venue.name}): {score.success_rate:.1%} success"
             draw_trajectories(tracks, adopted, title, folder / f"trajectories{suffix}.png")
             if settings.video:
                 write_video(tracks, adopted, robot, video.with_stem(video.stem + suffix))
-    document = json.dumps(documents if len(documents) > 1 else documents[0], indent=2)
-    with atomic_write(folder / "summary.json") as file:
-        file.write(document.encode() + b"\n")
+    document = write_json(
+        folder / "summary.json", documents if len(documents) > 1 else documents[0]
+    )
     print(document if as_json else table(rows), flush=True)
     say(f"Episodes and trajectories are in {folder}")
 
 
 def _play(
-    stored: PolicyFile, settings: Settings, robot: Robot, world: World, venue: Venue
+    stored: PolicyFile, settings: Settings, robot: Robot, world: World, venue: Venue, bag: Path
 ) -> tuple[list[Result], list[Track]]:
-    with venue.open(settings, robot) as simulators, ProgressLine(venue.name) as line:
+    with (
+        venue.open(Booking(settings, robot, [world], bag)) as stage,
+        ProgressLine(venue.name) as line,
+    ):
         count = min(settings.episodes, _BATCH)
-        navigation = navigation_in(simulators, [world], settings, robot, Split.TEST, count)
+        navigation = stage(Split.TEST, count, settings.seed)
         tracker = Tracker(navigation, film=bool(settings.video))
 
-        def watch(finished: int) -> None:
+        def watch(results: list[Result]) -> None:
             tracker.look()
             if line.due:
+                finished = len(results)
                 line.show(
                     finished / settings.episodes, f"{finished} of {settings.episodes} episodes"
                 )

@@ -1,4 +1,4 @@
-"""The evaluation loop, for every simulator."""
+"""The evaluation loop, for every simulator and the robot."""
 
 from collections.abc import Callable
 
@@ -12,22 +12,22 @@ def evaluate(
     act: Callable[[Array], Array],
     navigation: Navigation,
     episodes: int,
-    watch: Callable[[int], None] = lambda finished: None,
+    watch: Callable[[list[Result]], None] = lambda finished: None,
 ) -> list[Result]:
     """Play episodes 0 to `episodes` - 1 with no exploration noise, and return them in order.
 
-    `watch` is called before each step and after it, with the number of episodes finished.
+    `watch` is called before each step and after an episode's last, with the results so far.
     """
     navigation.begin()
     results: list[Result] = []
     playing = np.arange(navigation.count) < episodes
     while playing.any():
-        watch(len(results))
+        watch(results)
         navigation.step(act(navigation.observations))
         ended = np.flatnonzero(playing & (navigation.outcome > 0))
         if len(ended):
             results += [navigation.result(index) for index in ended.tolist()]
-            watch(len(results))
+            watch(results)
             wanted = max(episodes - navigation.next_number, 0)
             playing[ended[wanted:]] = False
             if wanted:

@@ -81,7 +81,9 @@ class Learner:
             ]
 
     def learn(self, updates: int) -> None:
-        if self.steps >= self._settings.noise.warmup_steps and len(self.replay):
+        settings = self._settings
+        enough = settings.noise.warmup_steps if self.acts_at_random else settings.agent.batch_size
+        if len(self.replay) >= np.clip(enough, 1, settings.agent.replay_size):
             for _ in range(updates):
                 self.agent.update(self.replay.sample(self._rng))
 

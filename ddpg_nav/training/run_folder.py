@@ -1,7 +1,6 @@
 """A training run's folder: settings, versions, logs, curves and the checkpoint."""
 
 import fcntl
-import json
 import pickle
 import platform
 import subprocess
@@ -19,7 +18,7 @@ from ddpg_nav.config.files import FORMAT_VERSION as SETTINGS_VERSION
 from ddpg_nav.config.files import write_yaml
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, save_settings
-from ddpg_nav.reporting import CsvLog
+from ddpg_nav.reporting import CsvLog, write_json
 
 FORMAT_VERSION = 1  # Of the folder, its logs and its checkpoint.
 LOGS = ("episodes", "learning", "validation")
@@ -82,11 +81,12 @@ class RunFolder:
             "python": platform.python_version(),
             "platform": platform.platform(),
         } | {name: metadata.version(name) for name in ("torch", "numpy", "numba")}
-        self.write_json("versions.json", versions)
+        write_json(self.path / "versions.json", versions)
 
-    def write_json(self, name: str, value: object) -> None:
-        with atomic_write(self.path / name) as file:
-            file.write(json.dumps(value, indent=2).encode() + b"\n")
+    def next_bag(self) -> Path:
+        """Each command that records into this run gets a bag of its own."""
+        earlier = len(list(self.path.glob("bag*")))
+        return self.path / (f"bag-{earlier + 1}" if earlier else "bag")
 
     def log(self, name: str, row: dict[str, Any]) -> None:
         self._logs[name].write(row)

@@ -1,13 +1,11 @@
 """A whole training run: checks its inputs, starts or resumes it, and sums it up."""
 
 import math
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 import torch
@@ -17,7 +15,8 @@ from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import DEFAULT_ROS_MINUTES, DEFAULT_STEPS, Settings
 from ddpg_nav.policy.loading import PolicyFile, read_policy
-from ddpg_nav.reporting import new_folder, table
+from ddpg_nav.reporting import new_folder, table, write_json
+from ddpg_nav.signals import signals_set
 from ddpg_nav.task.scores import Score
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.run_folder import RunFolder, read_checkpoint
@@ -29,7 +28,7 @@ ChooseVenue = Callable[[Settings, bool], Venue]  # The flag asks for a simulator
 
 _MAY_CHANGE_ON_RESUME = (
     *("steps", "minutes", "mode", "resume", "gui", "rviz", "namespace", "episodes", "video"),
-    *("train", "ros"),
+    *("train", "ros", "drive", "guard", "max_speed", "record"),
 )
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
 
@@ -71,19 +70,25 @@ def train(
             len(worlds) > 5
         )
         resumed = f", from step {learner.steps:,}" if settings.resume else ""
-        say(f"Training {robot.name} on {names}, in {path}{resumed}")
-        with _signals_set(trainer.stop):
+        say(f"Training {robot.name} on {names or 'running topics'}, in {path}{resumed}")
+        with signals_set(trainer.stop):
             trainer.run(_phases(settings, venue))
         phases = [asdict(record) for record in trainer.records]
-        folder.write_json("summary.json", {"phases": phases, "kept_from": trainer.kept_from})
+        write_json(path / "summary.json", {"phases": phases, "kept_from": trainer.kept_from})
     print(_summary(trainer, path), flush=True)
     if trainer.stop.is_set():
-        say(f"Stopped and saved. Go on with: ddpg-nav train --resume {path}")
+        say(
+            f"Stopped and saved. Go on with: ddpg-nav train --resume {path}"
+            + " --real" * settings.real
+        )
         raise KeyboardInterrupt
 
 
 def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
     stored = flatten(Settings.model_validate_json(checkpoint["settings"]).model_dump())
+    for flag in ("real", "attach"):  # Resuming must never set a robot going unasked.
+        if stored[flag] and not getattr(settings, flag):
+            raise UserError(f"{settings.resume} learned on running topics. Add --{flag} to go on.")
     given = settings.given()
     if "world" in given:
         given["world"] = [absolute(name) for name in settings.world]
@@ -104,7 +109,7 @@ def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
             "steps": settings.steps,
             "minutes": more_s and (checkpoint["clock_s"] + more_s) / 60,
         }
-    fresh = {"out": "", "gui": False, "rviz": False}
+    fresh = {"out": "", "gui": False, "rviz": False, "record": False}
     return Settings().changed(stored | fresh | changes)
 
 
@@ -160,23 +165,6 @@ def _phases(settings: Settings, venue: Venue) -> list[Phase]:
     deadline_s = 60 * settings.minutes or math.inf
     first = Phase(BUILTIN, settings.ros.pretrain_steps, _PRETRAIN_SHARE * deadline_s)
     return [first] * settings.pretrain + [Phase(venue, settings.steps or math.inf, deadline_s)]
-
-
-@contextmanager
-def _signals_set(stop: Event) -> Iterator[None]:
-    """Turn signals into a request, so that they never land in the middle of an update."""
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    caught = [
-        number
-        for number in signals
-        if signal.getsignal(number) != signal.SIG_IGN or number == signal.SIGINT
-    ]
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in caught}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _summary(trainer: Trainer, path: Path) -> str:

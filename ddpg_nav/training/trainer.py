@@ -1,9 +1,10 @@
-"""The training loop, for every simulator: its budget, validations and checkpoints."""
+"""The training loop, for every simulator and the robot: its budget, validations and checkpoints."""
 
 import math
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from statistics import fmean
 from threading import Event
@@ -11,18 +12,19 @@ from typing import Any
 
 import torch
 
-from ddpg_nav.common import RunError, say
+from ddpg_nav.common import RunError, StoppedError, say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor, Layout
-from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.task.navigation import Result
+from ddpg_nav.task.outcome import Outcome
 from ddpg_nav.task.scores import Score
 from ddpg_nav.training.evaluation import evaluate
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.progress import ProgressLine
 from ddpg_nav.training.run_folder import RunFolder
-from ddpg_nav.training.venue import Venue, navigation_in
+from ddpg_nav.training.venue import Booking, Stage, Venue
 from ddpg_nav.worlds.catalogue import World
 from ddpg_nav.worlds.episodes import Split
 
@@ -69,7 +71,8 @@ class Trainer:
         self.kept_from = ""  # The phase that the best policy comes from.
         self._best: Actor | None = None
         self._through_ros = False
-        self._saved_s = self._validation_s = 0.0
+        self._saved_s = self._logged_s = self._drawn_s = self._validation_s = 0.0
+        self._recent: deque[bool] = deque(maxlen=20)  # Whether each of the last episodes arrived.
 
     def clock_s(self) -> float:
         """Wall time of the run, over all the commands that have worked on it."""
@@ -86,68 +89,121 @@ class Trainer:
                 if index == len(self.records):
                     self.records.append(PhaseRecord(phases[index].venue.name, self.clock_s()))
                 self._run_phase(phases[index], self.records[index], follows=index > 0)
-        except _StoppedError:
+        except StoppedError:
             self._save()
         except RunError:
             self._save()  # Unless learning diverged: then the last checkpoint is the better one.
             raise
 
     def _run_phase(self, phase: Phase, record: PhaseRecord, *, follows: bool) -> None:
-        settings, learner, venue = self._settings, self._learner, phase.venue
+        venue, done = phase.venue, self._budget_meter(phase, record)
+        bag = self._folder.next_bag()
+        booking = Booking(
+            self._settings,
+            self._robot,
+            self._worlds,
+            bag,
+            lambda: self.stop.is_set() or done() >= 1,
+        )
+        with venue.open(booking) as stage:
+            if venue.real_time:
+                self._learn_while_driving(stage, record)
+            else:
+                self._learn_in_steps(stage, venue, record, done, follows)
+
+    def _learn_in_steps(
+        self,
+        stage: Stage,
+        venue: Venue,
+        record: PhaseRecord,
+        done: Callable[[], float],
+        follows: bool,
+    ) -> None:
+        settings, learner = self._settings, self._learner
         pace = settings.ros if venue.through_ros else settings.train
-        with venue.open(settings, self._robot) as simulators, ProgressLine(venue.name) as line:
-
-            def navigation(split: Split, count: int) -> Navigation:
-                return navigation_in(simulators, self._worlds, settings, self._robot, split, count)
-
-            def validate(actor: Actor) -> Score:
-                episodes = pace.validation_episodes
-                validation = navigation(Split.VALIDATION, min(episodes, _BATCH))
-                return self._validate(actor, validation, episodes, record)
-
-            if self._best and record.inherited is None and record.best is None:
-                record.inherited = validate(self._best).as_dict()
-            training = navigation(Split.TRAIN, settings.train.robots)
-            experience = learner.experience(training)
-            recent: deque[bool] = deque(maxlen=10 * training.count + 20)
-            done = self._budget_meter(phase, record)
-            validated = int(done() * pace.validations)
-            logged_s = drawn_s = self.clock_s()
-            finished = False
-            while not finished:
+        if self._best and record.inherited is None and record.best is None:
+            record.inherited = self._validate(
+                self._best, stage, pace.validation_episodes, record
+            ).as_dict()
+        training = stage(Split.TRAIN, settings.train.robots, settings.seed)
+        experience = learner.experience(training)
+        self._recent = deque(maxlen=10 * training.count + 20)
+        validated, progress = int(done() * pace.validations), 0.0
+        with ProgressLine(venue.name) as line:
+            while progress < 1:
                 # A later phase only refines, so it keeps the small steps that the first ended on.
                 learner.agent.anneal(1.0 if follows else done())
-                for row in next(experience):
-                    self._log("episodes", record, row)
-                    recent.append(row["outcome"] == "arrival")
-                    record.episodes += 1
-                record.steps += training.count
+                self._note(next(experience), training.count, record)
                 learner.learn(pace.updates_per_step)
 
-                progress, now_s = done(), self.clock_s()
-                record.seconds, finished = now_s - record.began_s, progress >= 1
+                progress, stopping = done(), self.stop.is_set()
                 if line.due:
-                    rate = f"{fmean(recent):.0%}" if recent else "-"
+                    rate = f"{fmean(self._recent):.0%}" if self._recent else "-"
                     line.show(progress, f"{record.steps:,} steps  success {rate} (with noise)")
-                if now_s - logged_s >= 0.5:
-                    self._log_learning(record, fmean(recent) if recent else math.nan)
-                    logged_s = now_s
-                stopping = self.stop.is_set()
-                if progress * pace.validations >= validated + 1 or finished or stopping:
-                    validated = int(progress * pace.validations)
-                    actor = learner.actor()
-                    self._consider(actor, validate(actor), record)
+                if progress * pace.validations >= validated + 1 or progress >= 1 or stopping:
+                    validated, actor = int(progress * pace.validations), learner.actor()
+                    self._consider(
+                        actor,
+                        self._validate(actor, stage, pace.validation_episodes, record),
+                        record,
+                    )
+                    if stopping:
+                        raise StoppedError
                     if venue.through_ros:  # Validation borrowed the one robot.
                         experience = learner.experience(training)
-                    record.seconds = self.clock_s() - record.began_s
                     self._save()
-                    if stopping:
-                        raise _StoppedError
-                elif now_s - self._saved_s >= settings.train.checkpoint_s:
-                    self._save()
-                if now_s - drawn_s >= _REDRAW_S and progress < 0.93:
-                    self._folder.redraw_curves()
-                    drawn_s = now_s
+                self._tend_folder(redraw=progress < 0.93)
+
+    def _learn_while_driving(self, stage: Stage, record: PhaseRecord) -> None:
+        """Updates run in another thread, and files are written only while the robot stands.
+
+        No episode can be repeated, so each run of training episodes serves as a validation: the
+        first, during which the actor does not change, for the policy that it started with.
+        """
+        settings, learner = self._settings, self._learner
+        training = stage(Split.TRAIN, 1, settings.seed)
+        results: list[Result] = []
+        learner.agent.anneal(1.0)
+        with ThreadPoolExecutor(1) as worker:
+            learning = worker.submit(learner.learn, 0)
+            for rows in learner.experience(training):
+                self._note(rows, 1, record)
+                if rows and training.outcome[0] != Outcome.DROPPED:
+                    results.append(training.result(0))
+                if rows:
+                    learning.result()
+                    if len(results) == settings.ros.validation_episodes:
+                        score, results = self._report(Score.of(results), record), []
+                        if record.inherited is None:
+                            record.inherited = score.as_dict()
+                        else:
+                            self._consider(learner.actor(), score, record)
+                    self._tend_folder(redraw=True)
+                elif learning.done():
+                    learning.result()
+                    updates, agent = settings.ros.updates_per_step, learner.agent
+                    if record.inherited is None:
+                        agent.actor_waits_until = max(
+                            agent.actor_waits_until, agent.updates + updates
+                        )
+                    learning = worker.submit(learner.learn, updates)
+
+    def _note(self, episodes: list[dict[str, Any]], steps: int, record: PhaseRecord) -> None:
+        for row in episodes:
+            self._log("episodes", record, row)
+            self._recent.append(row["outcome"] == "arrival")
+        record.episodes += len(episodes)
+        record.steps += steps
+        if self.clock_s() - self._logged_s >= 0.5:
+            self._log_learning(record, fmean(self._recent) if self._recent else math.nan)
+            self._logged_s = self.clock_s()
+
+    def _tend_folder(self, *, redraw: bool) -> None:
+        if self.clock_s() - self._saved_s >= self._settings.train.checkpoint_s:
+            self._save()
+        if redraw and self.clock_s() - self._drawn_s >= _REDRAW_S:
+            self._folder.redraw_curves()
+            self._drawn_s = self.clock_s()
 
     def _budget_meter(self, phase: Phase, record: PhaseRecord) -> Callable[[], float]:
         """How much of the phase is done, from 0 to 1, leaving time for its last validation."""
@@ -159,16 +215,18 @@ class Trainer:
 
         return done
 
-    def _validate(
-        self, actor: Actor, navigation: Navigation, episodes: int, record: PhaseRecord
-    ) -> Score:
-        def stop_if_slow(_: int) -> None:
+    def _validate(self, actor: Actor, stage: Stage, episodes: int, record: PhaseRecord) -> Score:
+        def stop_if_slow(_: object) -> None:
             if self.stop.is_set() and self.clock_s() - began_s > 2:
-                raise _StoppedError
+                raise StoppedError
 
         began_s = self.clock_s()
+        navigation = stage(Split.VALIDATION, min(episodes, _BATCH), 0)
         score = Score.of(evaluate(actor, navigation, episodes, stop_if_slow))
         self._validation_s = self.clock_s() - began_s
+        return self._report(score, record)
+
+    def _report(self, score: Score, record: PhaseRecord) -> Score:
         rates = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
         self._log("validation", record, {name: getattr(score, name) for name in rates})
         say(
@@ -203,6 +261,8 @@ class Trainer:
 
     def _save(self) -> None:
         settings, latest = self._settings, self._learner.actor()
+        if self.records:
+            self.records[-1].seconds = self.clock_s() - self.records[-1].began_s
         best = self._best.weights if self._best else {}
         self._folder.save_checkpoint(
             {
@@ -228,7 +288,3 @@ class Trainer:
         self.kept_from = checkpoint["kept_from"]
         if checkpoint["best"]:
             self._best = Actor({name: value.numpy() for name, value in checkpoint["best"].items()})
-
-
-class _StoppedError(Exception):
-    pass

@@ -10,27 +10,51 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.sim.course import SimulatedCourse
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator
-from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.task.navigation import Journal, Navigation
 from ddpg_nav.worlds.catalogue import World, load_worlds
 from ddpg_nav.worlds.episodes import Episodes, Split
 
-Simulators = Callable[[Split, int], Simulator]  # Given the robots wanted; it may offer just one.
+# Gives the task for a split, the robots wanted (it may offer just one) and a seed.
+Stage = Callable[[Split, int, int], Navigation]
+
+
+@dataclass(frozen=True)
+class Booking:
+    """What a venue is opened for."""
+
+    settings: Settings
+    robot: Robot
+    worlds: list[World]
+    bag: Path = Path("bag")  # Where to record, if the settings say so.
+    should_stop: Callable[[], bool] = lambda: False  # Asked while a robot waits for a goal.
+
+    def navigation(
+        self, simulator: Simulator, split: Split, seed: int, journal: Journal | None = None
+    ) -> Navigation:
+        settings = self.settings
+        if split != Split.TRAIN:  # Every policy must meet the same episodes.
+            settings = settings.changed({"episode.chain_goals": False})
+        episodes = Episodes(self.worlds, settings.episode, split, seed)
+        return Navigation(SimulatedCourse(simulator, episodes), settings, self.robot, journal)
 
 
 @dataclass(frozen=True)
 class Venue:
     name: str  # In logs and summaries.
     sim: str  # As a setting.
-    open: Callable[[Settings, Robot], AbstractContextManager[Simulators]]
+    open: Callable[[Booking], AbstractContextManager[Stage]]
     through_ros: bool = False
+    real_time: bool = False  # It cannot be paused, nor made to repeat an episode.
 
 
-def _open_builtin(settings: Settings, robot: Robot) -> AbstractContextManager[Simulators]:
-    def simulators(split: Split, count: int) -> Simulator:
+def _open_builtin(booking: Booking) -> AbstractContextManager[Stage]:
+    def stage(split: Split, count: int, seed: int) -> Navigation:
+        settings = booking.settings
         faults = settings.randomise if split == Split.TRAIN else settings.randomise.without_drift()
-        return BuiltinSimulator(robot, faults, settings.action.period_s, count)
+        simulator = BuiltinSimulator(booking.robot, faults, settings.action.period_s, count)
+        return booking.navigation(simulator, split, seed)
 
-    return nullcontext(simulators)
+    return nullcontext(stage)
 
 
 BUILTIN = Venue("builtin", "builtin", _open_builtin)
@@ -38,24 +62,9 @@ BUILTIN = Venue("builtin", "builtin", _open_builtin)
 
 def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     """The worlds of the settings, each shown to have room for an episode."""
-    worlds = load_worlds(settings.world, robot)
+    worlds = [] if settings.on_running_topics else load_worlds(settings.world, robot)
     for world in worlds:
         for warning in world.warnings:
             say(f"Warning: {Path(world.name).name}: {warning}")
         Episodes([world], settings.episode, Split.TRAIN, settings.seed)[0]
     return worlds
-
-
-def navigation_in(
-    simulators: Simulators,
-    worlds: list[World],
-    settings: Settings,
-    robot: Robot,
-    split: Split,
-    count: int,
-) -> Navigation:
-    if split != Split.TRAIN:  # Every policy must meet the same episodes.
-        settings = settings.changed({"episode.chain_goals": False})
-    seed = 0 if split == Split.VALIDATION else settings.seed
-    episodes = Episodes(worlds, settings.episode, split, seed)
-    return Navigation(SimulatedCourse(simulators(split, count), episodes), settings, robot)

@@ -1,0 +1,61 @@
+"""The shipped policies and two bad ones behind the guard, on the stand-in robot.
+
+Usage: python benchmarks/guard.py goals|bad [EPISODES] [test|validation]
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
+from stand_in import BAD_POLICIES, bad_episodes, guarded_goals
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.real.guard import State
+from ddpg_nav.worlds.episodes import Split
+
+RIGS = (
+    ("burger", "lds01"),
+    ("burger", "lds02"),
+    ("waffle_pi", "lds01"),
+    ("waffle_pi", "lds02"),
+    ("turtlebot4", "rplidar"),
+)
+
+
+def goals(count: int, split: Split) -> None:
+    for robot, lidar in RIGS:
+        tally: Counter[str] = Counter()
+        for result, link in guarded_goals(robot, lidar, count, split):
+            tally[result.outcome.name.lower()] += 1
+            tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
+            tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
+            tally["blocked"] += State.BLOCKED in link.states
+        print(robot, lidar, dict(tally), flush=True)
+
+
+def bad(count: int, split: Split) -> None:
+    """`count` episodes for each policy, shared among the rigs."""
+    for policy in BAD_POLICIES:
+        for index, (robot, lidar) in enumerate(RIGS):
+            numbers = range(index, count, len(RIGS))
+            runs = bad_episodes(load_robot(robot), lidar, policy, numbers, split)
+            clearance_m, travelled_m = np.transpose(
+                [(r.least_clearance_m, r.travelled_m) for r in runs]
+            )
+            print(
+                f"{policy}, {robot} {lidar}: {len(numbers)} episodes, "
+                f"contact in {np.array(numbers)[clearance_m == 0].tolist()}, "
+                f"nearest {clearance_m.min():.3f} m, median travel {np.median(travelled_m):.2f} m",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    threadpool_limits(1)
+    run, default_count = {"goals": (goals, 300), "bad": (bad, 1000)}[sys.argv[1]]
+    episodes = int(sys.argv[2]) if len(sys.argv) > 2 else default_count
+    run(episodes, Split[sys.argv[3].upper()] if len(sys.argv) > 3 else Split.TEST)

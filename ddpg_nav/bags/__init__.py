@@ -1,0 +1,1 @@
+"""Private. Reading, measuring and replaying bags, and the report. No ROS here."""

@@ -1,0 +1,73 @@
+"""A policy as an ONNX graph, from observations to commands within the robot's limits."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import TensorProto, helper, numpy_helper
+
+from ddpg_nav.policy.loading import FORMAT_VERSION
+from ddpg_nav.policy.policy import LAYER_NORM_EPSILON, Actor, Layout
+from ddpg_nav.task.action import Limits
+
+_OPSET, _IR_VERSION = 17, 8  # The oldest that have layer norm, for the widest choice of runtimes.
+
+
+def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
+    nodes: list[onnx.NodeProto] = []
+    constants: list[TensorProto] = []
+
+    def step(operator: str, *inputs: ArrayLike, name: str = "", **attributes: Any) -> str:
+        """Inputs are the names of earlier results, or constants."""
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                constants.append(
+                    numpy_helper.from_array(
+                        np.asarray(value, np.float32), f"constant{len(constants)}"
+                    )
+                )
+                value = constants[-1].name
+            names.append(value)
+        name = name or f"value{len(nodes)}"
+        nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    weights, values = actor.weights, "observation"
+    for layer in range(len(actor.hidden) + 1):
+        values = step("Gemm", values, weights[f"weight{layer}"], weights[f"bias{layer}"], transB=1)
+        if layer < len(actor.hidden):
+            if actor.layer_norm:
+                norm = weights[f"norm_weight{layer}"], weights[f"norm_bias{layer}"]
+                values = step("LayerNormalization", values, *norm, epsilon=LAYER_NORM_EPSILON)
+            values = step("Relu", values)
+    action = step("Tanh", values, name="action")
+
+    limits = Limits.of(layout.robot, layout.action)
+    half_span = (limits.linear_mps + limits.reverse_mps) / 2
+    scaled = step("Mul", action, [half_span, limits.angular_radps])
+    wanted = step("Add", scaled, [half_span - limits.reverse_mps, 0])
+    outer_wheel = step(
+        "MatMul", step("Abs", wanted), np.array([[1], [limits.half_track_m]]) / limits.wheel_mps
+    )
+    step("Div", wanted, step("Max", outer_wheel, [1]), name="command")
+
+    def batch_of(name: str, size: int) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
+
+    observations = batch_of("observation", weights["weight0"].shape[1])
+    graph = helper.make_graph(
+        nodes, "policy", [observations], [batch_of("command", 2), batch_of("action", 2)], constants
+    )
+    model = helper.make_model(
+        graph,
+        producer_name="ddpg_nav",
+        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+    )
+    helper.set_model_props(
+        model, {"format_version": str(FORMAT_VERSION), "layout": layout.model_dump_json()}
+    )
+    onnx.checker.check_model(model)
+    return model

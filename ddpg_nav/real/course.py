@@ -1,0 +1,213 @@
+"""A real room as a course: goals come from people, and odometry and returns judge."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from ddpg_nav.common import Array, StoppedError
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.real.goals import Agenda, Goal, LostGoalError
+from ddpg_nav.real.guard import TICK_S, State, Verdict, speed_capped
+from ddpg_nav.real.manoeuvres import HEADING_TOLERANCE_RAD, away_from_obstacles, turn_towards
+from ddpg_nav.real.perception import Perception
+from ddpg_nav.task.course import Leg
+from ddpg_nav.task.frames import wrap
+from ddpg_nav.task.outcome import Outcome, Standing
+from ddpg_nav.task.sensing import Senses
+
+_STILL = np.zeros(2)
+_PROGRESS_M = 0.05
+_ROOM_M = 0.1  # Backing away ends at this clearance.
+_BACKING_S, _TURNING_S, _BLOCKED_S = 6.0, 15.0, 1.5
+
+
+class Link(Protocol):
+    """The way to a robot's base, through its guard."""
+
+    perception: Perception
+    bumps: int
+
+    def now_s(self) -> float: ...
+
+    def send(self, command: Array, until_s: float) -> None:
+        """Ask for a command at once, then take in what arrives until then."""
+
+    def verdict(self) -> Verdict:
+        """What the guard last did."""
+
+
+class RealCourse:
+    count = 1
+
+    def __init__(
+        self,
+        link: Link,
+        agenda: Agenda,
+        settings: Settings,
+        robot: Robot,
+        should_stop: Callable[[], bool],
+        tell: Callable[[str], None],
+    ) -> None:
+        self.goals = np.zeros((1, 2))
+        self._link, self._agenda, self._settings, self._robot = link, agenda, settings, robot
+        self._perception, self._should_stop, self._tell = link.perception, should_stop, tell
+        self._resets, self._bumps = self._perception.odometry.resets, link.bumps
+        self._ticked_s = self._due_s = self._progress_s = self._unblocked_s = link.now_s()
+        self._nearest_m = self._least_clearance_m = math.inf
+        self._gave_up = False
+        self._heading_rad = math.nan
+
+    def _tick(self, command: Array, until_s: float = math.inf) -> None:
+        """Hold a command for one tick at most, and drop the goal for whatever calls for that."""
+        link, agenda = self._link, self._agenda
+        if self._should_stop():
+            raise StoppedError
+        if self._perception.trouble(link.now_s()) or (agenda.current and agenda.current.withdrawn):
+            command = _STILL
+        if link.now_s() - self._ticked_s > self._settings.drive.gap_s:  # This process was frozen.
+            agenda.suspend("the policy's process was held up")
+            command = _STILL
+        self._ticked_s = link.now_s()
+        link.send(
+            speed_capped(command, self._settings.max_speed), min(until_s, link.now_s() + TICK_S)
+        )
+        state, reason, _ = link.verdict()
+        if state in (State.EMERGENCY, State.TAKEN_OVER):
+            agenda.suspend(reason)
+        if self._perception.odometry.resets != self._resets:
+            self._resets = self._perception.odometry.resets
+            agenda.suspend("the odometry jumped")
+            agenda.forget_origin()
+        if state != State.BLOCKED:
+            self._unblocked_s = link.now_s()
+
+    def _hindrance(self) -> str | None:
+        state, reason, _ = self._link.verdict()
+        stopped = state in (State.WAITING, State.HELD, State.EMERGENCY, State.TAKEN_OVER)
+        return self._perception.trouble(self._link.now_s()) or (reason if stopped else None)
+
+    def _wait_out_gap(self, goal: Goal) -> None:
+        since_s = self._link.now_s()
+        while not goal.withdrawn and (hindrance := self._hindrance()):
+            self._tick(_STILL)
+            if self._link.verdict().state == State.HELD:
+                since_s = self._link.now_s()
+            if self._link.now_s() - since_s > self._settings.drive.gap_s:
+                self._agenda.suspend(hindrance)
+            self._progress_s = self._link.now_s()
+
+    def _await_goal(self) -> Goal:
+        offered_s = self._ticked_s = self._link.now_s()
+        while True:
+            hindrance = self._hindrance()
+            usable = not self._perception.trouble(self._link.now_s())
+            if usable and (not hindrance or self._link.verdict().state == State.HELD):
+                if goal := self._agenda.take(self.senses(), self._robot):
+                    return goal
+            if hindrance and self._link.now_s() - offered_s > self._settings.drive.gap_s:
+                self._tell(f"Dropped the goal: {hindrance}.")
+                self._agenda.suspend(hindrance)
+            if not self._agenda.has_offer:
+                offered_s = self._link.now_s()
+            self._tick(_STILL)
+
+    def _locate(self, goal: Goal) -> None:
+        try:
+            *self.goals[0], self._heading_rad = goal.locate()
+        except LostGoalError as error:
+            goal.withdrawn = goal.withdrawn or str(error)
+
+    def _clearance_m(self) -> float:
+        return self._perception.surroundings.clearance_m(self._perception.pose)
+
+    def _distance_m(self) -> float:
+        return float(np.hypot(*(self.goals[0] - self._perception.pose[:2])))
+
+    def _back_away(self, goal: Goal) -> None:
+        until_s = self._link.now_s() + _BACKING_S
+        while self._clearance_m() < _ROOM_M and self._link.now_s() < until_s and not goal.withdrawn:
+            surroundings, pose = self._perception.surroundings, self._perception.pose
+            self._tick(away_from_obstacles(self._robot, self._settings.guard, surroundings, pose))
+            self._wait_out_gap(goal)
+        self._unblocked_s = self._link.now_s()
+
+    def begin(self, index: int, number: int, *, onward: bool) -> Leg:
+        """Waits, standing still, for a goal."""
+        goal = self._await_goal()
+        self._locate(goal)
+        (x, y), away_m = self.goals[0], self._distance_m()
+        self._tell(f"Goal {number} from {goal.source}: ({x:.2f}, {y:.2f}), {away_m:.2f} m away.")
+        self._wait_out_gap(goal)
+        if self._clearance_m() < self._settings.guard.margin_m:
+            self._back_away(goal)
+        self._due_s = self._progress_s = self._link.now_s()
+        self._bumps, self._gave_up = self._link.bumps, False
+        self._nearest_m, self._least_clearance_m = self._distance_m(), self._clearance_m()
+        training = self._settings.mode == "train"
+        return Leg(number, "real", self._nearest_m, "by length" if training else "none")
+
+    def drive(self, commands: Array) -> None:
+        link, goal, period_s = self._link, self._agenda.current, self._settings.action.period_s
+        assert goal is not None
+        if self._distance_m() <= self._settings.episode.arrival_m:  # It began there.
+            commands = np.zeros((1, 2))
+        self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
+        while (
+            link.now_s() < self._due_s - 1e-6 and not goal.withdrawn and link.bumps == self._bumps
+        ):
+            self._tick(commands[0], self._due_s)
+        self._wait_out_gap(goal)
+        self._least_clearance_m = self._clearance_m() if link.bumps == self._bumps else 0.0
+        if self._least_clearance_m and link.now_s() - self._unblocked_s > _BLOCKED_S:
+            self._back_away(goal)
+        self._locate(goal)
+        goal.on_progress(self._perception.pose, self._distance_m())
+        if self._distance_m() < self._nearest_m - _PROGRESS_M:
+            self._nearest_m, self._progress_s = self._distance_m(), link.now_s()
+        self._gave_up = link.now_s() - self._progress_s > self._settings.drive.patience_s
+
+    def end(self, index: int, outcome: Outcome) -> None:
+        goal = self._agenda.current
+        assert goal is not None
+        if outcome == Outcome.ARRIVAL and self._settings.drive.final_heading:
+            self._turn_to_heading(goal)
+        self._link.send(_STILL, self._link.now_s())
+        patience_s = self._settings.drive.patience_s
+        reason = goal.withdrawn or {
+            Outcome.COLLISION: "it touched something",
+            Outcome.TIMEOUT: f"no progress for {patience_s:g} s"
+            if self._gave_up
+            else "out of time",
+        }.get(outcome, "")
+        verb = "Dropped" if goal.withdrawn else "Gave up"
+        self._tell(f"{verb} the goal: {reason}." if reason else "Arrived.")
+        self._agenda.current = None
+        goal.on_end(not reason, reason)
+
+    def _turn_to_heading(self, goal: Goal) -> None:
+        until_s = self._link.now_s() + _TURNING_S
+        while not goal.withdrawn:
+            error_rad = float(wrap(self._heading_rad - self._perception.pose[2]))
+            if not abs(error_rad) > HEADING_TOLERANCE_RAD:  # NaN asks for no heading.
+                return
+            if self._link.now_s() > until_s:
+                goal.withdrawn = "it arrived, but has no room to turn to the final heading"
+            self._tick(turn_towards(error_rad))
+            self._wait_out_gap(goal)
+
+    def senses(self) -> Senses:
+        return self._perception.senses()
+
+    def standing(self) -> Standing:
+        goal, distance_m = self._agenda.current, np.array([self._distance_m()])
+        cut_short = Outcome.TIMEOUT if self._gave_up else Outcome.RUNNING
+        return Standing(
+            self._perception.pose[None],
+            distance_m,
+            distance_m,  # With no map, the only known path is the straight line.
+            np.array([self._least_clearance_m]),
+            Outcome.DROPPED if goal and goal.withdrawn else cut_short,
+        )

@@ -1,0 +1,42 @@
+"""The two moves that are not the policy's: backing away, and turning to a final heading."""
+
+import numpy as np
+
+from ddpg_nav.common import Array
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import GuardSettings
+from ddpg_nav.real.collision import CollisionCheck
+from ddpg_nav.real.footprint import along_arc
+from ddpg_nav.real.surroundings import Surroundings
+from ddpg_nav.task.frames import to_local
+
+HEADING_TOLERANCE_RAD = 0.1
+_GENTLE_MPS, _GENTLE_RADPS = 0.08, 0.6
+
+
+def turn_towards(error_rad: float) -> Array:
+    return np.array([0.0, np.clip(1.5 * error_rad, -1.0, 1.0)])
+
+
+def away_from_obstacles(
+    robot: Robot, settings: GuardSettings, surroundings: Surroundings, pose: Array
+) -> Array:
+    """The gentle command that gains most room. A robot that cannot reverse turns away first."""
+    check, origin = CollisionCheck(robot, settings), np.zeros(3)
+    points, hidden = surroundings.points(pose), surroundings.hidden(pose)
+    if not len(points):
+        return np.zeros(2)
+    gaps = surroundings.footprint.gaps(points)
+
+    def room_after(command: Array) -> float:
+        then = along_arc(origin, command, np.ones(1))[0]
+        return float(surroundings.footprint.gaps(to_local(then, points)).min())
+
+    speeds = [speed for speed in (-min(_GENTLE_MPS, robot.max_reverse_mps), _GENTLE_MPS) if speed]
+    moves = [
+        np.array([speed, turn]) for speed in speeds for turn in (0, -_GENTLE_RADPS, _GENTLE_RADPS)
+    ]
+    best = max((check.safe(move, points, hidden, [origin]) for move in moves), key=room_after)
+    if room_after(best) > gaps.min() + 0.005:
+        return best
+    return np.array([0.0, -np.copysign(_GENTLE_RADPS, points[gaps.argmin(), 1])])

@@ -1,0 +1,68 @@
+"""Writes an MCAP bag from the very messages that the node used, so that a replay is exact."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rclpy.serialization import serialize_message
+
+from ddpg_nav.common import UserError, say
+
+Tap = Callable[[str, Any], None]  # Takes a topic's full name and a message.
+
+
+def untapped(topic: str, message: Any) -> None:
+    pass
+
+
+def require_rosbags() -> None:
+    if not find_spec("rosbags"):
+        raise UserError("Recording needs rosbags: pip install rosbags")
+
+
+@contextmanager
+def recording(path: Path, time_s: Callable[[], float]) -> Iterator[Tap]:
+    require_rosbags()
+    from rosbags.interfaces import (
+        Qos,
+        QosDurability,
+        QosHistory,
+        QosLiveliness,
+        QosReliability,
+        QosTime,
+    )
+    from rosbags.rosbag2 import StoragePlugin, Writer
+    from rosbags.typesys import Stores, get_typestore
+
+    types, connections = get_typestore(Stores.ROS2_JAZZY), {}
+    unset = QosTime(0, 0)
+    latched = Qos(  # Without this, a player's tf_static would not reach its listeners.
+        QosHistory.KEEP_LAST,
+        10,
+        QosReliability.RELIABLE,
+        QosDurability.TRANSIENT_LOCAL,
+        unset,
+        unset,
+        QosLiveliness.AUTOMATIC,
+        unset,
+        False,
+    )
+    writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
+
+    def write(topic: str, message: Any) -> None:
+        kind = f"{type(message).__module__.partition('.')[0]}/msg/{type(message).__name__}"
+        if (topic, kind) not in connections:
+            offered = [latched] if topic.endswith("tf_static") else []
+            connections[topic, kind] = writer.add_connection(
+                topic, kind, typestore=types, offered_qos_profiles=offered
+            )
+        writer.write(connections[topic, kind], round(time_s() * 1e9), serialize_message(message))
+
+    writer.open()
+    say(f"Recording to {path}")
+    try:
+        yield write
+    finally:
+        writer.close()  # Also after an error, which is when a bag is wanted most.
