@@ -82,7 +82,7 @@ class RandomiseSettings(Section):
     dropout: float = _setting(0.2, "Share of beams with no return.", ge=0, le=1)
     blind_zone: bool = _setting(True, "Widen the blind zone up to the profile's `blind_m`.")
     scan_delay_s: float = _setting(0.15, "Age of a scan.", ge=0, le=1)
-    command_delay_s: float = _setting(0.15, "Delay added to the profile's.", ge=0, le=1)
+    command_delay_s: float = _setting(0.2, "Delay added to the profile's.", ge=0, le=1)
     time_constant_s: float = _setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
     gain: float = _setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
     odometry_drift: float = _setting(

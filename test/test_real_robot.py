@@ -1,0 +1,555 @@
+"""Real processes and real topics, against the stand-in in real time.
+
+The limits on time here are the guard's safety promises, not benchmarks.
+"""
+
+import array
+import itertools
+import json
+import os
+import signal
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from helpers import NODE, parameters, rows, scene_of, wait_until
+from stand_in import StandIn
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.task.frames import to_local, wrap
+
+pytestmark = pytest.mark.ros
+ROOM = [(3, 0, 0, 0.1, 6), (-3, 0, 0, 0.1, 6), (0, 3, 0, 6, 0.1), (0, -3, 0, 6, 0.1)]
+REAL = ("-m", "ddpg_nav", "eval", "--real")
+_numbers = itertools.count()
+
+
+class Rig:
+    """A stand-in in a namespace of its own, and the command that drives it."""
+
+    def __init__(
+        self,
+        stack,
+        spawn,
+        robot="burger",
+        lidar="lds01",
+        base="Twist",
+        name="robot_base",
+        **options,
+    ):
+        from geometry_msgs import msg
+        from stand_in_node import StandInNode
+
+        from ddpg_nav.ros.context import open_node
+
+        self.namespace, self._spawn = f"/r{os.getpid()}_{next(_numbers)}", spawn
+        self.node = stack.enter_context(open_node(name, local=True, namespace=self.namespace))
+        self.stand_in = StandIn(load_robot(robot), lidar, scene_of(ROOM), (0, 0, 0))
+        self.goals = self.node.create_publisher(msg.PoseStamped, "goal_pose", 1)
+        self.robot = stack.enter_context(
+            closing(StandInNode(self.node, self.stand_in, base and getattr(msg, base), **options))
+        )
+
+    def launch(self, *command, ros=(), log="log.txt", **options):
+        self.log = Path(log)
+        with self.log.open("w") as file:
+            self.process = self._spawn(
+                *command,
+                "--ros-args",
+                "-r",
+                f"__ns:={self.namespace}",
+                *ros,
+                stdout=file,
+                **options,
+            )
+        return self
+
+    def says(self, text, timeout_s=40):
+        wait_until(
+            lambda: text in self.log.read_text() or self.process.poll() is not None, timeout_s
+        )
+        assert text in self.log.read_text(), self.log.read_text()
+        return self
+
+    def pose(self, point, frame="odom", yaw=None):
+        from geometry_msgs.msg import PoseStamped
+
+        from ddpg_nav.ros.messages import to_pose
+
+        point = self.stand_in.in_odometry(point) if frame == "odom" else point
+        message = PoseStamped(
+            pose=to_pose((*point, self.stand_in.odometry[2] if yaw is None else yaw))
+        )
+        message.header.frame_id = frame
+        return message
+
+    def send(self, *goal, **options):
+        wait_until(self.goals.get_subscription_count)
+        self.goals.publish(self.pose(*goal, **options))
+        return self
+
+    def driving(self, *arguments, command=REAL, **options):
+        self.launch(*command, *arguments, **options).says("Ready.").send((2.6, 0))
+        wait_until(lambda: self.stand_in.command[0] > 0.03)
+        return self
+
+    def guard(self):
+        return psutil.Process(self.process.pid).children()[0]
+
+    def assert_stops(self, cause, within_s):
+        assert self.robot.moving
+        began_s = time.monotonic()
+        cause()
+        time.sleep(within_s + 0.4)
+        assert self.robot.seconds_to_last_motion(began_s) < within_s
+
+    def emergency_stop(self, latched):
+        from std_srvs.srv import SetBool
+
+        client = self.node.create_client(SetBool, "emergency_stop")
+        assert client.wait_for_service(10)
+        wait_until(client.call_async(SetBool.Request(data=latched)).done)
+
+
+@pytest.fixture
+def rig(spawn):
+    with ExitStack() as stack:
+        yield lambda **options: Rig(stack, spawn, **options)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("robot", "lidar", "base", "said"),
+    [
+        ("burger", "lds01", "Twist", "assuming a Burger"),
+        ("burger", "lds02", "TwistStamped", "assuming a Burger"),
+        (
+            "turtlebot4",
+            "rplidar",
+            "TwistStamped",
+            "The robot is a turtlebot4",
+        ),  # Skewed clocks too.
+    ],
+)
+def test_it_stays_still_until_a_goal_then_arrives_and_logs_it(rig, robot, lidar, base, said):
+    rig = (
+        rig(robot=robot, lidar=lidar, base=base)
+        .launch("-X", "importtime", *REAL, "--episodes", 1)
+        .says("Ready.")
+        .says(said)
+    )
+    time.sleep(0.5)
+    assert rig.stand_in.travelled_m == 0
+    assert rig.send((0.7, 0.2)).process.wait(40) == 0
+    assert np.hypot(*(rig.stand_in.true_pose[:2] - (0.7, 0.2))) < 0.25
+    assert not rig.robot.moving
+    assert [row["outcome"] for row in rows("runs/real-001/episodes.csv")] == ["arrival"]
+    assert json.loads(Path("runs/real-001/summary.json").read_text())["success_rate"] == 1
+    imported = {line.rpartition("|")[2].strip() for line in rig.log.read_text().splitlines()}
+    assert "numpy" in imported
+    assert not imported & {"torch", "numba"}
+    assert "not the lidar" not in rig.log.read_text()
+
+
+def test_the_node_does_the_same_with_remapping_and_a_base_that_starts_late(rig):
+    from geometry_msgs.msg import TwistStamped
+
+    rig = rig(base=None, scan_topic="laser")
+    rig.launch(
+        NODE, ros=[*parameters(mode="eval", real="true", robot="burger")[1:], "-r", "scan:=laser"]
+    )
+    rig.says("Ready.").send((2, 0)).says("no base listens")
+    time.sleep(3.5)
+    rig.robot.start_base(TwistStamped)
+    wait_until(lambda: rig.stand_in.travelled_m > 0.05, 10)
+    guard = rig.guard()
+    rig.assert_stops(rig.process.kill, 0.5)
+    wait_until(lambda: has_ended(guard), 5)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_zero_is_the_last_command_on_any_signal_to_the_whole_group(rig, ending):
+    rig = rig().driving(start_new_session=True)
+    guard = rig.guard()
+    rig.assert_stops(lambda: os.killpg(rig.process.pid, ending), 0.5)
+    assert rig.process.wait(10) == (-9 if ending == signal.SIGKILL else 0)
+    wait_until(lambda: has_ended(guard), 5)
+    assert not rig.robot.moving
+
+
+@pytest.mark.parametrize("guard", ["auto", "none"])
+def test_zero_is_the_last_command_after_an_exception(rig, guard):
+    breaking = (
+        "import os, signal; from ddpg_nav.policy.policy import Actor; from ddpg_nav.cli.main import main;"
+        "signal.signal(signal.SIGUSR1, lambda *_: delattr(Actor, '__call__')); main()"
+    )
+    rig = rig().driving("--set", f"drive.guard={guard}", command=("-c", breaking, "eval", "--real"))
+    rig.assert_stops(lambda: rig.process.send_signal(signal.SIGUSR1), 0.5)
+    assert rig.process.wait(10) == 1
+
+
+def test_a_hung_policy_stops_it_and_after_a_long_hang_the_goal_is_dropped(rig):
+    rig = rig().driving()
+    rig.assert_stops(lambda: rig.process.send_signal(signal.SIGSTOP), 0.5)
+    rig.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: rig.robot.moving, 5)
+    rig.assert_stops(lambda: rig.process.send_signal(signal.SIGSTOP), 0.5)
+    time.sleep(3)
+    heard = len(rig.robot.heard)
+    rig.process.send_signal(signal.SIGCONT)
+    rig.says("Dropped the goal")
+    assert not any(command.any() for _, command in rig.robot.heard[heard:])
+
+
+@pytest.mark.parametrize("fate", ["kill", "suspend"])
+def test_the_policy_sends_zero_when_its_guard_dies_or_hangs(rig, fate):
+    rig = rig(base="TwistStamped").driving()
+    guard = rig.guard()
+    rig.assert_stops(getattr(guard, fate), 0.5)
+    if fate == "suspend":
+        rig.process.terminate()
+    assert rig.process.wait(10) == (1 if fate == "kill" else 0)
+    assert has_ended(guard)
+
+
+def filled(value):
+    def edit(scan):
+        scan.ranges = array.array("f", [value] * len(scan.ranges))
+        return scan
+
+    return edit
+
+
+def not_a_number(odometry):
+    odometry.pose.pose.position.x = float("nan")
+    return odometry
+
+
+def test_it_stops_within_a_second_when_sensors_fail_says_why_and_drives_on(rig):
+    from diagnostic_msgs.msg import DiagnosticArray
+
+    rig, reports = rig(), []
+    rig.node.create_subscription(
+        DiagnosticArray, "/diagnostics", lambda m: reports.append(m.status[0].message), 50
+    )
+    rig.driving("--max-speed", 0.08)
+    for stream, fault, reason in (
+        ("edit_scan", lambda _: None, "no scans"),
+        ("edit_scan", filled(np.inf), "may be dead"),
+        ("edit_scan", filled(0.12), "minimum range"),
+        ("edit_odometry", lambda _: None, "odometry"),
+        ("edit_odometry", not_a_number, "odometry"),
+    ):
+        reports.clear()
+        rig.assert_stops(lambda stream=stream, fault=fault: setattr(rig.robot, stream, fault), 1.0)
+        assert any(reason in report for report in reports)
+        rig.says(reason)
+        setattr(rig.robot, stream, lambda message: message)
+        wait_until(lambda: rig.robot.moving, 5)
+        time.sleep(0.5)
+    assert max(command[0] for _, command in rig.robot.heard) <= 0.08 + 1e-9
+
+
+def test_what_vanishes_into_the_blind_zone_forbids_forward_motion(rig):
+    rig, ahead = rig(), itertools.chain([0.2, 0.17, 0.14, 0.12], itertools.repeat(0.0))
+    rig.driving("--max-speed", 0.04)
+
+    def approaching(scan):
+        range_m = next(ahead)
+        for beam in range(-45, 46):
+            scan.ranges[beam] = range_m
+        return scan
+
+    rig.robot.edit_scan = approaching
+    time.sleep(1.1)
+    heard = len(rig.robot.heard)
+    heading = rig.stand_in.true_pose[2]
+    wait_until(
+        lambda: len(rig.robot.heard) > heard + 8 or abs(rig.stand_in.true_pose[2] - heading) > 0.3
+    )
+    assert all(command[0] <= 0 for _, command in rig.robot.heard[heard:])
+
+
+def test_a_person_can_take_over_and_the_emergency_stop_latches(rig):
+    from geometry_msgs.msg import Twist
+
+    from ddpg_nav.ros.messages import to_twist
+
+    rig = rig()
+    teleop = rig.node.create_publisher(Twist, "cmd_vel", 10)
+    rig.driving()
+    for _ in range(4):
+        teleop.publish(to_twist((-0.05, 0.5)))
+        time.sleep(0.1)
+    rig.says("teleoperation has the base")
+    time.sleep(1.5)
+    assert rig.stand_in.command.tolist() == [-0.05, 0.5]
+
+    rig.send((2.6, 0))
+    wait_until(lambda: rig.stand_in.command[0] > 0)
+    rig.assert_stops(lambda: rig.emergency_stop(True), 0.5)
+    rig.send((2.6, 0))
+    time.sleep(1)
+    rig.emergency_stop(False)
+    time.sleep(1)
+    assert not rig.robot.moving  # Releasing it starts nothing.
+    rig.send((2.6, 0))
+    wait_until(lambda: rig.robot.moving, 5)
+
+
+def test_a_guard_on_the_robot_serves_a_policy_elsewhere_and_has_a_dead_mans_switch(rig):
+    from sensor_msgs.msg import Joy
+
+    rig, buttons = rig(), [0]
+    joystick = rig.node.create_publisher(Joy, "joy", 10)
+    rig.node.create_timer(0.05, lambda: joystick.publish(Joy(buttons=buttons)))
+    guard = (
+        rig.launch("-m", "ddpg_nav", "guard", "--set", "guard.deadman_button=0", log="guard.txt")
+        .says("Guarding")
+        .process
+    )
+    rig.launch(*REAL, "--set", "drive.guard=remote").says("Ready.").send((2.6, 0)).says("Goal 0")
+    time.sleep(0.7)
+    assert (rig.stand_in.travelled_m, psutil.Process(rig.process.pid).children()) == (0, [])
+    for cause in (lambda: buttons.__setitem__(0, 0), rig.process.kill):
+        buttons[0] = 1
+        wait_until(lambda: rig.robot.moving, 5)
+        rig.assert_stops(cause, 0.5)
+    assert guard.poll() is None
+
+
+def test_a_dry_run_shows_commands_and_sends_none(rig):
+    rig = rig().launch(*REAL, "--dry-run").says("Ready.").send((2, 0)).says("would send 0.2")
+    rig.process.terminate()
+    assert (rig.process.wait(10), rig.robot.heard, rig.node.count_publishers("cmd_vel")) == (
+        0,
+        [],
+        0,
+    )
+
+
+def test_a_forced_type_that_the_base_does_not_take_is_reported(rig):
+    rig().launch(*REAL, "--set", "drive.cmd_vel_type=twist_stamped").says(
+        "the base takes twist, but"
+    )
+
+
+def test_without_real_it_sends_nothing_to_what_may_be_a_robot(rig):
+    rig = (
+        rig()
+        .launch("-m", "ddpg_nav", "eval", "--attach")
+        .says("Found what may be a robot (robot_base)")
+    )
+    rig.send((2, 0)).says("not known to be simulated")
+    time.sleep(1)
+    rig.process.terminate()
+    assert (rig.process.wait(10), rig.robot.heard) == (0, [])
+
+
+def test_without_real_it_drives_a_simulator_until_something_else_listens(rig):
+    from geometry_msgs.msg import Twist
+    from rosgraph_msgs.msg import Clock
+
+    from ddpg_nav.ros.context import open_node
+
+    rig = rig(name="ros_gz_bridge")
+    rig.node.create_publisher(Clock, "clock", 1)
+    rig.driving(command=("-m", "ddpg_nav", "eval", "--attach")).says("Found a simulator")
+    with open_node("turtlebot3_node", local=True, namespace=rig.namespace) as other:
+        rig.assert_stops(
+            lambda: other.create_subscription(Twist, "cmd_vel", lambda _: None, 10), 1.5
+        )
+
+
+def test_a_goal_in_a_frame_that_cannot_be_reached_is_refused_with_the_reason(rig):
+    rig = (
+        rig()
+        .launch(*REAL)
+        .says("Ready.")
+        .send((1, 0), frame="map")
+        .says("Refused a goal: it is in 'map'")
+    )
+    rig.send((0.5, 0), frame="base_link", yaw=0).says("Arrived")
+
+
+def test_a_policy_for_another_robot_is_refused(rig):
+    rig = (
+        rig(robot="turtlebot4", lidar="rplidar")
+        .launch(*REAL, "--policy", "burger")
+        .says("Not driving")
+    )
+    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+
+
+def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
+    tf2_msgs = pytest.importorskip("tf2_msgs.msg", reason="tf2 is not installed")
+    from geometry_msgs.msg import TransformStamped
+    from rclpy.qos import DurabilityPolicy, QoSProfile
+
+    from ddpg_nav.ros.messages import to_pose, to_time
+
+    def link(parent, child, pose):
+        message, pose = TransformStamped(child_frame_id=child), to_pose(pose)
+        message.header.frame_id, message.header.stamp = parent, to_time(rig.stand_in.time_s)
+        message.transform.translation.x, message.transform.translation.y = (
+            pose.position.x,
+            pose.position.y,
+        )
+        message.transform.rotation = pose.orientation
+        return tf2_msgs.TFMessage(transforms=[message])
+
+    rig, shift = rig(robot="waffle_pi"), [0.0]
+    static = rig.node.create_publisher(
+        tf2_msgs.TFMessage,
+        "tf_static",
+        QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+    )
+    static.publish(link("base_footprint", "base_scan", (-0.064, 0, 0)))
+    moving, start = (
+        rig.node.create_publisher(tf2_msgs.TFMessage, "tf", 10),
+        rig.stand_in.odometry.copy(),
+    )
+    rig.node.create_timer(
+        0.05,
+        lambda: moving.publish(
+            link("map", "odom", (*(to_local(start, np.zeros(2)) + (0, shift[0])), -start[2]))
+        ),
+    )
+    rig.launch(*REAL).says("waffle_pi, going by where TF").says("Ready.").send(
+        (1.2, 0), frame="map", yaw=0
+    ).says("Goal 0")
+    shift[0] = 0.6
+    rig.says("Arrived")
+    np.testing.assert_allclose(rig.stand_in.true_pose[:2], (1.2, -0.6), atol=0.28)
+
+
+def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_heading(rig):
+    action = pytest.importorskip(
+        "nav2_msgs.action", reason="nav2_msgs is not installed"
+    ).NavigateToPose
+    from action_msgs.msg import GoalStatus
+    from rclpy.action import ActionClient, ActionServer
+
+    rig, feedback = rig(), []
+    client = ActionClient(rig.node, action, "navigate_to_pose")
+    rig.launch(*REAL).says("Ready.")
+    assert client.wait_for_server(10)
+
+    def result_of(future):
+        wait_until(future.done, 40)
+        return future.result()
+
+    def ask(*goal, **options):
+        return result_of(
+            client.send_goal_async(action.Goal(pose=rig.pose(*goal, **options)), feedback.append)
+        )
+
+    assert not ask((1, 0), frame="map").accepted
+    first = ask((2.6, 0))
+    wait_until(lambda: len(feedback) > 3)
+    assert 2 < feedback[-1].feedback.distance_remaining < feedback[0].feedback.distance_remaining
+    second = ask((2.6, 1))
+    replaced = result_of(first.get_result_async())
+    assert replaced.status == GoalStatus.STATUS_ABORTED
+    wait_until(lambda: rig.robot.moving)
+    rig.assert_stops(second.cancel_goal_async, 0.5)
+    assert result_of(second.get_result_async()).status == GoalStatus.STATUS_CANCELED
+    third = ask((0.9, 0), yaw=1.0)
+    assert result_of(third.get_result_async()).status == GoalStatus.STATUS_SUCCEEDED
+    assert abs(wrap(rig.stand_in.odometry[2] - 1.0)) < 0.25
+
+    last = ask((-2, 0)).get_result_async()
+    rival = ActionServer(rig.node, action, "navigate_to_pose", lambda _: action.Result())
+    rig.says("robot_base also serves navigate_to_pose")
+    rig.process.terminate()
+    assert result_of(last).status == GoalStatus.STATUS_ABORTED
+    del rival
+
+
+def test_a_turtlebot4s_bump_is_a_collision(rig):
+    create = pytest.importorskip(
+        "irobot_create_msgs.msg", reason="irobot_create_msgs is not installed"
+    )
+    rig = rig(robot="turtlebot4", lidar="rplidar")
+    hazards = rig.node.create_publisher(create.HazardDetectionVector, "hazard_detection", 10)
+    rig.driving()
+    bump = create.HazardDetectionVector(
+        detections=[create.HazardDetection(type=create.HazardDetection.BUMP)]
+    )
+    rig.assert_stops(lambda: hazards.publish(bump), 0.5)
+    assert rows("runs/real-001/episodes.csv")[0]["outcome"] == "collision"
+
+
+def test_it_goes_on_learning_on_the_robot_and_keeps_the_policy_until_another_proves_better(
+    rig, cli
+):
+    from ddpg_nav.policy.loading import read_policy
+    from ddpg_nav.training.run_folder import read_checkpoint
+
+    settings = {
+        "drive.random_goal_m": 0.9,
+        "agent.batch_size": 8,
+        "agent.critic_warmup": 8,
+        "ros.validation_episodes": 1,
+    }
+    rig = rig().launch(NODE, ros=parameters(real="true", steps=80, **settings)[1:])
+    assert rig.process.wait(90) == 0, rig.log.read_text()
+    assert not rig.robot.moving
+    assert "no commands from the policy" not in rig.log.read_text()
+    checkpoint = read_checkpoint(Path("runs/001"))
+    assert checkpoint["learner"]["agent"]["updates"] > 100
+    assert not np.array_equal(
+        checkpoint["learner"]["agent"]["actor"]["bias2"],
+        read_policy("burger").actor.weights["bias2"],
+    )
+    assert checkpoint["records"][0]["inherited"]["episodes"] == 1
+    assert json.loads(checkpoint["settings"])["noise"]["bound"] == 0.3
+    assert "Add --real" in cli("train", "--resume", "runs/001").stderr
+    assert "needs the guard" in cli("train", "--real", "--set", "drive.guard=none").stderr
+
+
+def test_the_doctor_finds_faults_gives_fixes_and_moves_nothing(rig):
+    def findings(rig, *arguments):
+        rig.launch("-m", "ddpg_nav", "doctor", "--json", *arguments, stderr=None)
+        status, found = rig.process.wait(40), json.loads(rig.log.read_text())
+        assert all(finding["fix"] for finding in found if finding["level"] != "ok")
+        assert rig.robot.heard == []
+        return status, " ".join(f"{finding['text']} {finding['fix']}" for finding in found)
+
+    status, text = findings(rig(robot="turtlebot4", lidar="rplidar", base="TwistStamped"))
+    assert status == 0
+    assert all(
+        words in text
+        for words in ("turtlebot4", "takes TwistStamped", "720 beams", "s apart", "best effort")
+    )
+    broken = rig(base=None)
+    broken.robot.edit_scan, broken.robot.edit_odometry = filled(np.inf), lambda _: None
+    status, text = findings(broken)
+    assert status == 1
+    assert all(
+        words in text
+        for words in ("may be dead", "odom is advertised but silent", "no base listens")
+    )
+
+
+def test_numbers_of_any_type_go_into_messages():
+    from rclpy.serialization import serialize_message
+
+    from ddpg_nav import Scan
+    from ddpg_nav.ros import messages
+
+    twist = messages.to_twist((1, np.float32(0.5)))
+    assert (type(twist.linear.x), type(twist.angular.z)) == (float, float)
+    assert serialize_message(messages.to_laser_scan(Scan([1, 2], 0, np.float32(1), 0, 3), 5))
+    assert serialize_message(
+        messages.to_odometry((1, 2, np.float32(3)), (0, 0), np.float32(1), "odom")
+    )
