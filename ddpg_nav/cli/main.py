@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from ddpg_nav.cli.bag import bag
 from ddpg_nav.cli.doctor import doctor
 from ddpg_nav.cli.evaluate import evaluate
 from ddpg_nav.cli.export import export
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 app.command()(train)
 app.command("eval")(evaluate)
+app.command()(bag)
 app.command()(doctor)
 app.command()(guard)
 app.command()(export)

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from ddpg_nav.common import Array, UserError, shipped
-from ddpg_nav.config.files import Section, read_yaml, validate
+from ddpg_nav.config.files import FORMAT_VERSION, Section, read_yaml, validate, write_yaml
 
 SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4")
 
@@ -107,3 +107,7 @@ def load_robot(name: str) -> Robot:
     if not path.is_file():
         raise UserError(f"No robot '{name}'. Give {', '.join(SHIPPED_ROBOTS)} or a YAML file.")
     return validate(Robot, {"name": path.stem} | read_yaml(path), path)
+
+
+def save_robot(robot: Robot, path: Path) -> None:
+    write_yaml(path, {"format_version": FORMAT_VERSION} | robot.model_dump())

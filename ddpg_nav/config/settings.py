@@ -146,6 +146,9 @@ class NoiseSettings(Section):
 class TrainSettings(Section):
     robots: int = _setting(64, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
     updates_per_step: int = _setting(1, "Updates each time the batch of robots steps.", ge=1)
+    margin_m: float = _setting(
+        0.0, "Train with a body this much larger, to leave room for the guard.", ge=0, le=1
+    )
     validations: int = _setting(8, "Validations, spread evenly over the budget.", ge=1, le=1000)
     validation_episodes: int = _setting(500, "Episodes in each.", ge=1, le=10_000)
     checkpoint_s: float = _setting(30.0, "Time between checkpoints.", gt=0)

@@ -4,7 +4,6 @@ Freshness goes by arrival, never by stamps: a robot's sensors may keep different
 """
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,8 +12,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import GuardSettings
 from ddpg_nav.real.odometry import OdometryTrack
 from ddpg_nav.real.surroundings import Surroundings
-from ddpg_nav.task.frames import from_local, to_local, wrap
-from ddpg_nav.task.sensing import Scan, Senses, is_valid
+from ddpg_nav.task.sensing import Scan, Senses, is_valid, seen_from
 
 
 def nonsense_in(scan: Scan, blind_m: float) -> str | None:
@@ -87,11 +85,6 @@ class Perception:
         return self.odometry.newest.pose
 
     def senses(self) -> Senses:
-        """The newest scan, mounted where the lidar was when it was taken, which undoes its age."""
         assert self._scan is not None
-        mount = self._lidar.mount if self._scan.mount is None else self._scan.mount
-        x, y = to_local(self.pose, from_local(self._scan_pose, np.array(mount[:2]))).tolist()
-        yaw = float(wrap(mount[2] + self._scan_pose[2] - self.pose[2]))
-        return Senses.of_one(
-            replace(self._scan, mount=(x, y, yaw)), self.pose, self.odometry.velocity
-        )
+        scan = seen_from(self.pose, self._scan, self._scan_pose, self._lidar)
+        return Senses.of_one(scan, self.pose, self.odometry.velocity)

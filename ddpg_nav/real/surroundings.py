@@ -64,10 +64,14 @@ class Surroundings:
         )
         self._hidden = _thinned(known[hidden], 0.01)
 
-        points = returns(scan, self._lidar)
-        gaps = self.footprint.gaps(points)
-        near = np.flatnonzero((gaps > -_OWN_BODY_M) & (gaps < self._interest_m))
+        points, gaps = self.outside_body(returns(scan, self._lidar))
+        near = np.flatnonzero(gaps < self._interest_m)
         self._recent.append(from_local(pose, _thinned(points[near[np.argsort(gaps[near])]], 0.015)))
+
+    def outside_body(self, points: Array) -> tuple[Array, Array]:
+        """The points that are not the robot's own parts, and their gaps to its footprint."""
+        gaps = self.footprint.gaps(points)
+        return points[gaps > -_OWN_BODY_M], gaps[gaps > -_OWN_BODY_M]
 
     def points(self, pose: Array) -> Array:
         """All that is known to be near, as seen from `pose`."""

@@ -41,6 +41,7 @@ class RosJournal:
             shortest_m=leg.shortest_m,
             goal=goal,
             arrival_m=self._settings.episode.arrival_m,
+            period_s=self._settings.action.period_s,
             exploring=self._settings.mode == "train",
             robot=self._robot.model_dump(),
         )

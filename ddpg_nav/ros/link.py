@@ -36,6 +36,7 @@ _GUARDS_TOPICS = (
     REQUEST_TOPIC,
     STATE_TOPIC,
 )
+_SPIN_S = 0.01
 _STILL = np.zeros(2)
 
 
@@ -145,8 +146,11 @@ class RosLink:
             return
         if not self._settings.dry_run:
             self._problem = self._base.problem()
-        while (left_s := until_s - time.monotonic()) > 0:
-            self._node.executor.spin_once(left_s)
+        # Always the same timeout: a new one restarts rclpy's round of callbacks, and then a
+        # waiting action starves every subscription.
+        while until_s - time.monotonic() > _SPIN_S / 2:
+            self._node.executor.spin_once(_SPIN_S)
+        time.sleep(max(until_s - time.monotonic(), 0))
         if self._guarded:
             self._stand_in_for_guard(lately_moving)
 

@@ -1,5 +1,6 @@
 """Writes an MCAP bag from the very messages that the node used, so that a replay is exact."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ from rclpy.serialization import serialize_message
 from ddpg_nav.common import UserError, say
 
 Tap = Callable[[str, Any], None]  # Takes a topic's full name and a message.
+_FLUSH_S = 1.0  # Left alone, the writer holds back a megabyte: the very seconds before a crash.
 
 
 def untapped(topic: str, message: Any) -> None:
@@ -51,7 +53,10 @@ def recording(path: Path, time_s: Callable[[], float]) -> Iterator[Tap]:
     )
     writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)
 
+    flushed_s = time.monotonic()
+
     def write(topic: str, message: Any) -> None:
+        nonlocal flushed_s
         kind = f"{type(message).__module__.partition('.')[0]}/msg/{type(message).__name__}"
         if (topic, kind) not in connections:
             offered = [latched] if topic.endswith("tf_static") else []
@@ -59,6 +64,12 @@ def recording(path: Path, time_s: Callable[[], float]) -> Iterator[Tap]:
                 topic, kind, typestore=types, offered_qos_profiles=offered
             )
         writer.write(connections[topic, kind], round(time_s() * 1e9), serialize_message(message))
+        if time.monotonic() - flushed_s > _FLUSH_S:
+            storage: Any = writer.storage
+            if storage.chunk.bio.tell():
+                storage.close_chunk()
+            storage.bio.flush()
+            flushed_s = time.monotonic()
 
     writer.open()
     say(f"Recording to {path}")

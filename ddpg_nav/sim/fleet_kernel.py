@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numba import njit
 
 from ddpg_nav.common import Array
@@ -148,3 +149,13 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
         spoil(
             fleet.ranges[r], seed, faults[NOISE], faults[DROPOUT], faults[BLIND], body.range_max_m
         )
+
+
+@njit(cache=True, fastmath=True)
+def follow_all(body: Body, faults: Array, commands: Array) -> Array:
+    """The velocity in each tick of a robot that starts at rest, with nothing in its way."""
+    velocities, velocity = np.empty_like(commands), np.zeros(2)
+    for tick in range(len(commands)):
+        _follow(body, faults, velocity, commands[tick, 0], commands[tick, 1])
+        velocities[tick, 0], velocities[tick, 1] = velocity[0], velocity[1]
+    return velocities

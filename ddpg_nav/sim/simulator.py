@@ -7,8 +7,8 @@ import numpy as np
 
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import RandomiseSettings
-from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance
+from ddpg_nav.config.settings import NO_FAULTS, RandomiseSettings
+from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance, follow_all
 from ddpg_nav.task.sensing import Senses, scan_from
 from ddpg_nav.worlds.scene import Scene
 
@@ -41,23 +41,7 @@ class BuiltinSimulator:
         self.count = count
         self._lidar = lidar = robot.lidar
         self._ticks = math.ceil(period_s / LONGEST_TICK_S - 1e-9)
-        angles = np.arange(lidar.beams) * lidar.angle_increment_rad
-        self._body = Body(
-            robot.corners,
-            robot.radius_m,
-            robot.enclosing_radius_m,
-            robot.wheel_separation_m / 2,
-            robot.max_wheel_mps,
-            robot.linear_accel_mps2,
-            robot.angular_accel_radps2,
-            lidar.x_m,
-            lidar.y_m,
-            lidar.yaw_rad + lidar.angle_min_rad,
-            lidar.angle_increment_rad,
-            np.array([np.cos(angles), np.sin(angles)]),
-            lidar.range_max_m,
-            period_s / self._ticks,
-        )
+        self._body = _body_of(robot, period_s / self._ticks)
         self._fault_bounds = _fault_bounds(robot, faults)
         longest_delay_s = max(faults.scan_delay_s, robot.response.delay_s + faults.command_delay_s)
         self._fleet = Fleet(
@@ -132,3 +116,29 @@ def _fault_bounds(robot: Robot, faults: RandomiseSettings) -> Array:
             (-drift / 4, drift / 4),
         ]
     )
+
+
+def _body_of(robot: Robot, tick_s: float) -> Body:
+    lidar = robot.lidar
+    angles = np.arange(lidar.beams) * lidar.angle_increment_rad
+    return Body(
+        robot.corners,
+        robot.radius_m,
+        robot.enclosing_radius_m,
+        robot.wheel_separation_m / 2,
+        robot.max_wheel_mps,
+        robot.linear_accel_mps2,
+        robot.angular_accel_radps2,
+        lidar.x_m,
+        lidar.y_m,
+        lidar.yaw_rad + lidar.angle_min_rad,
+        lidar.angle_increment_rad,
+        np.array([np.cos(angles), np.sin(angles)]),
+        lidar.range_max_m,
+        tick_s,
+    )
+
+
+def velocities_for(robot: Robot, commands: Array, tick_s: float) -> Array:
+    """How the wheels follow commands, one a tick, that have already been delayed."""
+    return follow_all(_body_of(robot, tick_s), _fault_bounds(robot, NO_FAULTS)[0].copy(), commands)

@@ -1,5 +1,7 @@
 """Planar poses (x, y, yaw) and points. Leading dimensions broadcast."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -26,4 +28,4 @@ def from_local(pose: Array, points: Array) -> Array:
 
 def yaw_of(x: float, y: float, z: float, w: float) -> float:
     """The heading of a quaternion."""
-    return float(np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z))
+    return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)

@@ -1,11 +1,55 @@
 """The journal: JSON texts on one topic that say what a run's policy was given, and what it did.
 
-Each has an `event`:
-  begin  format_version, episode, world, shortest_m, goal, arrival_m, exploring, robot (its profile)
-  step   scan_stamp, angle_min, angle_increment, mount, pose, velocity, goal, command
-  end    the episode's row of `episodes.csv`
-Positions are in the odometry frame.
+Each has an `event`, and the fields below. Positions are in the odometry frame. An `end` is also
+the episode's row of `episodes.csv`.
 """
+
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from ddpg_nav.config.robot import Robot
 
 TOPIC = "ddpg_nav/journal"
 FORMAT_VERSION = 1
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class _Begin(_Entry):
+    format_version: int = Field(le=FORMAT_VERSION)
+    world: str
+    shortest_m: float
+    goal: tuple[float, float]
+    arrival_m: float
+    period_s: float
+    exploring: bool  # Whether commands carry exploration noise.
+    robot: Robot
+
+
+class _Step(_Entry):
+    scan_stamp: float
+    angle_min: float
+    angle_increment: float
+    mount: tuple[float, float, float]
+    pose: tuple[float, float, float]
+    velocity: tuple[float, float]
+    goal: tuple[float, float]
+    command: tuple[float, float]
+
+
+class _End(_Entry):
+    outcome: str
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Raises ValueError for anything but a whole entry."""
+    models: dict[str, type[_Entry]] = {"begin": _Begin, "step": _Step, "end": _End}
+    try:
+        entry = json.loads(text)
+        return dict(models[entry["event"]].model_validate(entry)) | {"event": entry["event"]}
+    except (json.JSONDecodeError, ValidationError, LookupError, TypeError) as error:
+        raise ValueError("it is damaged, or from a newer ddpg_nav") from error

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ddpg_nav.common import Array, UserError
 from ddpg_nav.config.robot import Lidar
+from ddpg_nav.task.frames import from_local, to_local, wrap
 
 Mount = tuple[float, float, float]
 
@@ -98,3 +99,10 @@ def mounted(scan: Scan, pose: Array, upside_down: bool) -> Scan:
     sign, (x, y, yaw) = -1 if upside_down else 1, pose.tolist()
     first, step = sign * scan.angle_min, sign * scan.angle_increment
     return replace(scan, mount=(x, y, yaw), angle_min=first, angle_increment=step)
+
+
+def seen_from(pose: Array, scan: Scan, pose_then: Array, lidar: Lidar) -> Scan:
+    """The scan, mounted where the lidar was when it was taken, which undoes its age."""
+    mount = lidar.mount if scan.mount is None else scan.mount
+    x, y = to_local(pose, from_local(pose_then, np.array(mount[:2]))).tolist()
+    return replace(scan, mount=(x, y, float(wrap(mount[2] + pose_then[2] - pose[2]))))

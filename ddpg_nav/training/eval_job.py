@@ -7,12 +7,13 @@ from typing import Any
 from ddpg_nav.common import say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.film import check_video, write_video
 from ddpg_nav.policy.loading import PolicyFile, default_policy, read_policy
 from ddpg_nav.reporting import CsvLog, new_folder, table, write_json
 from ddpg_nav.task.navigation import Result
 from ddpg_nav.task.scores import Score, episode_row
 from ddpg_nav.training.evaluation import evaluate
-from ddpg_nav.training.pictures import check_video, draw_trajectories, write_video
+from ddpg_nav.training.pictures import draw_trajectories, video_frames
 from ddpg_nav.training.progress import ProgressLine
 from ddpg_nav.training.tracks import Track, Tracker
 from ddpg_nav.training.venue import Booking, Venue, checked_worlds
@@ -51,7 +52,9 @@ def evaluate_policies(settings: Settings, venue: Venue, *, as_json: bool = False
             title = f"{Path(name).name} in {label} ({venue.name}): {score.success_rate:.1%} success"
             draw_trajectories(tracks, adopted, title, folder / f"trajectories{suffix}.png")
             if settings.video:
-                write_video(tracks, adopted, robot, video.with_stem(video.stem + suffix))
+                write_video(
+                    video_frames(tracks, adopted, robot), video.with_stem(video.stem + suffix)
+                )
     document = write_json(
         folder / "summary.json", documents if len(documents) > 1 else documents[0]
     )

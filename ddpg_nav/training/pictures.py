@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
-from PIL import Image
 
-from ddpg_nav.common import Array, UserError, atomic_write
+from ddpg_nav.common import Array, atomic_write
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.sim.rendering import GOAL, ROBOT, SCAN, render
+from ddpg_nav.film import FRAMES_PER_S, GOAL, ROBOT, SCAN
+from ddpg_nav.sim.rendering import render
 from ddpg_nav.task.outcome import Outcome
 from ddpg_nav.training.tracks import PICTURED, Track
 from ddpg_nav.worlds.drawing import draw_scene
 
 _FRAME_S = 0.4  # Simulated time between frames, at least.
-_FRAMES_PER_S = 10
 _COLOURS = {Outcome.ARRIVAL: ROBOT, Outcome.COLLISION: SCAN, Outcome.TIMEOUT: "#9333ea"}
 
 
@@ -47,42 +45,11 @@ def draw_trajectories(tracks: list[Track], settings: Settings, title: str, path:
         figure.savefig(file, format="png", dpi=90)
 
 
-def check_video(path: Path) -> None:
-    if path.suffix.lower() not in (".gif", ".mp4"):
-        raise UserError(f"The video {path} must end in .gif or .mp4.")
-    if path.suffix.lower() == ".mp4" and not find_spec("imageio_ffmpeg"):
-        raise UserError("MP4 needs imageio-ffmpeg: pip install imageio-ffmpeg. A GIF does not.")
-
-
-def _frames(tracks: list[Track], settings: Settings, robot: Robot) -> Iterator[Array]:
+def video_frames(tracks: list[Track], settings: Settings, robot: Robot) -> Iterator[Array]:
     stride = max(round(_FRAME_S / settings.action.period_s), 1)
     for track in tracks:
         if track.snapshots:
             last = len(track.snapshots) - 1
-            for step in [*range(0, last, stride), *[last] * (_FRAMES_PER_S // 2)]:
+            for step in [*range(0, last, stride), *[last] * (FRAMES_PER_S // 2)]:
                 trail = np.array(track.poses[: step + 1])
                 yield render(track.snapshots[step], robot, trail, settings.episode.arrival_m)
-
-
-def write_video(tracks: list[Track], settings: Settings, robot: Robot, path: Path) -> None:
-    frames = _frames(tracks, settings, robot)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix.lower() == ".gif":
-        first = Image.fromarray(next(frames)).quantize(64)
-        rest = (
-            Image.fromarray(frame).quantize(palette=first, dither=Image.Dither.NONE)
-            for frame in frames
-        )
-        first.save(path, save_all=True, append_images=rest, duration=1000 // _FRAMES_PER_S, loop=0)
-        return
-    import imageio_ffmpeg
-
-    frame = next(frames)
-    writer = imageio_ffmpeg.write_frames(
-        str(path.absolute()), frame.shape[1::-1], fps=_FRAMES_PER_S
-    )
-    writer.send(None)
-    writer.send(frame)
-    for frame in frames:
-        writer.send(frame)
-    writer.close()

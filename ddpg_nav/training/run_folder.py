@@ -14,9 +14,7 @@ import torch
 
 import ddpg_nav
 from ddpg_nav.common import UserError, atomic_write, check_format_version, python_module
-from ddpg_nav.config.files import FORMAT_VERSION as SETTINGS_VERSION
-from ddpg_nav.config.files import write_yaml
-from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.robot import Robot, save_robot
 from ddpg_nav.config.settings import Settings, save_settings
 from ddpg_nav.reporting import CsvLog, write_json
 
@@ -72,9 +70,7 @@ class RunFolder:
 
     def describe(self, settings: Settings, robot: Robot) -> None:
         save_settings(settings, self.path / "settings.yaml")
-        write_yaml(
-            self.path / "robot.yaml", {"format_version": SETTINGS_VERSION} | robot.model_dump()
-        )
+        save_robot(robot, self.path / "robot.yaml")
         versions = {
             "format_version": FORMAT_VERSION,
             "ddpg_nav": ddpg_nav.__version__,

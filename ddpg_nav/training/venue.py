@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddpg_nav.common import say
@@ -49,10 +49,15 @@ class Venue:
 
 def _open_builtin(booking: Booking) -> AbstractContextManager[Stage]:
     def stage(split: Split, count: int, seed: int) -> Navigation:
-        settings = booking.settings
+        settings, booked = booking.settings, booking
         faults = settings.randomise if split == Split.TRAIN else settings.randomise.without_drift()
-        simulator = BuiltinSimulator(booking.robot, faults, settings.action.period_s, count)
-        return booking.navigation(simulator, split, seed)
+        body = booking.robot
+        if split == Split.TRAIN and settings.train.margin_m:
+            body = body.model_copy(update={"radius_m": body.radius_m + settings.train.margin_m})
+            booked = replace(booking, worlds=load_worlds(settings.world, body))
+        return booked.navigation(
+            BuiltinSimulator(body, faults, settings.action.period_s, count), split, seed
+        )
 
     return nullcontext(stage)
 

@@ -78,6 +78,12 @@ class Episodes:
             if floor.has_room:
                 route = floor.route_to(floor.random_spot(rng), settings.max_goal_m)
                 cells = np.argwhere(route.spots & (route.length_m <= settings.max_goal_m))
+                if self._split == Split.TRAIN:
+                    # People put goals nearer to walls than a robot fits, and so does drift.
+                    angle, nudge_m = rng.uniform(0, (2 * np.pi, settings.arrival_m))
+                    route = replace(
+                        route, goal=route.goal + nudge_m * np.array([np.cos(angle), np.sin(angle)])
+                    )
                 offsets = cells * CELL_M + (route.origin - route.goal)
                 starts = cells[np.hypot(*offsets.T) >= settings.min_goal_m]
                 if len(starts):

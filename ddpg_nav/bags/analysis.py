@@ -1,0 +1,144 @@
+"""All that can be told of a bag."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddpg_nav.bags.episodes import Episode, describe, find_episodes
+from ddpg_nav.bags.events import Event, find_events
+from ddpg_nav.bags.fit import Fit, PoorBagError, fit_response
+from ddpg_nav.bags.measures import ScanMeasures, least, measure_motion, measure_scans, stream_health
+from ddpg_nav.bags.reading import Contents, read_bag
+from ddpg_nav.bags.replay import Replay, replay
+from ddpg_nav.bags.timeline import Timeline
+from ddpg_nav.common import Array
+from ddpg_nav.config.robot import Robot, load_robot
+from ddpg_nav.policy.loading import PolicyFile, read_policy
+from ddpg_nav.real.identity import recognise
+
+
+@dataclass(frozen=True)
+class Analysis:
+    path: Path
+    bag: Contents
+    robot: Robot
+    timeline: Timeline
+    scans: ScanMeasures
+    episodes: list[Episode]
+    events: list[Event]
+    replays: list[Replay]
+    fit: Fit | None
+    why_no_fit: str | None
+    warnings: list[str]
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        """What `--json` prints. What the bag cannot tell is None."""
+        bag, timeline, scans = self.bag, self.timeline, self.scans
+        motion = measure_motion(
+            timeline, scans, min([0.0, *timeline.track.times_s[:1]]), timeline.end_s
+        )
+        return {
+            "bag": str(self.path),
+            "duration_s": bag.duration_s,
+            "topics": bag.topics,
+            "robot": self.robot.name,
+            "scans": len(timeline.scans),
+            "path_length_m": float(timeline.track.travelled_m[-1]) if len(timeline.track) else None,
+            "min_range_m": least(scans.nearest_m),
+            "lidar_pose": bag.mount[0].tolist() if bag.mount else None,
+            "garbage_poses": timeline.garbage_poses,
+            "motion": motion,
+            "episodes": [
+                describe(n, episode, timeline, scans) for n, episode in enumerate(self.episodes)
+            ],
+            "events": [event._asdict() for event in self.events],
+            "sensors": self._health(),
+            "replays": [each.summary() for each in self.replays],
+            "fit": self.fit.summary() if self.fit else None,
+            "why_no_fit": self.why_no_fit,
+            "warnings": list(dict.fromkeys(self.warnings)),
+        }
+
+    def _health(self) -> dict[str, Any]:
+        bag = self.bag
+        scan_times = np.reshape([(time_s, scan.stamp) for time_s, scan in bag.scans], (-1, 2))
+        streams = {
+            "scan": scan_times.T,
+            "odom": bag.odometry[:, :2].T,
+            "cmd_vel": (bag.commands[:, 0], None),
+        }
+        health = {
+            name: stream_health(arrivals_s, stamps_s, bag.start_s) if len(arrivals_s) else None
+            for name, (arrivals_s, stamps_s) in streams.items()
+        }
+        if health["scan"]:
+            health["scan"]["missing_share"] = float(self.scans.missing_share.mean())
+        return health
+
+
+def _robot_of(
+    bag: Contents, timeline: Timeline, policies: list[PolicyFile], warnings: list[str]
+) -> Robot:
+    for _, entry in bag.journal:
+        if entry["event"] == "begin":
+            return entry["robot"]
+    names = [topic.rpartition("/")[2] for topic in bag.topic_names]
+    if timeline.scans and (found := recognise(bag.scan_frame, names, timeline.scans[0], "")):
+        return load_robot(found[0])
+    robot = policies[0].layout.robot if policies else load_robot("burger")
+    warnings.append(
+        f"The bag does not say which robot it is from; assuming {robot.name}. --robot names it."
+    )
+    return robot
+
+
+def analyse(
+    path: Path,
+    policy_names: Sequence[str] = (),
+    robot_name: str | None = None,
+    goal: Array | None = None,
+    topics: Mapping[str, str | None] | None = None,
+) -> Analysis:
+    policies = [read_policy(name) for name in policy_names]
+    robot = load_robot(robot_name) if robot_name else None
+    warnings: list[str] = []
+    bag = read_bag(path, topics or {}, warnings)
+    timeline = Timeline(bag, warnings)
+    robot = robot or _robot_of(bag, timeline, policies, warnings)
+    if timeline.scans and not bag.mount and not bag.journal:
+        warnings.append(
+            f"tf_static does not place the lidar, so it is taken to sit as on a {robot.name}."
+        )
+    scans = measure_scans(timeline, robot)
+    episodes = find_episodes(bag, timeline, scans, goal, warnings)
+
+    replays = []
+    if policies and timeline.scans and len(timeline.track):
+        to_the_end = [Episode("the end", 0.0, timeline.end_s, timeline.track.poses[-1, :2], 0.0)]
+        if not episodes:
+            warnings.append(
+                "The bag has no goal, so policies aim at where it ended. --goal gives one."
+            )
+        if any(episode.begin.get("exploring") for episode in episodes):
+            warnings.append(
+                "This is a training run, so its recorded commands carry exploration noise."
+            )
+        for name, stored in zip(policy_names, policies, strict=True):
+            if stored.layout.robot.name != robot.name:
+                warnings.append(
+                    f"{name} was trained for {stored.layout.robot.name}, not {robot.name}."
+                )
+            replays.append(replay(name, stored, robot, timeline, scans, episodes or to_the_end))
+    try:
+        fit, why_no_fit = fit_response(timeline, robot), None
+    except PoorBagError as error:
+        fit, why_no_fit = None, str(error)
+    events = find_events(bag, timeline, scans, episodes)
+    return Analysis(
+        path, bag, robot, timeline, scans, episodes, events, replays, fit, why_no_fit, warnings
+    )

@@ -1,0 +1,116 @@
+"""What each scan shows, how healthy the sensors were, and how the robot moved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddpg_nav.bags.timeline import Timeline, sample_times
+from ddpg_nav.common import Array
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.real.perception import nonsense_in
+from ddpg_nav.real.surroundings import CONTACT_MARGIN_M, Surroundings
+from ddpg_nav.task.sensing import is_valid, returns
+
+_REMEMBER_WITHIN_M = 0.15  # Farther than this, one scan tells the clearance, and much faster.
+_SMOOTHING_S = 0.2
+
+
+@dataclass(frozen=True)
+class ScanMeasures:
+    """One value for each scan. NaN where it has no return."""
+
+    nearest_m: Array
+    clearance_m: Array
+    missing_share: Array
+    senseless: Array
+
+
+def measure_scans(timeline: Timeline, robot: Robot) -> ScanMeasures:
+    count, surroundings = len(timeline.scans), Surroundings(robot)
+    nearest, clearance, missing = np.full((3, count), np.nan)
+    senseless, remembering = np.zeros(count, bool), False
+    poses = timeline.track.pose_at(timeline.scan_times_s) if len(timeline.track) else None
+    for index, scan in enumerate(timeline.scans):
+        ranges = np.asarray(scan.ranges)[is_valid(scan)]
+        missing[index] = 1 - len(ranges) / max(np.size(scan.ranges), 1)
+        nearest[index] = ranges.min() if len(ranges) else np.nan
+        senseless[index] = nonsense_in(scan, robot.lidar.widest_blind_m) is not None
+        if senseless[index]:
+            continue
+        gaps = surroundings.outside_body(returns(scan, robot.lidar))[1]
+        if len(gaps) > 1:  # The nearest is passed over, as in driving: one return may be noise.
+            clearance[index] = np.partition(gaps, 1)[1]
+        if poses is not None and (remembering or clearance[index] < _REMEMBER_WITHIN_M):
+            surroundings.add(scan, poses[index])
+            remembered_m = surroundings.clearance_m(poses[index])
+            remembering = remembered_m < _REMEMBER_WITHIN_M
+            if remembering:
+                clearance[index] = remembered_m
+            else:
+                surroundings.forget()
+    clearance[clearance <= CONTACT_MARGIN_M] = 0
+    return ScanMeasures(nearest, clearance, missing, senseless)
+
+
+def least(values: Array) -> float | None:
+    known = values[np.isfinite(values)]
+    return float(known.min()) if len(known) else None
+
+
+def stream_health(
+    arrivals_s: Array, stamps_s: Array | None, start_s: float
+) -> dict[str, float | None]:
+    """From bag times. The delay is unknown where the stamps are plainly on another clock."""
+    gaps_s = np.diff(arrivals_s)
+    if not gaps_s.any():
+        return {"messages": len(arrivals_s)} | dict.fromkeys(
+            ("rate_hz", "jitter_s", "longest_gap_s", "delay_s")
+        )
+    delay_s = np.inf if stamps_s is None else float(np.median(start_s - stamps_s + arrivals_s))
+    return {
+        "messages": len(arrivals_s),
+        "rate_hz": float(1 / gaps_s.mean()),
+        "jitter_s": float(np.percentile(np.abs(gaps_s - np.median(gaps_s)), 95)),
+        "longest_gap_s": float(gaps_s.max()),
+        "delay_s": delay_s if abs(delay_s) < 5 else None,
+    }
+
+
+def measure_motion(
+    timeline: Timeline, scans: ScanMeasures, start_s: float, end_s: float
+) -> dict[str, float | None]:
+    """Speeds and smoothness come from poses 0.2 s apart, not from the odometry's own twist."""
+    track, during = (
+        timeline.track,
+        (timeline.scan_times_s >= start_s) & (timeline.scan_times_s <= end_s),
+    )
+    clearance_m = scans.clearance_m[during]
+    measures: dict[str, float | None] = {
+        "time_s": end_s - start_s,
+        "min_clearance_m": least(clearance_m),
+    }
+    measures |= dict.fromkeys(
+        (
+            "path_length_m",
+            "mean_speed_mps",
+            "max_speed_mps",
+            "linear_accel_rms_mps2",
+            "angular_accel_rms_radps2",
+        )
+    )
+    if not len(track):
+        return measures
+    length_m = float(np.ptp(np.interp([start_s, end_s], track.times_s, track.travelled_m)))
+    measures |= {"path_length_m": length_m, "mean_speed_mps": length_m / max(end_s - start_s, 1e-9)}
+    times_s = sample_times(
+        max(start_s, track.times_s[0]), min(end_s, track.times_s[-1]), _SMOOTHING_S, track.times_s
+    )
+    if len(times_s) > 2:
+        speeds = np.diff(np.interp(times_s, track.times_s, track.travelled_m)) / _SMOOTHING_S
+        turn_rates = np.diff(track.pose_at(times_s)[:, 2]) / _SMOOTHING_S
+        linear, angular = (
+            np.sqrt(np.mean(np.diff([speeds, turn_rates]) ** 2, axis=1)) / _SMOOTHING_S
+        )
+        measures |= {"max_speed_mps": float(speeds.max()), "linear_accel_rms_mps2": float(linear)}
+        measures |= {"angular_accel_rms_radps2": float(angular)}
+    return measures

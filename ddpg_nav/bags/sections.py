@@ -1,0 +1,150 @@
+"""An analysis in words and tables, for both the terminal and the page."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from ddpg_nav.reporting import table
+
+_TERMINAL_ROWS = 8
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+    rows: list[dict[str, str]]
+
+
+def _shown(value: float | None, unit: str = "", digits: int = 2, scale: float = 1) -> str:
+    return "-" if value is None else f"{value * scale:,.{digits}f}{unit}"
+
+
+def _overview(found: dict[str, Any]) -> Section:
+    motion = found["motion"]
+    row = {
+        "robot": found["robot"],
+        "duration": _shown(found["duration_s"], " s", 1),
+        "scans": f"{found['scans']:,}",
+        "path": _shown(found["path_length_m"], " m"),
+        "top speed": _shown(motion["max_speed_mps"], " m/s"),
+        "nearest return": _shown(found["min_range_m"], " m", 3),
+        "clearance": _shown(motion["min_clearance_m"], " m"),
+    }
+    return Section("Overview", "", [row])
+
+
+def _episodes(found: dict[str, Any]) -> Section:
+    rows = [
+        {
+            "episode": str(each["episode"]),
+            "at": _shown(each["start_s"], " s", 1),
+            "outcome": each["outcome"],
+            "time": _shown(each["time_s"], " s", 1),
+            "path": _shown(each["path_length_m"], " m"),
+            "efficiency": _shown(each["efficiency"], "%", 0, 100),
+            "speed": _shown(each["mean_speed_mps"], " m/s"),
+            "turn accel.": _shown(each["angular_accel_rms_radps2"], " rad/s²"),
+            "clearance": _shown(each["min_clearance_m"], " m"),
+        }
+        for each in found["episodes"]
+    ]
+    none = (
+        "None: there is no goal. --goal X Y gives one."
+        if found["topics"]["odom"]
+        else "None without odometry."
+    )
+    return Section("Episodes", _tally(row["outcome"] for row in rows) or none, rows)
+
+
+def _tally(kinds: Any) -> str:
+    return ", ".join(f"{kind}: {count}" for kind, count in Counter(kinds).most_common())
+
+
+def _events(found: dict[str, Any]) -> Section:
+    rows = [
+        {
+            "at": _shown(each["start_s"], " s", 1),
+            "for": _shown(each["end_s"] - each["start_s"], " s", 1),
+            "event": each["kind"],
+            "detail": each["detail"],
+        }
+        for each in found["events"]
+    ]
+    return Section("Events", _tally(row["event"] for row in rows) or "None.", rows)
+
+
+def _sensors(found: dict[str, Any]) -> Section:
+    rows = [
+        {
+            "topic": found["topics"][role],
+            "rate": _shown(health["rate_hz"], " Hz", 1),
+            "jitter": _shown(health["jitter_s"], " ms", 0, 1000),
+            "longest gap": _shown(health["longest_gap_s"], " s"),
+            "delay": _shown(health["delay_s"], " ms", 0, 1000),
+            "missing returns": _shown(health.get("missing_share"), "%", 1, 100),
+        }
+        for role, health in found["sensors"].items()
+        if health
+    ]
+    return Section("Sensors", "", rows)
+
+
+def _replays(found: dict[str, Any]) -> Section:
+    rows = []
+    for each in found["replays"]:
+        linear, angular = each["rms_difference"] or (None, None)
+        spans = [f"{part['start_s']:.1f}-{part['end_s']:.1f} s" for part in each["partings"]]
+        more = f" and {len(spans) - 3} more" if len(spans) > 3 else ""
+        rows.append(
+            {
+                "policy": each["policy"],
+                "steps": f"{each['steps']:,}",
+                "linear (RMS)": _shown(linear, " m/s", 3),
+                "angular (RMS)": _shown(angular, " rad/s", 3),
+                "they part at": ", ".join(spans[:3]) + more
+                or ("-" if linear is None else "no point"),
+            }
+        )
+    return Section(
+        "Policy replay", "How each policy's commands differ from the recorded ones.", rows
+    )
+
+
+def _fit(found: dict[str, Any]) -> Section:
+    fit = found["fit"]
+    if not fit:
+        return Section(
+            "Gap to simulation", f"This bag is too poor to fit: {found['why_no_fit']}.", []
+        )
+    row = {
+        "delay": _shown(fit["delay_s"], " ms", 0, 1000),
+        "response time": _shown(fit["time_constant_s"], " ms", 0, 1000),
+        "linear gain": _shown(fit["linear_gain"], "", 3),
+        "angular gain": _shown(fit["angular_gain"], "", 3),
+        "motion explained": _shown(fit["explained"], "%", 1, 100),
+    }
+    return Section("Gap to simulation", "", [row])
+
+
+def sections(found: dict[str, Any]) -> list[Section]:
+    parts = (
+        _overview,
+        _episodes,
+        _events,
+        *([_replays] if found["replays"] else []),
+        _fit,
+        _sensors,
+    )
+    return [part(found) for part in parts]
+
+
+def terminal_summary(found: dict[str, Any]) -> str:
+    blocks = []
+    for title, text, rows in sections(found):
+        lines = [f"{title}. {text}".strip().removesuffix("." * (not text))]
+        lines += [f"  {line}" for line in table(rows[:_TERMINAL_ROWS]).splitlines()] if rows else []
+        if len(rows) > _TERMINAL_ROWS:
+            lines.append(f"  and {len(rows) - _TERMINAL_ROWS:,} more, in --out or --json")
+        blocks.append("\n".join(lines))
+    blocks += ["\n".join(f"Warning: {warning}" for warning in found["warnings"])]
+    text = "\n\n".join(blocks).strip()
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)  # No terminal codes.

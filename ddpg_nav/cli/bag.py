@@ -1,0 +1,76 @@
+"""`ddpg-nav bag`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from ddpg_nav.cli import options
+from ddpg_nav.common import UserError, say
+from ddpg_nav.reporting import new_folder
+
+Topic = Annotated[str | None, Option(metavar="T", help="Which topic to take, where several fit.")]
+
+
+def bag(
+    path: Annotated[
+        Path, Argument(metavar="BAG", help="A ROS 2 bag's folder, or a .db3, .mcap or .bag file.")
+    ],
+    policy: Annotated[
+        list[str] | None, Option(metavar="P", help="A policy to replay. Repeat it to compare.")
+    ] = None,
+    robot: Annotated[
+        str | None, Option(metavar="R", help="A robot's name or profile. Default: from the bag.")
+    ] = None,
+    goal: Annotated[
+        tuple[float, float] | None, Option(metavar="X Y", help="In the odometry frame.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Write the report, figures and steps here.")
+    ] = None,
+    video: Annotated[Path | None, Option(metavar="F", help="Film it: GIF or MP4.")] = None,
+    scan_topic: Topic = None,
+    odom_topic: Topic = None,
+    cmd_vel_topic: Topic = None,
+    as_json: options.Json = False,
+) -> None:
+    """Tell what a robot did, and why, from a rosbag. It needs no ROS."""
+    from ddpg_nav.bags.analysis import analyse
+    from ddpg_nav.bags.sections import terminal_summary
+    from ddpg_nav.film import check_video, write_video
+
+    if goal and not np.isfinite(goal).all():
+        raise UserError("--goal needs two finite numbers.")
+    if video:
+        check_video(video)
+    is_bag_folder = (
+        (path / "metadata.yaml").exists() or any(path.glob("*.db3")) or any(path.glob("*.mcap"))
+    )
+    for target in filter(None, (out, video)):
+        if is_bag_folder and Path(target).resolve().is_relative_to(path.resolve()):
+            raise UserError(
+                f"{target} is inside the bag, which is never written to. Choose another place."
+            )
+    made = new_folder(out) if out else None
+    topics = {"scan": scan_topic, "odom": odom_topic, "cmd_vel": cmd_vel_topic}
+    analysis = analyse(
+        path.expanduser(), policy or [], robot, np.array(goal) if goal else None, topics
+    )
+    found = analysis.document
+    print(
+        json.dumps(found, indent=2, allow_nan=False) if as_json else terminal_summary(found),
+        flush=True,
+    )
+    if made:
+        from ddpg_nav.bags.report import write_report
+
+        write_report(analysis, made)
+        say(f"The report is {made / 'report.html'}")
+        if analysis.fit:
+            say(f"To train for this robot's response: ddpg-nav train --robot {made / 'robot.yaml'}")
+    if video:
+        from ddpg_nav.bags.video import frames
+
+        write_video(frames(analysis), video)
