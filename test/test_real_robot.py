@@ -365,7 +365,12 @@ def test_without_real_it_drives_a_simulator_until_something_else_listens(rig):
     rig.node.create_publisher(Clock, "clock", 1)
     rig.driving(command=("-m", "ddpg_nav", "eval", "--attach")).says("Found a simulator")
     with open_node("turtlebot3_node", local=True, namespace=rig.namespace) as other:
-        rig.assert_stops(lambda: other.create_subscription(Twist, "cmd_vel", lambda _: None, 10), 6)
+        other.create_subscription(Twist, "cmd_vel", lambda _: None, 10)
+        rig.says("is not known to be simulated")
+        wait_until(lambda: not rig.robot.moving, 1)
+        heard = len(rig.robot.heard)
+        time.sleep(1)
+        assert len(rig.robot.heard) == heard
 
 
 def test_a_goal_in_a_frame_that_cannot_be_reached_is_refused_with_the_reason(rig):

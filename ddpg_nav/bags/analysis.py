@@ -67,7 +67,7 @@ class Analysis:
     def _health(self) -> dict[str, Any]:
         bag = self.bag
         scan_times = np.reshape([(time_s, scan.stamp) for time_s, scan in bag.scans], (-1, 2))
-        streams = {
+        streams: dict[str, Any] = {
             "scan": scan_times.T,
             "odom": bag.odometry[:, :2].T,
             "cmd_vel": (bag.commands[:, 0], None),

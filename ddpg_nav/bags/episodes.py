@@ -63,7 +63,6 @@ def _from_journal(bag: Contents, timeline: Timeline) -> list[Episode]:
                 episodes[-1].outcome = entry["outcome"]
             else:
                 episodes[-1].steps.append((time_s, entry))
-                episodes[-1].goal = np.array(entry["goal"])
     return episodes
 
 
@@ -84,7 +83,7 @@ def _from_goals(bag: Contents, timeline: Timeline, warnings: list[str]) -> list[
             link = bag.frames.pose(bag.odom_frame, frame, end_s)
             if not link and not on_robot:
                 warnings.append(
-                    f"Goals in '{frame}' are left out: the bag has no TF from it to '{bag.odom_frame}'."
+                    f"Goals in '{frame}' are left out: no TF leads to '{bag.odom_frame}'."
                 )
                 continue
             origin = (

@@ -217,6 +217,6 @@ def fit_figure(fit: Fit) -> Figure:
         *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
     )
     figure.suptitle(
-        f"The recorded commands in the built-in simulator, {fit.times_s[0]:.0f} to {fit.times_s[shown][-1]:.0f} s"
+        f"The commands, simulated from {fit.times_s[0]:.0f} to {fit.times_s[shown][-1]:.0f} s"
     )
     return figure

@@ -179,7 +179,7 @@ def fit_response(timeline: Timeline, robot: Robot) -> Fit:
         or not np.all((values[2:4] > 0.21) & (values[2:4] < 1.99))
     ):
         raise PoorBagError(
-            f"the motion does not follow the commands (the model explains {max(explained, 0):.0%} of it)"
+            f"the motion does not follow the commands ({max(explained, 0):.0%} explained)"
         )
     fitted = _with(base, values.round(4))
     return Fit(

@@ -51,7 +51,8 @@ def _section(section: Section) -> str:
             "".join(_tag("td", value) for value in row.values())
             for row in section.rows[:_PAGE_ROWS]
         ]
-        html += f'<div class="rows"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
+        table = "".join(f"<tr>{line}</tr>" for line in lines)
+        html += f'<div class="rows"><table>{table}</table></div>'
     if len(section.rows) > _PAGE_ROWS:
         html += _tag("p", f"The first {_PAGE_ROWS} are shown. summary.json has them all.")
     return html

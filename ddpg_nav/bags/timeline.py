@@ -108,13 +108,14 @@ class Timeline:
             stamps_s = np.array([scan.stamp for scan in self.scans]) + self._lag_s
             skew_s = float(np.median(self.scan_arrivals_s - stamps_s))
             if (
-                -0.2 < skew_s < 0.6
+                -0.3 < skew_s < 0.6
                 and np.percentile(np.abs(self.scan_arrivals_s - stamps_s), 95) < 1.5
             ):
                 self.scan_times_s = stamps_s
             else:
                 warnings.append(
-                    f"Scans and odometry are stamped {abs(skew_s):,.1f} s apart, so they are paired by arrival."
+                    f"Scans and odometry are stamped {abs(skew_s):,.1f} s apart, "
+                    "so they are paired by arrival."
                 )
 
     def clock(self, bag_s: ArrayLike) -> Array:

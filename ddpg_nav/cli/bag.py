@@ -48,7 +48,7 @@ def bag(
     is_bag_folder = (
         (path / "metadata.yaml").exists() or any(path.glob("*.db3")) or any(path.glob("*.mcap"))
     )
-    for target in filter(None, (out, video)):
+    for target in [str(each) for each in (out, video) if each]:
         if is_bag_folder and Path(target).resolve().is_relative_to(path.resolve()):
             raise UserError(
                 f"{target} is inside the bag, which is never written to. Choose another place."

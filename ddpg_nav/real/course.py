@@ -9,6 +9,7 @@ import numpy as np
 from ddpg_nav.common import Array, StoppedError
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.real.detour import Detour
 from ddpg_nav.real.goals import Agenda, Goal, LostGoalError
 from ddpg_nav.real.guard import TICK_S, State, Verdict, speed_capped
 from ddpg_nav.real.manoeuvres import HEADING_TOLERANCE_RAD, away_from_obstacles, turn_towards
@@ -16,10 +17,11 @@ from ddpg_nav.real.perception import Perception
 from ddpg_nav.task.course import Leg
 from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.outcome import Outcome, Standing
-from ddpg_nav.task.sensing import Senses
+from ddpg_nav.task.sensing import Senses, returns
 
 _STILL = np.zeros(2)
 _PROGRESS_M = 0.05
+_REPLAN_S = 1.0
 _ROOM_M = 0.1  # Backing away ends at this clearance.
 _BACKING_S, _TURNING_S, _BLOCKED_S = 6.0, 15.0, 1.5
 
@@ -51,14 +53,15 @@ class RealCourse:
         should_stop: Callable[[], bool],
         tell: Callable[[str], None],
     ) -> None:
-        self.goals = np.zeros((1, 2))
+        self.goals = np.zeros((1, 2))  # What the policy aims at, which a detour may replace.
         self._link, self._agenda, self._settings, self._robot = link, agenda, settings, robot
         self._perception, self._should_stop, self._tell = link.perception, should_stop, tell
         self._resets, self._bumps = self._perception.odometry.resets, link.bumps
         self._ticked_s = self._due_s = self._progress_s = self._unblocked_s = link.now_s()
         self._nearest_m = self._least_clearance_m = math.inf
         self._gave_up = False
-        self._heading_rad = math.nan
+        self._goal, self._heading_rad = np.zeros(2), math.nan
+        self._detour, self._stalled, self._planned_s = self._new_detour(), False, -math.inf
 
     def _tick(self, command: Array, until_s: float = math.inf) -> None:
         """Hold a command for one tick at most, and drop the goal for whatever calls for that."""
@@ -104,9 +107,9 @@ class RealCourse:
         while True:
             hindrance = self._hindrance()
             usable = not self._perception.trouble(self._link.now_s())
-            if usable and (not hindrance or self._link.verdict().state == State.HELD):
-                if goal := self._agenda.take(self.senses(), self._robot):
-                    return goal
+            able = usable and (not hindrance or self._link.verdict().state == State.HELD)
+            if able and (goal := self._agenda.take(self.senses(), self._robot)):
+                return goal
             if hindrance and self._link.now_s() - offered_s > self._settings.drive.gap_s:
                 self._tell(f"Dropped the goal: {hindrance}.")
                 self._agenda.suspend(hindrance)
@@ -116,15 +119,30 @@ class RealCourse:
 
     def _locate(self, goal: Goal) -> None:
         try:
-            *self.goals[0], self._heading_rad = goal.locate()
+            *self._goal[:], self._heading_rad = goal.locate()
         except LostGoalError as error:
             goal.withdrawn = goal.withdrawn or str(error)
+        self.goals[0] = self._detour.aim(self._perception.pose[:2], self._goal)
+
+    def _look_for_detour(self) -> None:
+        now_s, senses = self._link.now_s(), self.senses()
+        self._detour.observe(senses.pose[0], returns(senses.scan, self._robot.lidar))
+        if not self._stalled and now_s - self._progress_s > self._settings.drive.detour_after_s:
+            self._stalled = True
+            self._tell("The policy has stalled, so it is given a way round.")
+        if self._stalled and now_s - self._planned_s >= _REPLAN_S:
+            self._detour.plan(senses.pose[0, :2], self._goal)
+            self._planned_s = now_s
+
+    def _new_detour(self) -> Detour:
+        tight_m = self._robot.enclosing_radius_m + self._settings.guard.margin_m
+        return Detour((tight_m + 0.06, tight_m), self._settings.episode.arrival_m)
 
     def _clearance_m(self) -> float:
         return self._perception.surroundings.clearance_m(self._perception.pose)
 
     def _distance_m(self) -> float:
-        return float(np.hypot(*(self.goals[0] - self._perception.pose[:2])))
+        return float(np.hypot(*(self._goal - self._perception.pose[:2])))
 
     def _back_away(self, goal: Goal) -> None:
         until_s = self._link.now_s() + _BACKING_S
@@ -137,8 +155,9 @@ class RealCourse:
     def begin(self, index: int, number: int, *, onward: bool) -> Leg:
         """Waits, standing still, for a goal."""
         goal = self._await_goal()
+        self._detour, self._stalled = self._new_detour(), False
         self._locate(goal)
-        (x, y), away_m = self.goals[0], self._distance_m()
+        (x, y), away_m = self._goal, self._distance_m()
         self._tell(f"Goal {number} from {goal.source}: ({x:.2f}, {y:.2f}), {away_m:.2f} m away.")
         self._wait_out_gap(goal)
         if self._clearance_m() < self._settings.guard.margin_m:
@@ -155,6 +174,10 @@ class RealCourse:
         if self._distance_m() <= self._settings.episode.arrival_m:  # It began there.
             commands = np.zeros((1, 2))
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
+        self._tick(commands[0], link.now_s())
+        # After the command has gone out. In training it would spoil the reward's meaning.
+        if self._settings.drive.detour_after_s and self._settings.mode == "eval":
+            self._look_for_detour()
         while (
             link.now_s() < self._due_s - 1e-6 and not goal.withdrawn and link.bumps == self._bumps
         ):

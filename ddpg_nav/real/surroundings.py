@@ -17,7 +17,7 @@ _BLIND_EDGE_M = 0.06  # A return this near the blind zone may be inside it by th
 _OWN_BODY_M = 0.03  # Returns deeper than this inside the footprint are the robot's own parts.
 
 
-def _thinned(points: Array, cell_m: float) -> Array:
+def thinned(points: Array, cell_m: float) -> Array:
     """The first point in each cell of a grid."""
     cells = np.floor(points / cell_m)
     return points[np.unique(cells[:, 0] + 1j * cells[:, 1], return_index=True)[1]]
@@ -59,14 +59,14 @@ class Surroundings:
         out_of_view = self._lidar.field_of_view_deg < 360 and np.hypot(x, y) < self._interest_m
         known_bins = _bin(np.arctan2(y, x), bins)
         hidden = at_edge & dark[known_bins]
-        self._held = _thinned(
+        self._held = thinned(
             known[at_edge & near_dark[known_bins] | out_of_view & dark[known_bins]], 0.01
         )
-        self._hidden = _thinned(known[hidden], 0.01)
+        self._hidden = thinned(known[hidden], 0.01)
 
         points, gaps = self.outside_body(returns(scan, self._lidar))
         near = np.flatnonzero(gaps < self._interest_m)
-        self._recent.append(from_local(pose, _thinned(points[near[np.argsort(gaps[near])]], 0.015)))
+        self._recent.append(from_local(pose, thinned(points[near[np.argsort(gaps[near])]], 0.015)))
 
     def outside_body(self, points: Array) -> tuple[Array, Array]:
         """The points that are not the robot's own parts, and their gaps to its footprint."""

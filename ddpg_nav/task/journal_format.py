@@ -37,7 +37,7 @@ class _Step(_Entry):
     mount: tuple[float, float, float]
     pose: tuple[float, float, float]
     velocity: tuple[float, float]
-    goal: tuple[float, float]
+    goal: tuple[float, float]  # What the policy aimed at, which may be a point on a detour.
     command: tuple[float, float]
 
 
