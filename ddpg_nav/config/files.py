@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from ruamel.yaml import YAML, YAMLError
 
 from ddpg_nav.common import UserError, atomic_write, check_format_version
@@ -39,6 +39,10 @@ class Section(BaseModel):
 
 
 _Model = TypeVar("_Model", bound=Section)
+
+
+def setting(default: object, meaning: str, **limits: Any) -> Any:
+    return Field(default, description=meaning, **limits)
 
 
 def flatten(tree: Mapping[Any, Any]) -> Flat:

@@ -1,7 +1,7 @@
 """Every setting, with its default and meaning. `docs/settings.md` is checked against these."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
@@ -14,46 +14,44 @@ from ddpg_nav.config.files import (
     flatten,
     nest,
     read_yaml,
+    setting,
     validate,
     write_yaml,
 )
+from ddpg_nav.config.ros_settings import RosSettings
 
 PRESETS = ("sparse10", "dense360")
 DEFAULT_STEPS = 1_500_000  # The budgets when neither `steps` nor `minutes` is set.
 DEFAULT_ROS_MINUTES = 12.0
 
 
-def _setting(default: object, meaning: str, **limits: Any) -> Any:
-    return Field(default, description=meaning, **limits)
-
-
 class ObservationSettings(Section):
-    sectors: int = _setting(36, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
-    field_of_view_deg: float = _setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
-    history: int = _setting(1, "Scans in an observation, newest first.", ge=1, le=16)
-    max_range_m: float = _setting(3.5, "Farther returns read as this.", gt=0, le=100)
-    ranges: Literal["reciprocal", "linear"] = _setting("reciprocal", "How a range is encoded.")
-    goal: Literal["sincos", "polar"] = _setting("sincos", "How the goal's bearing is encoded.")
-    velocity: bool = _setting(True, "Include the velocity from odometry.")
-    previous_action: bool = _setting(True, "Include the last action.")
+    sectors: int = setting(36, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
+    field_of_view_deg: float = setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
+    history: int = setting(1, "Scans in an observation, newest first.", ge=1, le=16)
+    max_range_m: float = setting(3.5, "Farther returns read as this.", gt=0, le=100)
+    ranges: Literal["reciprocal", "linear"] = setting("reciprocal", "How a range is encoded.")
+    goal: Literal["sincos", "polar"] = setting("sincos", "How the goal's bearing is encoded.")
+    velocity: bool = setting(True, "Include the velocity from odometry.")
+    previous_action: bool = setting(True, "Include the last action.")
 
 
 class ActionSettings(Section):
-    period_s: float = _setting(0.2, "Time between commands.", ge=0.02, le=1)
-    max_linear_mps: float = _setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
-    max_angular_radps: float = _setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
-    reverse: bool = _setting(False, "Let the policy drive backwards.")
+    period_s: float = setting(0.2, "Time between commands.", ge=0.02, le=1)
+    max_linear_mps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
+    max_angular_radps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
+    reverse: bool = setting(False, "Let the policy drive backwards.")
 
 
 class EpisodeSettings(Section):
-    arrival_m: float = _setting(0.2, "Distance from the goal that counts as arrival.", gt=0)
-    min_goal_m: float = _setting(1.0, "Shortest straight line from start to goal.", gt=0)
-    max_goal_m: float = _setting(10.0, "Longest path from start to goal.", gt=0, le=50)
-    time_limit_s: float = _setting(
+    arrival_m: float = setting(0.2, "Distance from the goal that counts as arrival.", gt=0)
+    min_goal_m: float = setting(1.0, "Shortest straight line from start to goal.", gt=0)
+    max_goal_m: float = setting(10.0, "Longest path from start to goal.", gt=0, le=50)
+    time_limit_s: float = setting(
         80.0, "Outside `clutter`, three times the path at top speed if that is longer.", gt=0
     )
-    max_steps: int = _setting(0, "A limit in steps that replaces the time limit; 0 for none.", ge=0)
-    chain_goals: bool = _setting(False, "In training, draw the next goal where the robot arrived.")
+    max_steps: int = setting(0, "A limit in steps that replaces the time limit; 0 for none.", ge=0)
+    chain_goals: bool = setting(False, "In training, draw the next goal where the robot arrived.")
 
     @model_validator(mode="after")
     def _distances_rise(self) -> "EpisodeSettings":
@@ -63,29 +61,29 @@ class EpisodeSettings(Section):
 
 
 class RewardSettings(Section):
-    progress: float = _setting(3.0, "For each metre gained on the goal.")
-    progress_along: Literal["path", "line"] = _setting(
+    progress: float = setting(3.0, "For each metre gained on the goal.")
+    progress_along: Literal["path", "line"] = setting(
         "path", "Measure it along the shortest free path, or in a straight line."
     )
-    arrival: float = _setting(2.0, "On arrival.")
-    collision: float = _setting(-5.0, "On contact.")
-    time: float = _setting(-0.1, "For each second.")
-    proximity: float = _setting(-0.6, "For each second at zero clearance, fading with distance.")
-    proximity_m: float = _setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
-    steering: float = _setting(-0.05, "Times the squared change in the angular action.")
+    arrival: float = setting(2.0, "On arrival.")
+    collision: float = setting(-5.0, "On contact.")
+    time: float = setting(-0.1, "For each second.")
+    proximity: float = setting(-0.6, "For each second at zero clearance, fading with distance.")
+    proximity_m: float = setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
+    steering: float = setting(-0.05, "Times the squared change in the angular action.")
 
 
 class RandomiseSettings(Section):
     """Each episode of the built-in simulator draws every fault between none and these."""
 
-    range_noise_m: float = _setting(0.02, "Standard deviation of a range.", ge=0, le=1)
-    dropout: float = _setting(0.2, "Share of beams with no return.", ge=0, le=1)
-    blind_zone: bool = _setting(True, "Widen the blind zone up to the profile's `blind_m`.")
-    scan_delay_s: float = _setting(0.15, "Age of a scan.", ge=0, le=1)
-    command_delay_s: float = _setting(0.2, "Delay added to the profile's.", ge=0, le=1)
-    time_constant_s: float = _setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
-    gain: float = _setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
-    odometry_drift: float = _setting(
+    range_noise_m: float = setting(0.02, "Standard deviation of a range.", ge=0, le=1)
+    dropout: float = setting(0.2, "Share of beams with no return.", ge=0, le=1)
+    blind_zone: bool = setting(True, "Widen the blind zone up to the profile's `blind_m`.")
+    scan_delay_s: float = setting(0.15, "Age of a scan.", ge=0, le=1)
+    command_delay_s: float = setting(0.2, "Delay added to the profile's.", ge=0, le=1)
+    time_constant_s: float = setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
+    gain: float = setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
+    odometry_drift: float = setting(
         0.02,
         "Relative error in distance, and a quarter of it in heading. Training only.",
         ge=0,
@@ -101,40 +99,38 @@ NO_FAULTS = RandomiseSettings.model_validate(dict.fromkeys(RandomiseSettings.mod
 
 
 class AgentSettings(Section):
-    hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = _setting(
+    hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = setting(
         [128, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
     )
-    layer_norm: bool = _setting(True, "Normalise each hidden layer.")
-    actor_lr: float = _setting(5e-4, "Adam's step size for the actor.", gt=0, le=1)
-    critic_lr: float = _setting(1e-3, "Adam's step size for the critic.", gt=0, le=1)
-    final_lr_share: float = _setting(0.05, "Both fall linearly to this share.", ge=0, le=1)
-    gamma: float = _setting(0.985, "Discount for each step.", gt=0, lt=1)
-    tau: float = _setting(0.02, "Share of a network blended into its target.", gt=0, le=1)
-    n_step: int = _setting(8, "Real rewards summed before bootstrapping.", ge=1, le=100)
-    batch_size: int = _setting(256, "Transitions in an update.", ge=1, le=65_536)
-    replay_size: int = _setting(400_000, "Transitions kept.", ge=5_000)
-    reward_scale: float = _setting(1.0, "The learner multiplies rewards by this.", gt=0)
-    saturation_penalty: float = _setting(1e-3, "On the actor's squared output before tanh.", ge=0)
-    twin_critics: bool = _setting(False, "TD3: bootstrap from the lower of two critics.")
-    policy_delay: int = _setting(1, "TD3: critic updates for each actor update.", ge=1)
-    target_noise: float = _setting(0.0, "TD3: noise on the target action.", ge=0)
-    target_noise_clip: float = _setting(0.5, "TD3: bound on that noise.", ge=0)
-    critic_warmup: int = _setting(
+    layer_norm: bool = setting(True, "Normalise each hidden layer.")
+    actor_lr: float = setting(5e-4, "Adam's step size for the actor.", gt=0, le=1)
+    critic_lr: float = setting(1e-3, "Adam's step size for the critic.", gt=0, le=1)
+    final_lr_share: float = setting(0.05, "Both fall linearly to this share.", ge=0, le=1)
+    gamma: float = setting(0.985, "Discount for each step.", gt=0, lt=1)
+    tau: float = setting(0.02, "Share of a network blended into its target.", gt=0, le=1)
+    n_step: int = setting(8, "Real rewards summed before bootstrapping.", ge=1, le=100)
+    batch_size: int = setting(256, "Transitions in an update.", ge=1, le=65_536)
+    replay_size: int = setting(400_000, "Transitions kept.", ge=5_000)
+    reward_scale: float = setting(1.0, "The learner multiplies rewards by this.", gt=0)
+    saturation_penalty: float = setting(1e-3, "On the actor's squared output before tanh.", ge=0)
+    twin_critics: bool = setting(False, "TD3: bootstrap from the lower of two critics.")
+    policy_delay: int = setting(1, "TD3: critic updates for each actor update.", ge=1)
+    target_noise: float = setting(0.0, "TD3: noise on the target action.", ge=0)
+    target_noise_clip: float = setting(0.5, "TD3: bound on that noise.", ge=0)
+    critic_warmup: int = setting(
         2_000, "Updates that a loaded actor waits for a new critic or reward.", ge=0
     )
 
 
 class NoiseSettings(Section):
-    kind: Literal["gaussian", "ou"] = _setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
-    warmup_steps: int = _setting(2_000, "Steps of random actions before learning.", ge=0)
-    start: float = _setting(0.3, "Standard deviation at first; actions span -1 to 1.", ge=0)
-    floor: float = _setting(0.15, "Where its decay ends.", ge=0)
-    half_life_steps: int = _setting(1_000_000, "Steps in which it halves.", ge=1)
-    calmest_share: float = _setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
-    bound: float = _setting(
-        2.0, "Largest change to an action. On a robot the default is 0.3.", gt=0
-    )
-    ou_theta: float = _setting(0.15, "Pull towards zero in each step, for `ou`.", gt=0, le=1)
+    kind: Literal["gaussian", "ou"] = setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
+    warmup_steps: int = setting(2_000, "Steps of random actions before learning.", ge=0)
+    start: float = setting(0.3, "Standard deviation at first; actions span -1 to 1.", ge=0)
+    floor: float = setting(0.15, "Where its decay ends.", ge=0)
+    half_life_steps: int = setting(1_000_000, "Steps in which it halves.", ge=1)
+    calmest_share: float = setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
+    bound: float = setting(2.0, "Largest change to an action. On a robot the default is 0.3.", gt=0)
+    ou_theta: float = setting(0.15, "Pull towards zero in each step, for `ou`.", gt=0, le=1)
 
     @model_validator(mode="after")
     def _decays(self) -> "NoiseSettings":
@@ -144,48 +140,37 @@ class NoiseSettings(Section):
 
 
 class TrainSettings(Section):
-    robots: int = _setting(64, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
-    updates_per_step: int = _setting(1, "Updates each time the batch of robots steps.", ge=1)
-    margin_m: float = _setting(
+    robots: int = setting(64, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
+    updates_per_step: int = setting(1, "Updates each time the batch of robots steps.", ge=1)
+    margin_m: float = setting(
         0.0, "Train with a body this much larger, to leave room for the guard.", ge=0, le=1
     )
-    validations: int = _setting(8, "Validations, spread evenly over the budget.", ge=1, le=1000)
-    validation_episodes: int = _setting(500, "Episodes in each.", ge=1, le=10_000)
-    checkpoint_s: float = _setting(30.0, "Time between checkpoints.", gt=0)
-    tensorboard: bool = _setting(False, "Also write TensorBoard events.")
-
-
-class RosSettings(Section):
-    """Learning through ROS topics, where there is one robot and steps are dear."""
-
-    pretrain_steps: int = _setting(DEFAULT_STEPS, "Budget of the built-in first phase.", ge=1)
-    updates_per_step: int = _setting(4, "Updates for each step.", ge=1)
-    validations: int = _setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
-    validation_episodes: int = _setting(20, "Episodes in each.", ge=1, le=10_000)
-    real_time_factor: float = _setting(0.0, "Cap on a simulator's pace; 0 for none.", ge=0)
-    timeout_s: float = _setting(60.0, "How long a simulator may stay silent.", gt=0)
+    validations: int = setting(8, "Validations, spread evenly over the budget.", ge=1, le=1000)
+    validation_episodes: int = setting(500, "Episodes in each.", ge=1, le=10_000)
+    checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
+    tensorboard: bool = setting(False, "Also write TensorBoard events.")
 
 
 class DriveSettings(Section):
     """Driving a real robot."""
 
-    waypoints: list[float] = _setting([], "Goals to visit in turn, as x, y, x, y and so on.")
-    waypoint_frame: Literal["start", "odom"] = _setting(
+    waypoints: list[float] = setting([], "Goals to visit in turn, as x, y, x, y and so on.")
+    waypoint_frame: Literal["start", "odom"] = setting(
         "start", "`start` is where the robot stood at first, with x ahead."
     )
-    random_goal_m: float = _setting(0.0, "Draw goals within this of the start; 0 for none.", ge=0)
-    final_heading: bool = _setting(True, "On arrival, turn to the heading of a goal that has one.")
-    patience_s: float = _setting(40.0, "Give up after this long without coming nearer.", gt=0)
-    detour_after_s: float = _setting(
+    random_goal_m: float = setting(0.0, "Draw goals within this of the start; 0 for none.", ge=0)
+    final_heading: bool = setting(True, "On arrival, turn to the heading of a goal that has one.")
+    patience_s: float = setting(40.0, "Give up after this long without coming nearer.", gt=0)
+    detour_after_s: float = setting(
         5.0,
         "Aim the policy along a way round after this long without coming nearer; 0 for never.",
         ge=0,
     )
-    gap_s: float = _setting(3.0, "Drop the goal after being held up for this long.", gt=0)
-    cmd_vel_type: Literal["auto", "twist", "twist_stamped"] = _setting(
+    gap_s: float = setting(3.0, "Drop the goal after being held up for this long.", gt=0)
+    cmd_vel_type: Literal["auto", "twist", "twist_stamped"] = setting(
         "auto", "`auto` follows what the base subscribes to."
     )
-    guard: Literal["auto", "remote", "none"] = _setting(
+    guard: Literal["auto", "remote", "none"] = setting(
         "auto", "`auto` starts one unless one is running; `remote` waits for one on the robot."
     )
 
@@ -199,40 +184,41 @@ class DriveSettings(Section):
 
 
 class GuardSettings(Section):
-    margin_m: float = _setting(0.035, "Gap that it keeps around the footprint.", ge=0.02, le=0.25)
-    lookahead_s: float = _setting(
+    margin_m: float = setting(0.035, "Gap that it keeps around the footprint.", ge=0.02, le=0.25)
+    lookahead_s: float = setting(
         0.8, "Free path, in time, that it wants beyond braking. It covers all delays.", ge=0.3, le=2
     )
-    sensor_timeout_s: float = _setting(0.6, "Stop when scans or odometry are older.", gt=0, le=5)
-    deadman_button: int = _setting(
+    sensor_timeout_s: float = setting(0.6, "Stop when scans or odometry are older.", gt=0, le=5)
+    deadman_button: int = setting(
         -1, "Move only while this `joy` button is held; -1 for none.", ge=-1
     )
 
 
 class Settings(Section):
-    mode: Literal["train", "eval"] = _setting("train", "What the node does.")
-    world: OneOrMany[str] = _setting(["clutter"], "Worlds, by name, file or folder.", min_length=1)
-    robot: str = _setting("", "A profile's name or file. Empty: the policy's, else `burger`.")
-    sim: Literal["auto", "builtin", "gazebo"] = _setting(
+    mode: Literal["train", "eval"] = setting("train", "What the node does.")
+    world: OneOrMany[str] = setting(["clutter"], "Worlds, by name, file or folder.", min_length=1)
+    keep_out: OneOrMany[str] = setting([], "Nav2 keep-out masks, for worlds that are files.")
+    robot: str = setting("", "A profile's name or file. Empty: the policy's, else `burger`.")
+    sim: Literal["auto", "builtin", "gazebo", "classic"] = setting(
         "auto", "`auto` is `builtin`, but for the node Gazebo where it is installed."
     )
-    real: bool = _setting(False, "Drive a real robot.")
-    attach: bool = _setting(False, "As `real`, but send commands only to a known simulator.")
-    dry_run: bool = _setting(False, "With `real`, show the commands and send none.")
-    max_speed: float = _setting(0.0, "With `real`, a cap in m/s; 0 for none.", ge=0)
-    record: bool = _setting(False, "Record the ROS topics in a bag, in the results' folder.")
-    policy: OneOrMany[str] = _setting([], "Policies to evaluate, or one to go on training.")
-    seed: int = _setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
-    steps: int = _setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
-    minutes: float = _setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
-    pretrain: bool = _setting(True, "The node learns in the built-in simulator first.")
-    episodes: int = _setting(100, "Episodes to evaluate.", ge=1, le=100_000)
-    out: str = _setting("", "Folder for the results. Empty: the next `runs/NNN`.")
-    resume: str = _setting("", "A run folder to go on from.")
-    video: str = _setting("", "A GIF or MP4 file for the first episodes of an evaluation.")
-    gui: bool = _setting(False, "Open Gazebo's window.")
-    rviz: bool = _setting(False, "Open RViz.")
-    namespace: str = _setting("", "ROS namespace. A simulated run keeps to `sim` below it.")
+    real: bool = setting(False, "Drive a real robot.")
+    attach: bool = setting(False, "Use a simulator that is already running, and nothing else.")
+    dry_run: bool = setting(False, "With `real`, show the commands and send none.")
+    max_speed: float = setting(0.0, "With `real`, a cap in m/s; 0 for none.", ge=0)
+    record: bool = setting(False, "Record the ROS topics in a bag, in the results' folder.")
+    policy: OneOrMany[str] = setting([], "Policies to evaluate, or one to go on training.")
+    seed: int = setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
+    steps: int = setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
+    minutes: float = setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
+    pretrain: bool = setting(True, "The node learns in the built-in simulator first.")
+    episodes: int = setting(100, "Episodes to evaluate.", ge=1, le=100_000)
+    out: str = setting("", "Folder for the results. Empty: the next `runs/NNN`.")
+    resume: str = setting("", "A run folder to go on from.")
+    video: str = setting("", "A GIF or MP4 file for the first episodes of an evaluation.")
+    gui: bool = setting(False, "Open Gazebo's window.")
+    rviz: bool = setting(False, "Open RViz.")
+    namespace: str = setting("", "ROS namespace. A simulated run keeps to `sim` below it.")
 
     observation: ObservationSettings = ObservationSettings()
     action: ActionSettings = ActionSettings()

@@ -1,7 +1,7 @@
 """A way round, for a policy that has stalled.
 
 The policy has no memory, so it can circle in a dead end for ever. This remembers the returns
-since the goal was set, and proposes a nearer point to aim at. The policy still does all the driving.
+since the goal was set, and proposes a nearer point to aim at. The policy still does the driving.
 """
 
 import math

@@ -33,6 +33,7 @@ class GazeboControl:
         world = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="ddpg_nav_")), "world.sdf"
         )
+        self._folder = world.parent
         world.write_text(starting_world(robot, period_s, settings.episode.arrival_m))
         partition = f"ddpg_nav_{uuid.uuid4().hex}"
         environment = local_environment() | {"GZ_PARTITION": partition}
@@ -100,7 +101,7 @@ class GazeboControl:
             for model in self._spawned
         ]
         self._scenes += 1
-        still, self._moving = scene_models(scene, f"scene_{self._scenes}")
+        still, self._moving = scene_models(scene, f"scene_{self._scenes}", self._folder)
         self._spawned = [still] * (still.find("link/*/geometry") is not None)
         self._spawned += [mover.model for mover in self._moving]
         done += [self._request("create", factory(sdf=document(model))) for model in self._spawned]

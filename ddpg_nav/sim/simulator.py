@@ -36,7 +36,12 @@ class Simulator(Protocol):
 
 class BuiltinSimulator:
     def __init__(
-        self, robot: Robot, faults: RandomiseSettings, period_s: float, count: int
+        self,
+        robot: Robot,
+        faults: RandomiseSettings,
+        period_s: float,
+        count: int,
+        sight_m: float = math.inf,
     ) -> None:
         self.count = count
         self._lidar = lidar = robot.lidar

@@ -90,8 +90,8 @@ def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
         if stored[flag] and not getattr(settings, flag):
             raise UserError(f"{settings.resume} learned on running topics. Add --{flag} to go on.")
     given = settings.given()
-    if "world" in given:
-        given["world"] = [absolute(name) for name in settings.world]
+    for key in {"world", "keep_out"} & set(given):
+        given[key] = [absolute(name) for name in given[key]]
     changes = {
         key: given.pop(key) for key in list(given) if key.split(".")[0] in _MAY_CHANGE_ON_RESUME
     }
@@ -147,6 +147,7 @@ def _resolved(settings: Settings, robot: Robot, venue: Venue) -> Settings:
     """With nothing left to defaults that depend on the machine or the working folder."""
     changes: dict[str, Any] = {
         "world": [absolute(name) for name in settings.world],
+        "keep_out": [absolute(name) for name in settings.keep_out],
         "sim": venue.sim,
         "pretrain": settings.pretrain and venue.through_ros and not settings.policy,
     }

@@ -54,10 +54,10 @@ def _open_builtin(booking: Booking) -> AbstractContextManager[Stage]:
         body = booking.robot
         if split == Split.TRAIN and settings.train.margin_m:
             body = body.model_copy(update={"radius_m": body.radius_m + settings.train.margin_m})
-            booked = replace(booking, worlds=load_worlds(settings.world, body))
-        return booked.navigation(
-            BuiltinSimulator(body, faults, settings.action.period_s, count), split, seed
-        )
+            booked = replace(booking, worlds=load_worlds(settings.world, body, settings.keep_out))
+        period_s, sight_m = settings.action.period_s, settings.observation.max_range_m
+        simulator = BuiltinSimulator(body, faults, period_s, count, sight_m)
+        return booked.navigation(simulator, split, seed)
 
     return nullcontext(stage)
 
@@ -67,7 +67,9 @@ BUILTIN = Venue("builtin", "builtin", _open_builtin)
 
 def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     """The worlds of the settings, each shown to have room for an episode."""
-    worlds = [] if settings.on_running_topics else load_worlds(settings.world, robot)
+    if settings.on_running_topics:
+        return []
+    worlds = load_worlds(settings.world, robot, settings.keep_out)
     for world in worlds:
         for warning in world.warnings:
             say(f"Warning: {Path(world.name).name}: {warning}")

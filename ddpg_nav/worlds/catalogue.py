@@ -52,7 +52,7 @@ def load_world(name: str, robot: Robot) -> World:
     return World(name, lambda _: floor, list(dict.fromkeys(warnings)))
 
 
-def load_worlds(names: Sequence[str], robot: Robot) -> list[World]:
+def load_worlds(names: Sequence[str], robot: Robot, keep_out: Sequence[str] = ()) -> list[World]:
     """The worlds named, with a folder standing for each SDF file in it."""
     files: list[str] = []
     for name in names:

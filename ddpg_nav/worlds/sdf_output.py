@@ -4,6 +4,7 @@ import os
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class MovingModel:
         return turn @ self.start
 
 
-def scene_models(scene: Scene, name: str) -> tuple[ET.Element, list[MovingModel]]:
+def scene_models(scene: Scene, name: str, folder: Path) -> tuple[ET.Element, list[MovingModel]]:
     """One static model that holds all that stands still, and a model for each moving obstacle.
 
     None is nested, because Gazebo leaves the collisions of a nested model behind on removal.
