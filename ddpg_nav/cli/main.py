@@ -12,6 +12,7 @@ from ddpg_nav.cli.guard import guard
 from ddpg_nav.cli.lifetime import clean_ending
 from ddpg_nav.cli.running import ros_arguments
 from ddpg_nav.cli.train import train
+from ddpg_nav.cli.world import world
 
 app = typer.Typer(
     help="Mapless navigation for ROS 2 robots, learned with DDPG.",
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(train)
 app.command("eval")(evaluate)
+app.command()(world)
 app.command()(bag)
 app.command()(doctor)
 app.command()(guard)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ddpg_nav.common import UserError, shipped
 from ddpg_nav.config.files import (
@@ -48,10 +48,22 @@ class EpisodeSettings(Section):
     min_goal_m: float = setting(1.0, "Shortest straight line from start to goal.", gt=0)
     max_goal_m: float = setting(10.0, "Longest path from start to goal.", gt=0, le=50)
     time_limit_s: float = setting(
-        80.0, "Outside `clutter`, three times the path at top speed if that is longer.", gt=0
+        80.0, "Outside `clutter` and `crowd`, three times the path at top speed if longer.", gt=0
     )
     max_steps: int = setting(0, "A limit in steps that replaces the time limit; 0 for none.", ge=0)
     chain_goals: bool = setting(False, "In training, draw the next goal where the robot arrived.")
+    start_region: list[float] = setting(
+        [], "Rectangles to start in, each as x_min, y_min, x_max, y_max. Empty: anywhere."
+    )
+    goal_region: list[float] = setting([], "The same for goals.")
+
+    @field_validator("start_region", "goal_region")
+    @classmethod
+    def _holds_rectangles(cls, region: list[float]) -> list[float]:
+        spans = [region[k + 2] - region[k] for k in range(len(region) - 2) if k % 4 < 2]
+        if len(region) % 4 or min(spans, default=1) <= 0:
+            raise ValueError("give x_min, y_min, x_max, y_max for each rectangle")
+        return region
 
     @model_validator(mode="after")
     def _distances_rise(self) -> "EpisodeSettings":

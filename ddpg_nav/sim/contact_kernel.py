@@ -9,7 +9,7 @@ from ddpg_nav.sim.lidar_kernel import mover_at
 from ddpg_nav.worlds.grid_kernels import squared_gap
 from ddpg_nav.worlds.scene import SOLID
 
-FARTHEST_CLEARANCE_M = 5.0
+FARTHEST_CLEARANCE_M = 3.0
 
 
 @njit(cache=True, fastmath=True)

@@ -1,6 +1,7 @@
 """Draws a moment of an episode: the world from above, beside what the policy sees."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from ddpg_nav.task.navigation import Navigation
 from ddpg_nav.task.outcome import Outcome
 from ddpg_nav.task.sensing import returns
 from ddpg_nav.worlds.episodes import Episode
+from ddpg_nav.worlds.scene import SEEN, Scene
 
+_UNSEEN = "#c3c8d0"
 _WIDEST_VIEW_M = 18.0  # In a larger world, the view follows the robot.
 
 
@@ -47,6 +50,18 @@ def snapshot(navigation: Navigation, index: int) -> Snapshot:
     )
 
 
+@lru_cache(maxsize=4)
+def _layers(scene: Scene) -> list[tuple[Array, str]]:
+    """Polygons and their colours, largest first, so that a hole is painted over its shape."""
+    layers = []
+    for corners, flags in scene.polygons:
+        x, y = corners.T
+        area = x @ np.roll(y, -1) - y @ np.roll(x, -1)
+        colour = "white" if area < 0 else WALL if flags & SEEN else _UNSEEN
+        layers.append((abs(area), corners, colour))
+    return [layer[1:] for layer in sorted(layers, key=lambda layer: -layer[0])]
+
+
 def _world_panel(moment: Snapshot, robot: Robot, trail: Array, arrival_m: float) -> Panel:
     scene = moment.episode.floor.scene
     low, high = np.reshape(scene.bounds, (2, 2))
@@ -55,9 +70,9 @@ def _world_panel(moment: Snapshot, robot: Robot, trail: Array, arrival_m: float)
         if max(high - low) < _WIDEST_VIEW_M
         else Panel(moment.pose[:2], _WIDEST_VIEW_M)
     )
+    for corners, colour in _layers(scene):
+        panel.draw.polygon(panel.pixels(corners), colour)
     panel.disc(moment.episode.route.goal, arrival_m, GOAL)
-    for corners, _ in scene.polygons:
-        panel.draw.polygon(panel.pixels(corners), WALL)
     moving = scene.movers_at(moment.episode.clock_s + moment.time_s)
     for circles, colour in ((scene.circles, WALL), (moving, MOVER)):
         for circle in circles:

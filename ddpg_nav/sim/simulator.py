@@ -8,11 +8,14 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import NO_FAULTS, RandomiseSettings
+from ddpg_nav.sim.contact_kernel import FARTHEST_CLEARANCE_M
 from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance, follow_all
 from ddpg_nav.task.sensing import Senses, scan_from
 from ddpg_nav.worlds.scene import Scene
 
 LONGEST_TICK_S = 0.02
+_FEW_SHAPES = 250
+_ROAMING_M = 0.5  # How far a robot goes before its shapes are gathered anew.
 
 
 class Simulator(Protocol):
@@ -43,6 +46,7 @@ class BuiltinSimulator:
         count: int,
         sight_m: float = math.inf,
     ) -> None:
+        """Returns from beyond `sight_m` of the robot may be wrong, which saves time."""
         self.count = count
         self._lidar = lidar = robot.lidar
         self._ticks = math.ceil(period_s / LONGEST_TICK_S - 1e-9)
@@ -66,17 +70,40 @@ class BuiltinSimulator:
             circles=np.zeros((count, 0, 4)),
             movers=np.zeros((count, 0, 7)),
         )
+        self._scenes: dict[int, Scene] = {}
+        self._gathered_at = np.full((count, 2), np.nan)
+        sight_m = min(sight_m, lidar.range_max_m + math.hypot(lidar.x_m, lidar.y_m))
+        top_mps = robot.max_wheel_mps * robot.response.linear_gain * (1 + faults.gain)
+        self._gather_m = (
+            max(sight_m, FARTHEST_CLEARANCE_M + robot.enclosing_radius_m)
+            + _ROAMING_M
+            + top_mps * max(period_s, faults.scan_delay_s)
+        )
         self._all = np.arange(count)
         self._no_commands = np.zeros((count, 2))
 
+    def _load(self, index: int, column: int, shapes: Array) -> None:
+        name = ("segments", "circles", "movers")[column]
+        table = getattr(self._fleet, name)
+        if len(shapes) > table.shape[1]:
+            table = np.pad(table, ((0, 0), (0, len(shapes) * 5 // 4 - table.shape[1]), (0, 0)))
+            self._fleet = self._fleet._replace(**{name: table})
+        table[index, : len(shapes)] = shapes
+        self._fleet.counts[index, column] = len(shapes)
+
+    def _gather(self, index: int, position: Array) -> None:
+        """In a large scene a robot holds only the shapes near it, so its steps cost no more."""
+        scene = self._scenes[index]
+        shapes, self._gathered_at[index] = (scene.segments, scene.circles), np.nan
+        if len(scene.segments) + len(scene.circles) > _FEW_SHAPES:
+            shapes, self._gathered_at[index] = scene.near(*position, self._gather_m), position
+        for column, table in enumerate(shapes):
+            self._load(index, column, table)
+
     def place(self, index: int, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
-        for column, name in enumerate(("segments", "circles", "movers")):
-            shapes, table = getattr(scene, name), getattr(self._fleet, name)
-            if len(shapes) > table.shape[1]:
-                table = np.pad(table, ((0, 0), (0, len(shapes) - table.shape[1]), (0, 0)))
-                self._fleet = self._fleet._replace(**{name: table})
-            table[index, : len(shapes)] = shapes
-            self._fleet.counts[index, column] = len(shapes)
+        self._scenes[index] = scene
+        self._gather(index, pose[:2])
+        self._load(index, 2, scene.movers)
         fleet, movers = self._fleet, scene.movers
         fleet.pose[index] = fleet.odometry[index] = pose
         fleet.past[index] = (*pose, 0, 0)
@@ -91,6 +118,9 @@ class BuiltinSimulator:
         """There is no window to show it in."""
 
     def drive(self, commands: Array) -> None:
+        positions = self._fleet.pose[:, :2]
+        for index in np.flatnonzero(np.hypot(*(positions - self._gathered_at).T) > _ROAMING_M):
+            self._gather(int(index), positions[index])
         advance(self._body, self._fleet, self._all, np.asarray(commands, float), self._ticks)
 
     def senses(self) -> Senses:

@@ -18,6 +18,7 @@ from ddpg_nav.training.tracks import PICTURED, Track
 from ddpg_nav.worlds.drawing import draw_scene
 
 _FRAME_S = 0.4  # Simulated time between frames, at least.
+_WHOLE_VIEW_M = 16.0  # Of a larger world, only the part around the path is shown.
 _COLOURS = {Outcome.ARRIVAL: ROBOT, Outcome.COLLISION: SCAN, Outcome.TIMEOUT: "#9333ea"}
 
 
@@ -37,6 +38,12 @@ def draw_trajectories(tracks: list[Track], settings: Settings, title: str, path:
         axes.add_patch(Circle(tuple(episode.route.goal), settings.episode.arrival_m, color=GOAL))
         x, y, _ = np.transpose(track.poses)
         axes.plot(x, y, color=_COLOURS[track.outcome], marker="o", markevery=[0], markersize=5)
+        if np.ptp(np.reshape(episode.floor.scene.bounds, (2, 2)), axis=0).max() > _WHOLE_VIEW_M:
+            visited = np.vstack([np.c_[x, y], episode.route.goal])
+            middle = (visited.min(axis=0) + visited.max(axis=0)) / 2
+            reach_m = np.ptp(visited, axis=0).max() / 2 + 2.5
+            axes.set(xlim=middle[0] + np.array([-reach_m, reach_m]))
+            axes.set(ylim=middle[1] + np.array([-reach_m, reach_m]))
         axes.set_title(
             f"{episode.number}: {track.outcome.name.lower()}, {time_s:.0f} s", fontsize=10
         )

@@ -9,11 +9,16 @@ import numpy as np
 from ddpg_nav.common import UserError, shipped
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.worlds.clutter import clutter
+from ddpg_nav.worlds.crowd import crowd
 from ddpg_nav.worlds.floor import Floor
+from ddpg_nav.worlds.rooms import rooms
+from ddpg_nav.worlds.scene import Scene
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
-FAMILIES = {"clutter": clutter}
-MAX_SIDE_M = 300.0
+FAMILIES = ("clutter", "rooms", "crowd", "mixed")
+MIX = {"clutter": 0.6, "rooms": 0.25, "crowd": 0.15}  # Shares of the episodes.
+MAX_SIDE_M = 600.0
+_MAP_SUFFIXES = (".yaml", ".yml")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,44 +31,70 @@ class World:
     fixed_time_limit: bool = False
 
 
-def load_world(name: str, robot: Robot) -> World:
+def _generate(family: str, rng: np.random.Generator, robot: Robot) -> Scene:
+    if family == "mixed":
+        family = rng.choice(list(MIX), p=list(MIX.values()))
+    if family == "crowd":
+        return crowd(rng, robot.max_linear_mps)
+    return rooms(rng) if family == "rooms" else clutter(rng)
+
+
+def _read(path: Path, robot: Robot, keep_out: Sequence[str], warnings: list[str]) -> Scene:
+    # Imported here because they are slow to load, and generated worlds do without them.
+    from ddpg_nav.worlds.map_shapes import map_scene, with_keep_out
+    from ddpg_nav.worlds.nav2_map import read_map
+    from ddpg_nav.worlds.sdf_file import read_world
+    from ddpg_nav.worlds.sdf_shapes import slice_world
+
+    if path.suffix.lower() in (".pgm", ".png", ".bmp"):
+        raise UserError(f"{path} is an image. Give the map's YAML file, which names it.")
+    if path.suffix.lower() in _MAP_SUFFIXES:
+        scene = map_scene(read_map(path, warnings), path)
+    else:
+        scene = slice_world(read_world(path, warnings), robot, path, warnings)
+    for mask in keep_out:
+        scene = with_keep_out(scene, Path(mask).expanduser())
+    return scene
+
+
+def load_world(name: str, robot: Robot, keep_out: Sequence[str] = ()) -> World:
     radius_m = robot.enclosing_radius_m
     if name in FAMILIES:
-        generate = FAMILIES[name]
         return World(
-            name, lambda rng: Floor(generate(rng), radius_m, walled=True), fixed_time_limit=True
+            name,
+            lambda rng: Floor(_generate(name, rng, robot), radius_m, walled=True),
+            ["keep_out does not apply to a generated world."] * bool(keep_out),
+            fixed_time_limit=name in ("clutter", "crowd"),
         )
     path = shipped("worlds") / f"{name}.sdf" if name in STAGES else Path(name).expanduser()
     if not path.is_file():
         raise UserError(
-            f"No world '{name}'. Give an SDF file, or one of: {', '.join([*STAGES, *FAMILIES])}."
+            f"No world '{name}'. Give an SDF file, a map's YAML file, or one of: "
+            f"{', '.join([*STAGES, *FAMILIES])}."
         )
-    # Imported here because Shapely is slow to load, and generated worlds do without it.
-    from ddpg_nav.worlds.sdf_file import read_world
-    from ddpg_nav.worlds.sdf_shapes import slice_world
-
     warnings: list[str] = []
-    sdf = read_world(path, warnings)
-    scene = slice_world(sdf, robot, path, warnings)
+    scene = _read(path, robot, keep_out, warnings)
     x_min, y_min, x_max, y_max = scene.bounds
-    if max(x_max - x_min, y_max - y_min) > MAX_SIDE_M:
-        raise UserError(f"{path} is over {MAX_SIDE_M:.0f} m across. SDF lengths are in metres.")
-    floor = Floor(scene, radius_m)
+    if not max(x_max - x_min, y_max - y_min) <= MAX_SIDE_M:
+        raise UserError(f"{path} is over {MAX_SIDE_M:.0f} m across. Its lengths must be in metres.")
+    floor = Floor(scene, radius_m, walled=scene.grid is not None)
     return World(name, lambda _: floor, list(dict.fromkeys(warnings)))
 
 
 def load_worlds(names: Sequence[str], robot: Robot, keep_out: Sequence[str] = ()) -> list[World]:
-    """The worlds named, with a folder standing for each SDF file in it."""
+    """The worlds named, with a folder standing for each SDF file and map in it."""
     files: list[str] = []
+    masks = [Path(mask).expanduser().resolve() for mask in keep_out]
     for name in names:
         folder = Path(name).expanduser()
         if name in (*STAGES, *FAMILIES) or not folder.is_dir():
             files.append(name)
-        elif found := sorted(str(f) for f in folder.iterdir() if f.suffix in (".sdf", ".world")):
-            files += found
-        else:
-            raise UserError(f"The folder {folder} holds no .sdf or .world file.")
-    return [load_world(file, robot) for file in files]
+            continue
+        found = [f for f in folder.iterdir() if f.suffix in (".sdf", ".world", *_MAP_SUFFIXES)]
+        if not found:
+            raise UserError(f"The folder {folder} holds no .sdf, .world or .yaml file.")
+        files += sorted(str(file) for file in found if file.resolve() not in masks)
+    return [load_world(file, robot, keep_out) for file in files]
 
 
 def absolute(name: str) -> str:

@@ -2,8 +2,8 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PatchCollection
-from matplotlib.patches import Circle, Patch, Polygon
+from matplotlib.patches import Circle, PathPatch
+from matplotlib.path import Path
 
 from ddpg_nav.worlds.scene import SEEN, Scene
 
@@ -12,13 +12,13 @@ WALL, UNSEEN, MOVER = "#4b5563", "#c3c8d0", "#e8912d"
 
 def draw_scene(axes: Axes, scene: Scene, clock_s: float = 0.0) -> None:
     """What the lidar cannot see is pale. Moving obstacles are orange, on their dotted paths."""
-    shapes: list[tuple[Patch, int]] = [
-        (Polygon(corners), flags) for corners, flags in scene.polygons
-    ]
-    shapes += [(Circle((x, y), radius), int(flags)) for x, y, radius, flags in scene.circles]
+    shapes = [(Path(np.vstack([ring, ring[:1]]), closed=True), f) for ring, f in scene.polygons]
+    shapes += [(Path.circle((x, y), radius), int(flags)) for x, y, radius, flags in scene.circles]
     for seen, colour in ((0, UNSEEN), (SEEN, WALL)):
-        patches = [patch for patch, flags in shapes if flags & SEEN == seen]
-        axes.add_collection(PatchCollection(patches, color=colour, linewidth=0.3))
+        # One path for all, which lets a clockwise ring cut a hole in another.
+        path = Path.make_compound_path(*(ring for ring, flags in shapes if flags & SEEN == seen))
+        axes.add_artist(PathPatch(path, color=colour, linewidth=0.3))
+    axes.update_datalim(np.reshape(scene.bounds, (2, 2)))
     for (x, y, radius, _), centre in zip(
         scene.movers_at(clock_s), scene.movers[:, 4:6], strict=True
     ):

@@ -8,13 +8,11 @@ import numpy as np
 from ddpg_nav.common import Array, UserError
 from ddpg_nav.config.settings import EpisodeSettings
 from ddpg_nav.worlds.catalogue import World
-from ddpg_nav.worlds.floor import Floor, Route
+from ddpg_nav.worlds.floor import Floor, Route, is_within
 from ddpg_nav.worlds.grid_kernels import CELL_M, interpolate
 
 _ATTEMPTS = 200
-_MOVER_GAP_M = (
-    0.6  # No episode starts with a moving obstacle nearer than this to the robot's centre.
-)
+_MOVER_GAP_M = 0.6  # From the robot's centre to any moving obstacle, at the start.
 
 
 class Split(IntEnum):
@@ -46,6 +44,11 @@ class Episodes:
         self._worlds, self._settings, self._split, self._seed = worlds, settings, split, seed
         # Marching a route costs more than driving it, so training starts on each several times.
         self._starts_per_route = 4 if split == Split.TRAIN else 1
+        self._start_region = tuple(settings.start_region)
+        # In a large world, goals drawn from anywhere would seldom be within reach of the starts.
+        reach_m = settings.max_goal_m * np.array([-1, -1, 1, 1])
+        near_starts = (np.reshape(settings.start_region, (-1, 4)) + reach_m).ravel().tolist()
+        self._goal_region = tuple(settings.goal_region or near_starts)
         self._latest: tuple[int, World, Floor, Route, Array] | None = None
 
     def _rng(self, purpose: int, number: int) -> np.random.Generator:
@@ -75,9 +78,11 @@ class Episodes:
         world = self._worlds[group % len(self._worlds)]
         for _ in range(_ATTEMPTS):
             floor = world.floor(rng)
-            if floor.has_room:
-                route = floor.route_to(floor.random_spot(rng), settings.max_goal_m)
+            if len(goals := floor.spots_within(self._goal_region)):
+                route = floor.route_to(floor.position(rng.choice(goals)), settings.max_goal_m)
                 cells = np.argwhere(route.spots & (route.length_m <= settings.max_goal_m))
+                if self._start_region:
+                    cells = cells[is_within(route.origin + CELL_M * cells, self._start_region)]
                 if self._split == Split.TRAIN:
                     # People put goals nearer to walls than a robot fits, and so does drift.
                     angle, nudge_m = rng.uniform(0, (2 * np.pi, settings.arrival_m))
@@ -88,6 +93,13 @@ class Episodes:
                 starts = cells[np.hypot(*offsets.T) >= settings.min_goal_m]
                 if len(starts):
                     return world, floor, route, starts
+        if self._goal_region:
+            raise UserError(
+                f"{world.name} has no start and goal {settings.min_goal_m:g} to "
+                f"{settings.max_goal_m:g} m of path apart within episode.start_region and "
+                "episode.goal_region. See them with `ddpg-nav world --png`, or change "
+                "episode.max_goal_m."
+            )
         raise UserError(
             f"{world.name} has no room for the robot: no start and goal at least "
             f"{settings.min_goal_m} m apart have a path between them. Use a larger world or a "
@@ -98,7 +110,7 @@ class Episodes:
         """An episode that starts where `last` ended, if a goal can be reached from there."""
         settings, rng = self._settings, self._rng(2, number)
         for _ in range(10):
-            goal = last.floor.random_spot(rng)
+            goal = last.floor.position(rng.choice(last.floor.spots_within(self._goal_region)))
             if settings.min_goal_m <= np.hypot(*(goal - pose[:2])) <= settings.max_goal_m:
                 route = last.floor.route_to(goal, settings.max_goal_m)
                 length_m = interpolate(route.length_m[None], route.origin[None], pose[None])[0]

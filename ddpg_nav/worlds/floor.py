@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddpg_nav.common import Array
-from ddpg_nav.worlds.grid_kernels import CELL_M, march, stamp_clearance
+from ddpg_nav.worlds.grid_kernels import CELL_M, block_inside, block_near, march
 from ddpg_nav.worlds.scene import SOLID, Scene
 
 ELBOW_ROOM_M = 0.1  # Starts and goals leave this much around a robot turning on the spot.
+_STRAYING_M = 4.0  # Paths are known this far beyond the farthest start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,12 @@ class Route:
     origin: Array
     length_m: Array
     spots: Array  # The cells of this window where an episode may start.
+
+
+def is_within(points: Array, region: tuple[float, ...]) -> Array:
+    """`region` holds x_min, y_min, x_max and y_max of each of its rectangles."""
+    low, high = np.reshape(region, (-1, 2, 1, 2)).transpose(1, 0, 2, 3)
+    return ((low <= points) & (points <= high)).all(axis=-1).any(axis=0)
 
 
 class Floor:
@@ -33,15 +40,14 @@ class Floor:
         low, high = np.reshape(scene.bounds, (2, 2))
         self.origin = low - border_m
         shape = np.ceil((high - low + 2 * border_m) / CELL_M).astype(int) + 1
-        reach_m = radius_m + ELBOW_ROOM_M + CELL_M
-        clearance = np.full(shape, reach_m, np.float32)
-        counts = np.array([len(corners) for corners, _ in scene.polygons], np.int64)
-        stamp_clearance(clearance, self.origin, scene.segments, counts, scene.circles, reach_m)
-        self._passable = clearance > radius_m
-        self.spots = clearance > radius_m + ELBOW_ROOM_M
+        free = np.ones((2, *shape), bool)
+        reaches_m = np.array([radius_m, radius_m + ELBOW_ROOM_M])
+        block_near(free, self.origin, scene.segments, scene.circles, reaches_m)
+        block_inside(free, self.origin, scene.segments)
+        self._passable, self.spots = free
         if not walled:
             self.spots &= self._inside()
-        self._spot_cells = np.flatnonzero(self.spots)
+        self._spots_by_region: dict[tuple[float, ...], Array] = {}
 
     def _inside(self) -> Array:
         """Space that the walls enclose or, where they leave it open, that lies among them."""
@@ -59,13 +65,17 @@ class Floor:
             return enclosed
         return among if len(solid) + len(self.scene.circles) > 2 else self._passable
 
-    @property
-    def has_room(self) -> bool:
-        return len(self._spot_cells) > 0
+    def spots_within(self, region: tuple[float, ...]) -> Array:
+        """The flat indices of the spots in a region. An empty region is everywhere."""
+        if region not in self._spots_by_region:
+            cells = np.flatnonzero(self.spots)
+            self._spots_by_region[region] = (
+                cells[is_within(self.position(cells), region)] if region else cells
+            )
+        return self._spots_by_region[region]
 
-    def random_spot(self, rng: np.random.Generator) -> Array:
-        cell = self._spot_cells[rng.integers(len(self._spot_cells))]
-        return self.origin + CELL_M * np.array(divmod(cell, self.spots.shape[1]))
+    def position(self, cells: Array) -> Array:
+        return self.origin + CELL_M * np.stack(np.divmod(cells, self.spots.shape[1]), axis=-1)
 
     def route_to(self, goal: Array, reach_m: float) -> Route:
         """Path lengths to the cell of `goal`, over a window that reaches `reach_m` from it."""
@@ -74,7 +84,6 @@ class Floor:
         low = np.maximum(cell - reach, 0)
         window = np.s_[low[0] : cell[0] + reach, low[1] : cell[1] + reach]
         passable = np.ascontiguousarray(self._passable[window])
-        length_m = march(
-            passable, cell[0] - low[0], cell[1] - low[1], math.ceil(self._radius_m / CELL_M)
-        )
+        (i, j), spread = cell - low, math.ceil(self._radius_m / CELL_M)
+        length_m = march(passable, i, j, spread, reach_m + _STRAYING_M)
         return Route(goal, self.origin + CELL_M * low, length_m, self.spots[window])

@@ -1,4 +1,4 @@
-"""Compiled work on grids: clearance around shapes, and path lengths by fast marching.
+"""Compiled work on grids: the room around shapes, and path lengths by fast marching.
 
 Grids are indexed [x, y], and cell (0, 0) is centred on the origin.
 """
@@ -30,43 +30,50 @@ def _cells(low_m: float, high_m: float, count: int) -> range:
 
 
 @njit(cache=True, fastmath=True)
-def stamp_clearance(
-    grid: Array,
-    origin: Array,
-    segments: Array,
-    corner_counts: Array,
-    circles: Array,
-    reach_m: float,
+def block_near(
+    free: Array, origin: Array, segments: Array, circles: Array, reaches_m: Array
 ) -> None:
-    """Lower each cell within `reach_m` of a solid shape to its distance, or to 0 inside it."""
-    first = 0
-    for count in corner_counts:
-        edges = segments[first : first + count]
-        first += count
-        if not int(edges[0, 4]) & SOLID:
+    """Clear the cells of each `free[k]` that lie within `reaches_m[k]` of a solid shape's edge."""
+    for k in range(len(segments) + len(circles)):
+        if k < len(segments):
+            x1, y1, x2, y2, flags = segments[k]
+            radius = 0.0
+        else:
+            x1, y1, radius, flags = circles[k - len(segments)]
+            x2, y2 = x1, y1
+        if not int(flags) & SOLID:
             continue
-        x_min = y_min = 1e18
-        x_max = y_max = -1e18
-        for k in range(count):
-            x_min, x_max = min(x_min, edges[k, 0] - origin[0]), max(x_max, edges[k, 0] - origin[0])
-            y_min, y_max = min(y_min, edges[k, 1] - origin[1]), max(y_max, edges[k, 1] - origin[1])
-        for i in _cells(x_min - reach_m, x_max + reach_m, grid.shape[0]):
-            for j in _cells(y_min - reach_m, y_max + reach_m, grid.shape[1]):
-                x, y = origin[0] + i * CELL_M, origin[1] + j * CELL_M
-                nearest = -1.0
-                for k in range(count):
-                    x1, y1, x2, y2 = edges[k, 0], edges[k, 1], edges[k, 2], edges[k, 3]
-                    if (x2 - x1) * (y - y1) < (y2 - y1) * (x - x1):  # This edge faces the cell.
-                        gap = squared_gap(x, y, x1, y1, x2, y2)
-                        nearest = gap if nearest < 0 else min(nearest, gap)
-                grid[i, j] = min(grid[i, j], math.sqrt(max(nearest, 0.0)))
-    for k in range(len(circles)):
-        if int(circles[k, 3]) & SOLID:
-            x, y, radius = circles[k, 0] - origin[0], circles[k, 1] - origin[1], circles[k, 2]
-            for i in _cells(x - radius - reach_m, x + radius + reach_m, grid.shape[0]):
-                for j in _cells(y - radius - reach_m, y + radius + reach_m, grid.shape[1]):
-                    gap = math.sqrt((i * CELL_M - x) ** 2 + (j * CELL_M - y) ** 2) - radius
-                    grid[i, j] = min(grid[i, j], max(gap, 0.0))
+        reach = radius + reaches_m.max()
+        pieces = int(min(abs(x2 - x1), abs(y2 - y1))) + 1  # A long slant would cover a large box.
+        dx, dy = (x2 - x1) / pieces, (y2 - y1) / pieces
+        for piece in range(pieces):
+            x, y = x1 + piece * dx - origin[0], y1 + piece * dy - origin[1]
+            for i in _cells(min(x, x + dx) - reach, max(x, x + dx) + reach, free.shape[1]):
+                for j in _cells(min(y, y + dy) - reach, max(y, y + dy) + reach, free.shape[2]):
+                    squared = squared_gap(i * CELL_M, j * CELL_M, x, y, x + dx, y + dy)
+                    for layer in range(len(free)):
+                        free[layer, i, j] &= squared > (radius + reaches_m[layer]) ** 2
+
+
+@njit(cache=True)
+def block_inside(free: Array, origin: Array, segments: Array) -> None:
+    """Clear the cells of each `free[k]` that solid polygons wind around."""
+    columns, rows = free.shape[1:]
+    turns = np.zeros((columns, rows + 1), np.int8)
+    for k in range(len(segments)):
+        x1, y1, x2, y2, flags = segments[k]
+        x1, x2 = (x1 - origin[0]) / CELL_M, (x2 - origin[0]) / CELL_M
+        if int(flags) & SOLID:
+            for i in range(max(math.ceil(min(x1, x2)), 0), min(math.ceil(max(x1, x2)), columns)):
+                y = (y1 + (y2 - y1) * (i - x1) / (x2 - x1) - origin[1]) / CELL_M
+                turns[i, min(max(math.ceil(y), 0), rows)] += 1 if x2 > x1 else -1
+    for i in range(columns):
+        winding = 0
+        for j in range(rows):
+            winding += turns[i, j]
+            if winding > 0:
+                for layer in range(len(free)):
+                    free[layer, i, j] = False
 
 
 @njit(cache=True, fastmath=True, inline="always")
@@ -85,11 +92,11 @@ def _upwind(length: Array, settled: Array, i: int, j: int, di: int, dj: int) -> 
 
 
 @njit(cache=True, fastmath=True)
-def march(passable: Array, goal_i: int, goal_j: int, spread: int) -> Array:
+def march(passable: Array, goal_i: int, goal_j: int, spread: int, longest_m: float) -> Array:
     """The length of the shortest path from each cell to the goal's, through passable cells.
 
-    Lengths are then carried `spread` cells into the rest, where a robot may still stray.
-    The outermost cells are never entered.
+    It stops at `longest_m`. Lengths are then carried `spread` cells into the rest, where a robot
+    may still stray. The outermost cells are never entered.
     """
     columns, rows = passable.shape
     length = np.full((columns, rows), UNREACHED, np.float32)
@@ -101,7 +108,9 @@ def march(passable: Array, goal_i: int, goal_j: int, spread: int) -> Array:
                 length[i, j] = exact = CELL_M * math.hypot(i - goal_i, j - goal_j)
                 heapq.heappush(front, (exact, i * rows + j))
     while front:
-        cell = heapq.heappop(front)[1]
+        reached_m, cell = heapq.heappop(front)
+        if reached_m > longest_m:
+            break
         at_i, at_j = cell // rows, cell % rows
         if settled[at_i, at_j]:
             continue

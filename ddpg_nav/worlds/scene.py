@@ -3,10 +3,14 @@
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ddpg_nav.common import Array
+
+if TYPE_CHECKING:
+    from ddpg_nav.worlds.nav2_map import Nav2Map
 
 SEEN, SOLID = 1, 2  # A kerb is only solid; a shape that widens downwards is one of each.
 BOTH = SEEN | SOLID
@@ -14,29 +18,49 @@ BOTH = SEEN | SOLID
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    polygons: list[tuple[Array, int]]  # Convex counter-clockwise corners, and flags.
+    # Corners and flags. The shape is to the left of each edge, so a hole runs clockwise.
+    polygons: list[tuple[Array, int]]
     circles: Array  # x, y, radius, flags
     # x, y, radius and flags at time zero; then x, y of the orbit's centre, and rad/s about it.
     movers: Array = field(default_factory=lambda: np.zeros((0, 7)))
     sdf: ET.Element | None = None  # The <world> that it was sliced from, if any.
+    grid: "Nav2Map | None" = None  # The map that it was traced from, if any.
 
     @cached_property
     def segments(self) -> Array:
         """Every polygon edge, as x1, y1, x2, y2, flags."""
-        segments = np.empty((sum(len(corners) for corners, _ in self.polygons), 5))
-        row = 0
-        for corners, flags in self.polygons:
-            edges = segments[row : row + len(corners)]
-            edges[:, :2], edges[:-1, 2:4], edges[-1, 2:4] = corners, corners[1:], corners[0]
-            edges[:, 4] = flags
-            row += len(corners)
-        return segments
+        if not self.polygons:
+            return np.zeros((0, 5))
+        rings, flags = zip(*self.polygons, strict=True)
+        corners, counts = np.concatenate(rings), np.array([len(ring) for ring in rings])
+        following = np.arange(1, len(corners) + 1)
+        following[counts.cumsum() - 1] -= counts
+        return np.column_stack([corners, corners[following], np.repeat(flags, counts)])
+
+    @cached_property
+    def _index(self) -> Any:
+        import shapely  # Slow to load, and small scenes do without it.
+
+        centres, radii = self.circles[:, :2], self.circles[:, 2:3]
+        spans = np.vstack([self.segments[:, :4], np.hstack([centres - radii, centres + radii])])
+        return shapely.STRtree(shapely.linestrings(spans.reshape(-1, 2, 2)))
+
+    def near(self, x: float, y: float, reach_m: float) -> tuple[Array, Array]:
+        """Segments and circles that include all within reach, in a time that its size sets."""
+        import shapely
+
+        found = self._index.query(shapely.box(x - reach_m, y - reach_m, x + reach_m, y + reach_m))
+        count = len(self.segments)
+        return self.segments[found[found < count]], self.circles[found[found >= count] - count]
 
     @cached_property
     def bounds(self) -> tuple[float, float, float, float]:
         """x_min, y_min, x_max, y_max of all that stands still; 5 m square if nothing does."""
-        centres, radii = self.circles[:, :2], self.circles[:, 2:3]
-        points = np.concatenate([self.segments[:, :2], centres - radii, centres + radii])
+        if self.grid:  # Its frame, which a keep-out mask may reach beyond.
+            points = self.polygons[0][0]
+        else:
+            centres, radii = self.circles[:, :2], self.circles[:, 2:3]
+            points = np.concatenate([self.segments[:, :2], centres - radii, centres + radii])
         if not len(points):
             return -2.5, -2.5, 2.5, 2.5
         (x_min, y_min), (x_max, y_max) = points.min(axis=0).tolist(), points.max(axis=0).tolist()

@@ -5,8 +5,11 @@ Includes are filled in, a saved state is applied, and what cannot run here is ta
 
 import copy
 import os
+import re
 import xml.etree.ElementTree as ET
 from pathlib import Path
+from urllib.parse import unquote
+from xml.parsers import expat
 
 import numpy as np
 
@@ -23,6 +26,11 @@ _PATH_VARIABLES = (
     "SDF_PATH",
 )
 _SCENERY = ("ground_plane", "ground plane", "ground%20plane", "sun")  # Ours stand in for these.
+_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
+_FUEL_MODEL = re.compile(
+    r"https?://([^/]+)/[^/]+/([^/]+)/models/([^/]+)(?:/\w+)?(?:/files/(.+))?/?"
+)
+_DRIVES = ("diff-drive", "mecanum-drive", "ackermann", "skid-steer", "ros2-control")
 
 
 def read_world(path: Path, warnings: list[str]) -> ET.Element:
@@ -59,14 +67,20 @@ def is_velocity_control(plugin: ET.Element) -> bool:
 
 
 def _parse(path: Path) -> ET.Element:
+    # Gazebo accepts undeclared prefixes such as `gz:`, which ElementTree's own parser refuses.
+    builder, parser = ET.TreeBuilder(), expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
+    parser.CharacterDataHandler = builder.data
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UserError(f"{path} is larger than {MAX_FILE_BYTES // 10**6} MB.")
-        # Gazebo accepts blank lines before the XML declaration, and files have them.
-        return ET.fromstring(path.read_bytes().lstrip())
+        # It also accepts `--` in a comment, and a comment or blank lines before the declaration.
+        text = _COMMENT.sub(lambda comment: b"\n" * comment[0].count(b"\n"), path.read_bytes())
+        parser.Parse(text.lstrip(), True)
+        return builder.close()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ET.ParseError, LookupError) as error:
+    except (expat.ExpatError, LookupError) as error:
         raise UserError(f"{path} is not valid XML: {error}.") from error
 
 
@@ -76,6 +90,8 @@ class _Includes:
         nearby = [folder / "models" for folder in list(world_file.parents)[:3]]
         self._folders = [Path(part) for part in named if part] + nearby
         self._folders += [world_file.parent, Path.home() / ".gazebo" / "models"]
+        prefixes = os.getenv("AMENT_PREFIX_PATH", "").split(os.pathsep)
+        self._folders += [Path(prefix, "share") for prefix in prefixes if prefix]
         self._warnings = warnings
         self._models: dict[Path, tuple[ET.Element | None, int]] = {}
         self._elements = 0
@@ -83,8 +99,11 @@ class _Includes:
     def _locate(self, uri: str, beside: Path) -> Path | None:
         scheme, _, rest = uri.rpartition("://")
         if scheme not in ("", "model", "file", "package"):
-            return None
-        folders = self._folders if scheme == "model" else [beside.parent, *self._folders]
+            return _in_fuel_cache(uri)
+        if scheme == "model":  # A model's own files are found even if its folder is on no path.
+            folders = [*self._folders, beside.parent.parent]
+        else:
+            folders = [beside.parent, *self._folders]
         return next((f / rest for f in folders if os.path.exists(f / rest)), None)
 
     def fill(self, parent: ET.Element, files: tuple[Path, ...]) -> None:
@@ -131,8 +150,21 @@ class _Includes:
         for tag in ("pose", "static"):
             if (override := include.find(tag)) is not None:
                 model[:] = [child for child in model if child.tag != tag] + [override]
+        if frame := (include.findtext("placement_frame") or "").strip():
+            model.set("placement_frame", frame)
         model.extend(include.findall("plugin"))
         return model
+
+
+def _in_fuel_cache(uri: str) -> Path | None:
+    """The newest copy that Gazebo has already downloaded."""
+    if not (match := _FUEL_MODEL.fullmatch(unquote(uri))):
+        return None
+    host, owner, model, file = match.groups("")
+    cache = Path(os.getenv("GZ_FUEL_CACHE_PATH") or Path.home() / ".gz" / "fuel")
+    versions = (cache / host / owner.lower() / "models" / model.lower()).glob("[0-9]*")
+    found = [version / file for version in versions if (version / file).exists()]
+    return max(found, key=lambda path: (len(str(path)), path), default=None)
 
 
 def _model_file(found: Path) -> Path:
@@ -160,7 +192,7 @@ def _apply_state(scope: ET.Element, state: ET.Element, scope_pose: Array) -> Non
 
 def _is_robot(model: ET.Element) -> bool:
     files = [plugin.get("filename", "").replace("_", "-") for plugin in model.iter("plugin")]
-    return any("diff-drive" in file for file in files)
+    return any(drive in file for file in files for drive in _DRIVES)
 
 
 def _drop_plugins(model: ET.Element, warnings: list[str]) -> None:

@@ -21,7 +21,7 @@ def numbers(parent: ET.Element, path: str, default: list[float], count: int = 0)
         values = []
     if len(values) != count or not all(math.isfinite(value) for value in values):
         raise UserError(
-            f"<{path}> of {parent.get('name', parent.tag)} is '{text[:80]}'. "
+            f"<{parent.tag if path == '.' else path}> of {parent.get('name', parent.tag)} is '{text[:80]}'. "
             f"It needs {count} finite number(s), with decimal points and spaces between"
         )
     return values
@@ -48,6 +48,7 @@ def own_pose(element: ET.Element) -> Array:
 
 
 def set_pose(element: ET.Element, transform: Array) -> None:
+    element.attrib.pop("placement_frame", None)
     for pose in element.findall("pose"):
         element.remove(pose)
     angles = Rotation.from_matrix(transform[:3, :3]).as_euler("xyz")
@@ -65,7 +66,10 @@ def pose_in(scope: ET.Element, element: ET.Element, default: Array, depth: int =
     name = (pose.get("relative_to") if pose is not None else "") or element.get("attached_to")
     if not name and element.tag == "joint":
         name = (element.findtext("child") or "").strip()
-    return (_frame(scope, name, depth + 1) if name else default) @ own_pose(element)
+    placed = (_frame(scope, name, depth + 1) if name else default) @ own_pose(element)
+    if anchor := element.get("placement_frame"):  # The pose is that of this frame in the model.
+        return placed @ np.linalg.inv(_frame(element, anchor, depth + 1))
+    return placed
 
 
 def _frame(scope: ET.Element, name: str, depth: int) -> Array:

@@ -1,22 +1,21 @@
 """Flattens an SDF world's collision shapes into the scene that one robot meets."""
 
-import itertools
+import os
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import shapely
 
 from ddpg_nav.common import Array, UserError
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.worlds.convex_shapes import CONVEX, outline_between
+from ddpg_nav.worlds.mesh_files import SUFFIXES, read_mesh
+from ddpg_nav.worlds.mesh_shapes import outlines_between, prism
 from ddpg_nav.worlds.scene import BOTH, SEEN, SOLID, Scene
-from ddpg_nav.worlds.sdf_poses import numbers, pose_in
+from ddpg_nav.worlds.sdf_poses import is_true, numbers, pose_in
 
 STEP_HEIGHT_M = 0.02  # Anything lower is floor.
-_CUBE = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
-_RIM = np.linspace(0, 2 * np.pi, 32, endpoint=False)
-_CAN = np.array([(np.cos(angle), np.sin(angle), z) for angle in _RIM for z in (-0.5, 0.5)])
 
 _Shape = tuple[Array, int]  # A polygon's corners, or a circle's x, y and radius; then flags.
 
@@ -35,13 +34,15 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, warnings: list[str]
             shapes = [
                 shape
                 for collision, placed in placed_parts(model, pose, "collision")
-                for geometry in collision.findall("geometry/*")
+                for geometry in collision.findall("geometry")
                 for shape in _flatten(geometry, placed, robot, f"'{name}'", warnings)
             ]
             plugin = model.find("plugin")
             orbit = None if plugin is None else orbit_of(plugin, pose)
         except UserError as error:
             raise UserError(f"{path}: in the model '{name}', {error}.") from error
+        if model.find(".//visual") is not None and model.find(".//collision") is None:
+            warnings.append(f"'{name}' is left out: it has visuals, but no collision shape.")
         if orbit and all(outline.ndim == 1 for outline, _ in shapes):
             movers += [(*circle, flags, *orbit) for circle, flags in shapes]
             continue
@@ -80,47 +81,54 @@ def orbit_of(plugin: ET.Element, pose: Array) -> tuple[float, float, float] | No
 def _flatten(
     geometry: ET.Element, pose: Array, robot: Robot, name: str, warnings: list[str]
 ) -> list[_Shape]:
-    if geometry.tag not in ("box", "cylinder", "sphere"):
-        if geometry.tag != "empty" and not (geometry.tag == "plane" and pose[2, 2] > 0.999):
-            warnings.append(f"A {geometry.tag} in {name} is left out: that shape is not read.")
+    shape, slabs = geometry.find("*"), ((robot.lidar.z_m,) * 2, (STEP_HEIGHT_M, robot.height_m))
+    if shape is None or shape.tag == "empty" or (shape.tag == "plane" and pose[2, 2] > 0.999):
         return []
-    beams_m = robot.lidar.z_m
-    seen = _between(geometry, pose, beams_m, beams_m)
-    solid = _between(geometry, pose, STEP_HEIGHT_M, robot.height_m)
-    if seen is not None and solid is not None and _same(seen, solid):
-        return [(solid, BOTH)]
-    return [(shape, flags) for shape, flags in ((seen, SEEN), (solid, SOLID)) if shape is not None]
+    if shape.tag in CONVEX:
+        outlines = [outline_between(shape, pose, *slab) for slab in slabs]
+        seen, solid = ([] if outline is None else [outline] for outline in outlines)
+    else:
+        try:
+            triangles = _triangles(geometry, shape) @ pose[:3, :3].T + pose[:3, 3]
+        except _LeftOutError as reason:
+            warnings.append(f"A {shape.tag} in {name} is left out: {reason}.")
+            return []
+        seen, solid = (outlines_between(triangles, *slab) for slab in slabs)
+    if len(seen) == len(solid) and all(map(_same, seen, solid)):
+        return [(outline, BOTH) for outline in solid]
+    return [(outline, SEEN) for outline in seen] + [(outline, SOLID) for outline in solid]
 
 
 def _same(one: Array, other: Array) -> bool:
     return one.shape == other.shape and np.allclose(np.sort(one, 0), np.sort(other, 0), atol=1e-6)
 
 
-def _between(geometry: ET.Element, pose: Array, low_m: float, high_m: float) -> Array | None:
-    """The outline, from above, of the part of a shape that lies between two heights."""
-    x, y, z = pose[:3, 3]
-    if geometry.tag == "box":
-        size = numbers(geometry, "size", [1.0] * 3)
-    else:
-        size = numbers(geometry, "radius", [1.0]) * 2 + numbers(geometry, "length", [1.0])
-    if min(size) < 0:
-        raise UserError(f"a {geometry.tag} has a negative size")
-    if geometry.tag == "sphere":
-        squared = size[0] ** 2 - (z - np.clip(z, low_m, high_m)) ** 2
-        return np.array([x, y, np.sqrt(squared)]) if squared > 0 else None
-    if geometry.tag == "cylinder" and abs(pose[2, 2]) > 0.99999:
-        overlaps = z - size[2] / 2 <= high_m and z + size[2] / 2 >= low_m
-        return np.array([x, y, size[0]]) if overlaps and size[0] > 0 else None
+class _LeftOutError(Exception):
+    """A shape that is sound, but that we cannot have."""
 
-    corners = ((_CUBE if geometry.tag == "box" else _CAN) * size) @ pose[:3, :3].T + pose[:3, 3]
-    points = [corners[(corners[:, 2] >= low_m) & (corners[:, 2] <= high_m)]]
-    for height in {low_m, high_m}:
-        # The shape is convex, so every line from a corner below to one above lies within it.
-        below, above = corners[corners[:, 2] < height, None], corners[corners[:, 2] > height][None]
-        share = (height - below[..., 2:]) / (above - below)[..., 2:]
-        points.append((below + share * (above - below)).reshape(-1, 3))
-    hull = shapely.multipoints(np.concatenate(points)[:, :2]).convex_hull.simplify(1e-6)
-    if hull.area < 1e-10:
-        return None
-    ring = hull.exterior
-    return np.array(ring.coords)[:-1][:: 1 if ring.is_ccw else -1].copy()
+
+def _triangles(geometry: ET.Element, shape: ET.Element) -> Array:
+    if shape.tag == "polyline":
+        rings = [
+            np.array([numbers(point, ".", [0.0] * 2) for point in polyline.findall("point")])
+            for polyline in geometry.findall("polyline")
+        ]
+        if min(map(len, rings)) < 3:
+            raise UserError("a polyline has fewer than three points")
+        return prism(rings, *numbers(shape, "height", [1.0]))
+    if shape.tag != "mesh":
+        raise _LeftOutError("that shape is not read")
+    uri = shape.findtext("uri") or ""
+    if not os.path.isfile(uri):
+        raise _LeftOutError(f"'{uri}' is not on this machine, and nothing is downloaded")
+    if Path(uri).suffix.lower() not in SUFFIXES:
+        raise _LeftOutError(f"'{uri}' is not DAE, STL or OBJ")
+    wanted = (shape.findtext("submesh/name") or "").strip()
+    parts = [triangles for name, triangles in read_mesh(Path(uri)) if wanted in ("", name)]
+    if not parts:
+        raise _LeftOutError(f"'{uri}' has no submesh '{wanted}'")
+    triangles = np.vstack(parts)
+    if wanted and is_true(shape.findtext("submesh/center")):
+        triangles -= (triangles.min(axis=(0, 1)) + triangles.max(axis=(0, 1))) / 2
+    scale = numbers(shape, "scale", [1.0] * 3)
+    return (triangles * scale)[:, :: -1 if np.prod(scale) < 0 else 1]  # A mirror flips faces.
