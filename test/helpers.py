@@ -6,7 +6,10 @@ import numpy as np
 import shapely
 
 from ddpg_nav import Scan
+from ddpg_nav.config.settings import EpisodeSettings
 from ddpg_nav.task.frames import from_local
+from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.episodes import Episodes, Split
 from ddpg_nav.worlds.scene import BOTH, Scene, rectangle
 
 ROOT = Path(__file__).parent.parent
@@ -21,6 +24,10 @@ def scene_of(boxes=(), circles=(), movers=()):
         np.array([(*circle, BOTH) for circle in circles], float).reshape(-1, 4),
         np.array(movers, float).reshape(-1, 7),
     )
+
+
+def episodes(name, robot, split=Split.TEST, **settings):
+    return Episodes([load_world(str(name), robot)], EpisodeSettings(**settings), split, 0)
 
 
 def solids(scene):

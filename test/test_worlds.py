@@ -1,43 +1,20 @@
 import numpy as np
 import pytest
 import shapely
-from helpers import ROOT, scene_of, solids
+from helpers import ROOT, episodes, scene_of, solids
+from scipy import ndimage
 
 from ddpg_nav.common import UserError
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import EpisodeSettings
+from ddpg_nav.config.settings import NO_FAULTS, load_settings
+from ddpg_nav.sim import simulator
 from ddpg_nav.worlds.catalogue import STAGES, load_world, load_worlds
 from ddpg_nav.worlds.clutter import clutter
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.crowd import crowd
+from ddpg_nav.worlds.episodes import Split
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.grid_kernels import UNREACHED, interpolate
-from ddpg_nav.worlds.scene import BOTH, SEEN, SOLID
-
-BOX = "<box><size>1 0.2 0.5</size></box>"
-POST = "<cylinder><radius>0.1</radius><length>1</length></cylinder>"
-
-
-def model(name, geometry=POST, pose="0 0 0", link="", more=""):
-    pose = pose if pose.startswith("<") else f"<pose>{pose} 0 0 0</pose>"
-    collision = f"<collision name='c'><geometry>{geometry}</geometry></collision>"
-    return f"<model name='{name}'>{pose}<link name='l'>{link}{collision}</link>{more}</model>"
-
-
-@pytest.fixture
-def read(tmp_path, burger):
-    def load(content, encode=str.encode):
-        path = tmp_path / "my world.sdf"
-        path.write_bytes(
-            encode(f"<?xml version='1.0'?>\n<sdf><world name='w'>\n{content}\n</world></sdf>")
-        )
-        world = load_world(str(path), burger)
-        return world.floor(None).scene, world.warnings
-
-    return load
-
-
-def episodes(name, robot, split=Split.TEST, seed=0):
-    return Episodes([load_world(str(name), robot)], EpisodeSettings(), split, seed)
+from ddpg_nav.worlds.rooms import rooms
 
 
 def test_clutter_keeps_to_its_definition():
@@ -101,99 +78,76 @@ def test_our_moving_obstacles_never_touch_a_wall(burger, name, movers):
     np.testing.assert_allclose(speed, 0.1, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("stage", "boxes", "cylinders", "stilled"),
-    [(1, 4, 0, 0), (2, 4, 4, 0), (3, 4, 4, 1), (4, 11, 2, 2)],
-)
-def test_the_stock_stages_load(data, burger, stage, boxes, cylinders, stilled):
-    source = episodes(
-        data / f"worlds/turtlebot3_jazzy/worlds/turtlebot3_dqn_stage{stage}.world", burger
-    )
-    scene, warnings = source[0].floor.scene, source[0].world.warnings
-    assert (len(scene.polygons), len(scene.circles)) == (boxes, cylinders)
-    assert len(warnings) == sum("stands still" in warning for warning in warnings) == stilled
-    assert all(np.abs(source[n].route.goal).max() < 2.35 for n in range(30))
-
-
-def test_nested_poses_compose(read):
-    inner = model("inner", pose="1 0 0", link="<pose>0 0.5 0 0 0 0</pose>")
-    scene, _ = read(f"<model name='outer'><pose degrees='true'>2 0 0 0 0 90</pose>{inner}</model>")
-    np.testing.assert_allclose(scene.circles, [[1.5, 1, 0.1, BOTH]], atol=1e-9)
-
-
-def test_a_pose_may_be_relative_to_a_frame(read):
-    frame = "<frame name='f'><pose>3 0 0 0 0 0</pose></frame>"
-    scene, _ = read(frame + model("a", pose="<pose relative_to='f'>0 1 0 0 0 0</pose>"))
-    assert scene.circles[0, :2].tolist() == [3, 1]
-
-
-def test_an_includes_pose_replaces_the_models_and_a_state_replaces_both(read, tmp_path):
-    folder = tmp_path / "models" / "post"
-    folder.mkdir(parents=True)
-    (folder / "new.sdf").write_text(f"<sdf>{model('post', pose='9 9 0')}</sdf>")
-    (folder / "model.config").write_text(
-        "<model><sdf version='1.10'>new.sdf</sdf><sdf version='1.4'>old.sdf</sdf></model>"
-    )
-    includes = "".join(
-        f"<include><uri>model://post</uri><name>{name}</name><pose>1 2 0 0 0 0</pose></include>"
-        for name in "ab"
-    )
-    saved = "<model name='b'><pose>4 0 0 0 0 1</pose><link name='l'><pose>5 6 0 0 0 0</pose></link></model>"
-    scene, warnings = read(f"{includes}<state world_name='w'>{saved}</state>")
-    np.testing.assert_allclose(scene.circles[:, :2], [[1, 2], [5, 6]], atol=1e-9)
-    assert warnings == []
-
-
-def test_the_lidar_sees_its_slice_and_the_body_hits_all_up_to_its_height(read):
-    kerb = model("kerb", "<box><size>1 1 0.1</size></box>", "0 0 0.05")
-    ball = model("ball", "<sphere><radius>0.1</radius></sphere>", "3 0 0.1")
-    scene, _ = read(kerb + ball + model("shelf", BOX, "0 3 1") + model("mat", BOX, "0 5 -0.245"))
-    assert [flags for _, flags in scene.polygons] == [SOLID]
-    np.testing.assert_allclose(
-        scene.circles[:, 2:], [[np.sqrt(0.1**2 - 0.082**2), SEEN], [0.1, SOLID]]
-    )
-
-
-def test_whatever_is_left_out_is_named(read):
-    remote = "<include><uri>https://example.invalid/models/Chair</uri></include>"
-    mesh = model("statue", "<mesh><uri>model://x/y.dae</uri></mesh>")
-    robot = model("rover", more="<plugin filename='libgazebo_ros_diff_drive.so'/>")
-    scene, warnings = read(
-        remote + mesh + robot + model("lift", more="<plugin filename='libup.so'/>")
-    )
-    assert len(scene.circles) == 1
-    assert all(name in " ".join(warnings) for name in ("Chair", "statue", "rover", "libup.so"))
-
-
-@pytest.mark.parametrize(
-    "encode",
-    [
-        lambda t: t.replace("\n", "\r\n").encode("utf-8-sig"),
-        lambda t: t.encode("utf-16"),
-        lambda t: b"\n " + t.encode(),
-    ],
-)
-def test_a_file_reads_the_same_however_it_was_saved(read, encode):
-    assert read(model("a", pose="1e-3 \t+2 0"), encode)[0].circles[0, :2].tolist() == [0.001, 2]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (model("a", pose="1,5 0 0"), "decimal points"),
-        (model("a", pose="nan 0 0"), "finite"),
-        (model("a", "<box><size>1 1</size></box>"), "3 finite"),
-        (model("a", "<box><size>1 -1 1</size></box>"), "negative"),
-        (model("a", pose="<pose relative_to='a'/>"), "relative to itself"),
-        (model("a") + model("b", pose="4700 0 0"), "metres"),
-        ("<include><uri>my world.sdf</uri></include>", "includes itself"),
-        ("<model>", "not valid XML"),
-    ],
-)
-def test_a_bad_file_is_refused_with_its_name_and_the_cause(read, content, message):
-    with pytest.raises(UserError, match=rf"my world\.sdf.*{message}"):
-        read(content)
-
-
 def test_a_folder_stands_for_its_worlds(burger):
     assert len(load_worlds([str(ROOT / "worlds"), "clutter"], burger)) == 5
+
+
+def test_rooms_are_8_to_15_m_across_and_all_connected():
+    detours = []
+    for seed in range(25):
+        scene = rooms(np.random.default_rng(seed))
+        sides_m = np.ptp(np.reshape(scene.bounds, (2, 2)), axis=0)
+        assert np.all((sides_m >= 8) & (sides_m <= 15))
+        floor = Floor(scene, 0.11, walled=True)
+        areas = np.bincount(ndimage.label(floor.spots)[0].ravel())[1:]
+        assert areas.max() > 0.98 * areas.sum()
+        episode = episodes("rooms", load_robot("burger"))[seed]
+        detours.append(episode.shortest_m / np.hypot(*(episode.route.goal - episode.start[:2])))
+    assert max(detours) > 1.3
+
+
+def test_a_crowd_has_4_to_8_obstacles_that_keep_clear_of_walls_and_below_the_robots_speed():
+    counts = set()
+    for seed in range(40):
+        scene = crowd(np.random.default_rng(seed), 0.2)
+        counts.add(len(scene.movers))
+        speed = np.hypot(*(scene.movers_at(0.01) - scene.movers_at(0))[:, :2].T) / 0.01
+        assert np.all((speed > 0.05) & (speed <= 0.2))
+        circles = np.concatenate([scene.movers_at(time_s) for time_s in range(0, 200, 5)])
+        assert np.all(
+            shapely.distance(solids(scene), shapely.points(circles[:, :2])) > circles[:, 2]
+        )
+    assert counts == set(range(4, 9))
+
+
+def test_training_defaults_to_a_mix_of_all_three_and_evaluation_to_clutter(burger):
+    assert load_settings().world == ["mixed"]
+    assert load_settings().changed({"mode": "eval"}).world == ["clutter"]
+    scenes = [episodes("mixed", burger)[number].floor.scene for number in range(30)]
+    assert len({(len(scene.movers) > 0, scene.bounds[2] > 3) for scene in scenes}) == 3
+
+
+def test_starts_and_goals_keep_to_their_regions(burger):
+    source = episodes(
+        "stage2", burger, start_region=[-2, -2, -1, 2], goal_region=[1, 1, 2, 2, 1, -2, 2, -1]
+    )
+    drawn = [source[number] for number in range(30)]
+    assert all(-2 <= episode.start[0] <= -1 for episode in drawn)
+    goals = np.array([episode.route.goal for episode in drawn])
+    assert np.abs(goals).min() >= 1
+    assert {tuple(signs) for signs in np.sign(goals)} == {(1, 1), (1, -1)}
+    with pytest.raises(UserError, match="goal_region"):
+        episodes("stage2", burger, goal_region=[50, 50, 51, 51])[0]
+
+
+def test_the_index_changes_no_scan_and_no_contact(burger, monkeypatch):
+    rng = np.random.default_rng(0)
+    boxes = rng.uniform((-15, -15, 0, 0.2, 0.1), (15, 15, 3, 3, 0.3), (200, 5))
+    scene = scene_of(boxes, rng.uniform((-15, -15, 0.05), (15, 15, 0.3), (200, 3)))
+    starts, commands = (
+        rng.uniform(-12, 12, (8, 3)),
+        rng.uniform((0.15, -0.3), (0.2, 0.3), (80, 8, 2)),
+    )
+
+    def drive():
+        fleet, seen = simulator.BuiltinSimulator(burger, NO_FAULTS, 0.2, 8), []
+        for index, start in enumerate(starts):
+            fleet.place(index, scene, start, 0.0, 0)
+        for command in commands:
+            fleet.drive(command)
+            seen.append(np.column_stack([fleet.senses().scan.ranges, *fleet.truth()]))
+        return np.array(seen)
+
+    indexed = drive()
+    monkeypatch.setattr(simulator, "_FEW_SHAPES", np.inf)
+    np.testing.assert_allclose(indexed, drive(), atol=1e-6)

@@ -208,7 +208,11 @@ class GuardSettings(Section):
 
 class Settings(Section):
     mode: Literal["train", "eval"] = setting("train", "What the node does.")
-    world: OneOrMany[str] = setting(["clutter"], "Worlds, by name, file or folder.", min_length=1)
+    world: OneOrMany[str] = Field(
+        default_factory=lambda earlier: ["clutter" if earlier.get("mode") == "eval" else "mixed"],
+        description="Names, files or folders. Default: `mixed` to train, `clutter` to evaluate.",
+        min_length=1,
+    )
     keep_out: OneOrMany[str] = setting([], "Nav2 keep-out masks, for worlds that are files.")
     robot: str = setting("", "A profile's name or file. Empty: the policy's, else `burger`.")
     sim: Literal["auto", "builtin", "gazebo", "classic"] = setting(

@@ -30,12 +30,11 @@ def outlines_between(triangles: Array, low_m: float, high_m: float) -> list[Arra
     skin = shapely.union_all(shapely.buffer(parts, _SKIN_M, quad_segs=1, cap_style="square"))
 
     above = triangles[heights.max(axis=1) > high_m]
-    shapes = []
-    for shape in shapely.get_parts(skin):
-        holes = [shapely.Polygon(ring) for ring in shape.interiors]
-        hollow = [hole.exterior for hole in holes if not _is_filled(hole, above, high_m)]
-        shapes.append(shapely.Polygon(shape.exterior, hollow))
-    merged = shapely.orient_polygons(shapely.union_all(shapes).simplify(_SKIN_M / 2))
+    outside = shapely.envelope(skin).buffer(1)
+    gaps = shapely.get_parts(outside.difference(skin))
+    enclosed = [gap for gap in gaps if not gap.intersects(outside.exterior)]
+    filled = [gap for gap in enclosed if _is_filled(gap, above, high_m)]
+    merged = shapely.orient_polygons(shapely.union_all([skin, *filled]).simplify(_SKIN_M / 2))
     return [np.array(ring.coords)[:-1] for ring in shapely.get_rings(shapely.get_parts(merged))]
 
 

@@ -31,6 +31,7 @@ _FUEL_MODEL = re.compile(
     r"https?://([^/]+)/[^/]+/([^/]+)/models/([^/]+)(?:/\w+)?(?:/files/(.+))?/?"
 )
 _DRIVES = ("diff-drive", "mecanum-drive", "ackermann", "skid-steer", "ros2-control")
+_REPORTERS = ("p3d", "publisher")  # Plugins that move nothing.
 
 
 def read_world(path: Path, warnings: list[str]) -> ET.Element:
@@ -201,7 +202,8 @@ def _drop_plugins(model: ET.Element, warnings: list[str]) -> None:
             if parent is model and is_velocity_control(plugin):
                 continue
             parent.remove(plugin)
-            if parent.tag == "model":
+            reports_only = any(word in plugin.get("filename", "") for word in _REPORTERS)
+            if parent.tag == "model" and not reports_only:
                 warnings.append(
                     f"'{parent.get('name')}' stands still: it needs the plugin "
                     f"{plugin.get('filename')}, which ddpg_nav lacks."

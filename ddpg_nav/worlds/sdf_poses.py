@@ -20,8 +20,9 @@ def numbers(parent: ET.Element, path: str, default: list[float], count: int = 0)
     except ValueError:
         values = []
     if len(values) != count or not all(math.isfinite(value) for value in values):
+        tag = parent.tag if path == "." else path
         raise UserError(
-            f"<{parent.tag if path == '.' else path}> of {parent.get('name', parent.tag)} is '{text[:80]}'. "
+            f"<{tag}> of {parent.get('name', parent.tag)} is '{text[:80]}'. "
             f"It needs {count} finite number(s), with decimal points and spaces between"
         )
     return values

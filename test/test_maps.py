@@ -1,0 +1,170 @@
+"""Nav2 maps, and the `world` command."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import QUICK, episodes
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+
+from ddpg_nav.common import UserError
+from ddpg_nav.config.settings import NO_FAULTS
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.sim.survey import true_scan
+from ddpg_nav.task.frames import from_local
+from ddpg_nav.worlds import nav2_map
+from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.map_shapes import map_scene
+from ddpg_nav.worlds.nav2_map import Nav2Map, read_map
+
+
+def write_map(pixels, name="my map", suffix="pgm", **changes):
+    Image.fromarray(np.asarray(pixels, np.uint8)).save(f"{name}.{suffix}")
+    keys = {"image": f"{name}.{suffix}", "resolution": 0.05, "origin": [0, 0, 0], "negate": 0}
+    keys |= {"occupied_thresh": 0.65, "free_thresh": 0.196} | changes
+    path = Path(f"{name}.yaml")
+    path.write_text("".join(f"{key}: {value}\n" for key, value in keys.items() if value != ""))
+    return path
+
+
+def room():
+    """4 m by 3 m inside, with a block 1 m wide in its upper right corner."""
+    pixels = np.full((60, 80), 254)
+    pixels[:20, 60:] = 0
+    return np.pad(pixels, 2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "values"),
+    [
+        ({}, [100, 100, -1, -1, 0]),
+        ({"negate": 1}, [0, 0, -1, 100, 100]),
+        ({"negate": "true"}, [0, 0, -1, 100, 100]),
+        ({"mode": "scale"}, [100, 100, 67, 0, 0]),
+        ({"mode": "raw"}, [0, 40, -1, -1, -1]),
+    ],
+)
+def test_greys_become_cells_by_map_servers_rules(changes, values):
+    grid = read_map(write_map([[0, 40, 128, 205, 254]], **changes), [])
+    assert grid.values[:, 0].tolist() == values
+
+
+def test_a_transparent_pixel_is_unknown():
+    path = write_map([[[254, 254, 254, 255], [254, 254, 254, 100]]], suffix="png")
+    assert read_map(path, []).values[:, 0].tolist() == [0, -1]
+
+
+@pytest.mark.parametrize(("free_thresh", "warned"), [(0.196, 0), (0.25, 1)])
+def test_thresholds_that_free_the_unknown_grey_are_warned_of(free_thresh, warned):
+    warnings = []
+    read_map(write_map([[205, 254]], free_thresh=free_thresh), warnings)
+    assert len(warnings) == warned
+
+
+@pytest.mark.parametrize("origin", [(0, 0, 0), (-7, 3, 2.0)])
+def test_the_origin_places_and_turns_it(burger, origin):
+    scene = load_world(str(write_map(room(), origin=list(origin))), burger).floor(None).scene
+    position = from_local(np.array(origin, float), np.array([1.132, 2.6]))
+    ranges = true_scan(scene, burger, np.append(position, origin[2])).ranges[::90]
+    np.testing.assert_allclose(ranges, [2, 0.5, 1, 2.5], atol=1e-4)
+
+
+@given(arrays(bool, (7, 6)))
+def test_outlines_enclose_exactly_the_free_cells(solid):
+    solid[3, 3] = False
+    grid = Nav2Map(np.where(solid, 100, 0), 0.5, np.zeros(3), Path())
+    area_m2 = 0.0
+    for corners, _ in map_scene(grid, Path()).polygons[1:]:
+        (x, y), (next_x, next_y) = corners.T, np.roll(corners, -1, axis=0).T
+        area_m2 -= (x @ next_y - y @ next_x) / 2
+    assert area_m2 == pytest.approx(0.25 * np.count_nonzero(~solid))
+
+
+def test_no_episode_starts_or_ends_in_unknown_space(burger):
+    pixels = np.full((80, 160), 205)
+    pixels[10:70, 10:70] = 254
+    source = episodes(write_map(pixels), burger)
+    points = np.array([(*source[n].start[:2], *source[n].route.goal) for n in range(30)])
+    assert np.all((points > 0.7) & (points < 3.3))
+
+
+def test_a_keep_out_zone_is_unseen_but_solid_and_holds_no_goal(burger):
+    mask = np.full((64, 84), 254)
+    mask[:, 42:] = 0
+    world = load_world(str(write_map(room())), burger, [str(write_map(mask, "mask"))])
+    floor = world.floor(None)
+    assert floor.position(floor.spots_within(()))[:, 0].max() < 2.1 - 0.1
+    simulator = BuiltinSimulator(burger, NO_FAULTS, 0.2, 1)
+    simulator.place(0, floor.scene, np.array([1.832, 1, 0]), 0.0, 0)
+    assert simulator.senses().scan.ranges[0, 0] == pytest.approx(2.3, abs=1e-4)
+    for _ in range(10):
+        simulator.drive(np.array([[0.2, 0]]))
+    pose, clearance_m = simulator.truth()
+    assert (pose[0, 0], clearance_m[0]) == (pytest.approx(2.1 - 0.038, abs=0.002), 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"image": "gone.pgm"}, r"gone\.pgm"),
+        ({"image": ""}, "not a Nav2 map"),
+        ({"image": "my map.yaml"}, "Cannot read"),
+        ({"resolution": 0}, "resolution"),
+        ({"resolution": 50}, "must be in metres"),
+        ({"origin": [0, 0]}, "origin"),
+        ({"mode": "fancy"}, "trinary"),
+        ({"free_thresh": 0.9}, "free_thresh"),
+        ({"free_thresh": 0}, "no free cell"),
+    ],
+)
+def test_a_bad_map_is_refused_with_the_cause(burger, changes, message):
+    with pytest.raises(UserError, match=message):
+        load_world(str(write_map(room(), **changes)), burger)
+
+
+def test_an_oversized_image_is_refused_by_its_header_alone():
+    path = write_map(room())
+    Path("my map.pgm").write_bytes(b"P5\n%d 1000\n255\n" % (nav2_map.MAX_PIXELS // 1000 + 1))
+    with pytest.raises(UserError, match="megapixels"):
+        read_map(path, [])
+
+
+def test_every_shared_world_and_map_has_its_cell_counts_and_trains(data, cli):
+    facts = json.loads((data / "facts.json").read_text())
+    names = [name for name in facts if name.startswith(("maps/", "worlds/"))]
+    for name in names:
+        if name.startswith("maps/"):
+            assert read_map(data / name, []).counts() == facts[name]["cells_current"]
+    worlds = [word for name in names for word in ("--world", data / name)]
+    run = cli("train", *worlds, "--steps", 4000, "--out", "run", *QUICK)
+    assert (run.returncode, len(names)) == (0, 14), run.stderr
+
+
+def test_the_world_command_describes_scans_and_draws(cli):
+    run = cli("world", write_map(room()), "--json", "--scan", 1.132, 2.6, 0, "--png", "a/b.png")
+    found = json.loads(run.stdout)
+    assert found["cells"] == {"free": 4400, "occupied": 64 * 84 - 4400, "unknown": 0}
+    assert (found["ranges"][::90], found["warnings"]) == ([2, 0.5, 1, 2.5], [])
+    assert np.asarray(Image.open("a/b.png")).std() > 10
+
+
+@pytest.mark.parametrize("name", ["clutter", "rooms", "crowd", "stage4", "a map"])
+def test_a_world_written_as_sdf_reads_back_the_same(cli, burger, name):
+    name = write_map(room(), origin=[-2, -1, 0.5]) if name == "a map" else name
+    assert cli("world", name, "--sdf", "out/copy.sdf").returncode == 0
+    episode, copy = episodes(name, burger)[0], load_world("out/copy.sdf", burger)
+    scenes = episode.floor.scene, copy.floor(None).scene
+    first, second = (np.minimum(true_scan(s, burger, episode.start).ranges, 3.5) for s in scenes)
+    assert np.mean(np.abs(first - second) < 0.01) > 0.98
+    np.testing.assert_allclose(*(scene.movers_at(33) for scene in scenes), atol=1e-6)
+    assert copy.warnings == []
+
+
+def test_the_world_command_never_writes_over_its_input(cli):
+    path = write_map(room(), suffix="png")
+    before = Path("my map.png").read_bytes()
+    assert cli("world", path, "--png", "my map.png").returncode == 2
+    assert Path("my map.png").read_bytes() == before
