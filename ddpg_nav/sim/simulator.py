@@ -96,7 +96,8 @@ class BuiltinSimulator:
         scene = self._scenes[index]
         shapes, self._gathered_at[index] = (scene.segments, scene.circles), np.nan
         if len(scene.segments) + len(scene.circles) > _FEW_SHAPES:
-            shapes, self._gathered_at[index] = scene.near(*position, self._gather_m), position
+            shapes = scene.near(position[0], position[1], self._gather_m)
+            self._gathered_at[index] = position
         for column, table in enumerate(shapes):
             self._load(index, column, table)
 

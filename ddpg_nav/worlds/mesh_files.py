@@ -42,8 +42,10 @@ def _read(path: Path, modified_ns: int) -> list[tuple[str, Array]]:
 def _stl_or_obj(path: Path) -> Iterator[tuple[str, Array]]:
     import trimesh
 
-    options = {"skip_materials": True, "split_objects": True, "group_material": False}
-    for name, mesh in trimesh.load_scene(path, process=False, **options).geometry.items():
+    scene = trimesh.load_scene(
+        path, process=False, skip_materials=True, split_objects=True, group_material=False
+    )
+    for name, mesh in scene.geometry.items():
         if isinstance(mesh, trimesh.Trimesh):
             yield name, np.asarray(mesh.triangles)
 
