@@ -56,7 +56,7 @@ LIDARS = {
 
 
 class StandIn:
-    def __init__(self, robot, lidar, scene, pose, seed=0, turn_drift=DRIFT):
+    def __init__(self, robot, lidar, scene, pose, seed=0):
         self.rng, self.lidar = np.random.default_rng(seed), LIDARS[lidar]
         perfect = {
             "beams": _FINE_BEAMS,
@@ -68,7 +68,7 @@ class StandIn:
         changes = {"lidar": robot.lidar.model_copy(update=perfect), "response": response}
         self._simulator = BuiltinSimulator(robot.model_copy(update=changes), NO_FAULTS, STEP_S, 1)
         self._simulator.place(0, scene, np.array(pose, float), 0.0, seed)
-        self._drift = 1 + np.array([DRIFT, turn_drift]) * self.rng.choice([-1, 1], 2)
+        self._drift = 1 + DRIFT * self.rng.choice([-1, 1], 2)
         self._scan_delay_s = self.rng.uniform(0.1, 0.2)
         self._in_transit, self._next_scan_s, self._steps = deque(), 0.0, 0
         self.odometry = self.rng.uniform(-3, 3, 3)  # It starts wherever it has drifted since boot.
@@ -193,21 +193,19 @@ def task_for(link, policy, settings, should_stop=lambda: False):
     )
 
 
-def _linked(robot, lidar, episode, settings, turn_drift=DRIFT):
-    stand_in = StandIn(robot, lidar, episode.floor.scene, episode.start, episode.seed, turn_drift)
+def _linked(robot, lidar, episode, settings):
+    stand_in = StandIn(robot, lidar, episode.floor.scene, episode.start, episode.seed)
     return FastLink(stand_in, robot, settings)
 
 
-def guarded_goals(policy, lidar, count, split, turn_drift=DRIFT):
+def guarded_goals(policy, lidar, count, split, changes=None):
     """Yields the result and the link of each `clutter` goal, driven with the guard on."""
-    settings, stored = (
-        load_settings("", {"mode": "eval", "episode.max_steps": 400}),
-        read_policy(policy),
-    )
+    settings = load_settings("", {"mode": "eval", "episode.max_steps": 400} | (changes or {}))
+    stored = read_policy(policy)
     robot = stored.layout.robot
     episodes = Episodes([load_world("clutter", robot)], settings.episode, split, 0)
     for number in range(count):
-        link = _linked(robot, lidar, episodes[number], settings, turn_drift)
+        link = _linked(robot, lidar, episodes[number], settings)
         navigation, agenda, _ = task_for(link, policy, settings)
         agenda.offer(
             fixed_goal("the test", *link.stand_in.in_odometry(episodes[number].route.goal))
