@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -88,3 +89,15 @@ def spawn():
         process.wait()
         if process.stdout:
             process.stdout.close()
+
+
+@pytest.fixture
+def told(cli):
+    """What `ddpg-nav bag --json` tells of a bag."""
+
+    def run(*arguments):
+        done = cli("bag", *arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+    return run

@@ -48,7 +48,7 @@ class Analysis:
             "topics": bag.topics,
             "robot": self.robot.name,
             "scans": len(timeline.scans),
-            "path_length_m": float(timeline.track.travelled_m[-1]) if len(timeline.track) else None,
+            "path_length_m": timeline.path_length_m,
             "min_range_m": least(scans.nearest_m),
             "lidar_pose": bag.mount[0].tolist() if bag.mount else None,
             "garbage_poses": timeline.garbage_poses,
@@ -131,7 +131,7 @@ def analyse(
         for name, stored in zip(policy_names, policies, strict=True):
             if stored.layout.robot.name != robot.name:
                 warnings.append(
-                    f"{name} was trained for {stored.layout.robot.name}, not {robot.name}."
+                    f"The policy {name} is for a {stored.layout.robot.name}, not a {robot.name}."
                 )
             replays.append(replay(name, stored, robot, timeline, scans, episodes or to_the_end))
     try:

@@ -123,8 +123,9 @@ def describe(
     number: int, episode: Episode, timeline: Timeline, scans: ScanMeasures
 ) -> dict[str, Any]:
     motion = measure_motion(timeline, scans, episode.start_s, episode.end_s)
-    start, end = timeline.track.pose_at([episode.start_s, episode.end_s])[:, :2]
-    length_m = motion["path_length_m"]
+    places = timeline.track.pose_at([episode.start_s, episode.end_s])[:, :2]
+    at_first_m, at_last_m = np.hypot(*(places - episode.goal).T).tolist()
+    gained_m, length_m = max(at_first_m - at_last_m, 0), motion["path_length_m"]
     return {
         "episode": number,
         "source": episode.source,
@@ -132,15 +133,6 @@ def describe(
         "goal": episode.goal.tolist(),
         "outcome": episode.outcome,
         "sensed_outcome": episode.sensed_outcome or None,
-        "goal_distance_m": float(np.hypot(*(end - episode.goal))),
-        # How much nearer the goal it came, for each metre driven.
-        "efficiency": float(
-            np.clip(
-                (np.hypot(*(start - episode.goal)) - np.hypot(*(end - episode.goal))) / length_m,
-                0,
-                1,
-            )
-        )
-        if length_m
-        else None,
+        "goal_distance_m": at_last_m,
+        "efficiency": min(gained_m / length_m, 1.0) if length_m else None,
     } | motion

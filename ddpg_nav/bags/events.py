@@ -14,6 +14,7 @@ from ddpg_nav.common import Array
 
 NEAR_MISS_M = 0.06
 _STEP_S = 0.2
+_COMMAND_LASTS_S = 1.0  # Many bases stop by themselves when commands do.
 _STUCK_S, _IDLE_S = 2.0, 10.0
 _SWINGS, _SWINGS_WITHIN_S, _SWING_RADPS = 5, 5.0, 0.25
 
@@ -49,13 +50,13 @@ def find_events(
 def _closeness(timeline: Timeline, scans: ScanMeasures) -> Iterator[Event]:
     times_s = timeline.scan_arrivals_s
     for spell in spells(times_s, scans.clearance_m < NEAR_MISS_M, 1.0):
-        least_m = np.nanmin(scans.clearance_m[spell])
-        kind, detail = (
-            ("near miss", f"{100 * least_m:.1f} cm clear")
-            if least_m
-            else ("contact", "returns touch the footprint")
-        )
-        yield Event(times_s[spell][0], times_s[spell][-1], kind, detail)
+        at_s, clearance_m = times_s[spell], scans.clearance_m[spell]
+        contacts = spells(at_s, clearance_m == 0, 1.0)
+        for contact in contacts:
+            yield Event(at_s[contact][0], at_s[contact][-1], "contact", "returns touch the body")
+        if not contacts:
+            detail = f"{100 * np.nanmin(clearance_m):.1f} cm clear"
+            yield Event(at_s[0], at_s[-1], "near miss", detail)
 
 
 def _gaps(timeline: Timeline, scans: ScanMeasures) -> Iterator[Event]:
@@ -89,10 +90,9 @@ def _stuck(timeline: Timeline, episodes: list[Episode]) -> Iterator[Event]:
     times_s = sample_times(0, timeline.end_s, _STEP_S, track.times_s)
     if not len(times_s):
         return
-    poses, commands = (
-        track.pose_at(times_s),
-        held(timeline.command_times_s, timeline.commands, times_s, 0.0),
-    )
+    poses, sent_s = track.pose_at(times_s), timeline.command_times_s
+    commands = held(sent_s, timeline.commands, times_s, 0.0)
+    commands[times_s - held(sent_s, sent_s, times_s, 0.0) > _COMMAND_LASTS_S] = 0
     moved = np.abs(np.diff(poses, axis=0, append=poses[-1:])) / _STEP_S
     asked = np.abs(commands)
     ignored = (

@@ -22,6 +22,8 @@ EVENT_COLOURS = {
     "sensor gap": "#111827",
 }
 _POLICY_COLOURS = ("#ea580c", "#16a34a", "#9333ea", "#db2777")
+_DRIVEN, _COMMANDED = "#93c5fd", "#111827"
+_SPEED_LABELS = ("linear (m/s)", "angular (rad/s)")
 _MAP_SCANS, _MAP_RANGE_M, _PANELS = 600, 8.0, 6
 
 
@@ -89,7 +91,7 @@ def path_figure(analysis: Analysis) -> Figure:
     for place, (number, episode) in enumerate(apart):
         axes = figure.add_subplot(rows, columns, place + 1)
         _draw_map(axes, analysis, episode.start_s, episode.end_s)
-        axes.set_title(f"Episode {number}: {episode.outcome}", parse_math=False)
+        axes.set_title(f"Episode {number}: {episode.outcome:.20}", parse_math=False)
     if not apart:
         axes = figure.add_subplot()
         _draw_map(axes, analysis, -np.inf, np.inf)
@@ -116,26 +118,15 @@ def time_figure(analysis: Analysis) -> Figure:
     timeline, track = analysis.timeline, analysis.timeline.track
     figure = Figure(figsize=(11, 8.5), layout="constrained")
     *speeds, room, events = figure.subplots(4, sharex=True, height_ratios=(3, 3, 3, 2))
-    for k, (axes, label) in enumerate(
-        zip(speeds, ("linear (m/s)", "angular (rad/s)"), strict=True)
-    ):
-        axes.set_ylabel(label)
+    driven_s, driven = track.speeds(-np.inf, np.inf) if len(track) else (np.zeros(0), np.zeros(0))
+    for k, axes in enumerate(speeds):
+        axes.set_ylabel(_SPEED_LABELS[k])
+        if len(driven):
+            line = _broken(driven_s, driven[:, k], 2)
+            axes.plot(*line, color=_DRIVEN, linewidth=3, label="driven")
         if len(timeline.commands):
-            axes.plot(
-                timeline.command_times_s,
-                timeline.commands[:, k],
-                drawstyle="steps-post",
-                color="#9ca3af",
-                linewidth=2.5,
-                label="commanded",
-            )
-        if len(track):
-            axes.plot(
-                *_broken(track.times_s, track.velocities[:, k], 2),
-                color="#2563eb",
-                linewidth=1,
-                label="odometry",
-            )
+            line = timeline.command_times_s, timeline.commands[:, k]
+            axes.plot(*line, drawstyle="steps-post", color=_COMMANDED, lw=1.2, label="commanded")
         for index, replay in enumerate(analysis.replays):
             colour = _POLICY_COLOURS[index % len(_POLICY_COLOURS)]
             line = _broken(replay.times_s, replay.commands[:, k], 2 * replay.period_s)
@@ -190,33 +181,31 @@ def time_figure(analysis: Analysis) -> Figure:
 
 
 def fit_figure(fit: Fit) -> Figure:
-    figure = Figure(figsize=(11, 5), layout="constrained")
-    shown = fit.times_s <= fit.times_s[0] + 60  # With no feedback, any model drifts in the end.
-    panels = figure.subplots(1, 2, sharex=True, sharey=True)
-    for axes, title, path in zip(
-        panels,
-        ("the profile as it is", "the fitted profile"),
-        (fit.profile_path, fit.fitted_path),
-        strict=True,
+    figure = Figure(figsize=(11, 8), layout="constrained")
+    panels = figure.subplot_mosaic("AB;LL;TT", height_ratios=(5, 2, 2))
+    until_s = fit.times_s[0] + 60  # With no feedback, any model drifts in the end.
+    shown = fit.times_s <= until_s
+    for axes, title, path in (
+        (panels["A"], "The profile as it is", fit.profile_path),
+        (panels["B"], "The fitted profile", fit.fitted_path),
     ):
-        axes.plot(
-            *fit.recorded_path[shown].T,
-            color="#2563eb",
-            label="recorded",
-            marker="o",
-            markevery=[0],
-        )
-        axes.plot(*path[shown].T, "--", color="#ea580c", label="simulated")
+        recorded = fit.recorded_path[shown].T
+        axes.plot(*recorded, color=_DRIVEN, linewidth=3, label="driven", marker="o", markevery=[0])
+        axes.plot(*path[shown].T, color=_POLICY_COLOURS[0], linewidth=1.2, label="simulated")
+        axes.update_datalim(np.vstack([fit.profile_path[shown], fit.fitted_path[shown]]))
         apart_m = np.hypot(*(path - fit.recorded_path)[shown].T).mean()
-        axes.set(
-            title=f"With {title}: {apart_m:.2f} m apart on average", xlabel="x (m)", aspect="equal"
-        )
+        axes.set(title=f"{title}: {apart_m:.2f} m apart on average", xlabel="x (m)", ylabel="y (m)")
+        axes.set_aspect("equal", "datalim")
+    shown = fit.speed_times_s <= until_s
+    for k, axes in enumerate((panels["L"], panels["T"])):
+        times_s = fit.speed_times_s[shown]
+        axes.plot(times_s, fit.recorded_speeds[shown, k], color=_DRIVEN, linewidth=3)
+        axes.plot(times_s, fit.fitted_speeds[shown, k], color=_POLICY_COLOURS[0], linewidth=1.2)
+        axes.set_ylabel(_SPEED_LABELS[k])
+    panels["L"].set_title("Speeds with the fitted profile")
+    panels["T"].set_xlabel("time (s)")
+    for axes in figure.axes:
         axes.grid(alpha=0.25)
-    panels[0].set_ylabel("y (m)")
-    figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
-    )
-    figure.suptitle(
-        f"The commands, simulated from {fit.times_s[0]:.0f} to {fit.times_s[shown][-1]:.0f} s"
-    )
+    legend = panels["A"].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
     return figure

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import median_filter
 
-from ddpg_nav.bags.timeline import Timeline, sample_times
+from ddpg_nav.bags.timeline import SPEED_STEP_S, Timeline
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.real.perception import nonsense_in
@@ -12,7 +13,6 @@ from ddpg_nav.real.surroundings import CONTACT_MARGIN_M, Surroundings
 from ddpg_nav.task.sensing import is_valid, returns
 
 _REMEMBER_WITHIN_M = 0.15  # Farther than this, one scan tells the clearance, and much faster.
-_SMOOTHING_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -79,38 +79,23 @@ def stream_health(
 def measure_motion(
     timeline: Timeline, scans: ScanMeasures, start_s: float, end_s: float
 ) -> dict[str, float | None]:
-    """Speeds and smoothness come from poses 0.2 s apart, not from the odometry's own twist."""
-    track, during = (
-        timeline.track,
-        (timeline.scan_times_s >= start_s) & (timeline.scan_times_s <= end_s),
-    )
-    clearance_m = scans.clearance_m[during]
-    measures: dict[str, float | None] = {
+    track, times_s = timeline.track, timeline.scan_times_s
+    length_m = mean_mps = top_mps = linear_mps2 = angular_radps2 = None
+    if len(track):
+        length_m = float(np.ptp(np.interp([start_s, end_s], track.times_s, track.travelled_m)))
+        mean_mps = length_m / max(end_s - start_s, 1e-9)
+        _, velocities = track.speeds(start_s, end_s)
+        if len(velocities) > 1:
+            # Held for a second, so that a hiccup in the odometry is not the top speed.
+            top_mps = float(np.abs(median_filter(velocities[:, 0], 5, mode="mirror")).max())
+            accelerations = np.diff(velocities, axis=0) / SPEED_STEP_S
+            linear_mps2, angular_radps2 = np.sqrt(np.mean(accelerations**2, axis=0)).tolist()
+    return {
         "time_s": end_s - start_s,
-        "min_clearance_m": least(clearance_m),
+        "path_length_m": length_m,
+        "mean_speed_mps": mean_mps,
+        "max_speed_mps": top_mps,
+        "linear_accel_rms_mps2": linear_mps2,
+        "angular_accel_rms_radps2": angular_radps2,
+        "min_clearance_m": least(scans.clearance_m[(times_s >= start_s) & (times_s <= end_s)]),
     }
-    measures |= dict.fromkeys(
-        (
-            "path_length_m",
-            "mean_speed_mps",
-            "max_speed_mps",
-            "linear_accel_rms_mps2",
-            "angular_accel_rms_radps2",
-        )
-    )
-    if not len(track):
-        return measures
-    length_m = float(np.ptp(np.interp([start_s, end_s], track.times_s, track.travelled_m)))
-    measures |= {"path_length_m": length_m, "mean_speed_mps": length_m / max(end_s - start_s, 1e-9)}
-    times_s = sample_times(
-        max(start_s, track.times_s[0]), min(end_s, track.times_s[-1]), _SMOOTHING_S, track.times_s
-    )
-    if len(times_s) > 2:
-        speeds = np.diff(np.interp(times_s, track.times_s, track.travelled_m)) / _SMOOTHING_S
-        turn_rates = np.diff(track.pose_at(times_s)[:, 2]) / _SMOOTHING_S
-        linear, angular = (
-            np.sqrt(np.mean(np.diff([speeds, turn_rates]) ** 2, axis=1)) / _SMOOTHING_S
-        )
-        measures |= {"max_speed_mps": float(speeds.max()), "linear_accel_rms_mps2": float(linear)}
-        measures |= {"angular_accel_rms_radps2": float(angular)}
-    return measures

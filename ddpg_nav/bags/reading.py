@@ -17,6 +17,7 @@ from ddpg_nav.task import journal_format
 from ddpg_nav.task.frames import yaw_of
 from ddpg_nav.task.sensing import Scan
 
+FARTHEST_M = 1e7  # No frame on Earth has larger coordinates.
 _TF = "tf2_msgs/msg/TFMessage"
 
 
@@ -27,9 +28,8 @@ class Contents:
     topics: dict[str, str | None]
     topic_names: list[str]
     scans: list[tuple[float, Scan]] = field(default_factory=list)
-    odometry: Array = field(
-        default_factory=lambda: np.zeros((0, 7))
-    )  # time, stamp, x, y, yaw, v, w
+    # Rows of time, stamp, x, y, yaw, v, w.
+    odometry: Array = field(default_factory=lambda: np.zeros((0, 7)))
     commands: Array = field(default_factory=lambda: np.zeros((0, 3)))  # time, v, w
     goals: list[tuple[float, str, Array]] = field(default_factory=list)  # time, frame, (x, y)
     journal: list[tuple[float, dict[str, Any]]] = field(default_factory=list)
@@ -43,6 +43,17 @@ class Contents:
 
 def _stamp_s(message: Any) -> float:
     return float(message.header.stamp.sec + message.header.stamp.nanosec * 1e-9)
+
+
+def _scan_of(message: Any) -> Scan:
+    return Scan(
+        message.ranges.copy(),  # A view would keep the whole message in memory.
+        message.angle_min,
+        message.angle_increment,
+        message.range_min,
+        message.range_max,
+        stamp=_stamp_s(message),
+    )
 
 
 def _roles(storage: Storage, topics: Mapping[str, str | None]) -> dict[tuple[str, str], str]:
@@ -59,6 +70,8 @@ def _roles(storage: Storage, topics: Mapping[str, str | None]) -> dict[tuple[str
         for topic in (f"{beside}/{ending}", f"/{ending}", ending):
             if storage.counts[topic, kind]:
                 roles[topic, kind] = role
+                if role != "tf_static":  # The robot's own, if it has one, and no other robot's.
+                    break
     return roles
 
 
@@ -91,29 +104,16 @@ def _read(
     for topic, time_s, message in storage.messages(roles):
         role = role_of[topic]
         if role == "odom":
-            at, turn, twist = (
-                message.pose.pose.position,
-                message.pose.pose.orientation,
-                message.twist.twist,
-            )
+            at, turn = message.pose.pose.position, message.pose.pose.orientation
+            twist = message.twist.twist
             yaw = yaw_of(turn.x, turn.y, turn.z, turn.w)
             odometry.extend(
                 (time_s, _stamp_s(message), at.x, at.y, yaw, twist.linear.x, twist.angular.z)
             )
-            into.odom_frame, into.base_frame = (
-                message.header.frame_id.lstrip("/"),
-                message.child_frame_id,
-            )
+            into.odom_frame = message.header.frame_id.lstrip("/")
+            into.base_frame = message.child_frame_id
         elif role == "scan":
-            header = (
-                message.angle_min,
-                message.angle_increment,
-                message.range_min,
-                message.range_max,
-            )
-            into.scans.append(
-                (time_s, Scan(message.ranges.copy(), *header, stamp=_stamp_s(message)))
-            )
+            into.scans.append((time_s, _scan_of(message)))
             into.scan_frame = message.header.frame_id
         elif role == "cmd_vel":
             twist = getattr(message, "twist", message)
@@ -122,7 +122,7 @@ def _read(
             into.frames.add(message, 0.0)
         elif role == "goal":
             point = np.array([message.pose.position.x, message.pose.position.y])
-            if np.isfinite(point).all():
+            if np.all(np.abs(point) < FARTHEST_M):
                 into.goals.append((time_s, message.header.frame_id.lstrip("/"), point))
         elif role == "diagnostics":
             ours = (

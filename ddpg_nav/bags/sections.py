@@ -137,14 +137,19 @@ def sections(found: dict[str, Any]) -> list[Section]:
     return [part(found) for part in parts]
 
 
+def _plain(text: str) -> str:
+    """Text from a bag must not send codes to a terminal, or pass for lines of ours."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
 def terminal_summary(found: dict[str, Any]) -> str:
     blocks = []
     for title, text, rows in sections(found):
-        lines = [f"{title}. {text}".strip().removesuffix("." * (not text))]
-        lines += [f"  {line}" for line in table(rows[:_TERMINAL_ROWS]).splitlines()] if rows else []
+        lines = [f"{title}. {_plain(text)}" if text else title]
+        if shown := [{k: _plain(v) for k, v in row.items()} for row in rows[:_TERMINAL_ROWS]]:
+            lines += [f"  {line}" for line in table(shown).splitlines()]
         if len(rows) > _TERMINAL_ROWS:
             lines.append(f"  and {len(rows) - _TERMINAL_ROWS:,} more, in --out or --json")
         blocks.append("\n".join(lines))
-    blocks += ["\n".join(f"Warning: {warning}" for warning in found["warnings"])]
-    text = "\n\n".join(blocks).strip()
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)  # No terminal codes.
+    blocks.append("\n".join(f"Warning: {_plain(warning)}" for warning in found["warnings"]))
+    return "\n\n".join(blocks).strip()

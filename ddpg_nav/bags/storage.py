@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import yaml
 import zstandard
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
@@ -34,20 +35,37 @@ def _files_of(bag: Path) -> list[Path]:
     if not bag.exists():
         raise UserError(f"There is no bag at {bag}.")
     bag = bag.parent if bag.name == "metadata.yaml" else bag
-    if bag.is_dir() and (bag / "bag").is_dir():  # The folder of a run that was recorded.
-        bag = bag / "bag"
-    files = [
-        file for file in (bag.iterdir() if bag.is_dir() else [bag]) if _format(file) in _SALVAGERS
-    ]
+    beside = list(bag.iterdir()) if bag.is_dir() else [bag]
+    files = [file for file in beside if file.is_file() and _format(file) in _SALVAGERS]
     files = [file for file in files if not file.name.startswith("._")]  # macOS's leftovers.
     files = [file for file in files if file.suffix != ".zstd" or file.with_suffix("") not in files]
+    inner = sorted(each for each in beside if each.is_dir() and each.name.startswith("bag"))
+    if not files and len(inner) == 1:  # The folder of a run that was recorded.
+        return _files_of(inner[0])
+    names = {re.sub(r"_\d+$", "", file.name.partition(_format(file))[0]) for file in files}
+    if len(names or inner) > 1:
+        example = min(files or inner)
+        raise UserError(f"{bag} holds several bags. Name one of them, such as {example}.")
     if not files:
         raise UserError(
             f"{bag} is not a bag. Give a ROS 2 bag's folder, or a .db3, .mcap or .bag file."
         )
-    if len({re.sub(r"_\d+$", "", file.name.partition(_format(file))[0]) for file in files}) > 1:
-        raise UserError(f"{bag} holds several bags. Name one of them.")
     return sorted(files, key=lambda file: (len(file.name), file.name))
+
+
+def is_inside(target: Path, bag: Path) -> bool:
+    """Whether writing to `target` would write into a ROS 2 bag's folder."""
+    first = _files_of(bag)[0]
+    whole_folder = bag.is_dir() and _format(first) != ".bag"
+    is_bag_folder = whole_folder or first.with_name("metadata.yaml").exists()
+    return is_bag_folder and target.resolve().is_relative_to(first.parent.resolve())
+
+
+def _listed_files(metadata: Path) -> int:
+    with suppress(_Damage):
+        listing = yaml.safe_load(metadata.read_text())["rosbag2_bagfile_information"]
+        return len(listing["relative_file_paths"])
+    return 0
 
 
 class Storage:
@@ -60,9 +78,8 @@ class Storage:
         self.start_ns, self.end_ns = 2**63, 0
         files = _files_of(bag)
         self._ros1 = _format(files[0]) == ".bag"
-        if bag.is_dir() and not self._ros1 and not (files[0].parent / "metadata.yaml").exists():
-            warnings.append("metadata.yaml is missing, so the recording may have been cut short.")
-        self._warn_of_missing_parts(files)
+        if bag.is_dir() or bag.name == "metadata.yaml":
+            self._warn_of_missing_files(files)
         for index, file in enumerate(files):
             self._open(file.name, self._readable(file, index), stack)
         if not self.counts.total():
@@ -77,9 +94,13 @@ class Storage:
                 )
             )
 
-    def _warn_of_missing_parts(self, files: list[Path]) -> None:
+    def _warn_of_missing_files(self, files: list[Path]) -> None:
+        metadata = files[0].with_name("metadata.yaml")
+        if not self._ros1 and not metadata.exists():
+            self._warnings.append("metadata.yaml is missing, so the recording may be cut short.")
         numbers = [int(found[1]) for file in files if (found := re.search(r"_(\d+)\.", file.name))]
-        if len(numbers) > 1 and max(numbers) - min(numbers) >= len(numbers):
+        numbered = max(numbers) - min(numbers) + 1 if numbers else 0
+        if max(numbered, _listed_files(metadata)) > len(files):
             self._warnings.append("Some of this split bag's files are missing.")
 
     def _readable(self, file: Path, index: int) -> Path:

@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from ddpg_nav.bags.reading import Contents
+from ddpg_nav.bags.reading import FARTHEST_M, Contents
 from ddpg_nav.common import Array
 from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.sensing import Scan, mounted
 
-_JUMP_M = 1.0
+_JUMP_M, _FLICKER_M = 1.0, 0.05
 _FASTEST_MPS = 5.0
 _SILENCE_S = 60.0
+SPEED_STEP_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,21 @@ class Track:
     def _columns(self) -> Array:
         return np.ascontiguousarray(self.poses.T)
 
+    def speeds(self, start_s: float, end_s: float) -> tuple[Array, Array]:
+        """Times, and the linear and angular velocity that the poses show around each.
+
+        The odometry's own twist is often noisy, late or left at zero.
+        """
+        times_s = sample_times(start_s, end_s, SPEED_STEP_S, self.times_s)
+        poses = self.pose_at(times_s)
+        moves, headings = np.diff(poses, axis=0), (poses[1:, 2] + poses[:-1, 2]) / 2
+        ahead_m = moves[:, 0] * np.cos(headings) + moves[:, 1] * np.sin(headings)
+        jumped_s = self.times_s[self.jumps]
+        left_s = self.times_s[np.roll(self.jumps, -1)]
+        sound = np.searchsorted(left_s, times_s[1:]) == np.searchsorted(jumped_s, times_s[:-1])
+        velocities = np.column_stack([ahead_m, moves[:, 2]]) / np.diff(times_s)[:, None]
+        return times_s[1:][sound] - SPEED_STEP_S / 2, velocities[sound]
+
     def between(self, start_s: float, end_s: float) -> slice:
         return slice(
             np.searchsorted(self.times_s, start_s - 1e-6),
@@ -56,12 +72,20 @@ def held(times_s: Array, values: Array, at_s: ArrayLike, before: float = np.nan)
     return padded[np.searchsorted(times_s, np.asarray(at_s) + 1e-9)]
 
 
+def _strays(poses: Array, aside_m: float) -> Array:
+    """Which poses lie this far from their neighbours, beyond what the robot's pace explains."""
+    if len(poses) < 3:
+        return np.zeros(len(poses), bool)
+    places = poses[:, :2]
+    usual = np.column_stack([median_filter(axis, 9, mode="mirror") for axis in places.T])
+    steps_m = np.hypot(*np.diff(places, axis=0, prepend=places[1:2]).T)
+    pace_m = median_filter(steps_m, 15, mode="mirror")
+    return np.hypot(*(places - usual).T) > aside_m + 4 * pace_m
+
+
 def _garbage(poses: Array) -> Array:
-    wild = ~np.all(np.abs(poses) < 1e7, axis=1)
-    rest = np.flatnonzero(~wild)
-    if len(rest) > 2:
-        usual = np.column_stack([median_filter(poses[rest, k], 9, mode="nearest") for k in (0, 1)])
-        wild[rest] = np.hypot(*(poses[rest, :2] - usual).T) > _JUMP_M
+    wild = ~np.all(np.abs(poses) < FARTHEST_M, axis=1)
+    wild[~wild] = _strays(poses[~wild], _JUMP_M)
     return wild
 
 
@@ -72,51 +96,62 @@ class Timeline:
         if self.garbage_poses:
             warnings.append(f"{self.garbage_poses:,} garbage poses were left out.")
         odometry = bag.odometry[~garbage]
-        self._bag_s, self._stamps_s = odometry[:, 0], odometry[:, 1]
-        rising = (
-            len(odometry) > 2
-            and np.all(np.diff(self._stamps_s) >= 0)
-            and np.ptp(self._stamps_s) > 0
-        )
-        lags_s = self._bag_s - self._stamps_s
-        self._lag_s = float(np.median(lags_s)) if rising else 0.0
-        pace = np.ptp(self._stamps_s) / max(np.ptp(self._bag_s), 1e-9) if rising else 1.0
-        self._simulated = bool(
-            rising and abs(pace - 1) > 0.02 and bag.start_s - self._stamps_s[0] > 1e8
-        )
-        if self._simulated:
-            self._lag_s = float(lags_s[0])
-            warnings.append(f"A simulator ran at {pace:.2f} times real time. Times are its own.")
-        # Stamps are steadier than arrival times, where they keep pace with them.
-        self._stamped = self._simulated or bool(
-            rising and np.percentile(np.abs(lags_s - self._lag_s), 95) < 1
-        )
-
+        self._set_clock(odometry, bag.start_s, warnings)
         self.end_s = float(self.clock(bag.duration_s))
+
         self.track = self._track(odometry)
+        self.path_length_m = float(self.track.travelled_m[-1]) if len(odometry) else None
+        if (flickers := _strays(odometry[:, 2:5], _FLICKER_M)).any():
+            self.track = self._track(odometry[~flickers])
+            warnings.append(
+                f"The odometry flicks aside and back in {flickers.sum():,} pose(s). Only the "
+                f"whole path's length counts them; without, it is "
+                f"{self.track.travelled_m[-1]:,.2f} m."
+            )
         if count := int(self.track.jumps.sum()):
             warnings.append(
                 f"The odometry jumps {count} time(s); the path's length leaves that out."
             )
+
         self.command_times_s, self.commands = self.clock(bag.commands[:, 0]), bag.commands[:, 1:]
         self.scans: list[Scan] = [
             mounted(scan, *bag.mount) if bag.mount else scan for _, scan in bag.scans
         ]
-        arrivals_s = np.array([time_s for time_s, _ in bag.scans])
-        self.scan_arrivals_s = self.scan_times_s = self.clock(arrivals_s)
-        if self._stamped and self.scans:
-            stamps_s = np.array([scan.stamp for scan in self.scans]) + self._lag_s
-            skew_s = float(np.median(self.scan_arrivals_s - stamps_s))
-            if (
-                -0.3 < skew_s < 0.6
-                and np.percentile(np.abs(self.scan_arrivals_s - stamps_s), 95) < 1.5
-            ):
-                self.scan_times_s = stamps_s
-            else:
-                warnings.append(
-                    f"Scans and odometry are stamped {abs(skew_s):,.1f} s apart, "
-                    "so they are paired by arrival."
-                )
+        self.scan_arrivals_s = self.clock([time_s for time_s, _ in bag.scans])
+        self.scan_times_s = self._when_scans_were_taken(warnings)
+
+    def _set_clock(self, odometry: Array, start_s: float, warnings: list[str]) -> None:
+        self._bag_s, self._stamps_s = odometry[:, 0], odometry[:, 1]
+        self._lag_s, self._simulated, self._stamped = 0.0, False, False
+        gaps_s = np.diff(self._stamps_s)
+        if len(odometry) < 3 or np.any(gaps_s < 0) or not gaps_s.any():
+            return
+        lags_s = self._bag_s - self._stamps_s
+        pace = np.ptp(self._stamps_s) / max(np.ptp(self._bag_s), 1e-9)
+        years_behind = start_s - self._stamps_s[0] > 1e8
+        # A robot that sets its clock on the way leaps ahead, which no simulator does.
+        if years_behind and abs(pace - 1) > 0.02 and gaps_s.max() < _SILENCE_S:
+            self._lag_s, self._simulated, self._stamped = float(lags_s[0]), True, True
+            warnings.append(f"A simulator ran at {pace:.2f} times real time. Times are its own.")
+        else:  # Stamps are steadier than arrival times, where they keep pace with them.
+            self._lag_s = float(np.median(lags_s))
+            strayed_s = np.abs(lags_s - self._lag_s)
+            self._stamped = bool(np.percentile(strayed_s, 95) < 1 and strayed_s.max() < _SILENCE_S)
+
+    def _when_scans_were_taken(self, warnings: list[str]) -> Array:
+        """By their stamps where those are on the odometry's clock, else by arrival."""
+        if not self._stamped or not self.scans:
+            return self.scan_arrivals_s
+        stamps_s = np.array([scan.stamp for scan in self.scans]) + self._lag_s
+        ages_s = self.scan_arrivals_s - stamps_s
+        skew_s = float(np.median(ages_s))
+        if -0.3 < skew_s < 0.6:
+            return np.where(np.abs(ages_s) < 1.5, stamps_s, self.scan_arrivals_s - skew_s)
+        warnings.append(
+            f"Scans and odometry are stamped {abs(skew_s):,.1f} s apart, "
+            "so they are paired by arrival."
+        )
+        return self.scan_arrivals_s
 
     def clock(self, bag_s: ArrayLike) -> Array:
         times_s = np.asarray(bag_s, float)

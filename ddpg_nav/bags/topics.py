@@ -20,7 +20,8 @@ def choose_topics(
     counts: Mapping[tuple[str, str], int], asked: Mapping[str, str | None], warnings: list[str]
 ) -> dict[str, str | None]:
     chosen: dict[str, str | None] = {}
-    namespaces = [""]  # Where a conventional name is looked for, best first.
+    # Where a conventional name is looked for, best first: one flag is enough to pick a robot.
+    namespaces = [name.rpartition("/")[0] for name in asked.values() if name] + [""]
     for role, kinds in KINDS.items():
         fitting = sorted(
             {topic for (topic, kind), count in counts.items() if kind in kinds and count}
@@ -46,8 +47,8 @@ def choose_topics(
         chosen[role] = topic
         if topic is None:
             warnings.append(f"The bag has no {_WITHOUT[role]}.")
-        elif role == "scan":
-            namespaces.insert(0, topic.rpartition("/")[0])
+        elif role != "cmd_vel":
+            namespaces.insert(-1, topic.rpartition("/")[0])
     if not any(chosen.values()):
         raise UserError(
             "The bag has no LaserScan, Odometry or Twist messages, so there is nothing to tell."

@@ -38,26 +38,24 @@ def bag(
 ) -> None:
     """Tell what a robot did, and why, from a rosbag. It needs no ROS."""
     from ddpg_nav.bags.analysis import analyse
+    from ddpg_nav.bags.reading import FARTHEST_M
     from ddpg_nav.bags.sections import terminal_summary
+    from ddpg_nav.bags.storage import is_inside
     from ddpg_nav.film import check_video, write_video
 
-    if goal and not np.isfinite(goal).all():
-        raise UserError("--goal needs two finite numbers.")
+    path, video = path.expanduser(), video and video.expanduser()
+    if goal and not np.all(np.abs(goal) < FARTHEST_M):
+        raise UserError("--goal needs two finite numbers, in metres.")
     if video:
         check_video(video)
-    is_bag_folder = (
-        (path / "metadata.yaml").exists() or any(path.glob("*.db3")) or any(path.glob("*.mcap"))
-    )
-    for target in [str(each) for each in (out, video) if each]:
-        if is_bag_folder and Path(target).resolve().is_relative_to(path.resolve()):
+    for target in filter(None, (out, video)):
+        if is_inside(Path(target).expanduser(), path):
             raise UserError(
                 f"{target} is inside the bag, which is never written to. Choose another place."
             )
     made = new_folder(out) if out else None
     topics = {"scan": scan_topic, "odom": odom_topic, "cmd_vel": cmd_vel_topic}
-    analysis = analyse(
-        path.expanduser(), policy or [], robot, np.array(goal) if goal else None, topics
-    )
+    analysis = analyse(path, policy or [], robot, np.array(goal) if goal else None, topics)
     found = analysis.document
     print(
         json.dumps(found, indent=2, allow_nan=False) if as_json else terminal_summary(found),
@@ -74,3 +72,4 @@ def bag(
         from ddpg_nav.bags.video import frames
 
         write_video(frames(analysis), video)
+        say(f"The video is {video}")

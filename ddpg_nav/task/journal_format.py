@@ -5,7 +5,7 @@ the episode's row of `episodes.csv`.
 """
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -13,6 +13,7 @@ from ddpg_nav.config.robot import Robot
 
 TOPIC = "ddpg_nav/journal"
 FORMAT_VERSION = 1
+_Number = Annotated[float, Field(gt=-1e7, lt=1e7)]
 
 
 class _Entry(BaseModel):
@@ -23,7 +24,7 @@ class _Begin(_Entry):
     format_version: int = Field(le=FORMAT_VERSION)
     world: str
     shortest_m: float
-    goal: tuple[float, float]
+    goal: tuple[_Number, _Number]
     arrival_m: float
     period_s: float
     exploring: bool  # Whether commands carry exploration noise.
@@ -34,11 +35,11 @@ class _Step(_Entry):
     scan_stamp: float
     angle_min: float
     angle_increment: float
-    mount: tuple[float, float, float]
-    pose: tuple[float, float, float]
-    velocity: tuple[float, float]
-    goal: tuple[float, float]  # What the policy aimed at, which may be a point on a detour.
-    command: tuple[float, float]
+    mount: tuple[_Number, _Number, _Number]
+    pose: tuple[_Number, _Number, _Number]
+    velocity: tuple[_Number, _Number]
+    goal: tuple[_Number, _Number]  # What the policy aimed at, which may be a point on a detour.
+    command: tuple[_Number, _Number]
 
 
 class _End(_Entry):

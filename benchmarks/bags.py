@@ -1,0 +1,79 @@
+"""Time and memory of `ddpg-nav bag` on long bags, with policy replay.
+
+Usage: python benchmarks/bags.py [HOURS]... [--storage mcap|sqlite3]
+
+Each bag has 10 Hz scans and commands, 30 Hz odometry, a goal a minute, and a camera. The camera's
+messages are not valid images, so deserialising one would show as a warning.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from multiprocessing import Process
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
+from bag_writer import Drive, Record, goal, in_order, write_bag
+
+# A circle, at changing speed, that comes within 15 cm of each wall.
+RADIUS_M = 1.8
+CAMERA_HZ, FRAME_BYTES = 5, 10_000
+
+
+def write(path: Path, hours: float, storage: str) -> None:
+    seconds = round(hours * 3600)
+    speeds = np.random.default_rng(0).uniform(0.05, 0.2, seconds // 2)
+    drive = Drive(
+        [(2, speed, speed / RADIUS_M) for speed in speeds],
+        start=(0, -RADIUS_M, 0),
+        delay_s=0.1,
+        time_constant_s=0.1,
+        scan_hz=10,
+        odometry_hz=30,
+    )
+    goals = (goal(time_s, np.cos(time_s), np.sin(time_s)) for time_s in range(0, seconds, 60))
+    camera = (
+        Record(frame / CAMERA_HZ, "/camera/image_raw", "sensor_msgs/msg/Image", b"?" * FRAME_BYTES)
+        for frame in range(seconds * CAMERA_HZ)
+    )
+    write_bag(path, in_order(drive, goals, camera), storage)
+
+
+def measure(bag: Path, *options: str) -> str:
+    command = [sys.executable, "-m", "ddpg_nav", "bag", str(bag), "--policy", "burger", "--json"]
+    began_s = time.monotonic()
+    with subprocess.Popen([*command, *options], stdout=subprocess.PIPE) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    wall_s, found = time.monotonic() - began_s, json.loads(output)
+    if status or found["warnings"] or not found["fit"]:
+        sys.exit(f"The analysis went wrong: {found['warnings'] or found['why_no_fit']}")
+    return (
+        f"{found['scans']:,} scans, {found['replays'][0]['steps']:,} policy steps: "
+        f"{wall_s:.1f} s wall, {usage.ru_utime + usage.ru_stime:.1f} s CPU, "
+        f"{usage.ru_maxrss / 1024:.0f} MiB"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("hours", nargs="*", type=float, default=[1, 10])
+    parser.add_argument("--storage", choices=("mcap", "sqlite3"), default="mcap")
+    arguments = parser.parse_args()
+    for hours in arguments.hours:
+        with TemporaryDirectory() as folder:
+            bag = Path(folder, "bag")
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            writer = Process(target=write, args=(bag, hours, arguments.storage))
+            writer.start()
+            writer.join()
+            size_gb = sum(file.stat().st_size for file in bag.iterdir()) / 1e9
+            print(f"{hours:g} h, {arguments.storage}, {size_gb:.2f} GB", flush=True)
+            print(f"  --json        {measure(bag)}", flush=True)
+            print(f"  --json --out  {measure(bag, '--out', f'{folder}/report')}", flush=True)
