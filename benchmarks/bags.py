@@ -1,8 +1,9 @@
-"""Time and memory of `ddpg-nav bag` on long bags, with policy replay.
+"""Time and memory of `ddpg-nav bag` on long bags, with policy replay; or the fit's accuracy.
 
 Usage: python benchmarks/bags.py [HOURS]... [--storage mcap|sqlite3]
+       python benchmarks/bags.py --fit
 
-Each bag has 10 Hz scans and commands, 30 Hz odometry, a goal a minute, and a camera. The camera's
+A long bag has 10 Hz scans and commands, 30 Hz odometry, a goal a minute, and a camera. The camera's
 messages are not valid images, so deserialising one would show as a warning.
 """
 
@@ -19,7 +20,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
-from bag_writer import Drive, Record, goal, in_order, write_bag
+from bag_writer import Drive, Record, goal, in_order, lively_legs, write_bag
+
+from ddpg_nav.bags.analysis import analyse
 
 # A circle, at changing speed, that comes within 15 cm of each wall.
 RADIUS_M = 1.8
@@ -61,19 +64,46 @@ def measure(bag: Path, *options: str) -> str:
     )
 
 
+def long_bag(hours: float, storage: str) -> None:
+    with TemporaryDirectory() as folder:
+        bag = Path(folder, "bag")
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        writer = Process(target=write, args=(bag, hours, storage))
+        writer.start()
+        writer.join()
+        size_gb = sum(file.stat().st_size for file in bag.iterdir()) / 1e9
+        print(f"{hours:g} h, {storage}, {size_gb:.2f} GB", flush=True)
+        print(f"  --json        {measure(bag)}", flush=True)
+        print(f"  --json --out  {measure(bag, '--out', f'{folder}/report')}", flush=True)
+
+
+def fit_accuracy(count: int = 30) -> None:
+    """Drives of 40 s with a random known response, and 1 mm and 1 mrad of noise on each pose."""
+    random, errors = np.random.default_rng(0), []
+    for seed in range(count):
+        delay_s, time_constant_s = random.integers(0, 200, 2) / 500
+        gains, rate_hz = random.uniform(0.7, 1.2, 2), random.choice([10, 20, 30, 50])
+        response = {"delay_s": delay_s, "time_constant_s": time_constant_s, "gains": gains}
+        drive = Drive(lively_legs(25, seed), **response, noise_m=0.001, odometry_hz=rate_hz)
+        with TemporaryDirectory() as folder:
+            bag = write_bag(Path(folder, "bag"), in_order(drive.odometry(), drive.commands()))
+            fit = analyse(bag).document["fit"]
+        gain_error = np.abs((fit["linear_gain"], fit["angular_gain"]) / gains - 1).max()
+        times_s = fit["delay_s"] - delay_s, fit["time_constant_s"] - time_constant_s
+        errors.append((*(1000 * np.abs(times_s)), 100 * gain_error))
+    names = "delay (ms)", "response time (ms)", "gain (%)"
+    for name, column in zip(names, np.transpose(errors), strict=True):
+        print(f"Error of {name}: median {np.median(column):.1f}, worst {column.max():.1f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("hours", nargs="*", type=float, default=[1, 10])
     parser.add_argument("--storage", choices=("mcap", "sqlite3"), default="mcap")
+    parser.add_argument("--fit", action="store_true")
     arguments = parser.parse_args()
-    for hours in arguments.hours:
-        with TemporaryDirectory() as folder:
-            bag = Path(folder, "bag")
-            # In a process of its own, since a child's peak memory starts from its parent's.
-            writer = Process(target=write, args=(bag, hours, arguments.storage))
-            writer.start()
-            writer.join()
-            size_gb = sum(file.stat().st_size for file in bag.iterdir()) / 1e9
-            print(f"{hours:g} h, {arguments.storage}, {size_gb:.2f} GB", flush=True)
-            print(f"  --json        {measure(bag)}", flush=True)
-            print(f"  --json --out  {measure(bag, '--out', f'{folder}/report')}", flush=True)
+    if arguments.fit:
+        fit_accuracy()
+    else:
+        for hours in arguments.hours:
+            long_bag(hours, arguments.storage)

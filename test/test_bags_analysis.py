@@ -1,8 +1,6 @@
 """What is told of drives whose truth is known: episodes, events, replay, the fit and the report."""
 
 import json
-import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -22,11 +20,12 @@ from bag_writer import (
     transform,
     write_bag,
 )
-from helpers import QUICK, ROOT, rows
+from helpers import QUICK, rows
 from PIL import Image
 
 import ddpg_nav
 from ddpg_nav.config.robot import load_robot
+from ddpg_nav.policy.loading import read_policy
 
 NOSE_M = 0.038  # From a Burger's axle to its front.
 
@@ -256,8 +255,6 @@ def test_the_fitted_profile_trains(cli, told):
     told(unscanned(Drive(lively_legs(15), delay_s=0.15, gains=(0.9, 1))), "--out", "out")
     done = cli("train", "--robot", "out/robot.yaml", "--steps", 200, "--out", "run", *QUICK)
     assert done.returncode == 0, done.stderr
-    from ddpg_nav.policy.loading import read_policy
-
     response = read_policy("run").layout.robot.response
     assert (response.delay_s, response.linear_gain) == pytest.approx((0.15, 0.9), abs=0.03)
 
@@ -316,12 +313,10 @@ def test_text_from_a_bag_stays_text(cli):
     assert not any(cell.startswith(("=", "@", "+")) for step in steps for cell in step.values())
 
 
-def test_it_needs_neither_ros_nor_torch():
+def test_it_loads_neither_ros_nor_torch(spawn):
     bag = write_bag("bag", Drive(lively_legs(6)))
-    without = "import sys; sys.modules.update(rclpy=None, torch=None, std_msgs=None)"
-    run = (
-        f"{without}; sys.path.insert(0, {str(ROOT)!r}); from ddpg_nav.cli.main import main; main()"
-    )
-    command = [sys.executable, "-c", run, "bag", bag, "--policy", "burger", "--json"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout)["replays"][0]["steps"] > 30
+    process = spawn("-X", "importtime", "-m", "ddpg_nav", "bag", bag, "--policy", "burger")
+    imported = {line.rpartition("|")[2].strip() for line in process.stdout}
+    assert process.wait() == 0
+    assert "rosbags" in imported
+    assert not imported & {"rclpy", "std_msgs", "torch"}

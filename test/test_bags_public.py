@@ -28,7 +28,7 @@ def test_it_agrees_with_the_facts(told, data, name):
     path_m = OKO_PATH_M if name.startswith("oko") else odometry.get("path_length_m")
     assert found["duration_s"] == pytest.approx(facts["duration_s"], abs=1e-5)
     assert (found["topics"]["scan"], found["scans"]) == (topic, scans["count"])
-    assert found["path_length_m"] == pytest.approx(path_m, rel=0.01, abs=1e-4)
+    assert found["path_length_m"] == (path_m and pytest.approx(path_m, rel=0.01))
     assert found["min_range_m"] == pytest.approx(scans["min_valid_range"], abs=1e-4)
     if poses := scans.get("lidar_pose_from_tf_static"):
         pose = poses[odometry["child_frame_ids"][0]]

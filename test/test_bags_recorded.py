@@ -3,11 +3,26 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import rows, wait_until
 from test_real_robot import REAL, Rig
 
+from ddpg_nav.config.settings import ActionSettings, ObservationSettings
+from ddpg_nav.policy.loading import write_policy
+from ddpg_nav.policy.policy import Actor, Layout
+from ddpg_nav.task.observation import Observer
+
 pytestmark = pytest.mark.ros
+
+
+def write_reckless_policy(path, robot):
+    """It heads for the goal through anything, and every input sways it a little."""
+    layout = Layout(robot=robot, observation=ObservationSettings(), action=ActionSettings())
+    sectors, size = layout.observation.sectors, Observer(layout.observation, robot).size
+    weights = np.random.default_rng(0).normal(0, 0.02, (2, size)).astype(np.float32)
+    weights[0, sectors + 2], weights[1, sectors + 1] = 3, 1  # The bearing's cosine and sine.
+    write_policy(Path(path), layout, Actor({"weight0": weights, "bias0": np.zeros(2, np.float32)}))
 
 
 def assert_replay_is_exact(found, least_steps):
@@ -17,26 +32,33 @@ def assert_replay_is_exact(found, least_steps):
 
 
 @pytest.mark.parametrize("sim", ["builtin", pytest.param("gazebo", marks=pytest.mark.gazebo)])
-def test_a_simulated_run_gives_the_live_outcomes_and_commands(spawn, told, sim):
-    options = ["--sim", sim, "--world", "stage4", "--episodes", 4, "--set", "episode.max_steps=50"]
-    process = spawn("-m", "ddpg_nav", "eval", *options, "--record", "--out", "run")
+def test_a_simulated_run_gives_the_live_outcomes_and_commands(spawn, told, burger, sim):
+    write_reckless_policy("reckless.npz", burger)
+    options = ["--sim", sim, "--world", "stage4", "--episodes", 5, "--set", "episode.max_steps=32"]
+    options += ["--policy", "reckless.npz", "--record", "--out", "run"]
+    process = spawn("-m", "ddpg_nav", "eval", *options)
     output = process.communicate(timeout=300)[0]
     assert process.returncode == 0, output
-    live, found = rows("run/episodes.csv"), told("run", "--policy", "burger", "--video", "run.gif")
+    live = rows("run/episodes.csv")
+    assert {row["outcome"] for row in live} == {"arrival", "collision", "timeout"}
+
+    found = told("run", "--policy", "reckless.npz", "--out", "report")
     assert found["warnings"] == []
-    assert len(live) == 4
+    assert not [event for event in found["events"] if event["kind"] == "sensor gap"]
     for ours, theirs in zip(found["episodes"], live, strict=True):
         assert ours["outcome"] == theirs["outcome"]
-        # Scans and odometry alone agree, so this is more than the journal being read back.
-        assert (ours["sensed_outcome"] or "timeout") == theirs["outcome"]
         assert ours["time_s"] == pytest.approx(float(theirs["time_s"]), abs=1e-3)
         assert ours["path_length_m"] == pytest.approx(float(theirs["path_m"]), rel=0.05)
+        # Scans and odometry agree too, so this is more than the journal being read back.
+        assert ours["min_clearance_m"] == pytest.approx(float(theirs["clearance_m"]), abs=0.05)
+        assert ours["goal_distance_m"] == pytest.approx(float(theirs["goal_distance_m"]), abs=0.05)
+    assert found["fit"]["linear_gain"] == pytest.approx(1, abs=0.1)  # In spite of the teleports.
     assert_replay_is_exact(found, round(sum(float(row["time_s"]) for row in live) / 0.2))
 
 
 @pytest.mark.parametrize(
     ("robot", "lidar", "base"),
-    [("burger", "lds02", "Twist"), ("turtlebot4", "rplidar", "TwistStamped")],
+    [("burger", "lds02", "Twist"), ("turtlebot4", "rplidar", "TwistStamped")],  # Skewed clocks.
 )
 def test_a_real_run_replays_exactly(spawn, told, robot, lidar, base):
     with ExitStack() as stack:

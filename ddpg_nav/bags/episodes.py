@@ -105,10 +105,9 @@ def _sense_outcome(episode: Episode, timeline: Timeline, scans: ScanMeasures) ->
     slack_m = 0.02 if episode.begin else 0.0
     near = np.hypot(*(track.poses[during, :2] - episode.goal).T) <= episode.arrival_m + slack_m
     times_s = timeline.scan_times_s
-    touching = (
-        (scans.clearance_m == 0)
-        & (times_s > episode.start_s + 1e-6)
-        & (times_s <= episode.end_s + 1e-6)
+    # The scan at its very start may still show the contact that ended the episode before.
+    touching = (scans.clearance_m == 0) & timeline.scans_between(
+        episode.start_s + 1e-3, episode.end_s
     )
     endings = [
         (float(at[0]), name)

@@ -72,7 +72,7 @@ def _gaps(timeline: Timeline, scans: ScanMeasures) -> Iterator[Event]:
         yield Event(
             times_s[0], times_s[-1], "sensor gap", f"{len(times_s)} scan(s) with no usable returns"
         )
-    for time_s in track.times_s[track.jumps]:
+    for time_s in track.times_s[track.jumps & ~track.teleports]:
         yield Event(time_s, time_s, "sensor gap", "the odometry jumped")
 
 

@@ -30,7 +30,7 @@ _MAP_SCANS, _MAP_RANGE_M, _PANELS = 600, 8.0, 6
 def scan_points(analysis: Analysis, start_s: float, end_s: float) -> Array:
     """Returns from across a stretch, in the odometry frame; with no odometry, of a single scan."""
     timeline = analysis.timeline
-    during = (timeline.scan_times_s >= start_s) & (timeline.scan_times_s <= end_s)
+    during = timeline.scans_between(start_s, end_s)
     indices, located = np.flatnonzero(during & ~analysis.scans.senseless), len(timeline.track) > 0
     if not located and len(indices):
         indices = indices[[np.argmin(analysis.scans.nearest_m[indices])]]
@@ -54,7 +54,8 @@ def _draw_map(axes: Axes, analysis: Analysis, start_s: float, end_s: float) -> N
         axes.plot(0, 0, ">", color="#2563eb", label="robot")
         return
     during = track.between(start_s, end_s)
-    path = np.where(track.jumps[during, None], np.nan, track.poses[during, :2])
+    jumps = np.flatnonzero(track.jumps[during][1:]) + 1
+    path = np.insert(track.poses[during, :2], jumps, np.nan, axis=0)
     axes.plot(*path.T, color="#2563eb", label="path")
     axes.plot(*path[:1].T, "o", color="#2563eb", label="start")
     goals = [
@@ -64,7 +65,7 @@ def _draw_map(axes: Axes, analysis: Analysis, start_s: float, end_s: float) -> N
     ]
     if goals:
         axes.plot(*np.transpose(goals), "*", color="#16a34a", markersize=14, label="goal")
-    for kind, colour in EVENT_COLOURS.items():
+    for kind, colour in reversed(EVENT_COLOURS.items()):  # Contacts on top.
         if times_s := [
             e.start_s for e in analysis.events if e.kind == kind and start_s <= e.start_s <= end_s
         ]:
@@ -92,6 +93,8 @@ def path_figure(analysis: Analysis) -> Figure:
         axes = figure.add_subplot(rows, columns, place + 1)
         _draw_map(axes, analysis, episode.start_s, episode.end_s)
         axes.set_title(f"Episode {number}: {episode.outcome:.20}", parse_math=False)
+    if 0 < len(apart) < len(analysis.episodes):
+        figure.suptitle(f"{len(apart)} of {len(analysis.episodes)} episodes, failures first")
     if not apart:
         axes = figure.add_subplot()
         _draw_map(axes, analysis, -np.inf, np.inf)

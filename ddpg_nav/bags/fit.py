@@ -11,11 +11,13 @@ from ddpg_nav.bags.timeline import Timeline, held
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Response, Robot
 from ddpg_nav.sim.simulator import velocities_for
+from ddpg_nav.task.frames import from_local, to_local
 
 _TICK_S = 0.01
 _WINDOW_S = 240.0  # Of a long bag, the liveliest stretch is enough.
 _COMPARED_OVER_S = 0.15
 _LONGEST_DELAY_S = 1.0
+_SETTLING_S = 0.5  # What was commanded before the recording began is unknown.
 _BASE_TIMEOUT_S = 0.5  # When commands stop, many bases hold the last for this long, not for ever.
 # Delay, time constant, linear and angular gain, and the logarithms of the two accelerations.
 _BOUNDS = np.array([(0, 0.002, 0.2, 0.2, -3, -2), (_LONGEST_DELAY_S, 2, 2, 2, 5, 7)])
@@ -77,10 +79,22 @@ def _liveliest(timeline: Timeline, scale: Array) -> tuple[float, float, Array]:
     return start_s, min(start_s + _WINDOW_S, track.times_s[-1]), so_far[ends[first]] - so_far[first]
 
 
+def _stitched(poses: Array, jumps: Array) -> Array:
+    """The poses, as if the robot had gone on from where it was before each jump."""
+    poses = poses.copy()
+    for index in np.flatnonzero(jumps[1:]) + 1:
+        before, after = poses[index - 1], poses[index].copy()
+        poses[index:, :2] = from_local(before, to_local(after, poses[index:, :2]))
+        poses[index:, 2] += before[2] - after[2]
+    return poses
+
+
 class _Motion:
     """Velocities between poses a moment apart: the twist in odometry is often filtered or wrong."""
 
-    def __init__(self, times_s: Array, poses: Array, since_s: float, top_speeds: Array) -> None:
+    def __init__(self, timeline: Timeline, window: slice, top_speeds: Array) -> None:
+        times_s, poses = timeline.track.times_s[window], timeline.track.poses[window]
+        jumps_so_far = np.cumsum(timeline.track.jumps[window])
         interval_s = float(np.median(np.diff(times_s)))
         if not 0 < interval_s <= 0.25:
             raise PoorBagError("the odometry is too slow to time the response")
@@ -90,7 +104,9 @@ class _Motion:
         arcs = chords / np.sinc(np.clip(moves[:, 2], -2, 2) / (2 * np.pi))
         spans_s = np.maximum(times_s[apart:] - times_s[:-apart], 1e-3)[:, None]
         speeds = np.column_stack([arcs, moves[:, 2]]) / spans_s
-        usable = (np.abs(speeds) < 10 * top_speeds).all(axis=1) & (times_s[:-apart] > since_s)
+        usable = (np.abs(speeds) < 10 * top_speeds).all(axis=1)
+        usable &= jumps_so_far[apart:] == jumps_so_far[:-apart]
+        usable &= times_s[:-apart] > timeline.command_times_s[0] + _SETTLING_S
         if usable.sum() < 20 or np.abs(speeds[usable] / top_speeds).max() < 0.05:
             raise PoorBagError("the robot does not move when it is told to")
         self.start_s, self.end_s = times_s[0], times_s[-1]
@@ -191,10 +207,10 @@ def fit_response(timeline: Timeline, robot: Robot) -> Fit:
         raise PoorBagError("it needs both commands and odometry")
     start_s, end_s, liveliness = _liveliest(timeline, top_speeds)
     window = track.between(start_s, end_s)
-    times_s, poses = track.times_s[window], track.poses[window]
+    times_s, poses = track.times_s[window], _stitched(track.poses[window], track.jumps[window])
     if len(times_s) < 30 or liveliness.sum() < 1.5:
         raise PoorBagError("the commands hardly change. Record a minute of starts, stops and turns")
-    motion = _Motion(times_s, poses, timeline.command_times_s[0] + 0.5, top_speeds)
+    motion = _Motion(timeline, window, top_speeds)
     _, values, base, model = _best_attempt(timeline, motion, robot)
 
     exercised = np.abs(model.commands / top_speeds).mean(axis=0) > 0.01

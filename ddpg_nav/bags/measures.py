@@ -29,8 +29,13 @@ def measure_scans(timeline: Timeline, robot: Robot) -> ScanMeasures:
     count, surroundings = len(timeline.scans), Surroundings(robot)
     nearest, clearance, missing = np.full((3, count), np.nan)
     senseless, remembering = np.zeros(count, bool), False
-    poses = timeline.track.pose_at(timeline.scan_times_s) if len(timeline.track) else None
+    track, times_s = timeline.track, timeline.scan_times_s
+    poses = track.pose_at(times_s) if len(track) else None
+    jumps_so_far = np.searchsorted(track.times_s[track.jumps], times_s + 1e-6)
     for index, scan in enumerate(timeline.scans):
+        if index and jumps_so_far[index] != jumps_so_far[index - 1]:
+            surroundings.forget()
+            remembering = False
         ranges = np.asarray(scan.ranges)[is_valid(scan)]
         missing[index] = 1 - len(ranges) / max(np.size(scan.ranges), 1)
         nearest[index] = ranges.min() if len(ranges) else np.nan
@@ -79,7 +84,7 @@ def stream_health(
 def measure_motion(
     timeline: Timeline, scans: ScanMeasures, start_s: float, end_s: float
 ) -> dict[str, float | None]:
-    track, times_s = timeline.track, timeline.scan_times_s
+    track = timeline.track
     length_m = mean_mps = top_mps = linear_mps2 = angular_radps2 = None
     if len(track):
         length_m = float(np.ptp(np.interp([start_s, end_s], track.times_s, track.travelled_m)))
@@ -97,5 +102,5 @@ def measure_motion(
         "max_speed_mps": top_mps,
         "linear_accel_rms_mps2": linear_mps2,
         "angular_accel_rms_radps2": angular_radps2,
-        "min_clearance_m": least(scans.clearance_m[(times_s >= start_s) & (times_s <= end_s)]),
+        "min_clearance_m": least(scans.clearance_m[timeline.scans_between(start_s, end_s)]),
     }

@@ -29,7 +29,8 @@ class Track:
     times_s: Array
     poses: Array  # With the heading unwrapped.
     velocities: Array
-    jumps: Array  # For each pose, whether the odometry leapt to it.
+    jumps: Array  # For each pose, whether the robot got there without driving.
+    teleports: Array  # The jumps that our simulator made between episodes.
     travelled_m: Array
 
     def __len__(self) -> int:
@@ -83,15 +84,27 @@ def _strays(poses: Array, aside_m: float) -> Array:
     return np.hypot(*(places - usual).T) > aside_m + 4 * pace_m
 
 
-def _garbage(poses: Array) -> Array:
+def _garbage(poses: Array, may_teleport: bool) -> Array:
     wild = ~np.all(np.abs(poses) < FARTHEST_M, axis=1)
-    wild[~wild] = _strays(poses[~wild], _JUMP_M)
+    if not may_teleport:
+        wild[~wild] = _strays(poses[~wild], _JUMP_M)
     return wild
+
+
+def _pauses(bag: Contents) -> list[tuple[float, float]]:
+    """The stretches of bag time in which our simulator set an episode up."""
+    times_s = [-np.inf, *(time_s for time_s, _ in bag.journal)]
+    return [
+        (before_s, time_s)
+        for before_s, (time_s, entry) in zip(times_s, bag.journal, strict=False)
+        if entry["event"] == "begin" and entry["world"] != "real"
+    ]
 
 
 class Timeline:
     def __init__(self, bag: Contents, warnings: list[str]) -> None:
-        garbage = _garbage(bag.odometry[:, 2:5])
+        self._pauses = _pauses(bag)
+        garbage = _garbage(bag.odometry[:, 2:5], may_teleport=bool(self._pauses))
         self.garbage_poses = int(garbage.sum())
         if self.garbage_poses:
             warnings.append(f"{self.garbage_poses:,} garbage poses were left out.")
@@ -101,14 +114,14 @@ class Timeline:
 
         self.track = self._track(odometry)
         self.path_length_m = float(self.track.travelled_m[-1]) if len(odometry) else None
-        if (flickers := _strays(odometry[:, 2:5], _FLICKER_M)).any():
+        if not self._pauses and (flickers := _strays(odometry[:, 2:5], _FLICKER_M)).any():
             self.track = self._track(odometry[~flickers])
             warnings.append(
                 f"The odometry flicks aside and back in {flickers.sum():,} pose(s). Only the "
                 f"whole path's length counts them; without, it is "
                 f"{self.track.travelled_m[-1]:,.2f} m."
             )
-        if count := int(self.track.jumps.sum()):
+        if count := int(np.sum(self.track.jumps & ~self.track.teleports)):
             warnings.append(
                 f"The odometry jumps {count} time(s); the path's length leaves that out."
             )
@@ -153,6 +166,10 @@ class Timeline:
         )
         return self.scan_arrivals_s
 
+    def scans_between(self, start_s: float, end_s: float) -> Array:
+        """For each scan, whether it was taken then. Both ends count, however they were rounded."""
+        return (self.scan_times_s > start_s - 1e-6) & (self.scan_times_s < end_s + 1e-6)
+
     def clock(self, bag_s: ArrayLike) -> Array:
         times_s = np.asarray(bag_s, float)
         if not self._simulated:
@@ -170,8 +187,13 @@ class Timeline:
         jumps = lengths_m > np.maximum(
             _JUMP_M, _FASTEST_MPS * np.diff(times_s, prepend=times_s[:1])
         )
+        teleports = np.zeros(len(poses), bool)
+        for pause_s in self._pauses:
+            teleports[slice(*np.searchsorted(odometry[:, 0], pause_s, "right"))] = True
+        jumps |= teleports
+        jumps[:1] = False
         velocities = np.where(np.abs(odometry[:, 5:7]) < 20, odometry[:, 5:7], np.nan)
-        return Track(times_s, poses, velocities, jumps, np.cumsum(lengths_m * ~jumps))
+        return Track(times_s, poses, velocities, jumps, teleports, np.cumsum(lengths_m * ~jumps))
 
 
 def sample_times(start_s: float, end_s: float, step_s: float, data_s: Array) -> Array:

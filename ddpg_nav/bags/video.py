@@ -19,13 +19,10 @@ _MOST_FRAMES = 600  # A long bag plays faster.
 
 def frames(analysis: Analysis) -> Iterator[Array]:
     timeline, track, robot = analysis.timeline, analysis.timeline.track, analysis.robot
-    teleported, times_s = (
-        [each for each in analysis.episodes if each.teleported],
-        timeline.scan_times_s,
-    )
-    shown = np.full(len(times_s), not teleported)  # Between such episodes the pose means nothing.
-    for each in teleported:
-        shown |= (times_s >= each.start_s) & (times_s <= each.end_s)
+    teleported = [each for each in analysis.episodes if each.teleported]
+    shown = np.full(len(timeline.scans), not teleported)
+    for each in teleported:  # Between these the robot is nowhere in particular.
+        shown |= timeline.scans_between(each.start_s, each.end_s)
     indices = np.flatnonzero(shown & ~analysis.scans.senseless)
     if not len(indices):
         raise UserError("The bag has no usable scans to film.")
@@ -36,7 +33,9 @@ def frames(analysis: Analysis) -> Iterator[Array]:
     for index in indices[::stride]:
         scan, time_s = timeline.scans[index], float(timeline.scan_times_s[index])
         pose = track.pose_at(time_s) if len(track) else np.zeros(3)
-        episode = next((e for e in analysis.episodes if e.start_s <= time_s <= e.end_s), None)
+        episode = next(
+            (e for e in analysis.episodes if e.start_s - 1e-6 < time_s < e.end_s + 1e-6), None
+        )
         span = (
             (episode.start_s, episode.end_s)
             if episode and episode.teleported

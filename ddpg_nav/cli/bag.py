@@ -48,7 +48,7 @@ def bag(
         raise UserError("--goal needs two finite numbers, in metres.")
     if video:
         check_video(video)
-    for target in filter(None, (out, video)):
+    for target in [str(each) for each in (out, video) if each]:
         if is_inside(Path(target).expanduser(), path):
             raise UserError(
                 f"{target} is inside the bag, which is never written to. Choose another place."
