@@ -9,6 +9,7 @@
   <!-- The Python libraries come from pip, since apt's are too old: see docs/install.md. -->
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend condition="$ROS_DISTRO == humble">gazebo_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>

@@ -21,7 +21,7 @@ def choose_venue(settings: Settings, through_ros: bool) -> Venue:
     """The built-in simulator runs in this process unless `through_ros`; Gazebo never does."""
     if settings.on_running_topics:
         raise UserError("A real robot is driven by `ddpg-nav eval --real` or `train --real`.")
-    if settings.sim != "gazebo" and not through_ros and not settings.record:
+    if settings.sim in ("auto", "builtin") and not through_ros and not settings.record:
         return BUILTIN
     require_ros()
     from ddpg_nav.ros.venues import ros_venue
@@ -53,11 +53,11 @@ def make_vector_env(
         raise UserError(f"render_mode is '{render_mode}'. Give rgb_array or None.")
     profile = load_robot(chosen.robot or "burger")
     loaded = checked_worlds(chosen, profile)
+    if num_envs < 1:
+        raise UserError(f"num_envs is {num_envs}. Give 1 or more.")
     venue = choose_venue(chosen, False)
-    if num_envs < 1 or (venue.through_ros and num_envs > 1):
-        raise UserError(
-            f"num_envs is {num_envs}. Gazebo has one robot; the built-in simulator, any."
-        )
+    if venue.through_ros:  # Each robot has a simulator of its own.
+        chosen = chosen.changed({"ros.instances": num_envs})
     stack = ExitStack()
     stage = stack.enter_context(venue.open(Booking(chosen, profile, loaded)))
     navigation_for = partial(stage, Split[split.upper()], num_envs)

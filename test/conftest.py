@@ -10,7 +10,7 @@ from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.ros.gazebo_bindings import why_unavailable
+from ddpg_nav.ros.installed import classic_gazebo, modern_gazebo
 from ddpg_nav.ros.isolation import local_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -24,9 +24,14 @@ os.environ.update(_local)
 
 
 def pytest_runtest_setup(item):
+    # No package registry has these two, so even a strict run goes without them.
+    if item.get_closest_marker("classic") and classic_gazebo().missing:
+        pytest.skip(classic_gazebo().missing)
+    if item.get_closest_marker("bridge") and not modern_gazebo().bridge:
+        pytest.skip("Gazebo is not reached through ros_gz_bridge here")
     missing = None
     if item.get_closest_marker("gazebo"):
-        missing = why_unavailable()
+        missing = modern_gazebo().missing
     if (item.get_closest_marker("ros") or item.get_closest_marker("gazebo")) and not find_spec(
         "rclpy"
     ):

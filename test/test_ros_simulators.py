@@ -11,39 +11,25 @@ import numpy as np
 import psutil
 import pytest
 from helpers import NODE, parameters, rows, scene_of, wait_until
+from simulators import GAZEBOS, navigation, opened, programs
 
+from ddpg_nav.common import UserError
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, load_settings
-from ddpg_nav.factory import choose_venue
-from ddpg_nav.ros.isolation import local_environment, simulation_namespace
-from ddpg_nav.sim.course import SimulatedCourse
+from ddpg_nav.ros.isolation import claim, local_environment, simulation_namespace
 from ddpg_nav.sim.simulator import BuiltinSimulator
-from ddpg_nav.task.navigation import Navigation
-from ddpg_nav.training.venue import Booking
+from ddpg_nav.training.learner import Learner
 from ddpg_nav.worlds.catalogue import load_world
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.scene import BOTH
 
 pytestmark = pytest.mark.ros
-SIMS = ["builtin", pytest.param("gazebo", marks=pytest.mark.gazebo)]
-
-
-@contextmanager
-def opened(sim, robot):
-    settings = load_settings("", {"sim": sim} | {f"randomise.{k}": v for k, v in NO_FAULTS})
-    with choose_venue(settings, True).open(Booking(settings, robot, [])) as stage:
-        yield stage(Split.TEST, 1, 0).course._simulator
+SIMS = ["builtin", *GAZEBOS]
 
 
 @pytest.fixture(scope="module", params=SIMS)
 def simulator(request, burger):
     with opened(request.param, burger) as opened_simulator:
         yield opened_simulator
-
-
-def navigation(simulator, world, robot):
-    settings = load_settings()
-    episodes = Episodes([load_world(str(world), robot)], settings.episode, Split.VALIDATION, 0)
-    return Navigation(SimulatedCourse(simulator, episodes), settings, robot)
 
 
 def assert_same_as_in_process(simulator, world, robot, episodes=3):
@@ -70,21 +56,45 @@ def assert_same_as_in_process(simulator, world, robot, episodes=3):
         )
 
 
-@pytest.mark.parametrize("world", ["clutter", "stage3", "stage4"])
+@pytest.mark.parametrize("world", ["rooms", "crowd", "stage4"])
 def test_it_senses_and_moves_as_the_simulator_in_this_process_does(simulator, burger, world):
     assert_same_as_in_process(simulator, world, burger)
 
 
-def test_a_stock_world_is_the_same_too(simulator, burger, data):
-    assert_same_as_in_process(
-        simulator, data / "worlds/turtlebot3_jazzy/worlds/turtlebot3_dqn_stage4.world", burger
-    )
+@pytest.mark.parametrize(
+    "world",
+    [
+        "worlds/turtlebot3_jazzy/worlds/turtlebot3_dqn_stage4.world",
+        "worlds/turtlebot3_jazzy/worlds/turtlebot3_world.world",
+        "maps/turtlebot3_world/map.yaml",
+    ],
+)
+def test_a_users_world_is_the_same_too(simulator, burger, data, world):
+    assert_same_as_in_process(simulator, data / world, burger, episodes=1)
 
 
-@pytest.mark.gazebo
+def test_an_obstacle_keeps_to_its_orbit_through_a_wall_and_hits_the_robot(simulator, burger):
+    scene = scene_of([(-1, 0, 0, 0.6, 0.1)], movers=[(0, 1, 0.15, BOTH, 0, 0, 0.4)])
+    start = np.array([1.0, 0.0, np.pi])
+    simulator.place(0, scene, start, 0.0, 0)
+    began_s, lidar = simulator.senses().scan.stamp, np.array([1.032, 0.0])
+    while simulator.truth()[1][0] > 0:
+        simulator.drive(np.zeros((1, 2)))
+        scan = simulator.senses().scan
+        away_m = np.hypot(*(scene.movers_at(scan.stamp - began_s)[0, :2] - lidar)) - 0.15
+        if 0.15 < away_m < 1.5:
+            assert np.sort(scan.ranges[0])[2] == pytest.approx(away_m, abs=0.04)
+    assert scan.stamp - began_s == pytest.approx((1.5 * np.pi - 0.24) / 0.4, abs=0.3)
+    if "built-in" not in simulator.simulators[0].instance.name:  # There, contact only ends it.
+        for _ in range(3):
+            simulator.drive(np.zeros((1, 2)))
+        assert np.hypot(*(simulator.truth()[0][0] - start)[:2]) > 0.03
+
+
+@pytest.mark.parametrize("sim", GAZEBOS)
 @pytest.mark.parametrize("name", ["waffle_pi", "turtlebot4"])
-def test_each_profile_makes_a_robot_for_gazebo(name):
-    with opened("gazebo", load_robot(name)) as gazebo:
+def test_each_profile_makes_a_robot_for_gazebo(name, sim):
+    with opened(sim, load_robot(name)) as gazebo:
         assert_same_as_in_process(gazebo, "stage2", load_robot(name), episodes=2)
 
 
@@ -122,14 +132,13 @@ def test_contact_is_true_contact_and_the_goal_is_unseen(simulator):
 
 
 def test_a_teleport_that_did_nothing_is_repeated(simulator, monkeypatch):
-    teleport, calls = simulator._control.teleport, []
+    teleport, calls = simulator.simulators[0].control.teleport, []
 
     def lose_the_first(*arguments):
         calls.append(arguments)
-        if len(calls) > 1:
-            teleport(*arguments)
+        return len(calls) == 1 or teleport(*arguments)
 
-    monkeypatch.setattr(simulator._control, "teleport", lose_the_first)
+    monkeypatch.setattr(simulator.simulators[0].control, "teleport", lose_the_first)
     simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.array([1.0, -1.0, 2.0]), 0.0, 0)
     np.testing.assert_allclose(simulator.truth()[0][0], [1, -1, 2], atol=0.02)
 
@@ -271,24 +280,34 @@ def is_running(process):
         return False
 
 
-@pytest.mark.gazebo
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL, "gazebo dies"])
-def test_no_process_is_left_behind(spawn, ending):
-    with watching(spawn, "gazebo") as (process, _, _):
+@pytest.mark.parametrize("sim", GAZEBOS)
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_is_left_behind(spawn, sim, ending):
+    with watching(spawn, sim) as (process, _, _):
         family = psutil.Process(process.pid).children(recursive=True)
-        servers = [
-            child
-            for child in family
-            if "world.sdf" in " ".join(child.cmdline()) and child.name() != "sh"
-        ]
-        assert servers
-        if ending == "gazebo dies":
-            servers[-1].kill()
-            assert (
-                process.communicate(timeout=60)[0]
-                .splitlines()[-1]
-                .startswith("Error: Gazebo has stopped")
-            )
-        else:
-            process.send_signal(ending)
+        assert programs("world.sdf", process.pid)
+        process.send_signal(ending)
         wait_until(lambda: not any(map(is_running, family)), 20)
+
+
+def test_a_namespace_that_is_in_use_is_refused_before_anything_starts(burger):
+    with claim("/robot2/sim"):
+        with pytest.raises(UserError, match="Another run is using /robot2/sim"):
+            opened("builtin", burger, namespace="robot2").__enter__()
+        assert not programs("/robot2/sim")
+
+
+@pytest.mark.parametrize("sim", SIMS)
+def test_several_simulators_feed_one_learner_and_do_not_hear_each_other(burger, sim):
+    learner = Learner(load_settings(), burger)
+    with opened(sim, burger, **{"ros.instances": 2}) as pair:
+        for index in range(2):
+            pair.place(index, scene_of(circles=[(2 - index, 0, 0.1)]), np.zeros(3), 0.0, 0)
+        for _ in range(5):
+            pair.drive(np.array([[0.2, 0], [0, 0]]))
+        np.testing.assert_allclose(pair.truth()[0][:, 0], [0.18, 0], atol=0.015)
+        np.testing.assert_allclose(pair.senses().scan.ranges[:, 0], [1.75, 0.93], atol=0.05)
+        experience = learner.experience(navigation(pair, "stage2", burger))
+        for _ in range(5):
+            next(experience)
+    assert len(learner.replay) == 10

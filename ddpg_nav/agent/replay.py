@@ -61,17 +61,23 @@ class Replay:
         next_observations: Array,
         terminal: Array,
         ended: Array,
+        broken: Array | None = None,
     ) -> None:
-        """One step of each robot. A timeout has `ended` but is not `terminal`."""
-        rows = (self._added + np.arange(len(rewards))) % self._capacity
-        values = (observations, actions, rewards, next_observations, terminal, _NONE)
+        """One step of each robot. A timeout has `ended` but is not `terminal`.
+
+        A `broken` step is left out, and no return is summed across the gap.
+        """
+        sound = np.ones(len(rewards), bool) if broken is None else ~broken
+        rows = np.where(sound, (self._added + sound.cumsum() - 1) % self._capacity, _NONE)
+        new, unlinked = rows[sound], np.full(len(rows), _NONE)
+        values = (observations, actions, rewards, next_observations, terminal, unlinked)
         for column, value in zip(self._columns.values(), values, strict=True):
-            column[rows] = value
+            column[new] = value if len(new) == len(rows) else value[sound]
         if self._open is not None:  # Linked last, since another thread may be sampling.
             going_on = self._open != _NONE
             self._columns["successor"][self._open[going_on]] = rows[going_on]
         self._open = np.where(ended, _NONE, rows)
-        self._added += len(rows)
+        self._added += len(new)
 
     def sample(self, rng: np.random.Generator) -> Batch:
         settings, columns = self._settings, self._columns

@@ -13,7 +13,7 @@ from ddpg_nav.common import UserError
 from ddpg_nav.config.robot import SHIPPED_ROBOTS
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.real.findings import Finding
-from ddpg_nav.ros.gazebo_bindings import why_unavailable
+from ddpg_nav.ros.installed import classic_gazebo, modern_gazebo
 
 _NEEDS = (
     (
@@ -39,10 +39,12 @@ def _check_installation() -> Iterator[Finding]:
             yield Finding("warning", f"{', '.join(missing)} missing, for {purpose}", fix)
         else:
             yield Finding("ok", f"all is installed for {purpose}")
-    if reason := why_unavailable():
-        yield Finding("warning", reason, "Only `--sim gazebo` needs it. See docs/install.md.")
+    gazebos = modern_gazebo(), classic_gazebo()
+    if usable := [gazebo.description for gazebo in gazebos if not gazebo.missing]:
+        yield Finding("ok", f"it can use {' and '.join(usable)}")
     else:
-        yield Finding("ok", "Gazebo and its Python bindings are installed")
+        reasons = ", and ".join(gazebo.missing for gazebo in gazebos)
+        yield Finding("warning", reasons, "Only `--sim gazebo` or `classic` needs one.")
     try:
         for name in SHIPPED_ROBOTS:
             read_policy(name)

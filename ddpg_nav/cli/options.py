@@ -12,21 +12,22 @@ Worlds = Annotated[
     Option(
         "--world",
         metavar="W",
-        help="clutter (the default), stage1 to stage4, an SDF file or a folder. Repeatable.",
+        help="mixed (the default), clutter, rooms, crowd, stage1 to stage4, an SDF file, a map's "
+        "YAML file or a folder of them. Repeatable.",
     ),
 ]
 Robot = Annotated[
     str | None,
     Option(metavar="R", help="burger (the default), waffle_pi, turtlebot4 or a YAML file."),
 ]
-Sim = Annotated[str | None, Option(metavar="S", help="builtin (the default) or gazebo.")]
+Sim = Annotated[str | None, Option(metavar="S", help="builtin (the default), gazebo or classic.")]
 Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, sparse10 or dense360.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
 ]
 Real = Annotated[bool | None, Option("--real", help="Drive a real robot, through the guard.")]
 Attach = Annotated[
-    bool | None, Option("--attach", help="Drive a simulator that is already running.")
+    bool | None, Option("--attach", help="Use a running simulator; --world names its world's file.")
 ]
 MaxSpeed = Annotated[float | None, Option(metavar="M/S", help="A speed cap for a real robot.")]
 Record = Annotated[bool | None, Option("--record", help="Record a bag in the results' folder.")]

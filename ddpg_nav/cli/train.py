@@ -41,11 +41,11 @@ def train(
             "mode": "train",
         },
     )
+    if not settings.resume:  # Here `--sim gazebo` means Gazebo alone, unless asked otherwise.
+        settings = settings.changed({"pretrain": False} | settings.given())
     if settings.on_running_topics:
         run_on_robot(settings, started)
         return
-    if not settings.resume:  # Here `--sim gazebo` means Gazebo alone, unless asked otherwise.
-        settings = settings.changed({"pretrain": False} | settings.given())
 
     from ddpg_nav.factory import choose_venue
     from ddpg_nav.training import train_job

@@ -1,35 +1,28 @@
 """Starts the built-in simulator's node, and sends it requests."""
 
 import json
-from contextlib import ExitStack, closing
 
-from rclpy.node import Node
 from std_msgs.msg import String
 
 from ddpg_nav.common import Array, python_module
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.ros.instance import Instance
 from ddpg_nav.ros.isolation import local_environment
-from ddpg_nav.ros.processes import Child
 from ddpg_nav.worlds.scene import Scene
 
 
 class BuiltinControl:
-    name = "The built-in simulator's node"
-
-    def __init__(
-        self, stack: ExitStack, node: Node, namespace: str, settings: Settings, robot: Robot
-    ) -> None:
-        """Its process ends when `stack` closes."""
+    def __init__(self, instance: Instance, settings: Settings, robot: Robot) -> None:
         command = python_module(
             "ddpg_nav.ros.builtin_node",
-            namespace,
+            instance.namespace,
             robot.model_dump_json(),
             settings.randomise.without_drift().model_dump_json(),  # It serves validation too.
             str(settings.action.period_s),
         )
-        self._child = stack.enter_context(closing(Child(self.name, command, local_environment())))
-        self._requests = node.create_publisher(String, f"{namespace}/requests", 10)
+        instance.start(instance.name, command, local_environment())
+        self._requests = instance.publisher(String, "requests")
         self._scene: Scene | None = None
         self._steps = 0
 
@@ -38,21 +31,20 @@ class BuiltinControl:
             String(data=json.dumps(request, default=lambda array: array.tolist()))
         )
 
-    def check(self) -> None:
-        self._child.check()
-
     def ready(self) -> bool:
         return bool(self._requests.get_subscription_count())
 
-    def step(self) -> None:
+    def step(self) -> bool:
         self._steps += 1
         self._send(step=self._steps)
+        return True
 
-    def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
+    def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
         if scene is not self._scene:
             self._send(polygons=scene.polygons, circles=scene.circles, movers=scene.movers)
             self._scene = scene
         self._send(pose=pose, clock_s=clock_s, seed=seed)
+        return True
 
     def show_goal(self, goal: Array) -> None:
         """It has no window. RViz shows the goal from the markers."""

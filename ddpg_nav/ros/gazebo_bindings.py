@@ -1,45 +1,30 @@
-"""Gazebo's Python bindings, whose names carry a version before Jetty."""
+"""Modern Gazebo through its Python bindings, whose names carry a version before Jetty."""
 
 import importlib
-import shutil
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
-_PACKAGES = (
-    ("gz.transport", "gz.msgs"),
-    ("gz.transport14", "gz.msgs11"),
-    ("gz.transport13", "gz.msgs10"),
-)
+from ddpg_nav.ros.gazebo_services import REQUEST_TYPES, Fields
 
 
-@cache
-def _packages() -> tuple[str, str] | None:
-    if not find_spec("gz"):
-        return None
-    return next((pair for pair in _PACKAGES if all(map(find_spec, pair))), None)
+class Bindings:
+    def __init__(self, packages: tuple[str, str], partition: str | None = None) -> None:
+        """With no `partition` it joins the shell's."""
+        transport, self._messages = importlib.import_module(packages[0]), packages[1]
+        options = transport.NodeOptions()
+        if partition:
+            options.partition = partition
+        self.node = transport.Node(options)
 
+    def message_type(self, file: str, name: str) -> Any:
+        return getattr(importlib.import_module(f"{self._messages}.{file}_pb2"), name)
 
-def why_unavailable() -> str | None:
-    if not shutil.which("gz"):
-        return "Gazebo is not installed (no `gz` on PATH)"
-    if _packages() is None:
-        return "this Python has no Gazebo bindings (gz.transport and gz.msgs)"
-    return None
-
-
-def _module(which: int, suffix: str = "") -> Any:
-    packages = _packages()
-    assert packages is not None
-    return importlib.import_module(packages[which] + suffix)
-
-
-def transport_node(partition: str) -> Any:
-    transport = _module(0)
-    options = transport.NodeOptions()
-    options.partition = partition
-    return transport.Node(options)
-
-
-def message_type(file: str, name: str) -> Any:
-    return getattr(_module(1, f".{file}_pb2"), name)
+    def request(self, world: str, service: str, fields: Fields, limit_s: float) -> bool:
+        kind = self.message_type(*REQUEST_TYPES[service])
+        answered, reply = self.node.request(
+            f"/world/{world}/{service}",
+            kind(**fields),
+            kind,
+            self.message_type("boolean", "Boolean"),
+            round(1000 * limit_s),
+        )
+        return bool(answered and reply.data)

@@ -4,7 +4,6 @@ It is apart from the process that steps Gazebo: where one Python both subscribes
 blocking requests, a few requests in a hundred hang until their timeout.
 """
 
-import os
 import sys
 from typing import Any
 
@@ -16,7 +15,7 @@ from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.context import open_node
-from ddpg_nav.ros.gazebo_bindings import message_type, transport_node
+from ddpg_nav.ros.gazebo_bindings import Bindings
 from ddpg_nav.task.sensing import Scan
 
 
@@ -29,8 +28,8 @@ def _odometry(message: Any, frame: str) -> Odometry:
     return messages.to_odometry(pose, velocity, _time_s(message), frame)
 
 
-def relay(node: Node) -> None:
-    gazebo = transport_node(os.environ["GZ_PARTITION"])
+def relay(node: Node, bindings: Bindings) -> None:
+    gazebo, message_type = bindings.node, bindings.message_type
     gz_twist, gz_odometry = message_type("twist", "Twist"), message_type("odometry", "Odometry")
     commands = gazebo.advertise("/cmd_vel", gz_twist)
     scans = node.create_publisher(LaserScan, "scan", 10)
@@ -67,4 +66,4 @@ def relay(node: Node) -> None:
 
 if __name__ == "__main__":
     with open_node("gazebo_relay", local=True, namespace=sys.argv[1]) as relay_node:
-        relay(relay_node)
+        relay(relay_node, Bindings((sys.argv[2], sys.argv[3])))

@@ -1,7 +1,10 @@
 """Keeps a simulated run away from real robots: its discovery on this host, its topics apart."""
 
+import hashlib
 import os
 import re
+import socket
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +19,7 @@ _REACHING_OUT = (
         "FASTDDS_DEFAULT_PROFILES_FILE",
         "FASTDDS_ENVIRONMENT_FILE",
     ),
-    *("CYCLONEDDS_URI", "ROS_LOCALHOST_ONLY", "GZ_RELAY", "IGN_RELAY"),
+    *("CYCLONEDDS_URI", "ROS_LOCALHOST_ONLY", "GZ_RELAY", "IGN_RELAY", "GAZEBO_HOSTNAME"),
 )
 
 
@@ -26,6 +29,7 @@ def local_environment() -> dict[str, str]:
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
         "SKIP_DEFAULT_XML_FILE": "1",  # Fast DDS would read a profile from the working folder.
         "GZ_IP": "127.0.0.1",
+        "GAZEBO_IP": "127.0.0.1",
     }
     if environment.get("ROS_DISTRO") == "humble":  # Later ones warn of this older name.
         environment["ROS_LOCALHOST_ONLY"] = "1"
@@ -61,3 +65,18 @@ def simulation_namespace(namespace: str) -> str:
     """Never the namespace that a robot on this same host would use."""
     parent = checked_namespace(namespace)
     return f"{parent}/sim" if parent else f"/sim_{uuid.uuid4().hex[:6]}"
+
+
+@contextmanager
+def claim(namespace: str) -> Iterator[None]:
+    """Refuse a namespace that another run on this host is using, before either hears the other."""
+    name = hashlib.sha256(f"{os.getenv('ROS_DOMAIN_ID') or 0}{namespace}".encode()).hexdigest()
+    with socket.socket(socket.AF_UNIX) as lock:
+        try:
+            if sys.platform == "linux":  # An abstract name leaves nothing behind after `kill -9`.
+                lock.bind(f"\0ddpg_nav_{name}")
+        except OSError as error:
+            raise UserError(
+                f"Another run is using {namespace}. Give this one another namespace."
+            ) from error
+        yield

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 
 ARGUMENTS = {
     "mode": "train or eval.",
-    "sim": "gazebo or builtin. Default: Gazebo if it is installed.",
+    "sim": "gazebo, classic or builtin. Default: the first of these that is installed.",
     "real": "true drives a real robot, through the guard. It starts no simulator.",
-    "attach": "true drives a simulator that is already running, and refuses anything else.",
+    "attach": "true uses a running simulator, and refuses anything else. world names its file.",
     "dry_run": "With real, true shows the commands and sends none.",
     "max_speed": "With real, a cap in m/s.",
     "record": "true records a bag in the results' folder.",
-    "world": "clutter (the default), stage1 to stage4, an SDF file, a folder, or [a, list].",
+    "world": "mixed (the default), clutter, rooms, crowd, stage1 to stage4, an SDF file, "
+    "a map's YAML file, a folder of them, or [a, list].",
     "robot": "burger, waffle_pi, turtlebot4 or a YAML file. Default: the policy's, else burger.",
     "policy": "A policy file, a run folder or a robot's name. Evaluation defaults to the robot's.",
     "pretrain": "false skips learning in the built-in simulator first.",

@@ -2,11 +2,12 @@
 
 import array
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
-from geometry_msgs.msg import Pose, Twist
+from geometry_msgs.msg import Point, Pose, Quaternion, Twist
 from nav_msgs.msg import Odometry
 from numpy.typing import ArrayLike
 from sensor_msgs.msg import LaserScan
@@ -42,6 +43,12 @@ def to_pose(pose: ArrayLike) -> Pose:
     message.position.x, message.position.y, yaw = np.asarray(pose, float).tolist()
     message.orientation.z, message.orientation.w = math.sin(yaw / 2), math.cos(yaw / 2)
     return message
+
+
+def pose_of(fields: Mapping[str, Any]) -> Pose:
+    return Pose(
+        position=Point(**fields["position"]), orientation=Quaternion(**fields["orientation"])
+    )
 
 
 def from_pose(pose: Any) -> Array:

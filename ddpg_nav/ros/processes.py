@@ -4,8 +4,6 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 
-from ddpg_nav.common import RunError
-
 # The shell leads a process group of its own, and waits on a pipe that only we hold open. The end
 # of the pipe, or of the program, takes down the whole group with any grandchildren.
 _LIFELINE = """
@@ -17,7 +15,7 @@ read _; kill -TERM 0; sleep 2; kill -KILL 0
 
 class Child:
     def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._name = name
+        self.name = name
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the child)
         self._shell = subprocess.Popen(
             ["/bin/sh", "-c", _LIFELINE, name, *command],
@@ -35,10 +33,33 @@ class Child:
         ]
         return " | ".join(lines[-3:]) or "nothing"
 
-    def check(self) -> None:
-        if self._shell.poll() is not None:
-            raise RunError(f"{self._name} has stopped. Its last output: {self.last_words()}")
+    @property
+    def has_stopped(self) -> bool:
+        return self._shell.poll() is not None
+
+    def stop(self) -> None:
+        """Ask it to end, without waiting."""
+        assert self._shell.stdin is not None
+        self._shell.stdin.close()
 
     def close(self) -> None:
-        self._shell.communicate()
+        self.stop()
+        self._shell.wait()
         self._log.close()
+
+
+def output_of(command: Sequence[str], environment: Mapping[str, str], limit_s: float) -> str | None:
+    """What a short command prints, or None if it is missing, fails or takes too long."""
+    try:
+        return subprocess.run(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=limit_s,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None

@@ -2,78 +2,118 @@
 
 import math
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 from rclpy.node import Node
 
 from ddpg_nav.common import UserError, say
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.builtin_control import BuiltinControl
 from ddpg_nav.ros.context import open_node
 from ddpg_nav.ros.gazebo import GazeboControl
-from ddpg_nav.ros.gazebo_bindings import why_unavailable
 from ddpg_nav.ros.gazebo_world import PHYSICS_STEP_S
-from ddpg_nav.ros.isolation import checked_namespace, local_environment, simulation_namespace
-from ddpg_nav.ros.journal import RosJournal
-from ddpg_nav.ros.lockstep import Control, LockstepSimulator
-from ddpg_nav.ros.messages import ODOM_FRAME
-from ddpg_nav.ros.recorder import recording
+from ddpg_nav.ros.installed import Gazebo, classic_gazebo, modern_gazebo
+from ddpg_nav.ros.instance import Instance
+from ddpg_nav.ros.isolation import (
+    checked_namespace,
+    claim,
+    local_environment,
+    simulation_namespace,
+)
+from ddpg_nav.ros.lockstep import Lockstep
+from ddpg_nav.ros.remote import RemoteSimulator
 from ddpg_nav.ros.rviz import open_rviz
+from ddpg_nav.ros.staging import staged
 from ddpg_nav.training.venue import Booking, Stage, Venue
+
+Start = Callable[[Instance, Settings, Robot], RemoteSimulator]
 
 
 def ros_venue(settings: Settings, node: Node | None = None) -> Venue:
     """With no `node`, the venue makes its own each time it opens."""
     checked_namespace(settings.namespace)
-    missing = why_unavailable()
-    if missing and settings.sim == "gazebo":
-        raise UserError(f"sim is gazebo, but {missing}. See docs/install.md, or use builtin.")
-    if missing and settings.sim == "auto":
-        say(f"Using sim:=builtin, because {missing}.")
-    if missing or settings.sim == "builtin":
+    sim, gazebo = _choose(settings.sim)
+    if gazebo is None:
         if settings.gui:
             say("Warning: the built-in simulator has no window. Use rviz:=true to watch.")
-        return Venue(
-            "builtin through ROS", "builtin", partial(_open, node, False), through_ros=True
-        )
+        opener = partial(_open, node, "The built-in simulator's node", "", _start_builtin)
+        return Venue("builtin through ROS", sim, opener, through_ros=True)
     steps = settings.action.period_s / PHYSICS_STEP_S
     if not math.isclose(steps, round(steps)):
         raise UserError(f"In Gazebo, action.period_s must be a multiple of {PHYSICS_STEP_S} s.")
     if settings.gui and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
         say("Warning: there is no display, so Gazebo's window cannot open.")
-    return Venue("Gazebo", "gazebo", partial(_open, node, True), through_ros=True)
+    start: Start = _start_classic if sim == "classic" else partial(_start_modern, gazebo)
+    opener = partial(_open, node, gazebo.name, gazebo.description, start)
+    return Venue("Gazebo Classic" if sim == "classic" else "Gazebo", sim, opener, through_ros=True)
+
+
+def _choose(sim: str) -> tuple[str, Gazebo | None]:
+    """The simulator that `sim` comes to on this machine."""
+    if sim == "builtin":
+        return sim, None
+    found = {"gazebo": modern_gazebo(), "classic": classic_gazebo()}
+    usable = [name for name, gazebo in found.items() if not gazebo.missing]
+    if sim == "auto" and not usable:
+        reasons = ", and ".join(gazebo.missing for gazebo in found.values())
+        say(f"Using sim:=builtin, because {reasons}.")
+        return "builtin", None
+    if sim == "auto":
+        sim = usable[0]
+        say(f"Using sim:={sim}, because {found[sim].name} is installed.")
+    if sim not in usable:
+        others = " or ".join([*usable, "builtin"])
+        raise UserError(
+            f"sim is {sim}, but {found[sim].missing}. See docs/ros.md, or use {others}."
+        )
+    return sim, found[sim]
+
+
+def _start_builtin(instance: Instance, settings: Settings, robot: Robot) -> RemoteSimulator:
+    control = BuiltinControl(instance, settings, robot)
+    stepper = Lockstep(instance, control, settings.action.period_s)
+    return RemoteSimulator(instance, stepper, control, settings, robot)
+
+
+def _start_modern(
+    gazebo: Gazebo, instance: Instance, settings: Settings, robot: Robot
+) -> RemoteSimulator:
+    control = GazeboControl(instance, settings, robot, gazebo)
+    stepper = Lockstep(instance, control, settings.action.period_s)
+    return RemoteSimulator(instance, stepper, control, settings, robot)
+
+
+def _start_classic(instance: Instance, settings: Settings, robot: Robot) -> RemoteSimulator:
+    from ddpg_nav.ros.classic import start_classic  # Only there is gazebo_msgs needed.
+
+    return start_classic(instance, settings, robot)
 
 
 @contextmanager
-def _open(node: Node | None, gazebo: bool, booking: Booking) -> Iterator[Stage]:
-    settings, robot = booking.settings, booking.robot
+def _open(
+    node: Node | None, name: str, description: str, start: Start, booking: Booking
+) -> Iterator[Stage]:
+    settings = booking.settings
     namespace = simulation_namespace(settings.namespace)
     with ExitStack() as stack:
-        node = node or stack.enter_context(open_node("ddpg_nav", local=True, namespace=namespace))
-        stack.callback(
-            _drop_new_topics, node, {*node.publishers, *node.subscriptions, *node.timers}
-        )
-        control: Control
-        if gazebo:
-            control = GazeboControl(stack, namespace, settings, robot)
-        else:
-            control = BuiltinControl(stack, node, namespace, settings, robot)
-        say(f"{control.name} is starting, with its topics in {namespace}")
+        stack.enter_context(claim(namespace))
+        host = node or stack.enter_context(open_node("ddpg_nav", local=True, namespace=namespace))
+
+        def launch(index: int) -> RemoteSimulator:
+            own = f"{namespace}/instance_{index}" if index else namespace
+            # Each has its own sensor noise, and only the first a window.
+            changes = {"seed": (settings.seed + index) % 2**63, "gui": settings.gui and not index}
+            with ExitStack() as on_error:
+                instance = Instance(host, own, name, settings.ros.timeout_s)
+                on_error.enter_context(closing(instance))
+                simulator = start(instance, settings.changed(changes), booking.robot)
+                on_error.pop_all()
+            say(f"{description or name} is starting, with its topics in {own}")
+            return simulator
+
         if settings.rviz:
             open_rviz(stack, namespace, local_environment())
-        simulator = LockstepSimulator(node, namespace, control, settings, robot)
-        if settings.record:
-            simulator.tap = stack.enter_context(recording(booking.bag, lambda: simulator.time_s))
-        journal = RosJournal(node, namespace, ODOM_FRAME, settings, robot, simulator.tap)
-        yield lambda split, count, seed: booking.navigation(simulator, split, seed, journal)
-
-
-def _drop_new_topics(node: Node, kept: set[object]) -> None:
-    for publisher in set(node.publishers) - kept:
-        node.destroy_publisher(publisher)
-    for subscription in set(node.subscriptions) - kept:
-        node.destroy_subscription(subscription)
-    for timer in set(node.timers) - kept:
-        node.destroy_timer(timer)
+        yield stack.enter_context(staged(host, namespace, launch, booking))

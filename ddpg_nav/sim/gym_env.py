@@ -63,7 +63,7 @@ class NavigateVectorEnv(VectorEnv[Array, Array, Array]):
         if len(restart):
             rewards[restart], navigation.outcome[restart] = 0, ended_as
             navigation.begin(restart)
-        truncated = navigation.outcome == Outcome.TIMEOUT
+        truncated = (navigation.outcome > 0) & ~is_terminal(navigation.outcome)
         return (
             navigation.observations,
             rewards,
@@ -101,8 +101,9 @@ class NavigateEnv(gymnasium.Env[Array, Array]):
     and the previous action. The `observation` settings lay it out.
     Reward: progress, arrival, collision, time, proximity and steering, by the `reward` settings.
     Start: at rest in free space, with a path to a goal 1 to 10 m away.
-    End: terminated by arrival or collision; truncated at the time limit.
-    Info: `outcome` (running, arrival, collision or timeout), `is_success`, `goal_distance_m`.
+    End: terminated by arrival or collision; truncated at the time limit, or when Gazebo fails.
+    Info: `outcome` (running, arrival, collision, timeout, or dropped for a step that Gazebo
+    failed, which should not be learned from), `is_success`, `goal_distance_m`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012

@@ -18,6 +18,14 @@ class Leg:
     time_limit: Literal["fixed", "by length", "none"] = "by length"
 
 
+class BrokenStepError(Exception):
+    """The simulators of some robots failed them. The other robots have made their step."""
+
+    def __init__(self, robots: Array) -> None:
+        super().__init__()
+        self.robots = robots  # True for each whose step did not happen as asked.
+
+
 class Course(Protocol):
     """Robots, and the goals set for them: a simulator with its episodes, or a real room."""
 
@@ -28,7 +36,7 @@ class Course(Protocol):
         """Start episode `number` on one robot; if `onward`, from where it stands if possible."""
 
     def drive(self, commands: Array) -> None:
-        """Hold each robot's command for one control period."""
+        """Hold each robot's command for one control period. May raise BrokenStepError."""
 
     def end(self, index: int, outcome: Outcome) -> None:
         """One robot's episode is over."""

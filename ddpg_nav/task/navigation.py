@@ -1,6 +1,7 @@
 """The task played on a course: actions in; observations, rewards and outcomes out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.task.action import Limits
-from ddpg_nav.task.course import Course, Leg
+from ddpg_nav.task.course import BrokenStepError, Course, Leg
 from ddpg_nav.task.observation import Observer
 from ddpg_nav.task.outcome import Outcome, Standing, judge
 from ddpg_nav.task.reward import TERMS, reward_terms
@@ -40,7 +41,7 @@ class Result:
 
 
 class Journal(Protocol):
-    """Is told all that a single robot does."""
+    """Is told all that the first robot does."""
 
     def began(self, leg: Leg, goal: Array) -> None: ...
 
@@ -65,6 +66,7 @@ class Navigation:
         self.observer = Observer(settings.observation, robot, count)
         self.observations = np.zeros((count, self.observer.size), np.float32)
         self.outcome = np.zeros(count, int)
+        self.broken = np.zeros(count, bool)  # The last step is void, and the episode dropped.
         self.steps = np.zeros(count, int)
         self._settings = settings
         self.limits = Limits.of(robot, settings.action)
@@ -79,12 +81,19 @@ class Navigation:
     def begin(self, robots: Array | None = None) -> None:
         """Give these robots, or all, the next episodes."""
         robots = np.arange(self.count) if robots is None else robots
-        for index in robots.tolist():
+        first, self.next_number = self.next_number, self.next_number + len(robots)
+        self._begin(robots, range(first, self.next_number))
+
+    def begin_again(self, robots: Array) -> None:
+        """Put these robots back at the start of the episodes that they had."""
+        self._begin(robots, [self._legs[index].number for index in robots.tolist()])
+
+    def _begin(self, robots: Array, numbers: Sequence[int]) -> None:
+        for index, number in zip(robots.tolist(), numbers, strict=True):
             onward = self._settings.episode.chain_goals and self.outcome[index] == Outcome.ARRIVAL
-            self._legs[index] = leg = self.course.begin(index, self.next_number, onward=onward)
+            self._legs[index] = leg = self.course.begin(index, number, onward=onward)
             self._step_limit[index] = self._steps_allowed(leg)
-            self.next_number += 1
-            if self._journal:
+            if self._journal and index == 0:
                 self._journal.began(leg, self.course.goals[index])
         self.standing = self.course.standing()
         self.outcome[robots] = self.steps[robots] = self._terms[robots] = self._path_m[robots] = 0
@@ -113,12 +122,19 @@ class Navigation:
         commands, running = self.limits.commands(actions), self.outcome == 0
         if self._journal and running[0]:
             self._journal.commanded(self._senses, self.course.goals[0], commands[0])
-        self.course.drive(commands)
+        self.broken[:] = False
+        try:
+            self.course.drive(commands)
+        except BrokenStepError as error:
+            self.broken[:] = error.robots
         self.standing = after = self.course.standing()
         self.steps += 1
-        self.outcome = judge(after, self.steps, self._step_limit, settings.episode)
+        judged = judge(after, self.steps, self._step_limit, settings.episode)
+        judged[self.broken] = Outcome.DROPPED
+        self.outcome = np.where(running, judged, self.outcome)
         change = actions - self.observer.previous_action
         terms = reward_terms(settings.reward, before, after, self.outcome, change, self.period_s)
+        terms[self.broken] = 0
         self._terms += terms
         self._path_m += np.hypot(*(after.pose - before.pose)[:, :2].T)
         np.minimum(self._clearance_m, after.clearance_m, out=self._clearance_m)
@@ -127,7 +143,7 @@ class Navigation:
         self.observations = self.observer.observe(self._senses, self.course.goals)
         for index in np.flatnonzero(running & (self.outcome > 0)).tolist():
             self.course.end(index, Outcome(self.outcome[index]))
-            if self._journal:
+            if self._journal and index == 0:
                 self._journal.ended(self.result(index))
         return terms.sum(axis=1)
 

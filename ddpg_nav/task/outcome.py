@@ -14,7 +14,7 @@ class Outcome(IntEnum):
     ARRIVAL = 1
     COLLISION = 2
     TIMEOUT = 3
-    DROPPED = 4  # On a robot: the goal was cancelled, replaced, or dropped for safety.
+    DROPPED = 4  # The simulator failed, or a robot's goal was cancelled, replaced or unsafe.
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ def evaluate(
     """Play episodes 0 to `episodes` - 1 with no exploration noise, and return them in order.
 
     `watch` is called before each step and after an episode's last, with the results so far.
+    An episode that its simulator broke is played again.
     """
     navigation.begin()
     results: list[Result] = []
@@ -24,6 +25,8 @@ def evaluate(
     while playing.any():
         watch(results)
         navigation.step(act(navigation.observations))
+        if len(broken := np.flatnonzero(playing & navigation.broken)):
+            navigation.begin_again(broken)
         ended = np.flatnonzero(playing & (navigation.outcome > 0))
         if len(ended):
             results += [navigation.result(index) for index in ended.tolist()]

@@ -65,7 +65,13 @@ class Learner:
             rewards = navigation.step(actions)
             ended, terminal = navigation.outcome > 0, is_terminal(navigation.outcome)
             self.replay.add(
-                observations, actions, rewards, navigation.observations, terminal, ended
+                observations,
+                actions,
+                rewards,
+                navigation.observations,
+                terminal,
+                ended,
+                navigation.broken,
             )
             self.steps += count
             discounted += settings.agent.gamma ** (navigation.steps - 1) * rewards

@@ -134,7 +134,7 @@ class Trainer:
                 # A later phase only refines, so it keeps the small steps that the first ended on.
                 learner.agent.anneal(1.0 if follows else done())
                 self._note(next(experience), training.count, record)
-                learner.learn(pace.updates_per_step)
+                learner.learn(pace.updates_per_step * (training.count if venue.through_ros else 1))
 
                 progress, stopping = done(), self.stop.is_set()
                 if line.due:
@@ -149,7 +149,7 @@ class Trainer:
                     )
                     if stopping:
                         raise StoppedError
-                    if venue.through_ros:  # Validation borrowed the one robot.
+                    if venue.through_ros:  # Validation borrowed the same robots.
                         experience = learner.experience(training)
                     self._save()
                 self._tend_folder(redraw=progress < 0.93)
@@ -191,7 +191,8 @@ class Trainer:
     def _note(self, episodes: list[dict[str, Any]], steps: int, record: PhaseRecord) -> None:
         for row in episodes:
             self._log("episodes", record, row)
-            self._recent.append(row["outcome"] == "arrival")
+            if row["outcome"] != "dropped":
+                self._recent.append(row["outcome"] == "arrival")
         record.episodes += len(episodes)
         record.steps += steps
         if self.clock_s() - self._logged_s >= 0.5:

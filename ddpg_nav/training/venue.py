@@ -11,7 +11,7 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.sim.course import SimulatedCourse
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator
 from ddpg_nav.task.navigation import Journal, Navigation
-from ddpg_nav.worlds.catalogue import World, load_worlds
+from ddpg_nav.worlds.catalogue import FAMILIES, World, load_worlds
 from ddpg_nav.worlds.episodes import Episodes, Split
 
 # Gives the task for a split, the robots wanted (it may offer just one) and a seed.
@@ -65,9 +65,14 @@ def _open_builtin(booking: Booking) -> AbstractContextManager[Stage]:
 BUILTIN = Venue("builtin", "builtin", _open_builtin)
 
 
+def attaches_to_a_world(settings: Settings) -> bool:
+    """Whether a running simulator plays our episodes, for which we must know its world."""
+    return settings.attach and not set(settings.world) <= set(FAMILIES)
+
+
 def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     """The worlds of the settings, each shown to have room for an episode."""
-    if settings.on_running_topics:
+    if settings.on_running_topics and not attaches_to_a_world(settings):
         return []
     worlds = load_worlds(settings.world, robot, settings.keep_out)
     for world in worlds:

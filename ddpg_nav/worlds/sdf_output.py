@@ -18,9 +18,8 @@ from ddpg_nav.worlds.sdf_poses import pose_in, set_pose
 from ddpg_nav.worlds.sdf_shapes import orbit_of, placed_parts
 
 WALL_HEIGHT_M = 0.5
-# Two shapes collide only if their masks share a bit. The bit of 2 is that of the robot's wheels.
-STILL_MASK = OBSTACLE_MASK = 1
-MOVER_MASK = 4
+# Two shapes collide only if their masks share a bit. The floor and the robot's body have all.
+STILL_MASK, WHEEL_MASK, MOVER_MASK = 1, 2, 4
 GREY, ORANGE = (0.55, 0.58, 0.62, 1), (0.9, 0.55, 0.15, 1)
 
 
@@ -40,8 +39,8 @@ def element(tag: str, content: Any) -> ET.Element:
     return made
 
 
-def document(content: ET.Element) -> str:
-    root = ET.Element("sdf", version="1.9")
+def document(content: ET.Element, version: str = "1.9") -> str:
+    root = ET.Element("sdf", version=version)
     root.append(content)
     return ET.tostring(root, encoding="unicode")
 

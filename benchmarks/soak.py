@@ -1,0 +1,100 @@
+"""Resets Gazebo many times while training, kills its server twice, and checks what is left.
+
+python benchmarks/soak.py [--sim gazebo] [--world clutter] [--resets 2000] [--seed 0]
+
+Each episode is three steps long. Every step that reaches the replay is compared with the same
+step in the built-in simulator. Exits with 1 if anything was lost or false.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+import psutil
+import torch
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.settings import NO_FAULTS, load_settings
+from ddpg_nav.factory import choose_venue
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.task.navigation import Navigation
+from ddpg_nav.training.learner import Learner
+from ddpg_nav.training.venue import Booking, checked_worlds
+from ddpg_nav.worlds.episodes import Split
+
+STEPS = 3
+
+
+def children() -> list[psutil.Process]:
+    family = psutil.Process().children(recursive=True)
+    return [child for child in family if child.status() != psutil.STATUS_ZOMBIE]
+
+
+def kill_server() -> None:
+    servers = [child for child in children() if "world.sdf" in " ".join(child.cmdline())]
+    next(server for server in reversed(servers) if server.name() != "sh").kill()
+
+
+def megabytes(processes: list[psutil.Process]) -> float:
+    return sum(process.memory_info().rss for process in processes) / 1e6
+
+
+def same_step(task: Navigation, twin: Navigation) -> bool:
+    """Whether both robots stand at one spot, and see much the same from it."""
+    ranges = [np.asarray(each.course.senses().scan.ranges)[0].clip(0, 3) for each in (task, twin)]
+    apart_m = np.hypot(*(task.standing.pose - twin.standing.pose)[0, :2])
+    return bool(apart_m < 0.03 and np.median(abs(ranges[0] - ranges[1])) < 0.1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sim", default="gazebo", choices=["gazebo", "classic"])
+    parser.add_argument("--world", default="clutter")
+    parser.add_argument("--resets", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=0)
+    options = vars(parser.parse_args())
+    resets = options.pop("resets")
+    torch.set_num_threads(1)
+    # The smallest replay, which is full early on and so adds no growth of its own.
+    changes = {"episode.max_steps": STEPS, "agent.replay_size": 5000}
+    settings, robot = load_settings("", options | changes), load_robot("burger")
+    booking = Booking(settings, robot, checked_worlds(settings, robot))
+    learner, kills = Learner(settings, robot), {resets // 3, 2 * resets // 3}
+    exact = BuiltinSimulator(robot, NO_FAULTS, settings.action.period_s, 1)
+    twin = booking.navigation(exact, Split.TRAIN, settings.seed)
+    finished, dropped, steps, false = [], [], 0, 0
+
+    with choose_venue(settings, False).open(booking) as stage:
+        task = stage(Split.TRAIN, 1, settings.seed)
+        for rows in learner.experience(task):
+            learner.learn(1)
+            if not task.broken[0]:
+                if task.steps[0] == 1:
+                    twin.next_number = learner.next_episode - 1
+                    twin.begin()
+                twin.step(task.observer.previous_action.copy())
+                steps += 1
+                false += not same_step(task, twin)
+                if task.steps[0] == 1 and not rows and kills and len(finished) >= min(kills):
+                    kills.remove(min(kills))
+                    kill_server()
+            for row in rows:
+                (dropped if row["outcome"] == "dropped" else finished).append(row["episode"])
+                if row["outcome"] != "dropped" and len(finished) % max(resets // 20, 1) == 0:
+                    ours, theirs = megabytes([psutil.Process()]), megabytes(children())
+                    print(
+                        f"{len(finished):6} resets: learner {ours:.0f} MB, Gazebo {theirs:.0f} MB",
+                        flush=True,
+                    )
+            if len(finished) == resets:
+                break
+
+    stored = learner.replay.state_dict()["added"]
+    lost = len(set(range(learner.next_episode)) - {*finished, *dropped}) + abs(steps - stored)
+    print(f"{len(finished)} episodes finished, {len(dropped)} dropped, {lost} lost")
+    print(f"{stored} steps stored, {false} of them false; {len(children())} processes left")
+    sys.exit(bool(lost or false or kills or children()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,89 @@
+"""Which Gazebo is installed, and what this Python can reach it through. It imports neither."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from ddpg_nav.ros.processes import output_of
+
+# By gz-sim's major version: its name, and the bindings that go with it.
+_RELEASES = {
+    8: ("Harmonic", "gz.transport13", "gz.msgs10"),
+    9: ("Ionic", "gz.transport14", "gz.msgs11"),
+    10: ("Jetty", "gz.transport", "gz.msgs"),
+}
+CLASSIC_PLUGINS = ("init", "factory", "state", "diff_drive", "ray_sensor")
+
+
+@dataclass(frozen=True)
+class Gazebo:
+    """One of the two kinds of Gazebo, as it is found here."""
+
+    name: str
+    missing: str = ""  # Why it cannot be used, if it cannot.
+    bindings: tuple[str, str] | None = None  # The packages for transport and for messages.
+    bridge: Path | None = None  # ros_gz_bridge's parameter_bridge.
+
+    @property
+    def description(self) -> str:
+        way = "its Python bindings" if self.bindings else "ros_gz_bridge"
+        return f"{self.name} through {way if self.bindings or self.bridge else 'gazebo_ros'}"
+
+
+def _in_ros(relative: str) -> Path | None:
+    prefixes = filter(None, os.getenv("AMENT_PREFIX_PATH", "").split(os.pathsep))
+    return next((path for p in prefixes if (path := Path(p, relative)).is_file()), None)
+
+
+@cache
+def _major_version(gz: str) -> int | None:
+    """None for Classic's tool, which is also called `gz`."""
+    found = re.match(r"\s*(\d+)\.\d+", output_of([gz, "sim", "--versions"], os.environ, 60) or "")
+    return int(found[1]) if found else None
+
+
+def modern_gazebo() -> Gazebo:
+    gz = shutil.which("gz")
+    version = gz and _major_version(gz)
+    if not version:
+        return Gazebo("Gazebo", "Gazebo is not installed (no `gz sim` on PATH)")
+    if version < min(_RELEASES):
+        return Gazebo("Gazebo", f"gz-sim {version} is older than Gazebo Harmonic")
+    release, transport, messages = _RELEASES[min(version, max(_RELEASES))]
+    name = f"Gazebo {release if version in _RELEASES else version}"
+    if all(map(find_spec, ("gz", transport, messages))):
+        return Gazebo(name, bindings=(transport, messages))
+    bridge = _in_ros("lib/ros_gz_bridge/parameter_bridge")
+    if bridge and find_spec("ros_gz_interfaces"):
+        return Gazebo(name, bridge=bridge)
+    return Gazebo(
+        name,
+        f"{name} has neither ros_gz_bridge (apt install ros-$ROS_DISTRO-ros-gz) "
+        f"nor bindings for this Python ({transport} and {messages})",
+    )
+
+
+def classic_plugin(name: str) -> str | None:
+    """The file of one of gazebo_ros's plugins."""
+    file = f"libgazebo_ros_{name}.so"
+    variables = (os.getenv(variable, "") for variable in ("GAZEBO_PLUGIN_PATH", "LD_LIBRARY_PATH"))
+    folders = [folder for value in variables for folder in value.split(os.pathsep) if folder]
+    paths = [_in_ros(f"lib/{file}"), *(Path(folder, file) for folder in folders)]
+    return next((str(path) for path in paths if path and path.is_file()), None)
+
+
+def classic_gazebo() -> Gazebo:
+    name = "Gazebo Classic"
+    if not shutil.which("gzserver"):
+        return Gazebo(name, f"{name} is not installed (no `gzserver` on PATH)")
+    lacking = [f"libgazebo_ros_{part}.so" for part in CLASSIC_PLUGINS if not classic_plugin(part)]
+    lacking += ["gazebo_msgs"] * (not find_spec("gazebo_msgs"))
+    if lacking:
+        return Gazebo(
+            name, f"{name} lacks {lacking[0]} (apt install ros-$ROS_DISTRO-gazebo-ros-pkgs)"
+        )
+    return Gazebo(name)

@@ -1,0 +1,204 @@
+"""Simulators that lose requests, lie, rewind and crash. Faults are put into the real ones."""
+
+import os
+
+import numpy as np
+import pytest
+from helpers import scene_of
+from simulators import GAZEBOS, navigation, opened, programs
+
+from ddpg_nav.agent.replay import Replay
+from ddpg_nav.common import RunError
+from ddpg_nav.config.settings import NO_FAULTS, AgentSettings, load_settings
+from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.ros.gazebo_services import CommandLine
+from ddpg_nav.ros.governor import Governor, Spread
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.task.outcome import Outcome
+from ddpg_nav.task.sensing import scan_from
+from ddpg_nav.training.evaluation import evaluate
+from ddpg_nav.training.learner import Learner
+
+PILLAR = scene_of(circles=[(1, 0, 0.3)])
+ROOM = scene_of([(1, 0, 0, 0.1, 4), (0, 1.5, 0, 4, 0.1)])
+AHEAD = np.array([[0.1, 0.0]])
+
+
+def spoil(monkeypatch, owner, method, instead):
+    """`instead` maps a call's number to what happens in its place, given the real call."""
+    real, calls = getattr(owner, method), []
+
+    def call(*arguments):
+        calls.append(arguments)
+        return instead.get(len(calls), lambda go: go())(lambda: real(*arguments))
+
+    monkeypatch.setattr(owner, method, call)
+    return calls
+
+
+def test_no_return_is_summed_across_a_broken_step():
+    replay = Replay(1, AgentSettings(n_step=4, gamma=0.5, batch_size=200))
+    no = np.zeros(2, bool)
+    for step in range(4):
+        here, broken = np.array([[step], [10 + step]]), np.array([step == 2, False])
+        replay.add(here, np.zeros((2, 2)), np.ones(2), here + 1, no, broken, broken)
+    batch = replay.sample(np.random.default_rng(0))
+    found = {
+        (first.item(), later.item(), total.item(), discount.item())
+        for first, _, total, later, discount in zip(*batch, strict=True)
+    }
+    first_robots = {(0, 2, 1.5, 0.25), (1, 2, 1, 0.5), (3, 4, 1, 0.5)}
+    assert {row for row in found if row[0] < 10} == first_robots
+    assert (10, 14, 1.875, 0.0625) in found
+
+
+@pytest.mark.ros
+def test_in_a_thousand_resets_one_unanswered_and_one_idle_store_nothing_false(burger, monkeypatch):
+    brief = {"episode.max_steps": 1, "episode.max_goal_m": 1.2, "action.period_s": 0.02}
+
+    def replay_from(simulator):
+        learner = Learner(load_settings(), burger)
+        task = navigation(simulator, "stage2", burger, **brief)
+        experience = learner.experience(task)
+        for _ in range(1000):
+            next(experience)
+        return learner.replay.state_dict()
+
+    with opened("builtin", burger, **brief) as simulator:
+        faults = {300: lambda go: False, 700: lambda go: True}
+        calls = spoil(monkeypatch, simulator.simulators[0].control, "teleport", faults)
+        stored = replay_from(simulator)
+    assert len(calls) == 1002
+    true = replay_from(BuiltinSimulator(burger, NO_FAULTS, 0.02, 1))
+    for column in ("observation", "next_observation", "reward"):
+        np.testing.assert_allclose(stored[column], true[column], atol=1e-3)
+
+
+@pytest.mark.ros
+def test_a_crash_in_training_drops_the_episode_and_stores_no_step_across_it(burger):
+    learner = Learner(load_settings(), burger)
+    with opened("builtin", burger) as simulator:
+        experience = learner.experience(navigation(simulator, "stage1", burger))
+        rows = [row for _ in range(3) for row in next(experience)]
+        programs("builtin_node")[-1].kill()
+        rows += [row for _ in range(4) for row in next(experience)]
+    assert [row["outcome"] for row in rows] == ["dropped"]
+    assert learner.replay.state_dict()["successor"].tolist() == [1, 2, -1, 4, 5, -1]
+
+
+@pytest.mark.parametrize("sim", GAZEBOS)
+def test_an_evaluation_loses_no_episode_to_a_crash_or_a_rewound_clock(burger, sim, capfd):
+    def rewind():
+        remote = simulator.simulators[0]
+        if sim == "gazebo":
+            tool = CommandLine(os.environ | {"GZ_PARTITION": remote.control.partition})
+            assert tool.request("ddpg_nav", "control", {"pause": True, "reset": {"all": True}}, 10)
+        else:
+            from std_srvs.srv import Empty
+
+            client = remote.instance.client(Empty, "reset_simulation")
+            assert remote.instance.wait(client.service_is_ready, 30)
+            assert remote.instance.call(client, Empty.Request(), 30)
+
+    faults, looks = {5: lambda: programs("world.sdf")[-1].kill(), 10: rewind}, []
+
+    def watch(_):
+        looks.append(None)
+        faults.get(len(looks), lambda: None)()
+
+    with opened(sim, burger) as simulator:
+        task = navigation(simulator, "stage1", burger, **{"episode.max_goal_m": 1.3})
+        results = evaluate(read_policy("burger").actor, task, 2, watch)
+    assert [(result.number, result.outcome) for result in results] == [
+        (0, Outcome.ARRIVAL),
+        (1, Outcome.ARRIVAL),
+    ]
+    assert all(result.path_m > 0.75 for result in results)  # Each was played from its start.
+    told = capfd.readouterr().err
+    assert "has stopped" in told
+    assert "The clock of" in told
+
+
+@pytest.mark.gazebo
+def test_a_step_is_repeated_if_it_was_lost_but_not_if_only_its_reply_was(burger, monkeypatch):
+    with opened("gazebo", burger) as simulator:
+        simulator.place(0, PILLAR, np.zeros(3), 0.0, 0)
+        faults = {1: lambda go: not go(), 2: lambda go: False}
+        calls = spoil(monkeypatch, simulator.simulators[0].control, "step", faults)
+        stamps = [simulator.senses().scan.stamp]
+        for _ in range(3):
+            simulator.drive(AHEAD)
+            stamps.append(simulator.senses().scan.stamp)
+    np.testing.assert_allclose(np.diff(stamps), 0.2, atol=1e-6)
+    assert len(calls) == 4
+
+
+@pytest.mark.ros
+def test_a_simulator_that_keeps_failing_ends_the_run_with_the_reason(burger, monkeypatch):
+    from ddpg_nav.ros.builtin_control import BuiltinControl
+
+    monkeypatch.setattr("ddpg_nav.ros.supervisor.MAX_FAILURES", 2)
+    monkeypatch.setattr(BuiltinControl, "teleport", lambda *_: True)
+    with (
+        opened("builtin", burger) as simulator,
+        pytest.raises(RunError, match="Giving up after 2 .* did not put the robot at rest at"),
+    ):
+        simulator.place(0, PILLAR, np.array([0.0, 1.0, 0.0]), 0.0, 0)
+
+
+@pytest.mark.ros
+def test_wrong_sensors_end_a_run_at_once_with_a_diagnosis(burger, monkeypatch):
+    with opened("builtin", burger) as simulator:
+        control = simulator.simulators[0].control
+        teleport = control.teleport
+        for shown, diagnosis in ((scene_of(), "sees nothing"), (PILLAR, "world did not load")):
+            monkeypatch.setattr(control, "teleport", lambda _, *rest, s=shown: teleport(s, *rest))
+            with pytest.raises(RunError, match=diagnosis):
+                simulator.place(0, ROOM, np.zeros(3), 0.0, 0)
+
+
+@pytest.mark.ros
+@pytest.mark.parametrize(
+    ("reading", "fault"),
+    [
+        (0.12, "minimum range"),
+        (-np.inf, "minimum range"),
+        (np.nan, "sees nothing"),
+        (0.0, "sees nothing"),
+    ],
+)
+def test_a_lidar_that_reads_one_value_everywhere_is_named(burger, reading, fault):
+    from ddpg_nav.ros.diagnosis import ScanCheck
+
+    scan = scan_from(burger.lidar, np.full(360, reading))
+    assert fault in ScanCheck(burger).compare(scan, ROOM, np.zeros(3), 0.0).fault
+
+
+@pytest.mark.ros
+@pytest.mark.parametrize(
+    ("moved", "counted", "fault"),
+    [(1, 1.1, ""), (0, 0, "cmd_vel"), (1, 0, "odometry"), (1, 3, "odometry")],
+)
+def test_a_drive_or_odometry_that_is_far_out_is_named(burger, moved, counted, fault):
+    from ddpg_nav.ros.diagnosis import MotionCheck
+
+    check, step = MotionCheck(burger, 0.2), np.array([0.02, 0, 0])
+    found = "".join(check.fault(AHEAD[0], moved * step, counted * step) or "" for _ in range(60))
+    assert fault in found
+    assert bool(found) == bool(fault)
+
+
+def test_classic_is_slowed_until_late_pauses_fit_and_sped_up_when_they_cease():
+    governor, rng = Governor(0.2, 0), np.random.default_rng(0)
+
+    def run(latest_s, steps):
+        spread = Spread(0.2)
+        for late_s in rng.uniform(-latest_s, latest_s, steps):
+            spread.add(length_s := 0.2 + late_s * governor.speed)
+            governor.adjust(length_s)
+        return spread
+
+    assert run(0.018, 2000).outside <= 2
+    assert governor.speed < 1.2
+    assert run(0.001, 5000).outside == 0
+    assert governor.speed > 5
