@@ -14,7 +14,9 @@ MARK = "<!-- docs/settings_table.py writes all that follows. -->\n"
 
 def page() -> str:
     lines = []
-    for section, fields in groupby(keys_of(Settings).items(), lambda item: item[0].rpartition(".")[0]):
+    for section, fields in groupby(
+        keys_of(Settings).items(), lambda item: item[0].rpartition(".")[0]
+    ):
         lines += ["", f"## {section or 'The run'}", ""]
         if section and (about := type(getattr(Settings(), section)).__doc__):
             lines += [about, ""]

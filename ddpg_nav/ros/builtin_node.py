@@ -15,7 +15,7 @@ from std_msgs.msg import String
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import RandomiseSettings
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.context import open_node
+from ddpg_nav.ros.context import open_plain_node
 from ddpg_nav.sim.simulator import LONGEST_TICK_S, BuiltinSimulator
 from ddpg_nav.worlds.scene import Scene
 
@@ -73,7 +73,7 @@ class BuiltinNode:
 
 if __name__ == "__main__":
     namespace, profile, randomise, period = sys.argv[1:]
-    with open_node("builtin_simulator", local=True, namespace=namespace) as simulator_node:
+    with open_plain_node("builtin_simulator", namespace) as simulator_node:
         BuiltinNode(
             simulator_node,
             Robot.model_validate_json(profile),

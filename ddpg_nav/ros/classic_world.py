@@ -17,7 +17,7 @@ from ddpg_nav.worlds.sdf_poses import own_pose, set_pose
 
 SDF_VERSION = "1.7"  # The newest that it reads.
 PHYSICS_STEP_S = 0.0025
-_ODOMETRY_HZ = 101  # The wheels are commanded at this rate too. At 100, rounding skips some.
+_ODOMETRY_HZ = 51  # The wheels are commanded at this rate too. At 50, rounding skips some.
 
 
 def _plugin(kind: str, namespace: str, **remapping: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A node in a ROS context of its own, which leaves signals and the user's own rclpy alone."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import rclpy
@@ -42,3 +42,8 @@ def open_node(
         executor.shutdown()
         node.destroy_node()
         context.try_shutdown()
+
+
+def open_plain_node(name: str, namespace: str) -> AbstractContextManager[Node]:
+    """On this host, and without parameter services, each of which slows every callback."""
+    return open_node(name, local=True, namespace=namespace, start_parameter_services=False)

@@ -14,7 +14,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.context import open_node
+from ddpg_nav.ros.context import open_plain_node
 from ddpg_nav.ros.gazebo_bindings import Bindings
 from ddpg_nav.task.sensing import Scan
 
@@ -65,5 +65,5 @@ def relay(node: Node, bindings: Bindings) -> None:
 
 
 if __name__ == "__main__":
-    with open_node("gazebo_relay", local=True, namespace=sys.argv[1]) as relay_node:
+    with open_plain_node("gazebo_relay", sys.argv[1]) as relay_node:
         relay(relay_node, Bindings((sys.argv[2], sys.argv[3])))

@@ -26,8 +26,9 @@ def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
         "child_frame_id": BASE_FRAME,
         "odom_publish_frequency": 1.0001 / period_s,  # Rounding must not make it miss a step's end.
     }
-    # Often enough to catch a glancing contact, and always on a step's end.
-    truth_interval_s = PHYSICS_STEP_S * (1 if round(period_s / PHYSICS_STEP_S) % 2 else 2)
+    # Always on a step's end, and within the 0.1 s that grazing a wall by a millimetre lasts.
+    ticks = round(period_s / PHYSICS_STEP_S)
+    truth_interval_s = PHYSICS_STEP_S * max(k for k in range(1, 6) if ticks % k == 0)
     truth = system("odometry-publisher", "OdometryPublisher") | {
         "odom_topic": "ground_truth",
         "odom_frame": "world",

@@ -12,7 +12,7 @@ from ddpg_nav.common import UserError, say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.builtin_control import BuiltinControl
-from ddpg_nav.ros.context import open_node
+from ddpg_nav.ros.context import open_plain_node
 from ddpg_nav.ros.gazebo import GazeboControl
 from ddpg_nav.ros.gazebo_world import PHYSICS_STEP_S
 from ddpg_nav.ros.installed import Gazebo, classic_gazebo, modern_gazebo
@@ -100,7 +100,7 @@ def _open(
     namespace = simulation_namespace(settings.namespace)
     with ExitStack() as stack:
         stack.enter_context(claim(namespace))
-        host = node or stack.enter_context(open_node("ddpg_nav", local=True, namespace=namespace))
+        host = node or stack.enter_context(open_plain_node("ddpg_nav", namespace))
 
         def launch(index: int) -> RemoteSimulator:
             own = f"{namespace}/instance_{index}" if index else namespace
