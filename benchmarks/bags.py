@@ -74,7 +74,8 @@ def long_bag(hours: float, storage: str) -> None:
         size_gb = sum(file.stat().st_size for file in bag.iterdir()) / 1e9
         print(f"{hours:g} h, {storage}, {size_gb:.2f} GB", flush=True)
         print(f"  --json        {measure(bag)}", flush=True)
-        print(f"  --json --out  {measure(bag, '--out', f'{folder}/report')}", flush=True)
+        if hours <= 1:
+            print(f"  --json --out  {measure(bag, '--out', f'{folder}/report')}", flush=True)
 
 
 def fit_accuracy(count: int = 30) -> None:
