@@ -36,7 +36,9 @@ def kill_server() -> None:
 
 
 def megabytes(processes: list[psutil.Process]) -> float:
-    return sum(process.memory_info().rss for process in processes) / 1e6
+    """Without mapped files, which the kernel drops at will and which could hide a leak."""
+    usages = [process.memory_info() for process in processes]
+    return sum(usage.rss - usage.shared for usage in usages) / 1e6
 
 
 def same_step(task: Navigation, twin: Navigation) -> bool:

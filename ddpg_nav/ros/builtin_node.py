@@ -8,7 +8,6 @@ import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 from std_msgs.msg import String
 
@@ -35,7 +34,6 @@ class BuiltinNode:
         self._scans = node.create_publisher(LaserScan, "scan", 10)
         self._odometry = node.create_publisher(Odometry, "odom", 10)
         self._truth = node.create_publisher(Odometry, "ground_truth", 200)
-        self._clock = node.create_publisher(Clock, "clock", 10)
         self._echo = node.create_publisher(Twist, "cmd_vel_echo", 10)
         node.create_subscription(Twist, "cmd_vel", self._on_command, 10)
         node.create_subscription(String, "requests", self._on_request, 10)
@@ -68,7 +66,6 @@ class BuiltinNode:
         self._scans.publish(messages.to_laser_scan(senses.scan, time_s))
         pose, velocity = senses.pose[0], senses.velocity[0]
         self._odometry.publish(messages.to_odometry(pose, velocity, time_s, messages.ODOM_FRAME))
-        self._clock.publish(Clock(clock=messages.to_time(time_s)))
 
 
 if __name__ == "__main__":

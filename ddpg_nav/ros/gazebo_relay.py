@@ -10,7 +10,6 @@ from typing import Any
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.ros import messages
@@ -35,7 +34,6 @@ def relay(node: Node, bindings: Bindings) -> None:
     scans = node.create_publisher(LaserScan, "scan", 10)
     odometry = node.create_publisher(Odometry, "odom", 10)
     truth = node.create_publisher(Odometry, "ground_truth", 200)
-    clock = node.create_publisher(Clock, "clock", 10)
     echo = node.create_publisher(Twist, "cmd_vel_echo", 10)
 
     def on_command(twist: Twist) -> None:
@@ -53,7 +51,6 @@ def relay(node: Node, bindings: Bindings) -> None:
 
     def on_odometry(message: Any) -> None:
         odometry.publish(_odometry(message, messages.ODOM_FRAME))
-        clock.publish(Clock(clock=messages.to_time(_time_s(message))))
 
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
     gazebo.subscribe(message_type("laserscan", "LaserScan"), "/scan", on_scan)

@@ -8,6 +8,7 @@ from ddpg_nav.ros.models import bare_world, lidar_sensor, robot_model
 from ddpg_nav.worlds.sdf_output import document, element, system
 
 PHYSICS_STEP_S = 0.01
+TOP_SPEED = 30  # Times real time. Uncapped, a paused server would spin and take a core.
 
 
 def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
@@ -42,8 +43,11 @@ def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
 
 def starting_world(robot: Robot, period_s: float, arrival_m: float) -> str:
     world = bare_world(_robot(robot, period_s), arrival_m) | {
-        # Uncapped, a paused server would spin and take a core from the learner.
-        "physics": {"@type": "ignored", "max_step_size": PHYSICS_STEP_S, "real_time_factor": 30},
+        "physics": {
+            "@type": "ignored",
+            "max_step_size": PHYSICS_STEP_S,
+            "real_time_factor": TOP_SPEED,
+        },
         "plugin": [
             system("physics", "Physics"),
             system("user-commands", "UserCommands"),

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.common import Array
@@ -38,6 +39,7 @@ class Lockstep:
         self._echo: Twist | None = None
         self._answered = True
         self._commands = instance.publisher(Twist, "cmd_vel")
+        self._clock = instance.publisher(Clock, "clock")  # Gazebo's own ticks even while paused.
         instance.subscribe(Twist, "cmd_vel_echo", partial(setattr, self, "_echo"), 10)
         instance.subscribe(LaserScan, "scan", partial(self._newest.__setitem__, "scan"), 10)
         instance.subscribe(Odometry, "odom", partial(self._newest.__setitem__, "odom"), 10)
@@ -102,6 +104,7 @@ class Lockstep:
             # A lost reply does not mean a lost step. Only a clock that has not moved does.
             if not self._answered and not self._poses:
                 self._answered = self._control.step()
+        self._clock.publish(Clock(clock=messages.to_time(self.time_s)))
         return self._reading()
 
     def _is_over(self) -> bool:
