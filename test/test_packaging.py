@@ -3,7 +3,6 @@ import os
 import shutil
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ from helpers import ROOT
 
 from ddpg_nav.config.files import keys_of
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.ros.launch_arguments import ARGUMENTS, failure_line, node_parameters
+from ddpg_nav.ros.launch_arguments import ARGUMENTS, check_names, failure_line, node_parameters
 
 
 def run(*command, **environment):
@@ -68,22 +67,6 @@ def test_a_colcon_build_finds_them_too(source):
     assert_runs_from("install", run("bash", "-c", f". install/setup.bash && ddpg-nav {EVAL}"))
 
 
-@pytest.mark.skipif(
-    not (find_spec("launch_ros") and shutil.which("ros2")), reason="ros2 launch is not installed"
-)
-def test_the_real_ros2_launch_runs_the_node_and_ends_a_failure_with_its_cause(source):
-    colcon_build()
-    launch = ". install/setup.bash && ros2 launch ddpg_nav"
-    run(
-        "bash",
-        "-c",
-        f"{launch} eval.launch.py sim:=builtin episodes:=1 'world:=[stage1,stage2]' 'out:=my eval'",
-    )
-    assert len(json.loads(Path("my eval/summary.json").read_text())) == 2
-    failed = run("bash", "-c", f"! ({launch} train.launch.py world:=nowhere)")
-    assert "No world 'nowhere'" in failed.stdout.strip().splitlines()[-1]
-
-
 def test_launch_arguments_become_parameters():
     given = {
         "mode": "eval",
@@ -99,6 +82,16 @@ def test_launch_arguments_become_parameters():
         "out": "a b",
     }
     assert set(ARGUMENTS) - set(keys_of(Settings)) == {"params_file", "config", "set"}
+
+
+def test_a_mistyped_launch_argument_is_refused_unless_another_file_includes_ours():
+    ours = ["/bin/ros2", "launch", "ddpg_nav", "eval.launch.py", "real:=true", "launch-prefix:=gdb"]
+    check_names(ours)
+    with pytest.raises(ValueError, match="'dryrun'. Did you mean 'dry_run'"):
+        check_names([*ours, "dryrun:=true"])
+    with pytest.raises(ValueError, match='set:="guard.margin_m='):
+        check_names([*ours, "guard.margin_m:=0.1"])
+    check_names(["/bin/ros2", "launch", "my_robot", "eval.launch.py", "map:=lab.yaml"])
 
 
 def test_a_failed_node_gives_the_launch_its_last_line():

@@ -9,122 +9,25 @@ import json
 import os
 import signal
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from helpers import NODE, parameters, rows, scene_of, wait_until
-from stand_in import StandIn
+from helpers import NODE, parameters, rows, wait_until
+from rig import REAL, Rig, has_ended
 
-from ddpg_nav.config.robot import load_robot
 from ddpg_nav.task.frames import to_local, wrap
 
 pytestmark = pytest.mark.ros
-ROOM = [(3, 0, 0, 0.1, 6), (-3, 0, 0, 0.1, 6), (0, 3, 0, 6, 0.1), (0, -3, 0, 6, 0.1)]
-REAL = ("-m", "ddpg_nav", "eval", "--real")
-_numbers = itertools.count()
-
-
-class Rig:
-    """A stand-in in a namespace of its own, and the command that drives it."""
-
-    def __init__(
-        self,
-        stack,
-        spawn,
-        robot="burger",
-        lidar="lds01",
-        base="Twist",
-        name="robot_base",
-        **options,
-    ):
-        from geometry_msgs import msg
-        from stand_in_node import StandInNode
-
-        from ddpg_nav.ros.context import open_node
-
-        self.namespace, self._spawn = f"/r{os.getpid()}_{next(_numbers)}", spawn
-        self.node = stack.enter_context(open_node(name, local=True, namespace=self.namespace))
-        self.stand_in = StandIn(load_robot(robot), lidar, scene_of(ROOM), (0, 0, 0))
-        self.goals = self.node.create_publisher(msg.PoseStamped, "goal_pose", 1)
-        self.robot = stack.enter_context(
-            closing(StandInNode(self.node, self.stand_in, base and getattr(msg, base), **options))
-        )
-
-    def launch(self, *command, ros=(), log="log.txt", **options):
-        self.log = Path(log)
-        with self.log.open("w") as file:
-            self.process = self._spawn(
-                *command,
-                "--ros-args",
-                "-r",
-                f"__ns:={self.namespace}",
-                *ros,
-                stdout=file,
-                **options,
-            )
-        return self
-
-    def says(self, text, timeout_s=40):
-        wait_until(
-            lambda: text in self.log.read_text() or self.process.poll() is not None, timeout_s
-        )
-        assert text in self.log.read_text(), self.log.read_text()
-        return self
-
-    def pose(self, point, frame="odom", yaw=None):
-        from geometry_msgs.msg import PoseStamped
-
-        from ddpg_nav.ros.messages import to_pose
-
-        point = self.stand_in.in_odometry(point) if frame == "odom" else point
-        message = PoseStamped(
-            pose=to_pose((*point, self.stand_in.odometry[2] if yaw is None else yaw))
-        )
-        message.header.frame_id = frame
-        return message
-
-    def send(self, *goal, **options):
-        wait_until(self.goals.get_subscription_count)
-        self.goals.publish(self.pose(*goal, **options))
-        return self
-
-    def driving(self, *arguments, command=REAL, **options):
-        self.launch(*command, *arguments, **options).says("Ready.").send((2.6, 0))
-        wait_until(lambda: self.stand_in.command[0] > 0.03)
-        return self
-
-    def guard(self):
-        return psutil.Process(self.process.pid).children()[0]
-
-    def assert_stops(self, cause, within_s):
-        assert self.robot.moving
-        began_s = time.monotonic()
-        cause()
-        time.sleep(within_s + 0.4)
-        assert self.robot.seconds_to_last_motion(began_s) < within_s
-
-    def emergency_stop(self, latched):
-        from std_srvs.srv import SetBool
-
-        client = self.node.create_client(SetBool, "emergency_stop")
-        assert client.wait_for_service(10)
-        wait_until(client.call_async(SetBool.Request(data=latched)).done)
+BOX = (0.65, 0, 0, 0.2, 0.3)
 
 
 @pytest.fixture
 def rig(spawn):
     with ExitStack() as stack:
         yield lambda **options: Rig(stack, spawn, **options)
-
-
-def has_ended(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(
@@ -184,6 +87,19 @@ def test_zero_is_the_last_command_on_any_signal_to_the_whole_group(rig, ending):
     assert rig.process.wait(10) == (-9 if ending == signal.SIGKILL else 0)
     wait_until(lambda: has_ended(guard), 5)
     assert not rig.robot.moving
+
+
+def test_the_node_ends_with_the_process_that_launched_it(rig):
+    launcher = (
+        "import os, subprocess, sys; from ddpg_nav.ros.launch_arguments import LAUNCHER_VARIABLE;"
+        "os.environ[LAUNCHER_VARIABLE] = str(os.getpid()); subprocess.run([sys.executable, *sys.argv[1:]])"
+    )
+    rig = rig().driving(
+        command=("-c", launcher, NODE), ros=parameters(mode="eval", real="true")[1:]
+    )
+    started = psutil.Process(rig.process.pid).children(recursive=True)
+    rig.assert_stops(rig.process.kill, 0.5)
+    wait_until(lambda: all(map(has_ended, started)), 5)
 
 
 @pytest.mark.parametrize("guard", ["auto", "none"])
@@ -277,6 +193,34 @@ def test_what_vanishes_into_the_blind_zone_forbids_forward_motion(rig):
         lambda: len(rig.robot.heard) > heard + 8 or abs(rig.stand_in.true_pose[2] - heading) > 0.3
     )
     assert all(command[0] <= 0 for _, command in rig.robot.heard[heard:])
+
+
+def assert_goes_round_the_box(rig):
+    rig.send((1.3, 0)).says("Arrived")
+    assert rig.stand_in.least_clearance_m > 0
+
+
+def test_missing_returns_of_every_kind_are_no_contact_and_hide_no_obstacle(rig):
+    def with_holes(scan):
+        for beam, value in zip(range(0, 360, 2), itertools.cycle([0.0, np.nan, np.inf, 9.0])):
+            scan.ranges[beam] = value
+        return scan
+
+    rig = rig(boxes=[BOX])
+    rig.robot.edit_scan = with_holes
+    assert_goes_round_the_box(rig.launch(*REAL).says("Ready."))
+
+
+def test_returns_at_a_waffle_pis_rear_corner_are_a_collision(rig):
+    def touching(scan):
+        for beam in range(132, 139):
+            scan.ranges[beam] = 0.19
+        return scan
+
+    rig = rig(robot="waffle_pi").driving("--robot", "waffle_pi", "--max-speed", 0.04)
+    rig.robot.edit_scan = touching
+    rig.says("it touched something", 5)
+    wait_until(lambda: not rig.robot.moving, 1)
 
 
 def test_a_person_can_take_over_and_the_emergency_stop_latches(rig):
@@ -433,6 +377,22 @@ def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
     shift[0] = 0.6
     rig.says("Arrived")
     np.testing.assert_allclose(rig.stand_in.true_pose[:2], (1.2, -0.6), atol=0.28)
+
+
+def test_a_lidar_that_tf_shows_turned_and_upside_down_is_allowed_for(rig):
+    tf2_ros = pytest.importorskip("tf2_ros", reason="tf2 is not installed")
+    from geometry_msgs.msg import Quaternion, TransformStamped
+
+    def remounted(scan):
+        scan.ranges = array.array("f", np.roll(np.asarray(scan.ranges)[::-1], 91))
+        return scan
+
+    rig, link = rig(boxes=[BOX]), TransformStamped(child_frame_id="base_scan")
+    link.header.frame_id, link.transform.translation.x = "base_footprint", -0.032
+    link.transform.rotation = Quaternion(x=0.5**0.5, y=0.5**0.5, z=0.0, w=0.0)
+    tf2_ros.StaticTransformBroadcaster(rig.node).sendTransform(link)
+    rig.robot.edit_scan = remounted
+    assert_goes_round_the_box(rig.launch(*REAL).says("turned by 90 degrees").says("Ready."))
 
 
 def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_heading(rig):

@@ -2,19 +2,21 @@
 
 import os
 import sys
+from contextlib import nullcontext
 from typing import Any
 
-from ddpg_nav.cli.lifetime import clean_ending, process_start
+from ddpg_nav.cli.lifetime import clean_ending, process_start, under_launch
 from ddpg_nav.cli.running import ros_arguments, run_on_robot
 from ddpg_nav.common import python_module, require_ros
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.ros.launch_arguments import LAUNCHER_VARIABLE
 
 _ON_THE_NETWORK = "--on-the-network"
 
 
 def main() -> None:
-    started = process_start()
-    with clean_ending():
+    started, launcher = process_start(), os.getenv(LAUNCHER_VARIABLE)
+    with clean_ending(), under_launch(int(launcher)) if launcher else nullcontext():
         if sys.argv[1:2] == [_ON_THE_NETWORK]:
             run_on_robot(Settings.model_validate_json(sys.argv[2]), started)
             return

@@ -1,8 +1,10 @@
 """What the launch files' arguments mean. It needs only the standard library."""
 
+import difflib
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+LAUNCHER_VARIABLE = "DDPG_NAV_LAUNCHER"  # Tells the node the id of the process that launched it.
 ARGUMENTS = {
     "mode": "train or eval.",
     "sim": "gazebo, classic or builtin. Default: the first of these that is installed.",
@@ -30,6 +32,24 @@ ARGUMENTS = {
     "config": "The same as params_file.",
     "set": 'Single settings, as "agent.tau=0.01 reward.time=0".',
 }
+_OF_ROS_ITSELF = (
+    *("launch-prefix", "launch-prefix-filter", "emulate_tty", "use_sim_time"),
+    *("sigterm_timeout", "sigkill_timeout"),
+)
+
+
+def check_names(command: Sequence[str]) -> None:
+    """`ros2 launch` ignores a mistyped argument, so `dryrun:=true` would set a robot going."""
+    files = [index for index, word in enumerate(command) if ".launch." in word and ":=" not in word]
+    if not files or "ddpg_nav" not in command[: files[0]]:
+        return  # Another launch file includes ours, and has arguments of its own.
+    for name in (word.partition(":=")[0] for word in command if ":=" in word):
+        if name not in (*ARGUMENTS, *_OF_ROS_ITSELF):
+            close = "." not in name and difflib.get_close_matches(name, ARGUMENTS, n=1)
+            hint = (
+                f"Did you mean '{close[0]}'?" if close else f'Give a setting as set:="{name}=..."'
+            )
+            raise ValueError(f"ddpg_nav has no launch argument '{name}'. {hint}")
 
 
 def node_parameters(arguments: Mapping[str, str]) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """The one launch description behind both launch files, and all use of `launch`."""
 
+import os
+import sys
 from typing import Any
 
 from launch import LaunchDescription
@@ -8,10 +10,17 @@ from launch.event_handlers import OnProcessIO
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from ddpg_nav.ros.launch_arguments import ARGUMENTS, failure_line, node_parameters
+from ddpg_nav.ros.launch_arguments import (
+    ARGUMENTS,
+    LAUNCHER_VARIABLE,
+    check_names,
+    failure_line,
+    node_parameters,
+)
 
 
 def _start_node(context: Any) -> list[Any]:
+    check_names(sys.argv)
     parameters = node_parameters(context.launch_configurations)
     stderr = bytearray()
 
@@ -28,6 +37,7 @@ def _start_node(context: Any) -> list[Any]:
         parameters=[
             {key: ParameterValue(text, value_type=str) for key, text in parameters.items()}
         ],
+        additional_env={LAUNCHER_VARIABLE: str(os.getpid())},
         output="screen",
         sigterm_timeout="20",  # Time to save a checkpoint.
         on_exit=report,

@@ -1,0 +1,107 @@
+"""A stand-in robot on real topics, and the process under test that drives it."""
+
+import itertools
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+from helpers import scene_of, wait_until
+from stand_in import StandIn
+
+from ddpg_nav.config.robot import load_robot
+
+ROOM = [(3, 0, 0, 0.1, 6), (-3, 0, 0, 0.1, 6), (0, 3, 0, 6, 0.1), (0, -3, 0, 6, 0.1)]
+REAL = ("-m", "ddpg_nav", "eval", "--real")
+_numbers = itertools.count()
+
+
+class Rig:
+    """A stand-in in a namespace of its own, and the command that drives it."""
+
+    def __init__(
+        self,
+        stack,
+        spawn,
+        robot="burger",
+        lidar="lds01",
+        base="Twist",
+        name="robot_base",
+        boxes=(),
+        **options,
+    ):
+        from geometry_msgs import msg
+        from stand_in_node import StandInNode
+
+        from ddpg_nav.ros.context import open_node
+
+        self.namespace, self._spawn = f"/r{os.getpid()}_{next(_numbers)}", spawn
+        self.node = stack.enter_context(open_node(name, local=True, namespace=self.namespace))
+        self.stand_in = StandIn(load_robot(robot), lidar, scene_of([*ROOM, *boxes]), (0, 0, 0))
+        self.goals = self.node.create_publisher(msg.PoseStamped, "goal_pose", 1)
+        self.robot = stack.enter_context(
+            closing(StandInNode(self.node, self.stand_in, base and getattr(msg, base), **options))
+        )
+
+    def start(self, *command, log="log.txt", **options):
+        self.log = Path(log)
+        with self.log.open("w") as file:
+            self.process = self._spawn(*command, stdout=file, **options)
+        return self
+
+    def launch(self, *command, ros=(), **options):
+        return self.start(*command, "--ros-args", "-r", f"__ns:={self.namespace}", *ros, **options)
+
+    def says(self, text, timeout_s=40):
+        wait_until(
+            lambda: text in self.log.read_text() or self.process.poll() is not None, timeout_s
+        )
+        assert text in self.log.read_text(), self.log.read_text()
+        return self
+
+    def pose(self, point, frame="odom", yaw=None):
+        from geometry_msgs.msg import PoseStamped
+
+        from ddpg_nav.ros.messages import to_pose
+
+        point = self.stand_in.in_odometry(point) if frame == "odom" else point
+        message = PoseStamped(
+            pose=to_pose((*point, self.stand_in.odometry[2] if yaw is None else yaw))
+        )
+        message.header.frame_id = frame
+        return message
+
+    def send(self, *goal, **options):
+        wait_until(self.goals.get_subscription_count)
+        self.goals.publish(self.pose(*goal, **options))
+        return self
+
+    def driving(self, *arguments, command=REAL, **options):
+        self.launch(*command, *arguments, **options).says("Ready.").send((2.6, 0))
+        wait_until(lambda: self.stand_in.command[0] > 0.03)
+        return self
+
+    def guard(self):
+        return psutil.Process(self.process.pid).children()[0]
+
+    def assert_stops(self, cause, within_s):
+        assert self.robot.moving
+        began_s = time.monotonic()
+        cause()
+        time.sleep(within_s + 0.4)
+        assert self.robot.seconds_to_last_motion(began_s) < within_s
+
+    def emergency_stop(self, latched):
+        from std_srvs.srv import SetBool
+
+        client = self.node.create_client(SetBool, "emergency_stop")
+        assert client.wait_for_service(10)
+        wait_until(client.call_async(SetBool.Request(data=latched)).done)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
