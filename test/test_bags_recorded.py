@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import rows, wait_until
-from test_real_robot import REAL, Rig
+from rig import REAL, Rig
 
 from ddpg_nav.config.settings import ActionSettings, ObservationSettings
 from ddpg_nav.policy.loading import write_policy

@@ -10,6 +10,7 @@ import os
 import signal
 import time
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -271,6 +272,14 @@ def test_a_guard_on_the_robot_serves_a_policy_elsewhere_and_has_a_dead_mans_swit
     assert guard.poll() is None
 
 
+def test_a_recording_goes_on_while_the_guard_ends(rig, told):
+    rig = rig().driving("--record", "--out", "run")
+    rig.guard().suspend()  # So that its end takes the longest.
+    rig.process.terminate()
+    assert rig.process.wait(10) == 0
+    assert not [event for event in told("run")["events"] if event["kind"] == "sensor gap"]
+
+
 def test_a_dry_run_shows_commands_and_sends_none(rig):
     rig = rig().launch(*REAL, "--dry-run").says("Ready.").send((2, 0)).says("would send 0.2")
     rig.process.terminate()
@@ -494,6 +503,7 @@ def test_the_doctor_finds_faults_gives_fixes_and_moves_nothing(rig):
         words in text
         for words in ("turtlebot4", "takes TwistStamped", "720 beams", "s apart", "best effort")
     )
+    assert ("bumps would go unnoticed" in text) == (not find_spec("irobot_create_msgs"))
     broken = rig(base=None)
     broken.robot.edit_scan, broken.robot.edit_odometry = filled(np.inf), lambda _: None
     status, text = findings(broken)

@@ -4,6 +4,7 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
@@ -106,6 +107,12 @@ def _check_lidar(sensors: Sensors, scans: list[Scan], settings: Settings) -> Ite
     else:
         yield Finding(
             "warning", "cannot tell which robot this is", "Set TURTLEBOT3_MODEL, or give --robot."
+        )
+    if found and found[0] == "turtlebot4" and not find_spec("irobot_create_msgs"):
+        yield Finding(
+            "warning",
+            "irobot_create_msgs is missing, so bumps would go unnoticed",
+            "apt install ros-$ROS_DISTRO-irobot-create-msgs",
         )
     if not scans[-1].mount:
         yield Finding(

@@ -181,10 +181,19 @@ class RosLink:
             return
         self._requests.publish(Twist())
         self._base.publish(_STILL)
-        if self._guard:
-            try:
-                self._guard.communicate(timeout=2)
-            except subprocess.TimeoutExpired:
-                self._guard.kill()
-                self._guard.wait()
-        self._base.stop_for_good()
+        try:
+            if self._guard:
+                self._end_guard(self._guard)
+        finally:
+            self._base.stop_for_good()
+
+    def _end_guard(self, guard: subprocess.Popen[bytes]) -> None:
+        assert guard.stdin is not None
+        guard.stdin.close()
+        until_s = time.monotonic() + 2
+        try:  # It listens meanwhile, or a recording would end in a gap.
+            while guard.poll() is None and time.monotonic() < until_s:
+                self._node.executor.spin_once(_SPIN_S)
+        finally:
+            guard.kill()
+            guard.wait()
