@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import signal
+import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -71,6 +73,76 @@ def test_it_senses_and_moves_as_the_simulator_in_this_process_does(simulator, bu
 )
 def test_a_users_world_is_the_same_too(simulator, burger, data, world):
     assert_same_as_in_process(simulator, data / world, burger, episodes=1)
+    assert_is_solid(simulator, data / world, burger)
+
+
+def test_a_polyline_is_the_same_too(simulator, burger):
+    def ring(half):
+        corners = [(-half, -half), (half, -half), (half, half), (0, 0.6 * half), (-half, half)]
+        points = "".join(f"<point>{x} {y}</point>" for x, y in corners)
+        return f"<polyline><height>1</height>{points}</polyline>"
+
+    Path("pen.sdf").write_text(
+        "<sdf version='1.6'><world name='w'><model name='pen'><pose>0.3 0 0 0 0 0.4</pose>"
+        f"<link name='l'><collision name='c'><geometry>{ring(2.3)}{ring(2)}</geometry>"
+        "</collision></link></model></world></sdf>"
+    )
+    assert_same_as_in_process(simulator, Path("pen.sdf").absolute(), burger, episodes=1)
+    assert_is_solid(simulator, Path("pen.sdf").absolute(), burger)
+
+
+def assert_is_solid(simulator, world, robot):
+    """Modern Gazebo's lidar sees visuals, so a scan says nothing of the collisions."""
+    if "built-in" in simulator.simulators[0].instance.name:
+        return  # There, contact only ends the episode.
+    task = navigation(simulator, world, robot)
+    task.begin()
+    for _ in range(150):
+        simulator.drive(np.array([[0.2, 0]]))
+        if simulator.truth()[1][0] < 0.005:
+            break
+    touched = simulator.truth()[0][0]
+    heading = np.array([np.cos(touched[2]), np.sin(touched[2])])
+    for _ in range(10):
+        simulator.drive(np.array([[0.2, 0]]))
+    assert (simulator.truth()[0][0] - touched)[:2] @ heading < 0.3
+    assert simulator.truth()[1][0] < 0.02
+
+
+@pytest.mark.gazebo
+@pytest.mark.parametrize("world", ["crowd", "maps/turtlebot3_world/map.yaml"])
+def test_gazebo_runs_a_world_that_was_written_as_sdf(cli, request, world):
+    world = request.getfixturevalue("data") / world if "/" in world else world
+    assert cli("world", world, "--sdf", "first/copy.sdf").returncode == 0
+    Path("first").rename("moved")
+    done = subprocess.run(
+        ["gz", "sim", "-s", "-r", "-v", "3", "--iterations", "20", "moved/copy.sdf"],
+        env=os.environ | {"GZ_PARTITION": f"written_{os.getpid()}"},
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=True,
+    )
+    assert "World [default] initialized" in done.stdout + done.stderr
+    assert not re.search(r"\[Err|\[error|Failed to load", done.stdout + done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("sim", "way", "fix"),
+    [
+        pytest.param("gazebo", "ros_gz_bridge", "ros-gz", marks=pytest.mark.bridge),
+        pytest.param("classic", "gazebo_ros", "gazebo-ros-pkgs", marks=pytest.mark.classic),
+    ],
+)
+def test_the_doctor_names_the_way_to_gazebo_or_the_package_that_it_lacks(
+    monkeypatch, sim, way, fix
+):
+    from ddpg_nav.cli.doctor import _check_gazebos
+
+    assert any(re.match(f"`--sim {sim}` uses .* {way}$", found.text) for found in _check_gazebos())
+    for variable in ("AMENT_PREFIX_PATH", "GAZEBO_PLUGIN_PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.delenv(variable, raising=False)
+    assert any(f"apt install ros-$ROS_DISTRO-{fix}" in found.text for found in _check_gazebos())
 
 
 def test_an_obstacle_keeps_to_its_orbit_through_a_wall_and_hits_the_robot(simulator, burger):

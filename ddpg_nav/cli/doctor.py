@@ -13,7 +13,7 @@ from ddpg_nav.common import UserError
 from ddpg_nav.config.robot import SHIPPED_ROBOTS
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.real.findings import Finding
-from ddpg_nav.ros.installed import classic_gazebo, modern_gazebo
+from ddpg_nav.ros.installed import classic_gazebo, modern_gazebo, outdated_bridge
 
 _NEEDS = (
     (
@@ -32,6 +32,24 @@ _NEEDS = (
 )
 
 
+def _check_gazebos() -> Iterator[Finding]:
+    gazebos = {"gazebo": modern_gazebo(), "classic": classic_gazebo()}
+    if not any(gazebo.present for gazebo in gazebos.values()):
+        reasons = ", and ".join(gazebo.missing for gazebo in gazebos.values())
+        yield Finding("warning", reasons, "Only `--sim gazebo` or `classic` needs one.")
+    for sim, gazebo in gazebos.items():
+        if not gazebo.missing:
+            yield Finding("ok", f"`--sim {sim}` uses {gazebo.description}")
+        elif gazebo.present:
+            yield Finding("warning", gazebo.missing, f"Only `--sim {sim}` needs that.")
+    if gazebos["gazebo"].bridge and (version := outdated_bridge()):
+        yield Finding(
+            "warning",
+            f"ros_gz_bridge {version} cannot teleport, so resets go through the slow `gz service`",
+            "Upgrade it to 1.0.11 or newer.",
+        )
+
+
 def _check_installation() -> Iterator[Finding]:
     yield Finding("ok", f"Python {sys.version.split()[0]} at {sys.executable}")
     for purpose, modules, fix in _NEEDS:
@@ -39,12 +57,7 @@ def _check_installation() -> Iterator[Finding]:
             yield Finding("warning", f"{', '.join(missing)} missing, for {purpose}", fix)
         else:
             yield Finding("ok", f"all is installed for {purpose}")
-    gazebos = modern_gazebo(), classic_gazebo()
-    if usable := [gazebo.description for gazebo in gazebos if not gazebo.missing]:
-        yield Finding("ok", f"it can use {' and '.join(usable)}")
-    else:
-        reasons = ", and ".join(gazebo.missing for gazebo in gazebos)
-        yield Finding("warning", reasons, "Only `--sim gazebo` or `classic` needs one.")
+    yield from _check_gazebos()
     try:
         for name in SHIPPED_ROBOTS:
             read_policy(name)

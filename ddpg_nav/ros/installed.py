@@ -27,6 +27,7 @@ class Gazebo:
     missing: str = ""  # Why it cannot be used, if it cannot.
     bindings: tuple[str, str] | None = None  # The packages for transport and for messages.
     bridge: Path | None = None  # ros_gz_bridge's parameter_bridge.
+    present: bool = True  # Whether Gazebo itself is there, whatever else is missing.
 
     @property
     def description(self) -> str:
@@ -50,7 +51,7 @@ def modern_gazebo() -> Gazebo:
     gz = shutil.which("gz")
     version = gz and _major_version(gz)
     if not version:
-        return Gazebo("Gazebo", "Gazebo is not installed (no `gz sim` on PATH)")
+        return Gazebo("Gazebo", "Gazebo is not installed (no `gz sim` on PATH)", present=False)
     if version < min(_RELEASES):
         return Gazebo("Gazebo", f"gz-sim {version} is older than Gazebo Harmonic")
     release, transport, messages = _RELEASES[min(version, max(_RELEASES))]
@@ -67,6 +68,13 @@ def modern_gazebo() -> Gazebo:
     )
 
 
+def outdated_bridge() -> str | None:
+    """The version of a Jazzy ros_gz_bridge from before it could teleport."""
+    manifest = _in_ros("share/ros_gz_bridge/package.xml")
+    found = manifest and re.search(r"<version>(1\.0\.(\d+))<", manifest.read_text("utf-8"))
+    return found[1] if found and int(found[2]) < 11 else None
+
+
 def classic_plugin(name: str) -> str | None:
     """The file of one of gazebo_ros's plugins."""
     file = f"libgazebo_ros_{name}.so"
@@ -79,7 +87,7 @@ def classic_plugin(name: str) -> str | None:
 def classic_gazebo() -> Gazebo:
     name = "Gazebo Classic"
     if not shutil.which("gzserver"):
-        return Gazebo(name, f"{name} is not installed (no `gzserver` on PATH)")
+        return Gazebo(name, f"{name} is not installed (no `gzserver` on PATH)", present=False)
     lacking = [f"libgazebo_ros_{part}.so" for part in CLASSIC_PLUGINS if not classic_plugin(part)]
     lacking += ["gazebo_msgs"] * (not find_spec("gazebo_msgs"))
     if lacking:
