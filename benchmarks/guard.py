@@ -1,10 +1,13 @@
 """The shipped policies and two bad ones behind the guard, on the stand-in robot.
 
-Usage: python benchmarks/guard.py goals|bad [EPISODES] [test|validation]
+Usage: python benchmarks/guard.py goals|unaided|bad [EPISODES] [test|validation]
+
+`unaided` is `goals` with no way round for a policy that has stalled.
 """
 
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +29,16 @@ RIGS = (
 )
 
 
-def goals(count: int, split: Split) -> None:
+def goals(count: int, split: Split, changes: dict[str, float] | None = None) -> None:
     for robot, lidar in RIGS:
         tally: Counter[str] = Counter()
-        for result, link in guarded_goals(robot, lidar, count, split):
+        for result, link, told in guarded_goals(robot, lidar, range(count), split, changes):
             tally[result.outcome.name.lower()] += 1
             tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
             tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
             tally["blocked"] += State.BLOCKED in link.states
+            tally["given a way round"] += any("way round" in line for line in told)
+            tally["steered"] += any("steered" in line for line in told)
         print(robot, lidar, dict(tally), flush=True)
 
 
@@ -56,6 +61,8 @@ def bad(count: int, split: Split) -> None:
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    run, default_count = {"goals": (goals, 300), "bad": (bad, 1000)}[sys.argv[1]]
+    unaided = partial(goals, changes={"drive.detour_after_s": 0.0})
+    runs = {"goals": (goals, 300), "unaided": (unaided, 300), "bad": (bad, 1000)}
+    run, default_count = runs[sys.argv[1]]
     episodes = int(sys.argv[2]) if len(sys.argv) > 2 else default_count
     run(episodes, Split[sys.argv[3].upper()] if len(sys.argv) > 3 else Split.TEST)

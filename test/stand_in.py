@@ -198,19 +198,19 @@ def _linked(robot, lidar, episode, settings):
     return FastLink(stand_in, robot, settings)
 
 
-def guarded_goals(policy, lidar, count, split, changes=None):
-    """Yields the result and the link of each `clutter` goal, driven with the guard on."""
+def guarded_goals(policy, lidar, numbers, split, changes=None):
+    """Yields the result, the link and the messages of each `clutter` goal, with the guard on."""
     settings = load_settings("", {"mode": "eval", "episode.max_steps": 400} | (changes or {}))
     stored = read_policy(policy)
     robot = stored.layout.robot
     episodes = Episodes([load_world("clutter", robot)], settings.episode, split, 0)
-    for number in range(count):
+    for number in numbers:
         link = _linked(robot, lidar, episodes[number], settings)
-        navigation, agenda, _ = task_for(link, policy, settings)
+        navigation, agenda, told = task_for(link, policy, settings)
         agenda.offer(
             fixed_goal("the test", *link.stand_in.in_odometry(episodes[number].route.goal))
         )
-        yield evaluate(stored.actor, navigation, 1)[0], link
+        yield evaluate(stored.actor, navigation, 1)[0], link, told
 
 
 BAD_POLICIES = {

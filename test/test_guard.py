@@ -32,9 +32,9 @@ AHEAD, ORIGIN = np.array([0.2, 0.0]), np.zeros(3)
 
 @pytest.mark.parametrize(("robot", "lidar"), RIGS)
 def test_the_shipped_policy_arrives_behind_its_guard(robot, lidar):
-    runs = list(guarded_goals(robot, lidar, 6, Split.VALIDATION))
-    assert sum(result.outcome == Outcome.ARRIVAL for result, _ in runs) >= 5
-    assert all(link.stand_in.least_clearance_m > 0 for _, link in runs)
+    runs = list(guarded_goals(robot, lidar, range(6), Split.VALIDATION))
+    assert sum(result.outcome == Outcome.ARRIVAL for result, *_ in runs) >= 5
+    assert all(link.stand_in.least_clearance_m > 0 for _, link, _ in runs)
 
 
 @pytest.mark.parametrize("policy", BAD_POLICIES)
@@ -216,6 +216,23 @@ def test_it_gives_up_on_a_goal_beyond_a_wall_and_says_so():
     link, settings = linked(**{"drive.patience_s": 8})
     outcomes, told = run_goals(link, settings, goal=(4, 0))
     assert (outcomes, "no progress for 8 s" in told) == ([Outcome.TIMEOUT], True)
+
+
+DEAD_END = [(1.0, 0, 0, 0.1, 2.0), (0.2, 1.0, 0, 1.7, 0.1), (0.2, -1.0, 0, 1.7, 0.1)]
+
+
+@pytest.mark.parametrize(("robot", "lidar"), RIGS[1:])
+def test_a_way_round_leads_out_of_a_dead_end(robot, lidar):
+    link, settings = linked(robot, lidar, DEAD_END)
+    outcomes, told = run_goals(link, settings, goal=(1.7, 0), policy=robot)
+    assert (outcomes, "a way round" in told) == ([Outcome.ARRIVAL], True)
+    assert link.stand_in.least_clearance_m > 0
+
+
+def test_no_way_round_is_given_when_that_is_switched_off():
+    link, settings = linked(**{"drive.detour_after_s": 0, "drive.patience_s": 8})
+    outcomes, told = run_goals(link, settings, goal=(4, 0))
+    assert (outcomes, "a way round" in told) == ([Outcome.TIMEOUT], False)
 
 
 def test_it_turns_to_the_final_heading():

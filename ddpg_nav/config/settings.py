@@ -172,10 +172,14 @@ class DriveSettings(Section):
     )
     random_goal_m: float = setting(0.0, "Draw goals within this of the start; 0 for none.", ge=0)
     final_heading: bool = setting(True, "On arrival, turn to the heading of a goal that has one.")
-    patience_s: float = setting(40.0, "Give up after this long without coming nearer.", gt=0)
+    patience_s: float = setting(
+        40.0,
+        "Give up after this long without coming nearer; tripled while a way round shortens.",
+        gt=0,
+    )
     detour_after_s: float = setting(
         5.0,
-        "Aim the policy along a way round after this long without coming nearer; 0 for never.",
+        "Help the policy along a way round after this long without coming nearer; 0 for never.",
         ge=0,
     )
     gap_s: float = setting(3.0, "Drop the goal after being held up for this long.", gt=0)

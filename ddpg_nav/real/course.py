@@ -9,19 +9,18 @@ import numpy as np
 from ddpg_nav.common import Array, StoppedError
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.real.detour import Detour
 from ddpg_nav.real.goals import Agenda, Goal, LostGoalError
 from ddpg_nav.real.guard import TICK_S, State, Verdict, speed_capped
 from ddpg_nav.real.manoeuvres import HEADING_TOLERANCE_RAD, away_from_obstacles, turn_towards
 from ddpg_nav.real.perception import Perception
+from ddpg_nav.real.recovery import Recovery
 from ddpg_nav.task.course import Leg
 from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.outcome import Outcome, Standing
-from ddpg_nav.task.sensing import Senses, returns
+from ddpg_nav.task.sensing import Senses
 
 _STILL = np.zeros(2)
 _PROGRESS_M = 0.05
-_REPLAN_S = 1.0
 _ROOM_M = 0.1  # Backing away ends at this clearance.
 _BACKING_S, _TURNING_S, _BLOCKED_S = 6.0, 15.0, 1.5
 
@@ -61,7 +60,7 @@ class RealCourse:
         self._nearest_m = self._least_clearance_m = math.inf
         self._gave_up = False
         self._goal, self._heading_rad = np.zeros(2), math.nan
-        self._detour, self._stalled, self._planned_s = self._new_detour(), False, -math.inf
+        self._recovery = Recovery(robot, settings, tell)
 
     def _tick(self, command: Array, until_s: float = math.inf) -> None:
         """Hold a command for one tick at most, and drop the goal for whatever calls for that."""
@@ -122,21 +121,7 @@ class RealCourse:
             *self._goal[:], self._heading_rad = goal.locate()
         except LostGoalError as error:
             goal.withdrawn = goal.withdrawn or str(error)
-        self.goals[0] = self._detour.aim(self._perception.pose[:2], self._goal)
-
-    def _look_for_detour(self) -> None:
-        now_s, senses = self._link.now_s(), self.senses()
-        self._detour.observe(senses.pose[0], returns(senses.scan, self._robot.lidar))
-        if not self._stalled and now_s - self._progress_s > self._settings.drive.detour_after_s:
-            self._stalled = True
-            self._tell("The policy has stalled, so it is given a way round.")
-        if self._stalled and now_s - self._planned_s >= _REPLAN_S:
-            self._detour.plan(senses.pose[0, :2], self._goal)
-            self._planned_s = now_s
-
-    def _new_detour(self) -> Detour:
-        tight_m = self._robot.enclosing_radius_m + self._settings.guard.margin_m
-        return Detour((tight_m + 0.06, tight_m), self._settings.episode.arrival_m)
+        self.goals[0] = self._recovery.aim(self._perception.pose[:2], self._goal)
 
     def _clearance_m(self) -> float:
         return self._perception.surroundings.clearance_m(self._perception.pose)
@@ -155,7 +140,7 @@ class RealCourse:
     def begin(self, index: int, number: int, *, onward: bool) -> Leg:
         """Waits, standing still, for a goal."""
         goal = self._await_goal()
-        self._detour, self._stalled = self._new_detour(), False
+        self._recovery = Recovery(self._robot, self._settings, self._tell)
         self._locate(goal)
         (x, y), away_m = self._goal, self._distance_m()
         self._tell(f"Goal {number} from {goal.source}: ({x:.2f}, {y:.2f}), {away_m:.2f} m away.")
@@ -171,17 +156,18 @@ class RealCourse:
     def drive(self, commands: Array) -> None:
         link, goal, period_s = self._link, self._agenda.current, self._settings.action.period_s
         assert goal is not None
+        command = self._recovery.command(commands[0], self._perception.pose, self._goal)
         if self._distance_m() <= self._settings.episode.arrival_m:  # It began there.
-            commands = np.zeros((1, 2))
+            command = _STILL
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
-        self._tick(commands[0], link.now_s())
+        self._tick(command, link.now_s())
         # After the command has gone out. In training it would spoil the reward's meaning.
         if self._settings.drive.detour_after_s and self._settings.mode == "eval":
-            self._look_for_detour()
+            self._recovery.watch(self.senses(), self._goal, link.now_s(), self._progress_s)
         while (
             link.now_s() < self._due_s - 1e-6 and not goal.withdrawn and link.bumps == self._bumps
         ):
-            self._tick(commands[0], self._due_s)
+            self._tick(command, self._due_s)
         self._wait_out_gap(goal)
         self._least_clearance_m = self._clearance_m() if link.bumps == self._bumps else 0.0
         if self._least_clearance_m and link.now_s() - self._unblocked_s > _BLOCKED_S:
@@ -190,7 +176,8 @@ class RealCourse:
         goal.on_progress(self._perception.pose, self._distance_m())
         if self._distance_m() < self._nearest_m - _PROGRESS_M:
             self._nearest_m, self._progress_s = self._distance_m(), link.now_s()
-        self._gave_up = link.now_s() - self._progress_s > self._settings.drive.patience_s
+        patience_s = self._settings.drive.patience_s * (3 if self._recovery.is_gaining else 1)
+        self._gave_up = link.now_s() - self._progress_s > patience_s
 
     def end(self, index: int, outcome: Outcome) -> None:
         goal = self._agenda.current

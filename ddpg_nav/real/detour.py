@@ -1,7 +1,7 @@
 """A way round, for a policy that has stalled.
 
 The policy has no memory, so it can circle in a dead end for ever. This remembers the returns
-since the goal was set, and proposes a nearer point to aim at. The policy still does the driving.
+since the goal was set, finds a way through them, and proposes a nearer point to aim at.
 """
 
 import math
@@ -14,19 +14,32 @@ from ddpg_nav.task.frames import from_local, to_local
 
 _CELL_M = 0.05
 _SIGHT_M = 3.5
+_CERTAIN_M = 1.5  # Older or farther returns may be misplaced, so they close no way for good.
 _FARTHEST_GOAL_M = 5.0  # A goal beyond this is approached in stages.
 _BORDER_M = 3.0  # How far out of its way the robot may go.
-_AIM_M = 1.2
+_AIM_M, _FOLLOW_M, _LOYAL_M = 1.2, 0.25, 0.3
 _BINS = 120
-_UNREACHED = 30_000
+_UNREACHED = 2**30
+_TIGHTEST_COST, _DOUBTFUL_COST = 12, 80  # Of a cell, where one with ample room costs 1.
 
 
 class Detour:
-    def __init__(self, radii_m: tuple[float, ...], arrival_m: float) -> None:
-        """It looks for a way for a disc of each radius in turn."""
-        self._radii_m, self._arrival_m = radii_m, arrival_m
-        self._points = np.zeros((0, 2))
-        self._path = np.zeros((0, 2))
+    def __init__(self, least_room_m: float, ample_room_m: float, arrival_m: float) -> None:
+        """Room is measured from the robot's centre. A way keeps to the middle of tight places."""
+        self._rooms_m, self._arrival_m = (least_room_m, ample_room_m), arrival_m
+        self._points = self._certain = np.zeros((0, 2))
+        self._path, self._path_room_m = np.zeros((0, 2)), np.zeros(0)
+
+    @property
+    def length_m(self) -> float:
+        """Of the last way planned; infinite if there was none."""
+        steps_m = np.hypot(*np.diff(self._path, axis=0).T)
+        return float(steps_m.sum()) if len(self._path) else math.inf
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the next stretch of that way leaves little room."""
+        return bool(np.any(self._path_room_m[: round(_AIM_M / _CELL_M)] < np.mean(self._rooms_m)))
 
     def observe(self, pose: Array, returns: Array) -> None:
         """A new scan replaces all that it can see, which also undoes the odometry's drift."""
@@ -37,6 +50,7 @@ class Detour:
         old_m = np.hypot(*old.T)
         kept = (old_m > np.minimum(seen_to_m[_bins(old)] + 0.15, _SIGHT_M)) & (old_m < 3 * _SIGHT_M)
         new = from_local(pose, returns[ranges_m < _SIGHT_M])
+        self._certain = thinned(from_local(pose, returns[ranges_m < _CERTAIN_M]), _CELL_M / 2)
         self._points = thinned(np.vstack([new, self._points[kept]]), _CELL_M)
 
     def plan(self, position: Array, goal: Array) -> None:
@@ -46,29 +60,42 @@ class Detour:
         )
         origin = np.minimum(position, target) - _BORDER_M
         shape = tuple(np.ceil((np.abs(target - position) + 2 * _BORDER_M) / _CELL_M).astype(int))
-        room_m = _room(self._points - origin, shape, max(self._radii_m))
+        room_m = _room(self._points - origin, shape, max(self._rooms_m))
         x, y = np.ogrid[: shape[0], : shape[1]]
         to_target_m, to_robot_m = (
             np.hypot(origin[0] + x * _CELL_M - point[0], origin[1] + y * _CELL_M - point[1])
             for point in (target, position)
         )
-        self._path = np.zeros((0, 2))
-        for radius_m in self._radii_m:
-            free = room_m >= radius_m
-            free[[0, -1]] = free[:, [0, -1]] = False
-            cells = _shortest_way(
-                free, free & (to_robot_m < 0.15), free & (to_target_m < self._arrival_m)
-            )
+        tightness = np.interp(room_m, self._rooms_m, (1, 0))
+        least_m = self._rooms_m[0]
+        costs = np.rint(_TIGHTEST_COST**tightness).astype(int)
+        costs[room_m < least_m] = _DOUBTFUL_COST
+        costs[_room(self._certain - origin, shape, least_m) < least_m - _CELL_M / 4] = 0
+        # Keeping near the last way is cheaper, or two ways of like cost would take turns.
+        costs[_room(self._path[::3] - origin, shape, _LOYAL_M) > _LOYAL_M] *= 2
+        costs[[0, -1]] = costs[:, [0, -1]] = 0
+        for within_m in (0.6 * self._arrival_m, self._arrival_m + _CELL_M):
+            cells = _cheapest_way(costs, to_robot_m < 1.5 * _CELL_M, to_target_m < within_m)
             if len(cells):
-                self._path = origin + cells * _CELL_M
-                return
+                break
+        self._path, self._path_room_m = origin + cells * _CELL_M, room_m[tuple(cells.T)]
+
+    def next_point(self, position: Array, goal: Array) -> Array | None:
+        """A point just ahead on the way, to follow it closely. None if there is no way."""
+        if not len(self._path):
+            return None
+        ahead = self._ahead(position, _FOLLOW_M)
+        return goal if len(ahead) < 3 else position + ahead[-1]
+
+    def _ahead(self, position: Array, length_m: float) -> Array:
+        nearest = int(np.argmin(np.hypot(*(self._path - position).T)))
+        return self._path[nearest : nearest + round(length_m / _CELL_M)] - position
 
     def aim(self, position: Array, goal: Array) -> Array:
         """The farthest point along the way that lies in a clear straight line; else the goal."""
         if not len(self._path):
             return goal
-        nearest = int(np.argmin(np.hypot(*(self._path - position).T)))
-        ahead = self._path[nearest : nearest + round(_AIM_M / _CELL_M)] - position
+        ahead = self._ahead(position, _AIM_M)
         # Each point's straight line must keep close to the way up to it.
         directions = ahead / np.maximum(np.hypot(*ahead.T), 1e-6)[:, None]
         aside_m = np.abs(
@@ -76,10 +103,7 @@ class Detour:
         )
         straight = np.flatnonzero(np.tril(aside_m).max(axis=1) < 0.15)
         last = int(straight[-1])
-        if (
-            nearest + last == len(self._path) - 1
-            and np.hypot(*(self._path[-1] - goal)) < 2 * self._arrival_m
-        ):
+        if np.hypot(*(position + ahead[last] - goal)) < 1.5 * self._arrival_m:
             return goal
         return position + directions[last] * max(np.hypot(*ahead[last]), 0.5)
 
@@ -104,25 +128,32 @@ def _room(points: Array, shape: tuple[int, ...], reach_m: float) -> Array:
     return room_m
 
 
-def _shortest_way(free: Array, starts: Array, ends: Array) -> Array:
-    """Cells from a start to an end, by a wave from the ends. None if there is no way."""
-    rows = free.shape[1]
+def _cheapest_way(costs: Array, starts: Array, ends: Array) -> Array:
+    """Cells from a start to an end, or none. A cell that costs 0 is closed.
+
+    A wave spreads from the ends, and waits in each cell for as long as that cell costs.
+    """
+    rows = costs.shape[1]
     sides, corners = (
         np.array([1, -1, rows, -rows]),
         np.array([1 + rows, 1 - rows, rows - 1, -rows - 1]),
     )
     around = np.concatenate([sides, corners])
-    steps, untouched = np.full(free.size, _UNREACHED), free.flatten()
-    front, wave = np.flatnonzero(ends), 0
+    costs, is_start = costs.ravel(), starts.ravel()
+    steps, untouched = np.full(costs.size, _UNREACHED), costs > 0
+    front = np.flatnonzero(ends.ravel() & untouched)
+    steps[front], untouched[front] = 0, False
     while len(front):
-        steps[front], untouched[front] = wave, False
-        if starts.flat[front].any():
-            way = [front[starts.flat[front]][0]]
+        due = steps[front] == (wave := int(steps[front].min()))
+        leaving = front[due]
+        if is_start[leaving].any():
+            way = [leaving[is_start[leaving]][0]]
             while steps[way[-1]]:
                 way.append(way[-1] + around[np.argmin(steps[way[-1] + around])])
             return np.column_stack(np.divmod(way, rows))
-        wave += 1
         # Every other wave also goes diagonally, which makes the front nearly round.
-        reached = (front[:, None] + (around if wave % 2 else sides)).ravel()
-        front = np.unique(reached[untouched[reached]])
-    return np.zeros((0, 2))
+        reached = (leaving[:, None] + (around if wave % 4 < 2 else sides)).ravel()
+        reached = np.unique(reached[untouched[reached]])
+        steps[reached], untouched[reached] = wave + costs[reached], False
+        front = np.concatenate([front[~due], reached])
+    return np.zeros((0, 2), int)
