@@ -95,8 +95,8 @@ def _silent(node: Node, name: str, topic: str, kind: str) -> Finding:
     )
     if not others:
         return Finding("problem", text, "Start the robot's bring-up.")
-    if others[0].endswith(f"/{name}"):
-        return Finding("problem", text, f"Use --set namespace={others[0].removesuffix(name)}")
+    if namesakes := [other for other in others if other.endswith(f"/{name}")]:
+        return Finding("problem", text, f"Use --set namespace={namesakes[0].removesuffix(name)}")
     return Finding("problem", text, f"Add --ros-args -r {name}:={others[0]}")
 
 
