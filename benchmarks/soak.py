@@ -41,11 +41,14 @@ def megabytes(processes: list[psutil.Process]) -> float:
     return sum(usage.rss - usage.shared for usage in usages) / 1e6
 
 
-def same_step(task: Navigation, twin: Navigation) -> bool:
-    """Whether both robots stand at one spot, and see much the same from it."""
+def difference(task: Navigation, twin: Navigation) -> str:
+    """Empty if both robots stand at one spot, and see much the same from it."""
     ranges = [np.asarray(each.course.senses().scan.ranges)[0].clip(0, 3) for each in (task, twin)]
     apart_m = np.hypot(*(task.standing.pose - twin.standing.pose)[0, :2])
-    return bool(apart_m < 0.03 and np.median(abs(ranges[0] - ranges[1])) < 0.1)
+    error_m = np.median(abs(ranges[0] - ranges[1]))
+    if apart_m < 0.03 and error_m < 0.1:
+        return ""
+    return f"the robots are {apart_m:.3f} m apart, and their median beams {error_m:.3f} m"
 
 
 def main() -> None:
@@ -76,7 +79,11 @@ def main() -> None:
                     twin.begin()
                 twin.step(task.observer.previous_action.copy())
                 steps += 1
-                false += not same_step(task, twin)
+                if wrong := difference(task, twin):
+                    false += 1
+                    print(
+                        f"Episode {twin.next_number - 1}, step {task.steps[0]}: {wrong}", flush=True
+                    )
                 if task.steps[0] == 1 and not rows and kills and len(finished) >= min(kills):
                     kills.remove(min(kills))
                     kill_server()

@@ -123,7 +123,7 @@ def test_gazebo_runs_a_world_that_was_written_as_sdf(cli, request, world):
         timeout=120,
         check=True,
     )
-    assert "World [default] initialized" in done.stdout + done.stderr
+    assert re.search(r"World \[.*default.*\] initialized", done.stdout + done.stderr)
     assert not re.search(r"\[Err|\[error|Failed to load", done.stdout + done.stderr)
 
 

@@ -116,6 +116,7 @@ def test_an_evaluation_loses_no_episode_to_a_crash_or_a_rewound_clock(burger, si
     assert all(result.path_m > 0.75 for result in results)  # Each was played from its start.
     told = capfd.readouterr().err
     assert "has stopped" in told
+    assert "\x1b" not in told  # Gazebo colours its output.
     assert "The clock of" in told
 
 

@@ -9,7 +9,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import LaserScan
-from std_msgs.msg import String
+from std_msgs.msg import Empty, String
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import RandomiseSettings
@@ -34,13 +34,13 @@ class BuiltinNode:
         self._scans = node.create_publisher(LaserScan, "scan", 10)
         self._odometry = node.create_publisher(Odometry, "odom", 10)
         self._truth = node.create_publisher(Odometry, "ground_truth", 200)
-        self._echo = node.create_publisher(Twist, "cmd_vel_echo", 10)
+        self._taken = node.create_publisher(Empty, "cmd_vel_taken", 10)
         node.create_subscription(Twist, "cmd_vel", self._on_command, 10)
         node.create_subscription(String, "requests", self._on_request, 10)
 
     def _on_command(self, twist: Twist) -> None:
         self._command[0] = messages.from_twist(twist)
-        self._echo.publish(twist)
+        self._taken.publish(Empty())
 
     def _on_request(self, message: String) -> None:
         request = json.loads(message.data)

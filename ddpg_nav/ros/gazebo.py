@@ -43,10 +43,10 @@ class GazeboControl:
             with local_discovery():
                 self._services = Bindings(installed.bindings, partition)
         else:
-            from ddpg_nav.ros.gazebo_bridge import Bridge, start_bridges
+            from ddpg_nav.ros.gazebo_bridge import Bridge, start_bridge
 
             assert installed.bridge is not None
-            start_bridges(instance, installed.bridge, WORLD, environment)
+            start_bridge(instance, installed.bridge, WORLD, environment)
             self._services = Bridge(instance, instance.namespace, CommandLine(environment))
 
     def _request(self, service: str, fields: Fields, limit_s: float = REPLY_S) -> bool:

@@ -17,13 +17,13 @@ _SERVICE_TYPES = {
     "create": "SpawnEntity",
     "remove": "DeleteEntity",
 }
-_TWIST, _ODOMETRY = ("geometry_msgs/msg/Twist", "Twist"), ("nav_msgs/msg/Odometry", "Odometry")
+_ODOMETRY = ("nav_msgs/msg/Odometry", "Odometry")
 
 
-def _topic(ros: str, gazebo: str, types: tuple[str, str], direction: str) -> dict[str, Any]:
+def _topic(name: str, types: tuple[str, str], direction: str = "GZ_TO_ROS") -> dict[str, Any]:
     return {
-        "ros_topic_name": ros,
-        "gz_topic_name": gazebo,
+        "ros_topic_name": name,
+        "gz_topic_name": f"/{name}",
         "ros_type_name": types[0],
         "gz_type_name": f"gz.msgs.{types[1]}",
         "direction": direction,
@@ -31,29 +31,25 @@ def _topic(ros: str, gazebo: str, types: tuple[str, str], direction: str) -> dic
     }
 
 
-def start_bridges(
+def start_bridge(
     instance: Instance, program: Path, world: str, environment: Mapping[str, str]
 ) -> None:
-    """One each way, since a bridge does not hear itself and so could not echo `cmd_vel`."""
-    services = [
-        f"/world/{world}/{name}@ros_gz_interfaces/srv/{kind}"
-        for name, kind in _SERVICE_TYPES.items()
+    topics = [
+        _topic("cmd_vel", ("geometry_msgs/msg/Twist", "Twist"), "ROS_TO_GZ"),
+        _topic("cmd_vel_taken", ("std_msgs/msg/Empty", "Empty")),
+        _topic("scan", ("sensor_msgs/msg/LaserScan", "LaserScan")),
+        _topic("odom", _ODOMETRY),
+        _topic("ground_truth", _ODOMETRY),
     ]
+    config = instance.folder / "bridge.yaml"
+    config.write_text(json.dumps(topics))  # JSON is YAML.
+    command = [str(program)]
+    for name, kind in _SERVICE_TYPES.items():
+        command.append(f"/world/{world}/{name}@ros_gz_interfaces/srv/{kind}")
+    command += ["--ros-args", "-p", f"config_file:={config}", "-r", f"__ns:={instance.namespace}"]
     for name in _SERVICE_TYPES:
-        services += ["--ros-args", "-r", f"/world/{world}/{name}:={instance.full_name(name)}", "--"]
-    to_gazebo = [_topic("cmd_vel", "/cmd_vel", _TWIST, "ROS_TO_GZ")]
-    from_gazebo = [
-        _topic("cmd_vel_echo", "/cmd_vel", _TWIST, "GZ_TO_ROS"),
-        _topic("scan", "/scan", ("sensor_msgs/msg/LaserScan", "LaserScan"), "GZ_TO_ROS"),
-        _topic("odom", "/odom", _ODOMETRY, "GZ_TO_ROS"),
-        _topic("ground_truth", "/ground_truth", _ODOMETRY, "GZ_TO_ROS"),
-    ]
-    for way, topics, arguments in (("in", to_gazebo, services), ("out", from_gazebo, [])):
-        config = instance.folder / f"bridge_{way}.yaml"
-        config.write_text(json.dumps(topics))  # JSON is YAML.
-        command = [str(program), *arguments, "--ros-args", "-p", f"config_file:={config}"]
-        command += ["-r", f"__ns:={instance.namespace}", "-r", f"__node:=ros_gz_bridge_{way}"]
-        instance.start("ros_gz_bridge", command, environment)
+        command += ["-r", f"/world/{world}/{name}:={instance.full_name(name)}"]
+    instance.start("ros_gz_bridge", command, environment)
 
 
 def _ros_request(service: str, fields: Fields) -> Any:

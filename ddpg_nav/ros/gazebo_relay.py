@@ -11,6 +11,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Empty
 
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.context import open_plain_node
@@ -34,14 +35,12 @@ def relay(node: Node, bindings: Bindings) -> None:
     scans = node.create_publisher(LaserScan, "scan", 10)
     odometry = node.create_publisher(Odometry, "odom", 10)
     truth = node.create_publisher(Odometry, "ground_truth", 200)
-    echo = node.create_publisher(Twist, "cmd_vel_echo", 10)
+    taken = node.create_publisher(Empty, "cmd_vel_taken", 10)
 
     def on_command(twist: Twist) -> None:
-        if commands.has_connections():
-            command = gz_twist()
-            command.linear.x, command.angular.z = twist.linear.x, twist.angular.z
-            commands.publish(command)
-            echo.publish(twist)
+        command = gz_twist()
+        command.linear.x, command.angular.z = twist.linear.x, twist.angular.z
+        commands.publish(command)
 
     def on_scan(scan: Any) -> None:
         ours = Scan(
@@ -54,6 +53,9 @@ def relay(node: Node, bindings: Bindings) -> None:
 
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
     gazebo.subscribe(message_type("laserscan", "LaserScan"), "/scan", on_scan)
+    gazebo.subscribe(
+        message_type("empty", "Empty"), "/cmd_vel_taken", lambda _: taken.publish(Empty())
+    )
     gazebo.subscribe(gz_odometry, "/odom", on_odometry)
     gazebo.subscribe(
         gz_odometry, "/ground_truth", lambda pose: truth.publish(_odometry(pose, "world"))

@@ -36,9 +36,15 @@ def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
         "robot_base_frame": BASE_FRAME,
         "odom_publish_frequency": 1.0001 / truth_interval_s,
     }
+    # Only the server can tell that a command has reached it. A step asked for any sooner may
+    # overtake the command, and run on the one before.
+    receipt = system("triggered-publisher", "TriggeredPublisher") | {
+        "input": {"@type": "gz.msgs.Twist", "@topic": "/cmd_vel"},
+        "output": {"@type": "gz.msgs.Empty", "@topic": "/cmd_vel_taken"},
+    }
     lidar = lidar_sensor(robot, period_s, "gpu_lidar", "lidar")
     lidar |= {"topic": "scan", "gz_frame_id": LIDAR_FRAME}
-    return robot_model(robot, robot.height_m, lidar, [drive, truth])
+    return robot_model(robot, robot.height_m, lidar, [drive, truth, receipt])
 
 
 def starting_world(robot: Robot, period_s: float, arrival_m: float) -> str:

@@ -1,7 +1,7 @@
 """Steps a simulator one exact period at a time.
 
-A step publishes `cmd_vel`, waits for its echo, asks for one period, and then waits for a `scan`,
-an `odom` and a `ground_truth` stamped with that period's end. Nothing older is ever used.
+A step publishes `cmd_vel`, waits for `cmd_vel_taken`, asks for one period, and then waits for a
+`scan`, an `odom` and a `ground_truth` stamped with that period's end. Nothing older is ever used.
 """
 
 import time
@@ -12,6 +12,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Empty
 
 from ddpg_nav.common import Array
 from ddpg_nav.ros import messages
@@ -36,11 +37,11 @@ class Lockstep:
         self._instance, self._control, self._period_s = instance, control, period_s
         self._newest: dict[str, Any] = {}
         self._poses: list[tuple[float, Array]] = []
-        self._echo: Twist | None = None
+        self._taken = False
         self._answered = True
         self._commands = instance.publisher(Twist, "cmd_vel")
         self._clock = instance.publisher(Clock, "clock")  # Gazebo's own ticks even while paused.
-        instance.subscribe(Twist, "cmd_vel_echo", partial(setattr, self, "_echo"), 10)
+        instance.subscribe(Empty, "cmd_vel_taken", lambda _: setattr(self, "_taken", True), 10)
         instance.subscribe(LaserScan, "scan", partial(self._newest.__setitem__, "scan"), 10)
         instance.subscribe(Odometry, "odom", partial(self._newest.__setitem__, "odom"), 10)
         instance.subscribe(Odometry, "ground_truth", self._on_truth, 200)
@@ -64,7 +65,7 @@ class Lockstep:
         """Messages are lost until discovery is over, so step until a whole set comes back."""
         instance = self._instance
         deadline = time.monotonic() + instance.timeout_s
-        while not (self._control.ready() and self._echo is not None):
+        while not (self._control.ready() and self._taken):
             self._commands.publish(Twist())
             instance.wait(lambda: False, 0.1)
             if time.monotonic() > deadline:
@@ -88,10 +89,11 @@ class Lockstep:
     def start(self, command: Array) -> None:
         instance, twist = self._instance, messages.to_twist(command)
         deadline = time.monotonic() + instance.timeout_s
+        self._taken = False
         self._commands.publish(twist)
-        while not instance.wait(lambda: self._echo == twist, _RESEND_S):
+        while not instance.wait(lambda: self._taken, _RESEND_S):
             if time.monotonic() > deadline:
-                raise instance.silence("echo of cmd_vel")
+                raise instance.silence("cmd_vel_taken")
             self._commands.publish(twist)
         self._advance()
 

@@ -113,6 +113,9 @@ def _modern_offer(instance: Instance, services: dict[str, str]) -> Offer:
         )
         way = "ros_gz_bridge" if "set_pose" in bridged else way
 
+    if not pauser:  # It may have been started paused, as `gz sim` is without -r.
+        command_line.request(world, "control", {"pause": False}, REPLY_S)
+
     def move(model: str, transform: Array) -> bool:
         return mover.request(world, "set_pose", {"name": model} | pose_fields(transform), REPLY_S)
 

@@ -1,5 +1,6 @@
 """Child processes that never outlive us, even after `kill -9`."""
 
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -28,9 +29,8 @@ class Child:
 
     def last_words(self) -> str:
         self._log.seek(max(self._log.seek(0, 2) - 2000, 0))
-        lines = [
-            line for line in self._log.read().decode(errors="replace").splitlines() if line.strip()
-        ]
+        uncoloured = re.sub(r"\x1b\[[\d;]*m", "", self._log.read().decode(errors="replace"))
+        lines = [line for line in uncoloured.splitlines() if line.strip()]
         return " | ".join(lines[-3:]) or "nothing"
 
     @property
