@@ -38,6 +38,8 @@ def assert_same_as_in_process(simulator, world, robot, episodes=3):
     ours, theirs = (
         navigation(s, world, robot) for s in (BuiltinSimulator(robot, NO_FAULTS, 0.2, 1), simulator)
     )
+    # Classic has no exact step, and its robot skids a little after a teleport.
+    exact = "Classic" not in simulator.simulators[0].instance.name
     for _ in range(episodes):
         for task in (ours, theirs):
             task.begin()
@@ -46,15 +48,15 @@ def assert_same_as_in_process(simulator, world, robot, episodes=3):
             theirs.observations[0, 36:], ours.observations[0, 36:], atol=0.02
         )
         for step in range(12):
-            if step in (0, 11):
+            if step == 0 or (step == 11 and exact):
                 true, seen = (task.course.senses().scan.ranges[0] for task in (ours, theirs))
                 both = np.isfinite(true) & np.isfinite(seen)
                 assert both.sum() > 0.95 * np.isfinite(true).sum()
-                assert np.mean(np.abs(true[both] - seen[both]) < 0.05) > 0.88
+                assert np.mean(np.abs(true[both] - seen[both]) < 0.05) > (0.88 if exact else 0.75)
             for task in (ours, theirs):
                 task.step(np.array([[-0.6, 0.1]]))
         np.testing.assert_allclose(
-            theirs.standing.pose[0, :2], ours.standing.pose[0, :2], atol=0.01
+            theirs.standing.pose[0, :2], ours.standing.pose[0, :2], atol=0.01 if exact else 0.025
         )
 
 

@@ -3,6 +3,7 @@
 import shutil
 import socket
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from geometry_msgs.msg import Twist
@@ -105,11 +106,13 @@ def start_classic(instance: Instance, settings: Settings, robot: Robot) -> Remot
     governor = Governor(period_s, settings.ros.real_time_factor)
     environment = _start_server(instance, settings, robot, governor.speed)
     control, commands = ClassicControl(instance), instance.publisher(Twist, "cmd_vel")
+    # The tool takes a second or more, in which no other simulator could be paused.
+    errands = instance.stack.enter_context(ThreadPoolExecutor(1))
 
     def hold_speed(length_s: float) -> None:
         if governor.adjust(length_s):
             rate_hz = governor.speed / PHYSICS_STEP_S
-            classic_tool(environment, "physics", "--update-rate", str(rate_hz))
+            errands.submit(classic_tool, environment, "physics", "--update-rate", str(rate_hz))
 
     stepper = Paced(
         instance,

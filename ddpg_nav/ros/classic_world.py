@@ -54,6 +54,8 @@ def starting_world(
         "physics": {
             "@type": "ode",
             "max_step_size": PHYSICS_STEP_S,
+            # With the default solver a robot at rest creeps, and its odometry jitters.
+            "ode": {"solver": {"type": "quick", "iters": 200, "sor": 1.0}},
             "real_time_update_rate": speed / PHYSICS_STEP_S,
         },
         "plugin": _plugin("state", namespace) | {"update_rate": 0.1},  # Of topics that go unused.
