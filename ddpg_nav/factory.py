@@ -47,6 +47,9 @@ def make_vector_env(
     named = {"world": worlds and list(map(str, worlds)), "robot": robot and str(robot), "sim": sim}
     overrides = flatten(settings or {}) | {key: value for key, value in named.items() if value}
     chosen = load_settings(str(config), overrides)
+    chosen = chosen.changed(
+        {"train.margin_m": 0.0} | chosen.given()
+    )  # The true body, unless asked.
     if split.upper() not in Split.__members__:
         raise UserError(f"split is '{split}'. Give train, validation or test.")
     if render_mode not in (None, "rgb_array"):

@@ -155,10 +155,13 @@ class TrainSettings(Section):
     robots: int = setting(64, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
     updates_per_step: int = setting(1, "Updates each time the batch of robots steps.", ge=1)
     margin_m: float = setting(
-        0.0, "Train with a body this much larger, to leave room for the guard.", ge=0, le=1
+        0.01,
+        "The built-in simulator trains a body this much larger, so that it keeps its distance.",
+        ge=0,
+        le=1,
     )
-    validations: int = setting(8, "Validations, spread evenly over the budget.", ge=1, le=1000)
-    validation_episodes: int = setting(500, "Episodes in each.", ge=1, le=10_000)
+    validations: int = setting(4, "Validations, spread evenly over the budget.", ge=1, le=1000)
+    validation_episodes: int = setting(1000, "Episodes in each.", ge=1, le=10_000)
     checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
     tensorboard: bool = setting(False, "Also write TensorBoard events.")
 

@@ -16,7 +16,7 @@ from ddpg_nav.worlds.scene import Scene
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = ("clutter", "rooms", "crowd", "mixed")
-MIX = {"clutter": 0.6, "rooms": 0.25, "crowd": 0.15}  # Shares of the episodes.
+MIX = {"clutter": 0.75, "rooms": 0.15, "crowd": 0.1}  # Of episodes; those in rooms last longer.
 MAX_SIDE_M = 600.0
 _MAP_SUFFIXES = (".yaml", ".yml")
 
