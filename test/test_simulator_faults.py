@@ -201,5 +201,6 @@ def test_classic_is_slowed_until_late_pauses_fit_and_sped_up_when_they_cease():
 
     assert run(0.018, 2000).outside <= 2
     assert governor.speed < 1.2
+    assert run(0.06, 2000).outside <= 10  # A busy machine needs less than real time.
     assert run(0.001, 5000).outside == 0
     assert governor.speed > 5

@@ -46,9 +46,9 @@ class Governor:
     def __init__(self, period_s: float, cap: float) -> None:
         """Speeds are multiples of real time, and a `cap` of 0 is none."""
         self._period_s, self._top = period_s, cap or _TOP_SPEED
-        # At the lowest speed a pause may come 20 ms late, and at the first one 10 ms.
-        self._lowest = min(TOLERANCE * period_s / 0.02, self._top)
-        self.speed = min(2 * self._lowest, self._top)
+        # At the lowest speed a pause may come 80 ms late, and at the first one 10 ms.
+        self._lowest = min(TOLERANCE * period_s / 0.08, self._top)
+        self.speed = min(TOLERANCE * period_s / 0.01, self._top)
         self._calm_steps = 0
 
     def adjust(self, length_s: float) -> bool:
@@ -57,6 +57,6 @@ class Governor:
         self._calm_steps = self._calm_steps + 1 if error < 0.4 * TOLERANCE else 0
         if error > 0.7 * TOLERANCE:
             self.speed = max(0.75 * self.speed, self._lowest)
-        elif self._calm_steps == _CALM_STEPS:
+        elif self._calm_steps >= _CALM_STEPS * min(self.speed, 1) ** 2:  # Slow steps are costly.
             self.speed, self._calm_steps = min(1.2 * self.speed, self._top), 0
         return self.speed != before
