@@ -1,13 +1,10 @@
 """The shipped policies and two bad ones behind the guard, on the stand-in robot.
 
-Usage: python benchmarks/guard.py goals|unaided|bad [EPISODES] [test|validation]
-
-`unaided` is `goals` with no way round for a policy that has stalled.
+Usage: python benchmarks/guard.py goals|bad [EPISODES] [test|validation] [ROBOT]...
 """
 
 import sys
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +26,10 @@ RIGS = (
 )
 
 
-def goals(count: int, split: Split, changes: dict[str, float] | None = None) -> None:
-    for robot, lidar in RIGS:
+def goals(count: int, split: Split, robots: list[str]) -> None:
+    for robot, lidar in (rig for rig in RIGS if rig[0] in robots):
         tally: Counter[str] = Counter()
-        for result, link, told in guarded_goals(robot, lidar, range(count), split, changes):
+        for result, link, told in guarded_goals(robot, lidar, range(count), split):
             tally[result.outcome.name.lower()] += 1
             tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
             tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
@@ -42,10 +39,12 @@ def goals(count: int, split: Split, changes: dict[str, float] | None = None) -> 
         print(robot, lidar, dict(tally), flush=True)
 
 
-def bad(count: int, split: Split) -> None:
+def bad(count: int, split: Split, robots: list[str]) -> None:
     """`count` episodes for each policy, shared among the rigs."""
     for policy in BAD_POLICIES:
         for index, (robot, lidar) in enumerate(RIGS):
+            if robot not in robots:
+                continue
             numbers = range(index, count, len(RIGS))
             runs = bad_episodes(load_robot(robot), lidar, policy, numbers, split)
             clearance_m, travelled_m = np.transpose(
@@ -61,8 +60,7 @@ def bad(count: int, split: Split) -> None:
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    unaided = partial(goals, changes={"drive.detour_after_s": 0.0})
-    runs = {"goals": (goals, 300), "unaided": (unaided, 300), "bad": (bad, 1000)}
-    run, default_count = runs[sys.argv[1]]
+    run, default_count = {"goals": (goals, 300), "bad": (bad, 1000)}[sys.argv[1]]
     episodes = int(sys.argv[2]) if len(sys.argv) > 2 else default_count
-    run(episodes, Split[sys.argv[3].upper()] if len(sys.argv) > 3 else Split.TEST)
+    split = Split[sys.argv[3].upper()] if len(sys.argv) > 3 else Split.TEST
+    run(episodes, split, sys.argv[4:] or [robot for robot, _ in RIGS])

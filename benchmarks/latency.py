@@ -15,6 +15,7 @@ from bisect import bisect
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,19 @@ def spread(seconds: np.ndarray) -> str:
     return f"median {median:.2f} ms, 99th percentile {high:.2f} ms, longest {most:.2f} ms"
 
 
+def bare_command_s(robot: str, stand_in: Any, count: int = 5000) -> np.ndarray:
+    """Times of `policy.command` alone, called back to back on the stand-in's scans."""
+    from ddpg_nav import load_policy
+
+    policy, times_s = load_policy(robot), []
+    scans = [scan for _, scan in (stand_in.step() for _ in range(400)) if scan]
+    for index in range(count):
+        began_s = time.perf_counter()
+        policy.command(scans[index % len(scans)], (0, 0, 0), (0.1, 0), (2, 1))
+        times_s.append(time.perf_counter() - began_s)
+    return np.array(times_s)
+
+
 def measure(robot: str, lidar: str, seconds: float, folder: str) -> None:
     import psutil
     from helpers import episodes, wait_until
@@ -112,6 +126,7 @@ def measure(robot: str, lidar: str, seconds: float, folder: str) -> None:
     print(
         f"{robot} with {lidar}: ready in {ready_s:.1f} s\n"
         f"  peak memory: policy {policy_mb:.0f} MB, guard {guard_mb:.0f} MB\n"
+        f"  policy.command alone: {spread(bare_command_s(robot, stand_in))}\n"
         f"  scan to command ({len(wall_s)} commands): {spread(wall_s)}\n"
         f"  of which CPU time: {spread(cpu_s)}\n"
         f"  and on through the guard to the base ({changed.sum()}): "

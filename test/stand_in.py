@@ -198,9 +198,9 @@ def _linked(robot, lidar, episode, settings):
     return FastLink(stand_in, robot, settings)
 
 
-def guarded_goals(policy, lidar, numbers, split, changes=None):
+def guarded_goals(policy, lidar, numbers, split):
     """Yields the result, the link and the messages of each `clutter` goal, with the guard on."""
-    settings = load_settings("", {"mode": "eval", "episode.max_steps": 400} | (changes or {}))
+    settings = load_settings("", {"mode": "eval", "episode.max_steps": 400})
     stored = read_policy(policy)
     robot = stored.layout.robot
     episodes = Episodes([load_world("clutter", robot)], settings.episode, split, 0)
