@@ -21,8 +21,9 @@ from ddpg_nav.config.files import (
 from ddpg_nav.config.ros_settings import RosSettings
 
 PRESETS = ("sparse10", "dense360")
-DEFAULT_STEPS = 1_500_000  # The budgets when neither `steps` nor `minutes` is set.
-DEFAULT_ROS_MINUTES = 12.0
+# When neither `steps` nor `minutes` is set. The minutes bound the wait on a slow machine.
+DEFAULT_BUDGET = {"steps": 1_500_000, "minutes": 4.8}
+DEFAULT_ROS_BUDGET = {"minutes": 12.0}
 
 
 class ObservationSettings(Section):

@@ -13,7 +13,7 @@ import torch
 from ddpg_nav.common import UserError, say
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
-from ddpg_nav.config.settings import DEFAULT_ROS_MINUTES, DEFAULT_STEPS, Settings
+from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_ROS_BUDGET, Settings
 from ddpg_nav.policy.loading import PolicyFile, read_policy
 from ddpg_nav.reporting import new_folder, table, write_json
 from ddpg_nav.signals import signals_set
@@ -156,9 +156,7 @@ def _resolved(settings: Settings, robot: Robot, venue: Venue) -> Settings:
     elif not settings.policy:
         changes["robot"] = robot.name
     if not settings.steps and not settings.minutes:
-        changes |= (
-            {"minutes": DEFAULT_ROS_MINUTES} if venue.through_ros else {"steps": DEFAULT_STEPS}
-        )
+        changes |= DEFAULT_ROS_BUDGET if venue.through_ros else DEFAULT_BUDGET
     return settings.changed(changes)
 
 
