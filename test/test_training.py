@@ -40,6 +40,14 @@ def test_it_learns_clutter_and_leaves_a_whole_run_folder(cli, seed):
     assert Image.open(folder / "curves.png").width > 1000
 
 
+def test_a_short_time_budget_goes_on_learning_and_not_on_validation(cli):
+    many = ("--set", "train.validations=50", "--set", "train.validation_episodes=10000")
+    assert cli("train", "--policy", "burger", "--minutes", 0.4, *many).returncode == 0
+    inherited, learned = rows(Path("runs/001/validation.csv"))
+    assert inherited["episodes"] == learned["episodes"]
+    assert 64 <= int(learned["episodes"]) < 10_000
+
+
 def test_the_same_seed_and_steps_give_the_same_policy_also_from_the_runs_own_settings(cli):
     cli(
         "train",

@@ -28,9 +28,10 @@ from ddpg_nav.training.venue import Booking, Stage, Venue
 from ddpg_nav.worlds.catalogue import World
 from ddpg_nav.worlds.episodes import Split
 
-_CLOSING_S = 3.5  # For the last checkpoint and curves, and Python's exit.
+_CLOSING_S = (3.5, 7.0)  # Least and most, for the last checkpoint and curves, and Python's exit.
 _REDRAW_S = 20.0
 _BATCH = 64  # Robots in a validation.
+_VALIDATION_SHARE = 0.025  # Of a time budget, in which a built-in validation begins episodes.
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Trainer:
         self._best: Actor | None = None
         self._through_ros = False
         self._saved_s = self._logged_s = self._drawn_s = self._validation_s = 0.0
+        # A machine that was slow to start will be slow to finish.
+        self._closing_s = min(max(self.clock_s(), _CLOSING_S[0]), _CLOSING_S[1])
         self._recent: deque[bool] = deque(maxlen=20)  # Whether each of the last episodes arrived.
 
     def clock_s(self) -> float:
@@ -109,26 +112,38 @@ class Trainer:
             if venue.real_time:
                 self._learn_while_driving(stage, record)
             else:
-                self._learn_in_steps(stage, venue, record, done, follows)
+                self._learn_in_steps(stage, phase, record, done, follows)
 
     def _learn_in_steps(
         self,
         stage: Stage,
-        venue: Venue,
+        phase: Phase,
         record: PhaseRecord,
         done: Callable[[], float],
         follows: bool,
     ) -> None:
-        settings, learner = self._settings, self._learner
+        settings, learner, venue = self._settings, self._learner, phase.venue
         pace = settings.ros if venue.through_ros else settings.train
+        validations, within_s = pace.validations, math.inf
+        if phase.deadline_s < math.inf and not venue.through_ros:
+            span_s = phase.deadline_s - record.began_s
+            validations = min(validations, max(int(span_s / 60), 1))
+            within_s = _VALIDATION_SHARE * span_s
+            self._validation_s = min(2 * within_s, 20.0)  # A guess, until one has been timed.
+
+        def validate(actor: Actor) -> Score:
+            if (
+                first := record.inherited or record.best
+            ):  # Scores compare on the same episodes only.
+                return self._validate(actor, stage, first["episodes"], math.inf, record)
+            return self._validate(actor, stage, pace.validation_episodes, within_s, record)
+
         if self._best and record.inherited is None and record.best is None:
-            record.inherited = self._validate(
-                self._best, stage, pace.validation_episodes, record
-            ).as_dict()
+            record.inherited = validate(self._best).as_dict()
         training = stage(Split.TRAIN, settings.train.robots, settings.seed)
         experience = learner.experience(training)
         self._recent = deque(maxlen=10 * training.count + 20)
-        validated, progress = int(done() * pace.validations), 0.0
+        validated, progress = int(done() * validations), 0.0
         with ProgressLine(venue.name) as line:
             while progress < 1:
                 # A later phase only refines, so it keeps the small steps that the first ended on.
@@ -140,13 +155,11 @@ class Trainer:
                 if line.due:
                     rate = f"{fmean(self._recent):.0%}" if self._recent else "-"
                     line.show(progress, f"{record.steps:,} steps  success {rate} (with noise)")
-                if progress * pace.validations >= validated + 1 or progress >= 1 or stopping:
-                    validated, actor = int(progress * pace.validations), learner.actor()
-                    self._consider(
-                        actor,
-                        self._validate(actor, stage, pace.validation_episodes, record),
-                        record,
-                    )
+                if progress * validations >= validated + 1 or progress >= 1 or stopping:
+                    actor = learner.actor()
+                    self._consider(actor, validate(actor), record)
+                    progress = max(progress, done())
+                    validated = int(progress * validations)
                     if stopping:
                         raise StoppedError
                     if venue.through_ros:  # Validation borrowed the same robots.
@@ -210,22 +223,26 @@ class Trainer:
         """How much of the phase is done, from 0 to 1, leaving time for its last validation."""
 
         def done() -> float:
-            span_s = phase.deadline_s - record.began_s - _CLOSING_S - 1.2 * self._validation_s
+            span_s = phase.deadline_s - record.began_s - self._closing_s - 1.2 * self._validation_s
             by_time = (self.clock_s() - record.began_s) / max(span_s, 1e-9)
             return min(max(record.steps / phase.steps, by_time), 1.0)
 
         return done
 
-    def _validate(self, actor: Actor, stage: Stage, episodes: int, record: PhaseRecord) -> Score:
+    def _validate(
+        self, actor: Actor, stage: Stage, episodes: int, within_s: float, record: PhaseRecord
+    ) -> Score:
         def stop_if_slow(_: object) -> None:
             if self.stop.is_set() and self.clock_s() - began_s > 2:
                 raise StoppedError
 
         began_s = self.clock_s()
         navigation = stage(Split.VALIDATION, min(episodes, _BATCH), 0)
-        score = Score.of(evaluate(actor, navigation, episodes, stop_if_slow))
+        results = evaluate(
+            actor, navigation, episodes, stop_if_slow, lambda: self.clock_s() - began_s > within_s
+        )
         self._validation_s = self.clock_s() - began_s
-        return self._report(score, record)
+        return self._report(Score.of(results), record)
 
     def _report(self, score: Score, record: PhaseRecord) -> Score:
         rates = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
