@@ -14,6 +14,9 @@
       layer_norm: false
       n_step: 1
       actor_lr: 0.0001
+      critic_lr: 0.001
+      final_lr_share: 0.05
+      tau: 0.02
       batch_size: 128
       replay_size: 100000
     noise:
