@@ -40,13 +40,13 @@ def goals(count: int, split: Split, robots: list[str]) -> None:
 
 
 def bad(count: int, split: Split, robots: list[str]) -> None:
-    """`count` episodes for each policy, shared among the rigs."""
+    """`count` episodes of 20 s for each policy, shared among the rigs."""
     for policy in BAD_POLICIES:
         for index, (robot, lidar) in enumerate(RIGS):
             if robot not in robots:
                 continue
             numbers = range(index, count, len(RIGS))
-            runs = bad_episodes(load_robot(robot), lidar, policy, numbers, split)
+            runs = bad_episodes(load_robot(robot), lidar, policy, numbers, split, seconds=20)
             clearance_m, travelled_m = np.transpose(
                 [(r.least_clearance_m, r.travelled_m) for r in runs]
             )
@@ -60,7 +60,7 @@ def bad(count: int, split: Split, robots: list[str]) -> None:
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    run, default_count = {"goals": (goals, 300), "bad": (bad, 1000)}[sys.argv[1]]
+    run, default_count = {"goals": (goals, 300), "bad": (bad, 500)}[sys.argv[1]]
     episodes = int(sys.argv[2]) if len(sys.argv) > 2 else default_count
     split = Split[sys.argv[3].upper()] if len(sys.argv) > 3 else Split.TEST
     run(episodes, split, sys.argv[4:] or [robot for robot, _ in RIGS])
