@@ -103,7 +103,7 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(cli, spawn, ending):
 def test_resume_refuses_other_settings_and_a_damaged_checkpoint(cli):
     cli("train", "--steps", 3000, *QUICK)
     assert (
-        "agent.tau = 0.02" in cli("train", "--resume", "runs/001", "--set", "agent.tau=0.5").stderr
+        "agent.tau = 0.05" in cli("train", "--resume", "runs/001", "--set", "agent.tau=0.5").stderr
     )
     path = Path("runs/001/checkpoint.pt")
     damaged = bytearray(path.read_bytes())
