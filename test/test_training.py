@@ -9,8 +9,10 @@ import pytest
 from helpers import QUICK, rows, wait_until
 from PIL import Image
 
+from ddpg_nav.config.settings import DEFAULT_ROS_BUDGET, load_settings
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.training.run_folder import read_checkpoint
+from ddpg_nav.training.validation_plan import plan_validation
 
 
 def weights(folder):
@@ -46,6 +48,13 @@ def test_a_short_time_budget_goes_on_learning_and_not_on_validation(cli):
     inherited, learned = rows(Path("runs/001/validation.csv"))
     assert inherited["episodes"] == learned["episodes"]
     assert 64 <= int(learned["episodes"]) < 10_000
+
+
+def test_the_default_ros_phase_spends_under_a_quarter_of_its_time_beginning_validations():
+    span_s = 0.6 * 60 * DEFAULT_ROS_BUDGET["minutes"]
+    plan = plan_validation(load_settings(), span_s, through_ros=True)
+    assert plan.validations >= 1
+    assert (plan.validations + 1) * plan.within_s < span_s / 4  # One is of the inherited policy.
 
 
 def test_the_same_seed_and_steps_give_the_same_policy_also_from_the_runs_own_settings(cli):

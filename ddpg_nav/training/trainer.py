@@ -24,6 +24,7 @@ from ddpg_nav.training.evaluation import evaluate
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.progress import ProgressLine
 from ddpg_nav.training.run_folder import RunFolder
+from ddpg_nav.training.validation_plan import plan_validation
 from ddpg_nav.training.venue import Booking, Stage, Venue
 from ddpg_nav.worlds.catalogue import World
 from ddpg_nav.worlds.episodes import Split
@@ -31,7 +32,6 @@ from ddpg_nav.worlds.episodes import Split
 _CLOSING_S = (3.5, 7.0)  # Least and most, for the last checkpoint and curves, and Python's exit.
 _REDRAW_S = 20.0
 _BATCH = 64  # Robots in a validation.
-_VALIDATION_SHARE = 0.025  # Of a time budget, in which a built-in validation begins episodes.
 
 
 @dataclass(frozen=True)
@@ -124,19 +124,17 @@ class Trainer:
     ) -> None:
         settings, learner, venue = self._settings, self._learner, phase.venue
         pace = settings.ros if venue.through_ros else settings.train
-        validations, within_s = pace.validations, math.inf
-        if phase.deadline_s < math.inf and not venue.through_ros:
-            span_s = phase.deadline_s - record.began_s
-            validations = min(validations, max(int(span_s / 60), 1))
-            within_s = _VALIDATION_SHARE * span_s
-            self._validation_s = min(2 * within_s, 20.0)  # A guess, until one has been timed.
+        span_s = phase.deadline_s - record.began_s
+        validations, episodes, within_s, self._validation_s = plan_validation(
+            settings, span_s, through_ros=venue.through_ros
+        )
 
         def validate(actor: Actor) -> Score:
             if (
                 first := record.inherited or record.best
             ):  # Scores compare on the same episodes only.
                 return self._validate(actor, stage, first["episodes"], math.inf, record)
-            return self._validate(actor, stage, pace.validation_episodes, within_s, record)
+            return self._validate(actor, stage, episodes, within_s, record)
 
         if self._best and record.inherited is None and record.best is None:
             record.inherited = validate(self._best).as_dict()
