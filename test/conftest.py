@@ -18,7 +18,9 @@ settings.load_profile("seeded")
 threadpool_limits(1)
 
 # No test's traffic may leave this machine, or meet that of another test process.
-_local = local_environment() | {"ROS_DOMAIN_ID": str(20 + os.getpid() % 60)}
+_worker = os.getenv("PYTEST_XDIST_WORKER")
+_number = os.getppid() + int(_worker.removeprefix("gw")) if _worker else os.getpid()
+_local = local_environment() | {"ROS_DOMAIN_ID": str(20 + _number % 60)}
 os.environ.clear()
 os.environ.update(_local)
 
