@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ddpg_nav.agent.networks import ACTION_SIZE
+from ddpg_nav.agent.agent import ACTION_SIZE
 from ddpg_nav.common import Array
 from ddpg_nav.config.settings import NoiseSettings
 

@@ -1,67 +1,70 @@
-"""The actor and the critic."""
+"""Actors and critics in torch, and their weights as a policy file holds them."""
 
-from itertools import pairwise
+import copy
+import io
+import warnings
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from ddpg_nav.common import Array
-from ddpg_nav.config.settings import AgentSettings
+from ddpg_nav.agent.agent import Weights
 
-ACTION_SIZE = 2
+_OWN = "torch."  # Before the names of a user's actor's weights.
 
 
 class Perceptron(nn.Module):
-    """Its parameters carry the names that a policy file gives them.
+    """As an actor, it gives the action before tanh."""
 
-    Layers are called as functions: at this size, calling modules costs as much as the sums.
-    """
-
-    def __init__(self, inputs: int, outputs: int, settings: AgentSettings) -> None:
+    def __init__(self, weights: Weights) -> None:
         super().__init__()
-        self._layers: list[list[nn.Parameter]] = []
-        for index, (size_in, size_out) in enumerate(pairwise([inputs, *settings.hidden, outputs])):
-            hidden = index < len(settings.hidden)
-            bound = size_in**-0.5 if hidden else 3e-3  # Outputs start far from where tanh is flat.
-            values = {
-                "weight": torch.empty(size_out, size_in).uniform_(-bound, bound),
-                "bias": torch.empty(size_out).uniform_(-bound, bound),
-            }
-            if hidden and settings.layer_norm:
-                values |= {"norm_weight": torch.ones(size_out), "norm_bias": torch.zeros(size_out)}
-            self._layers.append([nn.Parameter(value) for value in values.values()])
-            for name, parameter in zip(values, self._layers[-1], strict=True):
-                self.register_parameter(f"{name}{index}", parameter)
+        self._hidden = sum(name.startswith("weight") for name in weights) - 1
+        for name, value in weights.items():
+            self.register_parameter(name, nn.Parameter(torch.tensor(value)))
 
-    def layers(self, values: Tensor) -> Tensor:
-        for weight, bias, *norm in self._layers[:-1]:
-            values = linear(values, weight, bias)
-            values = (
-                torch.layer_norm(values, bias.shape, norm[0], norm[1]) if norm else values
-            ).relu_()
-        return linear(values, *self._layers[-1])
-
-    def export_weights(self) -> dict[str, Array]:
-        return {name: value.cpu().numpy().copy() for name, value in self.state_dict().items()}
-
-    def import_weights(self, weights: dict[str, Array]) -> None:
-        self.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
+    def forward(self, values: Tensor) -> Tensor:
+        held = dict(self.named_parameters())
+        for layer in range(self._hidden):
+            values = linear(values, held[f"weight{layer}"], held[f"bias{layer}"])
+            if "norm_weight0" in held:
+                norm = held[f"norm_weight{layer}"], held[f"norm_bias{layer}"]
+                values = torch.layer_norm(values, values.shape[1:], *norm)
+            values = values.relu()
+        return linear(values, held[f"weight{self._hidden}"], held[f"bias{self._hidden}"])
 
 
-class ActorNetwork(Perceptron):
-    """Gives the action before tanh."""
-
-    def __init__(self, observation_size: int, settings: AgentSettings) -> None:
-        super().__init__(observation_size, ACTION_SIZE, settings)
-
-    def forward(self, observations: Tensor) -> Tensor:
-        return self.layers(observations)
-
-
-class CriticNetwork(Perceptron):
-    def __init__(self, observation_size: int, settings: AgentSettings) -> None:
-        super().__init__(observation_size + ACTION_SIZE, 1, settings)
+class CriticNetwork(nn.Module):
+    def __init__(self, weights: Weights) -> None:
+        super().__init__()
+        self.layers = Perceptron(weights)
 
     def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
-        return self.layers(torch.cat([observations, actions], dim=1)).squeeze(1)
+        return self.layers(torch.cat([observations, actions], dim=1))
+
+
+def actor_weights(actor: nn.Module, observation_size: int) -> Weights:
+    """A user's actor comes with its ONNX graph, so that driving needs none of its code."""
+    weights = {name: value.cpu().numpy().copy() for name, value in actor.state_dict().items()}
+    if isinstance(actor, Perceptron):
+        return weights
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The newer exporter takes seconds at each checkpoint.
+        torch.onnx.export(
+            nn.Sequential(copy.deepcopy(actor), nn.Tanh()).cpu().eval(),
+            (torch.zeros(2, observation_size),),
+            graph,  # type: ignore[arg-type]
+            input_names=["observation"],
+            output_names=["action"],
+            dynamic_axes={"observation": {0: "batch"}, "action": {0: "batch"}},
+            opset_version=17,
+            dynamo=False,
+        )
+    own = {_OWN + name: value for name, value in weights.items()}
+    return own | {"onnx": np.frombuffer(graph.getvalue(), np.uint8)}
+
+
+def load_actor(actor: nn.Module, weights: Weights) -> None:
+    held = {name: value for name, value in weights.items() if name != "onnx"}
+    actor.load_state_dict({n.removeprefix(_OWN): torch.tensor(v) for n, v in held.items()})

@@ -1,24 +1,16 @@
 """The replay buffer, which sums n-step returns as it samples."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-import torch
 
-from ddpg_nav.agent.networks import ACTION_SIZE
+from ddpg_nav.agent.agent import ACTION_SIZE, Batch
 from ddpg_nav.common import Array, UserError
 from ddpg_nav.config.settings import AgentSettings
 
 MAX_BYTES = 16 * 2**30
 _NONE = -1
-
-
-class Batch(NamedTuple):
-    observations: torch.Tensor
-    actions: torch.Tensor
-    returns: torch.Tensor  # Discounted rewards of up to n steps.
-    later_observations: torch.Tensor
-    discounts: torch.Tensor  # On the value of the later observation; zero after a true end.
 
 
 class Replay:
@@ -27,15 +19,16 @@ class Replay:
     The links let one buffer hold steps from any number of robots, and from several simulators.
     """
 
-    def __init__(self, observation_size: int, settings: AgentSettings) -> None:
-        self._settings = settings
+    def __init__(self, observation_size: int, settings: AgentSettings, store: Callable[[Array], Any] = np.asarray) -> None:
+        """`store` moves an array to where the steps are kept, which may be a GPU."""
+        self._settings, self._store = settings, store
         self._capacity = capacity = settings.replay_size
         if 8 * observation_size * capacity > MAX_BYTES:
             raise UserError(
                 f"agent.replay_size = {capacity} needs over {MAX_BYTES >> 30} GB with observations "
                 f"of {observation_size} values. Lower it."
             )
-        self._columns = {
+        columns = {
             "observation": np.zeros((capacity, observation_size), np.float32),
             "action": np.zeros((capacity, ACTION_SIZE), np.float32),
             "reward": np.zeros(capacity, np.float32),
@@ -43,6 +36,8 @@ class Replay:
             "terminal": np.zeros(capacity, bool),
             "successor": np.zeros(capacity, np.int64),
         }
+        self._types = [column.dtype for column in columns.values()]
+        self._columns = {name: store(column) for name, column in columns.items()}
         self._added = 0
         self._open: Array | None = None  # Each robot's last row, while its episode goes on.
 
@@ -69,45 +64,46 @@ class Replay:
         """
         sound = np.ones(len(rewards), bool) if broken is None else ~broken
         rows = np.where(sound, (self._added + sound.cumsum() - 1) % self._capacity, _NONE)
-        new, unlinked = rows[sound], np.full(len(rows), _NONE)
+        new, unlinked = self._store(rows[sound]), np.full(len(rows), _NONE)
         values = (observations, actions, rewards, next_observations, terminal, unlinked)
-        for column, value in zip(self._columns.values(), values, strict=True):
-            column[new] = value if len(new) == len(rows) else value[sound]
+        for column, kind, value in zip(self._columns.values(), self._types, values, strict=True):
+            kept = value if len(new) == len(rows) else value[sound]
+            column[new] = self._store(np.asarray(kept, kind))
         if self._open is not None:  # Linked last, since another thread may be sampling.
             going_on = self._open != _NONE
-            self._columns["successor"][self._open[going_on]] = rows[going_on]
+            earlier, later = self._store(self._open[going_on]), self._store(rows[going_on])
+            self._columns["successor"][earlier] = later
         self._open = np.where(ended, _NONE, rows)
         self._added += len(new)
 
-    def sample(self, rng: np.random.Generator) -> Batch:
+    def sample(self, rng: np.random.Generator, batches: int = 1) -> Batch:
+        """Only operators and indexing are used, which arrays and tensors have alike."""
         settings, columns = self._settings, self._columns
-        first = last = rng.integers(len(self), size=settings.batch_size)
+        first = last = self._store(rng.integers(len(self), size=batches * settings.batch_size))
         returns = columns["reward"][first]
-        discounts = np.full(len(first), settings.gamma, np.float32)
+        discounts = self._store(np.full(len(first), settings.gamma, np.float32))
         for _ in range(settings.n_step - 1):
             following = columns["successor"][last]
             goes_on = following != _NONE
-            last = np.where(goes_on, following, last)
-            returns += goes_on * discounts * columns["reward"][last]
-            discounts[goes_on] *= settings.gamma
-        discounts[columns["terminal"][last]] = 0
-        arrays = (
-            columns["observation"].take(first, axis=0),
-            columns["action"].take(first, axis=0),
+            last = last + goes_on * (following - last)
+            counted = goes_on * discounts
+            returns += counted * columns["reward"][last]
+            discounts -= counted * (1 - settings.gamma)
+        return Batch(
+            columns["observation"][first],
+            columns["action"][first],
             returns * settings.reward_scale,
-            columns["next_observation"].take(last, axis=0),
-            discounts,
+            columns["next_observation"][last],
+            discounts * ~columns["terminal"][last],
         )
-        return Batch(*map(torch.from_numpy, arrays))
 
     def state_dict(self) -> dict[str, Any]:
-        used = {
-            name: torch.from_numpy(column[: len(self)]) for name, column in self._columns.items()
-        }
-        return used | {"added": self._added}
+        used = {name: column[: len(self)] for name, column in self._columns.items()}
+        on_host = {n: c if isinstance(c, np.ndarray) else c.cpu().numpy() for n, c in used.items()}
+        return on_host | {"added": self._added}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._added = state["added"]
         for name, column in self._columns.items():
-            column[: len(self)] = state[name].numpy()
+            column[: len(self)] = self._store(state[name])
         self.break_episodes()

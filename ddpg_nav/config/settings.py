@@ -30,6 +30,12 @@ class ObservationSettings(Section):
     sectors: int = setting(36, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
     field_of_view_deg: float = setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
     history: int = setting(1, "Scans in an observation, newest first.", ge=1, le=16)
+    motion_steps: int = setting(
+        4, "Show what has moved since the scan this many steps ago; 0 for nothing.", ge=0, le=50
+    )
+    memory: bool = setting(
+        True, "Outside training, remember the returns and aim at a sub-goal on the way round them."
+    )
     max_range_m: float = setting(3.5, "Farther returns read as this.", gt=0, le=100)
     ranges: Literal["reciprocal", "linear"] = setting("reciprocal", "How a range is encoded.")
     goal: Literal["sincos", "polar"] = setting("sincos", "How the goal's bearing is encoded.")
@@ -153,18 +159,31 @@ class NoiseSettings(Section):
 
 
 class TrainSettings(Section):
-    robots: int = setting(64, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
-    updates_per_step: int = setting(1, "Updates each time the batch of robots steps.", ge=1)
+    robots: int = setting(128, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
+    updates_per_step: int = setting(2, "Updates each time the batch of robots steps.", ge=1)
     margin_m: float = setting(
         0.01,
         "The built-in simulator trains a body this much larger, so that it keeps its distance.",
         ge=0,
         le=1,
     )
+    max_goal_m: float = setting(
+        6.0, "Longest path of a training episode, where no region is set.", gt=0, le=50
+    )
+    snapshot_steps: int = setting(0, "Keep the policy every so many steps; 0 for never.", ge=0)
     validations: int = setting(4, "Validations, spread evenly over the budget.", ge=1, le=1000)
     validation_episodes: int = setting(1000, "Episodes in each.", ge=1, le=10_000)
     checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
     tensorboard: bool = setting(False, "Also write TensorBoard events.")
+
+
+class PartsSettings(Section):
+    """Your own code, each as `module:name`. Empty: ours."""
+
+    reward: str = setting("", "A function from a batch of steps to their rewards.")
+    observation: str = setting("", "A function from a batch of views to observations.")
+    actor: str = setting("", "A torch module's class, from observations to actions before tanh.")
+    critic: str = setting("", "A torch module's class, from observations and actions to values.")
 
 
 class DriveSettings(Section):
@@ -235,6 +254,9 @@ class Settings(Section):
     seed: int = setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
     steps: int = setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
     minutes: float = setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
+    device: str = setting(
+        "cpu", "Where the networks and the replay live: cpu, cuda or cuda:N.", pattern=r"^(cpu|cuda(:\d+)?)$"
+    )
     pretrain: bool = setting(True, "The node learns in the built-in simulator first.")
     episodes: int = setting(100, "Episodes to evaluate.", ge=1, le=100_000)
     out: str = setting("", "Folder for the results. Empty: the next `runs/NNN`.")
@@ -252,6 +274,7 @@ class Settings(Section):
     agent: AgentSettings = AgentSettings()
     noise: NoiseSettings = NoiseSettings()
     train: TrainSettings = TrainSettings()
+    parts: PartsSettings = PartsSettings()
     ros: RosSettings = RosSettings()
     drive: DriveSettings = DriveSettings()
     guard: GuardSettings = GuardSettings()

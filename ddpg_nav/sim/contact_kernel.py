@@ -6,13 +6,12 @@ from numba import njit
 
 from ddpg_nav.common import Array
 from ddpg_nav.sim.lidar_kernel import mover_at
+from ddpg_nav.task.outcome import FARTHEST_CLEARANCE_M
 from ddpg_nav.worlds.grid_kernels import squared_gap
 from ddpg_nav.worlds.scene import SOLID
 
-FARTHEST_CLEARANCE_M = 3.0
 
-
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def _gap(corners: Array, ax: float, ay: float, bx: float, by: float) -> float:
     """The distance from a convex polygon to a segment, which may be a point."""
     nearest = 1e18
@@ -37,7 +36,7 @@ def _gap(corners: Array, ax: float, ay: float, bx: float, by: float) -> float:
     return 0.0 if inside else math.sqrt(nearest)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, error_model="numpy")
 def clearance(
     pose: Array,
     corners: Array,
@@ -50,8 +49,14 @@ def clearance(
 ) -> float:
     """From the body (`corners` grown by `radius_m`, all within `reach_m`) to the nearest solid."""
     x, y, cos, sin = pose[0], pose[1], math.cos(pose[2]), math.sin(pose[2])
+    # The segment nearest to the robot's centre bounds the search, and is quick to find.
+    inset_m = math.hypot(corners[0, 0], corners[0, 1]) - radius_m
     nearest = FARTHEST_CLEARANCE_M
-    still = len(segments) + len(circles)
+    still, squared = len(segments) + len(circles), 1e18
+    for k in range(len(segments)):
+        gap = squared_gap(x, y, segments[k, 0], segments[k, 1], segments[k, 2], segments[k, 3])
+        squared = min(squared, gap if int(segments[k, 4]) & SOLID else 1e18)
+    nearest = min(nearest, max(math.sqrt(squared) + inset_m, 0.0))
     for k in range(still + len(movers)):
         if k < len(segments):
             ax, ay, bx, by = segments[k, 0], segments[k, 1], segments[k, 2], segments[k, 3]

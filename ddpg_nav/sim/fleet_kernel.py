@@ -42,7 +42,8 @@ class Fleet(NamedTuple):
     pose: Array
     odometry: Array
     velocity: Array
-    clearance_m: Array
+    clearance_m: Array  # The least in the last step.
+    room_m: Array  # The clearance at its end.
     ranges: Array
     ticks: Array  # Since the episode began.
     past: Array  # A ring by tick: x, y, yaw, and the linear and angular command.
@@ -58,25 +59,33 @@ class Fleet(NamedTuple):
 
 @njit(cache=True, fastmath=True, inline="always")
 def _travel(pose: Array, distance_m: float, turn_rad: float) -> None:
-    pose[0] += distance_m * math.cos(pose[2] + turn_rad / 2)
-    pose[1] += distance_m * math.sin(pose[2] + turn_rad / 2)
-    pose[2] = (pose[2] + turn_rad + math.pi) % (2 * math.pi) - math.pi
+    heading = np.float32(pose[2] + turn_rad / 2)  # Good to a micron a metre, and quicker.
+    pose[0] += distance_m * np.cos(heading)
+    pose[1] += distance_m * np.sin(heading)
+    pose[2] += turn_rad
+    if abs(pose[2]) > math.pi:
+        pose[2] = (pose[2] + math.pi) % (2 * math.pi) - math.pi
 
 
-@njit(cache=True, fastmath=True)
-def _follow(body: Body, faults: Array, velocity: Array, linear: float, angular: float) -> None:
+@njit(cache=True, fastmath=True, inline="always")
+def _share(body: Body, faults: Array) -> float:
+    """Of a change in the command, how much the wheels follow in one tick."""
+    return 1 - math.exp(-body.tick_s / max(faults[TIME_CONSTANT], 1e-4))
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
+def _follow(body: Body, faults: Array, share: float, velocity: Array, linear: float, angular: float) -> None:
     """Move the velocity one tick towards a command, as the wheels would."""
     limit, dt = body.max_wheel_mps, body.tick_s
     left = min(max(linear - angular * body.half_track_m, -limit), limit)
     right = min(max(linear + angular * body.half_track_m, -limit), limit)
-    share = 1 - math.exp(-dt / max(faults[TIME_CONSTANT], 1e-4))
     change = share * ((left + right) / 2 * faults[LINEAR_GAIN] - velocity[0])
     velocity[0] += min(max(change, -body.linear_accel_mps2 * dt), body.linear_accel_mps2 * dt)
     change = share * ((right - left) / (2 * body.half_track_m) * faults[ANGULAR_GAIN] - velocity[1])
     velocity[1] += min(max(change, -body.angular_accel_radps2 * dt), body.angular_accel_radps2 * dt)
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int) -> None:
     """Drive `robots` for some ticks, which may be none, then scan.
 
@@ -96,13 +105,12 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
         movers = fleet.movers[r, : fleet.counts[r, 2]]
         now_s = fleet.start_s[r] + fleet.ticks[r] * body.tick_s
         shape = (pose, body.corners, body.radius_m, body.reach_m, segments, circles, movers)
-        least = 1e9
-        room = 0.0  # How far any part may still move unchecked.
+        least, share = fleet.room_m[r] if ticks else 1e9, _share(body, faults)
+        slot, late = fleet.ticks[r] % ring, round(faults[COMMAND_DELAY] / body.tick_s)
+        room = fleet.room_m[r]  # How far any part may still move unchecked.
         for _ in range(ticks):
-            tick = fleet.ticks[r]
-            past[tick % ring, 3], past[tick % ring, 4] = commands[r, 0], commands[r, 1]
-            heard = (tick - round(faults[COMMAND_DELAY] / body.tick_s)) % ring
-            _follow(body, faults, velocity, past[heard, 3], past[heard, 4])
+            past[slot, 3], past[slot, 4] = commands[r, 0], commands[r, 1]
+            _follow(body, faults, share, velocity, past[slot - late, 3], past[slot - late, 4])
             closing = abs(velocity[0]) + abs(velocity[1]) * body.reach_m + fleet.mover_speed_mps[r]
             left_s = body.tick_s
             while left_s > 0:
@@ -125,9 +133,11 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
                 left_s -= dt
             fleet.ticks[r] += 1
             now_s += body.tick_s
+            slot = slot + 1 if slot + 1 < ring else 0
             for axis in range(3):
-                past[fleet.ticks[r] % ring, axis] = pose[axis]
-        least = min(least, clearance(*shape, now_s))
+                past[slot, axis] = pose[axis]
+        last = clearance(*shape, now_s)
+        least, fleet.room_m[r] = min(least, last), last
         fleet.clearance_m[r] = least if least >= TOUCH_M else 0.0
 
         age = round(faults[SCAN_DELAY] / body.tick_s)
@@ -156,6 +166,6 @@ def follow_all(body: Body, faults: Array, commands: Array) -> Array:
     """The velocity in each tick of a robot that starts at rest, with nothing in its way."""
     velocities, velocity = np.empty_like(commands), np.zeros(2)
     for tick in range(len(commands)):
-        _follow(body, faults, velocity, commands[tick, 0], commands[tick, 1])
+        _follow(body, faults, _share(body, faults), velocity, commands[tick, 0], commands[tick, 1])
         velocities[tick, 0], velocities[tick, 1] = velocity[0], velocity[1]
     return velocities

@@ -9,7 +9,9 @@ from ddpg_nav.common import Array
 from ddpg_nav.worlds.scene import SEEN
 
 _TURN = 2 * math.pi
-_NOTHING = 1e9
+_NOTHING = np.float32(1e9)
+_ROUGH_RAD = 1.5e-3
+_SLACK = np.float32(1e-6)  # Keeps a beam from slipping between two edges that meet on it.
 
 
 @njit(cache=True, fastmath=True, inline="always")
@@ -20,10 +22,20 @@ def mover_at(movers: Array, k: int, time_s: float) -> tuple[float, float]:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _beams(low_rad: float, high_rad: float, step_rad: float, count: int) -> range:
-    # The slack keeps a beam from slipping between two edges that meet on it.
-    first, last = math.ceil(low_rad / step_rad - 1e-7), math.floor(high_rad / step_rad + 1e-7)
-    return range(max(first, 0), min(last + 1, count))
+def _beams(low_rad: float, high_rad: float, per_rad: float, count: int) -> range:
+    """All between two rough bearings, and perhaps one more. Unsigned, to run on vectors."""
+    first = min(max(math.ceil((low_rad - _ROUGH_RAD) * per_rad), 0), count)
+    last = min(max(math.floor((high_rad + _ROUGH_RAD) * per_rad) + 1, first), count)
+    return range(np.uint64(first), np.uint64(last))
+
+
+@njit(cache=True, fastmath=True, inline="always")
+def _bearing(y: float, x: float) -> float:
+    """arctan2 to within `_ROUGH_RAD`, in a fifth of the time."""
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), 1e-30)
+    angle = ratio * (0.995354 + ratio * ratio * (0.079331 * ratio * ratio - 0.288679))
+    angle = math.pi / 2 - angle if abs(y) > abs(x) else angle
+    return math.copysign(math.pi - angle if x < 0 else angle, y)
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -40,7 +52,7 @@ def cast(
     time_s: float,
 ) -> None:
     """Fill `ranges` with true distances. `directions` holds cos and sin from the first beam."""
-    count = len(ranges)
+    count, per_rad = len(ranges), 1 / step_rad
     ranges[:] = _NOTHING
     cos, sin = math.cos(first_beam_rad), math.sin(first_beam_rad)
     for k in range(len(segments)):
@@ -55,12 +67,16 @@ def cast(
             continue
         ax, ay = cos * ax + sin * ay, cos * ay - sin * ax
         bx, by = cos * bx + sin * by, cos * by - sin * bx
-        low = math.atan2(by, bx)
-        high = low + math.atan2(-cross, ax * bx + ay * by)
-        for turn in (0.0, _TURN):
-            for beam in _beams(low + turn, high + turn, step_rad, count):
-                facing = directions[0, beam] * (by - ay) - directions[1, beam] * (bx - ax)
-                ranges[beam] = min(ranges[beam], cross / min(facing, -1e-12))
+        low = _bearing(by, bx)
+        high = low + _bearing(-cross, ax * bx + ay * by)
+        x1, y1, x2, y2 = np.float32(ax), np.float32(ay), np.float32(bx), np.float32(by)
+        for lap in range(2):
+            for beam in _beams(low + lap * _TURN, high + lap * _TURN, per_rad, count):
+                to_a = directions[0, beam] * y1 - directions[1, beam] * x1
+                to_b = directions[0, beam] * y2 - directions[1, beam] * x2
+                hits = (to_a > -_SLACK) & (to_b < _SLACK)
+                length = np.float32(cross) / min(to_b - to_a, np.float32(-1e-12))
+                ranges[beam] = min(ranges[beam], length if hits else _NOTHING)
     for k in range(len(circles) + len(movers)):
         if k < len(circles):
             cx, cy, radius, flags = circles[k, 0], circles[k, 1], circles[k, 2], circles[k, 3]
@@ -71,15 +87,19 @@ def cast(
         squared = cx * cx + cy * cy
         if squared <= radius * radius or not int(flags) & SEEN:
             continue
-        middle, half = math.atan2(cy, cx), math.asin(radius / math.sqrt(squared))
-        for turn in (0.0, _TURN):
-            for beam in _beams(middle - half + turn, middle + half + turn, step_rad, count):
-                along = directions[0, beam] * cx + directions[1, beam] * cy
-                depth = math.sqrt(max(radius * radius - squared + along * along, 0.0))
-                ranges[beam] = min(ranges[beam], along - depth)
+        middle, half = _bearing(cy, cx), _bearing(radius, math.sqrt(squared - radius * radius))
+        x1, y1, reach = np.float32(cx), np.float32(cy), np.float32(radius * radius)
+        for lap in range(2):
+            turned = middle + lap * _TURN
+            for beam in _beams(turned - half, turned + half, per_rad, count):
+                along = directions[0, beam] * x1 + directions[1, beam] * y1
+                aside = directions[0, beam] * y1 - directions[1, beam] * x1
+                inside = reach - aside * aside
+                length = along - np.sqrt(max(inside, np.float32(0)))
+                ranges[beam] = min(ranges[beam], length if inside >= 0 else _NOTHING)
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def spoil(
     ranges: Array, seed: int, noise_m: float, dropout: float, blind_m: float, max_m: float
 ) -> None:
@@ -87,13 +107,16 @@ def spoil(
 
     The draws depend on `seed` alone (SplitMix64), so an episode is the same in any batch.
     """
+    spread, threshold = np.float32(2 * noise_m / 65536), np.int32(math.ceil(dropout * 65536))
+    nearest, farthest = np.float32(blind_m), np.float32(max_m)
     for beam in range(len(ranges)):
         bits = np.uint64(seed) + np.uint64(beam + 1) * np.uint64(0x9E3779B97F4A7C15)
         bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
         draw = np.int64(bits ^ (bits >> np.uint64(31)))
         # Three uniform draws sum to a near-normal one, with a deviation of a half.
-        bell = ((draw & 0xFFFF) + (draw >> 16 & 0xFFFF) + (draw >> 32 & 0xFFFF)) / 65536 - 1.5
-        measured = ranges[beam] + 2 * noise_m * bell
-        lost = (draw >> 48 & 0xFFFF) < dropout * 65536
-        ranges[beam] = np.inf if lost or not blind_m <= measured <= max_m else measured
+        bell = np.int32((draw & 0xFFFF) + (draw >> 16 & 0xFFFF) + (draw >> 32 & 0xFFFF) - 98304)
+        measured = ranges[beam] + spread * np.float32(bell)
+        heard = np.int32(draw >> 48 & 0xFFFF) >= threshold
+        valid = heard & (nearest <= measured) & (measured <= farthest)
+        ranges[beam] = measured if valid else np.float32(np.inf)

@@ -8,8 +8,8 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import NO_FAULTS, RandomiseSettings
-from ddpg_nav.sim.contact_kernel import FARTHEST_CLEARANCE_M
 from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance, follow_all
+from ddpg_nav.task.outcome import FARTHEST_CLEARANCE_M
 from ddpg_nav.task.sensing import Senses, scan_from
 from ddpg_nav.worlds.scene import Scene
 
@@ -58,6 +58,7 @@ class BuiltinSimulator:
             odometry=np.zeros((count, 3)),
             velocity=np.zeros((count, 2)),
             clearance_m=np.zeros(count),
+            room_m=np.zeros(count),
             ranges=np.zeros((count, lidar.beams), np.float32),
             ticks=np.zeros(count, np.int64),
             past=np.zeros((count, round(longest_delay_s / self._body.tick_s) + 2, 5)),
@@ -169,7 +170,7 @@ def _body_of(robot: Robot, tick_s: float) -> Body:
         lidar.y_m,
         lidar.yaw_rad + lidar.angle_min_rad,
         lidar.angle_increment_rad,
-        np.array([np.cos(angles), np.sin(angles)]),
+        np.array([np.cos(angles), np.sin(angles)], np.float32),
         lidar.range_max_m,
         tick_s,
     )

@@ -12,10 +12,13 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.task.action import Limits
 from ddpg_nav.task.course import BrokenStepError, Course, Leg
-from ddpg_nav.task.observation import Observer
-from ddpg_nav.task.outcome import Outcome, Standing, judge
-from ddpg_nav.task.reward import TERMS, reward_terms
+from ddpg_nav.task.observation import Kernels, Observer
+from ddpg_nav.task.outcome import FARTHEST_CLEARANCE_M, Outcome, Standing, judge
+from ddpg_nav.task.own_parts import OwnReward, Step, own_observation
+from ddpg_nav.task.reward import TERMS, progress_m, reward_terms
 from ddpg_nav.task.sensing import Senses
+
+_UNDER_WAY_M = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Result:
     clearance_m: float
     goal_distance_m: float
     terms: dict[str, float]
+    turn_accel_radps2: float = 0.0  # The mean size of the change in the commanded turn rate.
+    moving_s: float = 0.0  # Since it was first 0.1 m from its start.
 
     @property
     def spl(self) -> float:
@@ -57,13 +62,21 @@ class Navigation:
     _senses: Senses
 
     def __init__(
-        self, course: Course, settings: Settings, robot: Robot, journal: Journal | None = None
+        self, course: Course, settings: Settings, robot: Robot, journal: Journal | None = None, kernels: Kernels | None = None
     ) -> None:
         self.course, self._journal = course, journal
         self.count = count = course.count
         self.robot, self.period_s = robot, settings.action.period_s
         self.next_number = 0
-        self.observer = Observer(settings.observation, robot, count)
+        self.observer = Observer(
+            settings.observation,
+            robot,
+            count,
+            kernels or Kernels(),
+            own_observation(settings.parts.observation),
+        )
+        name = settings.parts.reward
+        self._own_reward = OwnReward(name, self.observer.bearings_rad, self.period_s) if name else None
         self.observations = np.zeros((count, self.observer.size), np.float32)
         self.outcome = np.zeros(count, int)
         self.broken = np.zeros(count, bool)  # The last step is void, and the episode dropped.
@@ -77,6 +90,13 @@ class Navigation:
         self._terms = np.zeros((count, len(TERMS)))
         self._path_m = np.zeros(count)
         self._clearance_m = np.zeros(count)
+        self._turn_radps, self._turn_changes_radps, self._idle_steps = np.zeros((3, count))
+        self._starts = np.zeros((count, 2))
+
+    @property
+    def senses(self) -> Senses:
+        """What the last observations were made from."""
+        return self._senses
 
     def begin(self, robots: Array | None = None) -> None:
         """Give these robots, or all, the next episodes."""
@@ -98,6 +118,8 @@ class Navigation:
         self.standing = self.course.standing()
         self.outcome[robots] = self.steps[robots] = self._terms[robots] = self._path_m[robots] = 0
         self._clearance_m[robots] = self.standing.clearance_m[robots]
+        self._turn_radps[robots] = self._turn_changes_radps[robots] = self._idle_steps[robots] = 0
+        self._starts[robots] = self.standing.pose[robots, :2]
         self.observer.reset(robots)
         self._senses = self.course.senses()
         self.observations = self.observations.copy()  # The caller may still hold the last ones.
@@ -132,20 +154,50 @@ class Navigation:
         judged = judge(after, self.steps, self._step_limit, settings.episode)
         judged[self.broken] = Outcome.DROPPED
         self.outcome = np.where(running, judged, self.outcome)
-        change = actions - self.observer.previous_action
-        terms = reward_terms(settings.reward, before, after, self.outcome, change, self.period_s)
-        terms[self.broken] = 0
-        self._terms += terms
-        self._path_m += np.hypot(*(after.pose - before.pose)[:, :2].T)
-        np.minimum(self._clearance_m, after.clearance_m, out=self._clearance_m)
+        previous = self.observer.previous_action.copy()
         self.observer.previous_action[:] = actions
         self._senses = self.course.senses()
         self.observations = self.observer.observe(self._senses, self.course.goals)
+        terms = self._reward_terms(before, actions, previous)
+        self._terms += terms
+        self._measure(before, commands)
         for index in np.flatnonzero(running & (self.outcome > 0)).tolist():
             self.course.end(index, Outcome(self.outcome[index]))
             if self._journal and index == 0:
                 self._journal.ended(self.result(index))
         return terms.sum(axis=1)
+
+    def _reward_terms(self, before: Standing, actions: Array, previous: Array) -> Array:
+        settings, after, outcome = self._settings.reward, self.standing, self.outcome
+        gained_m = progress_m(settings, before, after)
+        terms = reward_terms(settings, gained_m, after, outcome, actions - previous, self.period_s)
+        if self._own_reward:
+            step = Step(
+                terms.sum(axis=1),
+                gained_m,
+                after.goal_distance_m,
+                after.clearance_m.clip(0, FARTHEST_CLEARANCE_M),
+                self.observer.sectors_m,
+                self.observer.bearings_rad,
+                self._senses.velocity,
+                actions,
+                previous,
+                outcome == Outcome.ARRIVAL,
+                outcome == Outcome.COLLISION,
+                self.period_s,
+            )
+            terms[:, :-1], terms[:, -1] = 0, self._own_reward(step)
+        terms[self.broken] = 0
+        return terms
+
+    def _measure(self, before: Standing, commands: Array) -> None:
+        after = self.standing
+        self._path_m += np.hypot(*(after.pose - before.pose)[:, :2].T)
+        np.minimum(self._clearance_m, after.clearance_m, out=self._clearance_m)
+        self._turn_changes_radps += np.abs(commands[:, 1] - self._turn_radps)
+        self._turn_radps[:] = commands[:, 1]
+        near_start = np.hypot(*(after.pose[:, :2] - self._starts).T) < _UNDER_WAY_M
+        self._idle_steps += near_start & (self._idle_steps == self.steps - 1)
 
     def result(self, index: int) -> Result:
         leg = self._legs[index]
@@ -159,4 +211,6 @@ class Navigation:
             max(float(self._clearance_m[index]), 0.0),
             float(self.standing.goal_distance_m[index]),
             dict(zip(TERMS, self._terms[index].tolist(), strict=True)),
+            float(self._turn_changes_radps[index] / max(self.steps[index], 1) / self.period_s),
+            float((self.steps[index] - self._idle_steps[index]) * self.period_s),
         )

@@ -8,6 +8,8 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.config.settings import EpisodeSettings
 
+FARTHEST_CLEARANCE_M = 3.0
+
 
 class Outcome(IntEnum):
     RUNNING = 0

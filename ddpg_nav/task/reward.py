@@ -6,24 +6,26 @@ from ddpg_nav.common import Array
 from ddpg_nav.config.settings import RewardSettings
 from ddpg_nav.task.outcome import Outcome, Standing
 
-TERMS = ("progress", "arrival", "collision", "time", "proximity", "steering")
+TERMS = ("progress", "arrival", "collision", "time", "proximity", "steering", "own")
+
+
+def progress_m(settings: RewardSettings, before: Standing, after: Standing) -> Array:
+    if settings.progress_along == "line":
+        return before.goal_distance_m - after.goal_distance_m
+    # The path's length jumps inside a gap that was judged too narrow; driving cannot.
+    moved_m = np.hypot(*(after.pose - before.pose)[:, :2].T)
+    return np.clip(before.path_left_m - after.path_left_m, -moved_m, moved_m)
 
 
 def reward_terms(
     settings: RewardSettings,
-    before: Standing,
+    gained_m: Array,
     after: Standing,
     outcome: Array,
     action_change: Array,
     period_s: float,
 ) -> Array:
     """One step's reward as (robots, terms), in the order of `TERMS`."""
-    if settings.progress_along == "path":
-        # The path's length jumps inside a gap that was judged too narrow; driving cannot.
-        moved_m = np.hypot(*(after.pose - before.pose)[:, :2].T)
-        gained_m = np.clip(before.path_left_m - after.path_left_m, -moved_m, moved_m)
-    else:
-        gained_m = before.goal_distance_m - after.goal_distance_m
     nearness = np.clip(1 - after.clearance_m / settings.proximity_m, 0, 1)
     return np.column_stack(
         [
@@ -33,5 +35,6 @@ def reward_terms(
             np.full(len(outcome), settings.time * period_s),
             settings.proximity * period_s * nearness**2,
             settings.steering * action_change[:, 1] ** 2,
+            np.zeros(len(outcome)),  # A user's own reward takes the place of all the others.
         ]
     )

@@ -19,6 +19,7 @@ def episode_row(result: Result) -> dict[str, object]:
         "shortest_m": result.shortest_m,
         "clearance_m": result.clearance_m,
         "goal_distance_m": result.goal_distance_m,
+        "turn_accel_radps2": result.turn_accel_radps2,
         "return": sum(result.terms.values()),
     } | {f"reward_{name}": value for name, value in result.terms.items()}
 
@@ -41,6 +42,7 @@ class Score:
     spl: float
     time_s: float | None  # Mean over the arrivals.
     clearance_m: float  # Mean of each episode's least.
+    turn_accel_radps2: float  # Smoothness: the mean size of the change in commanded turn rate.
 
     @classmethod
     def of(cls, results: Sequence[Result]) -> "Score":
@@ -54,6 +56,7 @@ class Score:
             fmean(result.spl for result in results),
             fmean(times_s) if times_s else None,
             fmean(result.clearance_m for result in results),
+            fmean(result.turn_accel_radps2 for result in results),
         )
 
     @classmethod
@@ -79,4 +82,5 @@ class Score:
             "SPL": f"{self.spl:.3f}",
             "time": "-" if self.time_s is None else f"{self.time_s:.1f} s",
             "clearance": f"{self.clearance_m:.2f} m",
+            "steering": f"{self.turn_accel_radps2:.2f} rad/s²",
         }

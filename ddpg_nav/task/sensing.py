@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -59,32 +60,52 @@ def scan_from(lidar: Lidar, ranges: Array) -> Scan:
     )
 
 
+class Beams(NamedTuple):
+    """A scan's header, in the robot's frame."""
+
+    cos: Array
+    sin: Array
+    x_m: np.float32
+    y_m: np.float32
+    lowest_m: np.float32
+    highest_m: np.float32
+    too_near_m: np.float32
+
+
+def _valid_span_m(scan: Scan) -> tuple[np.float32, np.float32]:
+    return np.float32(max(scan.range_min, 1e-6)), np.float32(min(scan.range_max, 1e6))
+
+
 def is_valid(scan: Scan) -> Array:
     """Which beams measured a distance."""
-    ranges = np.asarray(scan.ranges, np.float32)
-    lowest = np.float32(max(scan.range_min, 1e-6))
-    return (ranges >= lowest) & (ranges <= np.float32(min(scan.range_max, 1e6)))
+    ranges, (lowest_m, highest_m) = np.asarray(scan.ranges, np.float32), _valid_span_m(scan)
+    return (ranges >= lowest_m) & (ranges <= highest_m)
 
 
-def beam_ends(scan: Scan, lidar: Lidar, missing_m: float, split: int = 1) -> tuple[Array, Array]:
-    """The x and y of each beam's end in the robot's frame, with missing ones at `missing_m`.
-
-    `split` spreads that many points over each beam's angular width.
-    """
+def beams_of(scan: Scan, lidar: Lidar, split: int = 1) -> tuple[Array, Beams]:
+    """The ranges and their beams. `split` spreads that many over each beam's angular width."""
     mount_x, mount_y, mount_yaw = lidar.mount if scan.mount is None else scan.mount
     if not math.isfinite(scan.angle_min + scan.angle_increment + mount_x + mount_y + mount_yaw):
         raise UserError("A scan's angles and mounting must be finite numbers.")
-    raw = np.asarray(scan.ranges, np.float32)
-    ranges = np.where(is_valid(scan), raw, np.float32(missing_m))
-    ranges[raw == -np.inf] = scan.range_min or lidar.range_min_m
+    raw = np.ascontiguousarray(scan.ranges, np.float32)
     if split > 1:
-        ranges = np.repeat(ranges, split, axis=-1)
-    beam = (np.arange(ranges.shape[-1]) + 0.5) / split - 0.5
-    angles = mount_yaw + scan.angle_min + scan.angle_increment * beam
-    return (
-        ranges * np.cos(angles).astype(np.float32) + np.float32(mount_x),
-        ranges * np.sin(angles).astype(np.float32) + np.float32(mount_y),
-    )
+        raw = np.repeat(raw, split, axis=-1)
+    beam = (np.arange(raw.shape[-1]) + 0.5) / split - 0.5
+    angles = (mount_yaw + scan.angle_min + scan.angle_increment * beam).astype(np.float32)
+    mount = np.float32(mount_x), np.float32(mount_y)
+    too_near_m = np.float32(scan.range_min or lidar.range_min_m)
+    return raw, Beams(np.cos(angles), np.sin(angles), *mount, *_valid_span_m(scan), too_near_m)
+
+
+def points_of(raw: Array, beams: Beams, missing_m: float) -> tuple[Array, Array]:
+    """The x and y of each beam's end in the robot's frame, with missing ones at `missing_m`."""
+    ranges = np.where((raw >= beams.lowest_m) & (raw <= beams.highest_m), raw, np.float32(missing_m))
+    ranges = np.where(raw == -np.inf, beams.too_near_m, ranges)
+    return ranges * beams.cos + beams.x_m, ranges * beams.sin + beams.y_m
+
+
+def beam_ends(scan: Scan, lidar: Lidar, missing_m: float, split: int = 1) -> tuple[Array, Array]:
+    return points_of(*beams_of(scan, lidar, split), missing_m)
 
 
 def returns(scan: Scan, lidar: Lidar) -> Array:

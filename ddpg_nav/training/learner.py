@@ -1,12 +1,12 @@
 """Acts, remembers and learns: one step of experience at a time."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ddpg_nav.agent.ddpg import Ddpg
+from ddpg_nav.agent.agent import Agent
+from ddpg_nav.agent.compiled_ddpg import CompiledDdpg
 from ddpg_nav.agent.exploration import Exploration, noise_level
 from ddpg_nav.agent.replay import Replay
 from ddpg_nav.common import Array, RunError
@@ -16,15 +16,33 @@ from ddpg_nav.policy.policy import Actor
 from ddpg_nav.task.navigation import Navigation
 from ddpg_nav.task.observation import Observer
 from ddpg_nav.task.outcome import is_terminal
+from ddpg_nav.task.own_parts import OwnReward, own_observation
 from ddpg_nav.task.scores import episode_row
+
+_ROWS_AT_ONCE = 8192
+
+
+def _agent(settings: Settings, size: int) -> Agent:
+    parts = settings.parts
+    if settings.device == "cpu" and not (parts.actor or parts.critic):
+        return CompiledDdpg(size, settings.agent, settings.seed)
+    from ddpg_nav.agent.torch_ddpg import TorchDdpg  # torch takes seconds to load.
+    from ddpg_nav.training.own_networks import check_device, own_network
+
+    check_device(settings.device)
+    own = own_network("actor", parts.actor, size), own_network("critic", parts.critic, size)
+    return TorchDdpg(size, settings.agent, settings.seed, settings.device, *own)
 
 
 class Learner:
     def __init__(self, settings: Settings, robot: Robot) -> None:
         self._settings = settings
-        size = Observer(settings.observation, robot).size
-        self.agent = Ddpg(size, settings.agent, settings.seed)
-        self.replay = Replay(size, settings.agent)
+        observer = Observer(settings.observation, robot, own=own_observation(settings.parts.observation))
+        if settings.parts.reward:  # Tried now, before a folder or a simulator is made for it.
+            OwnReward(settings.parts.reward, observer.bearings_rad, settings.action.period_s)
+        self.observation_size = observer.size
+        self.agent = _agent(settings, observer.size)
+        self.replay = Replay(observer.size, settings.agent, self.agent.store)
         self._rng = np.random.default_rng(settings.seed)
         self.steps = 0
         self.next_episode = 0
@@ -35,7 +53,7 @@ class Learner:
         return noise_level(self._settings.noise, self.steps)
 
     def actor(self) -> Actor:
-        weights = self.agent.actor.export_weights()
+        weights = self.agent.actor_weights()
         if not all(np.isfinite(value).all() for value in weights.values()):
             raise RunError("Learning diverged. Lower agent.reward_scale or the step sizes.")
         return Actor(weights)
@@ -89,15 +107,16 @@ class Learner:
     def learn(self, updates: int) -> None:
         settings = self._settings
         enough = settings.noise.warmup_steps if self.acts_at_random else settings.agent.batch_size
-        if len(self.replay) >= np.clip(enough, 1, settings.agent.replay_size):
-            for _ in range(updates):
-                self.agent.update(self.replay.sample(self._rng))
+        if len(self.replay) >= min(max(enough, 1), settings.agent.replay_size):
+            together = max(_ROWS_AT_ONCE // settings.agent.batch_size, 1)
+            for done in range(0, updates, together):
+                self.agent.update(self.replay.sample(self._rng, min(together, updates - done)))
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "agent": self.agent.state_dict(),
             "replay": self.replay.state_dict(),
-            "rng": json.dumps(self._rng.bit_generator.state),
+            "rng": self._rng.bit_generator.state,
             "steps": self.steps,
             "next_episode": self.next_episode,
             "acts_at_random": self.acts_at_random,
@@ -106,6 +125,6 @@ class Learner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
         self.replay.load_state_dict(state["replay"])
-        self._rng.bit_generator.state = json.loads(state["rng"])
+        self._rng.bit_generator.state = state["rng"]
         self.steps, self.next_episode = state["steps"], state["next_episode"]
         self.acts_at_random = state["acts_at_random"]

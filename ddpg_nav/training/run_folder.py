@@ -1,50 +1,19 @@
 """A training run's folder: settings, versions, logs, curves and the checkpoint."""
 
 import fcntl
-import pickle
-import platform
 import subprocess
 import sys
-import zipfile
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import torch
-
-import ddpg_nav
-from ddpg_nav.common import UserError, atomic_write, check_format_version, python_module
+from ddpg_nav.common import UserError, python_module
 from ddpg_nav.config.robot import Robot, save_robot
 from ddpg_nav.config.settings import Settings, save_settings
 from ddpg_nav.reporting import CsvLog, write_json
+from ddpg_nav.training.checkpoint import FORMAT_VERSION, write_checkpoint
+from ddpg_nav.training.provenance import versions
 
-FORMAT_VERSION = 1  # Of the folder, its logs and its checkpoint.
 LOGS = ("episodes", "learning", "validation")
-
-
-def read_checkpoint(folder: Path) -> dict[str, Any]:
-    path = folder / "checkpoint.pt"
-    if not path.is_file():
-        raise UserError(f"{folder} has no checkpoint.pt. Give the folder of a training run.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if member := archive.testzip():  # torch does not check the sums that it wrote.
-                raise zipfile.BadZipFile(f"{member} fails its checksum")
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        check_format_version(checkpoint["format_version"], FORMAT_VERSION, path)
-    except (
-        OSError,
-        RuntimeError,
-        LookupError,
-        TypeError,
-        pickle.PickleError,
-        zipfile.error,
-    ) as error:
-        raise UserError(
-            f"{path} is damaged, or is not a ddpg_nav checkpoint. "
-            f"Start a new run from the best policy with --policy {folder / 'policy.npz'}"
-        ) from error
-    return checkpoint
 
 
 class RunFolder:
@@ -71,13 +40,8 @@ class RunFolder:
     def describe(self, settings: Settings, robot: Robot) -> None:
         save_settings(settings, self.path / "settings.yaml")
         save_robot(robot, self.path / "robot.yaml")
-        versions = {
-            "format_version": FORMAT_VERSION,
-            "ddpg_nav": ddpg_nav.__version__,
-            "python": platform.python_version(),
-            "platform": platform.platform(),
-        } | {name: metadata.version(name) for name in ("torch", "numpy", "numba")}
-        write_json(self.path / "versions.json", versions)
+        found = {"format_version": FORMAT_VERSION} | versions(settings.parts)
+        write_json(self.path / "versions.json", found)
 
     def next_bag(self) -> Path:
         """Each command that records into this run gets a bag of its own."""
@@ -93,8 +57,7 @@ class RunFolder:
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         sizes = {name: log.flush() for name, log in self._logs.items()}
-        with atomic_write(self.path / "checkpoint.pt") as file:
-            torch.save(state | {"format_version": FORMAT_VERSION, "log_sizes": sizes}, file)
+        write_checkpoint(self.path, state | {"log_sizes": sizes})
 
     def rewind_logs(self, checkpoint: dict[str, Any]) -> None:
         """Drop the rows after a checkpoint, since that learning was lost."""

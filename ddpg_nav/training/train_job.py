@@ -8,8 +8,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from ddpg_nav.common import UserError, say
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
@@ -18,8 +16,9 @@ from ddpg_nav.policy.loading import PolicyFile, read_policy
 from ddpg_nav.reporting import new_folder, table, write_json
 from ddpg_nav.signals import signals_set
 from ddpg_nav.task.scores import Score
+from ddpg_nav.training.checkpoint import NAME, read_checkpoint
 from ddpg_nav.training.learner import Learner
-from ddpg_nav.training.run_folder import RunFolder, read_checkpoint
+from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Phase, Trainer
 from ddpg_nav.training.venue import BUILTIN, Venue, checked_worlds
 from ddpg_nav.worlds.catalogue import absolute
@@ -37,7 +36,6 @@ def train(
     settings: Settings, choose_venue: ChooseVenue, started: float, *, through_ros: bool
 ) -> None:
     """Raises KeyboardInterrupt, after saving, if it is interrupted."""
-    torch.set_num_threads(1)  # The networks are too small to gain from more.
     checkpoint = read_checkpoint(Path(settings.resume).expanduser()) if settings.resume else None
     start_from = None
     if checkpoint:
@@ -126,7 +124,7 @@ def _start_from(stored: PolicyFile, learner: Learner, settings: Settings) -> Non
     """Take the actor; from a run folder, the critic and replay too if their values still hold."""
     folder = Path(settings.policy[0]).expanduser()
     has_critic = False
-    if folder == stored.path.parent and (folder / "checkpoint.pt").is_file():
+    if folder == stored.path.parent and (folder / NAME).is_file():
         checkpoint = read_checkpoint(folder)
         then = Settings.model_validate_json(checkpoint["settings"])
         has_critic = all(

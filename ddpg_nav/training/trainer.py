@@ -10,8 +10,6 @@ from statistics import fmean
 from threading import Event
 from typing import Any
 
-import torch
-
 from ddpg_nav.common import RunError, StoppedError, say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
@@ -266,10 +264,11 @@ class Trainer:
 
     def _log_learning(self, record: PhaseRecord, success_rate: float) -> None:
         agent = self._learner.agent
+        critic_loss, actor_loss = agent.losses()
         row = {
             "updates": agent.updates,
-            "critic_loss": agent.critic_loss.item(),
-            "actor_loss": agent.actor_loss.item(),
+            "critic_loss": critic_loss,
+            "actor_loss": actor_loss,
             "noise": self._learner.noise_level,
             "success_rate": success_rate,
         }
@@ -287,7 +286,7 @@ class Trainer:
                 "through_ros": self._through_ros,
                 "clock_s": self.clock_s(),
                 "records": [asdict(record) for record in self.records],
-                "best": {name: torch.from_numpy(value) for name, value in best.items()},
+                "best": best,
                 "kept_from": self.kept_from,
                 "learner": self._learner.state_dict(),
             }
@@ -303,4 +302,4 @@ class Trainer:
         self.records = [PhaseRecord(**record) for record in checkpoint["records"]]
         self.kept_from = checkpoint["kept_from"]
         if checkpoint["best"]:
-            self._best = Actor({name: value.numpy() for name, value in checkpoint["best"].items()})
+            self._best = Actor(checkpoint["best"])

@@ -9,6 +9,7 @@ from ddpg_nav.common import say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.sim.course import SimulatedCourse
+from ddpg_nav.sim.memory_kernel import COMPILED
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator
 from ddpg_nav.task.navigation import Journal, Navigation
 from ddpg_nav.worlds.catalogue import FAMILIES, World, load_worlds
@@ -16,6 +17,15 @@ from ddpg_nav.worlds.episodes import Episodes, Split
 
 # Gives the task for a split, the robots wanted (it may offer just one) and a seed.
 Stage = Callable[[Split, int, int], Navigation]
+
+
+def for_learning(settings: Settings) -> Settings:
+    """The actor learns to reach goals near enough to need no memory, as its sub-goals will be."""
+    episode, changes = settings.episode, dict[str, object]({"observation.memory": False})
+    regions = episode.start_region or episode.goal_region
+    if episode.min_goal_m < settings.train.max_goal_m < episode.max_goal_m and not regions:
+        changes["episode.max_goal_m"] = settings.train.max_goal_m
+    return settings.changed(changes)
 
 
 @dataclass(frozen=True)
@@ -34,8 +44,10 @@ class Booking:
         settings = self.settings
         if split != Split.TRAIN:  # Every policy must meet the same episodes.
             settings = settings.changed({"episode.chain_goals": False})
-        episodes = Episodes(self.worlds, settings.episode, split, seed)
-        return Navigation(SimulatedCourse(simulator, episodes), settings, self.robot, journal)
+        else:
+            settings = for_learning(settings)
+        course = SimulatedCourse(simulator, Episodes(self.worlds, settings.episode, split, seed))
+        return Navigation(course, settings, self.robot, journal, COMPILED)
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Episodes:
     ) -> None:
         self._worlds, self._settings, self._split, self._seed = worlds, settings, split, seed
         # Marching a route costs more than driving it, so training starts on each several times.
-        self._starts_per_route = 4 if split == Split.TRAIN else 1
+        self._starts_per_route = 12 if split == Split.TRAIN else 1
         self._start_region = tuple(settings.start_region)
         # In a large world, goals drawn from anywhere would seldom be within reach of the starts.
         reach_m = settings.max_goal_m * np.array([-1, -1, 1, 1])

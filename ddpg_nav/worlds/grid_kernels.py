@@ -3,7 +3,6 @@
 Grids are indexed [x, y], and cell (0, 0) is centred on the origin.
 """
 
-import heapq
 import math
 
 import numpy as np
@@ -14,6 +13,7 @@ from ddpg_nav.worlds.scene import SOLID
 
 CELL_M = 0.05
 UNREACHED = 1e6
+_BUCKET_M = CELL_M / 50
 
 
 @njit(cache=True, fastmath=True, inline="always")
@@ -29,7 +29,7 @@ def _cells(low_m: float, high_m: float, count: int) -> range:
     return range(max(int(low_m / CELL_M), 0), min(int(high_m / CELL_M) + 2, count))
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def block_near(
     free: Array, origin: Array, segments: Array, circles: Array, reaches_m: Array
 ) -> None:
@@ -77,58 +77,63 @@ def block_inside(free: Array, origin: Array, segments: Array) -> None:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _upwind(length: Array, settled: Array, i: int, j: int, di: int, dj: int) -> tuple[float, float]:
+def _upwind(near: float, far: float, other_near: float, other_far: float) -> tuple[float, float]:
     """The length that the front brings along one axis, and from how far: to second order."""
-    if not settled[i + di, j + dj] or (
-        settled[i - di, j - dj] and length[i - di, j - dj] < length[i + di, j + dj]
-    ):
-        di, dj = -di, -dj
-    if not settled[i + di, j + dj]:
-        return UNREACHED, CELL_M
-    near, far = float(length[i + di, j + dj]), float(length[i + 2 * di, j + 2 * dj])
-    if settled[i + 2 * di, j + 2 * dj] and far <= near:
+    if other_near < near:
+        near, far = other_near, other_far
+    if far <= near < UNREACHED:
         return (4 * near - far) / 3, CELL_M * 2 / 3
     return near, CELL_M
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 def march(passable: Array, goal_i: int, goal_j: int, spread: int, longest_m: float) -> Array:
     """The length of the shortest path from each cell to the goal's, through passable cells.
 
     It stops at `longest_m`. Lengths are then carried `spread` cells into the rest, where a robot
-    may still stray. The outermost cells are never entered.
+    may still stray. The outermost cells are never entered. The front is kept in buckets of
+    nearly equal length, each a linked list, which is several times quicker than a heap.
     """
     columns, rows = passable.shape
     length = np.full((columns, rows), UNREACHED, np.float32)
-    settled = np.zeros((columns, rows), np.bool_)
-    front = [(0.0, goal_i * rows + goal_j)]
+    settled = np.full((columns + 1, rows + 1), UNREACHED)
+    heads = np.full(int(longest_m / _BUCKET_M) + 1, -1, np.int32)
+    entries, used = np.empty((4 * columns * rows + 25, 3), np.int32), 0  # i, j and the next.
     for i in range(max(goal_i - 2, 1), min(goal_i + 3, columns - 1)):
         for j in range(max(goal_j - 2, 1), min(goal_j + 3, rows - 1)):
             if passable[i, j]:  # Marching is least exact around its source, so these are given.
-                length[i, j] = exact = CELL_M * math.hypot(i - goal_i, j - goal_j)
-                heapq.heappush(front, (exact, i * rows + j))
-    while front:
-        reached_m, cell = heapq.heappop(front)
-        if reached_m > longest_m:
-            break
-        at_i, at_j = cell // rows, cell % rows
-        if settled[at_i, at_j]:
-            continue
-        settled[at_i, at_j] = True
-        for i, j in ((at_i - 1, at_j), (at_i + 1, at_j), (at_i, at_j - 1), (at_i, at_j + 1)):
-            if 0 < i < columns - 1 and 0 < j < rows - 1 and passable[i, j] and not settled[i, j]:
-                if abs(i - goal_i) <= 2 and abs(j - goal_j) <= 2:
+                length[i, j] = CELL_M * math.hypot(i - goal_i, j - goal_j)
+                entries[used, 0], entries[used, 1], entries[used, 2] = i, j, heads[0]
+                heads[0], used = used, used + 1
+    for bucket in range(len(heads)):
+        while heads[bucket] >= 0:
+            entry = heads[bucket]
+            at_i, at_j, heads[bucket] = entries[entry, 0], entries[entry, 1], entries[entry, 2]
+            if settled[at_i, at_j] < UNREACHED:
+                continue
+            settled[at_i, at_j] = length[at_i, at_j]
+            for side in range(4):
+                i, j = at_i + (side == 0) - (side == 1), at_j + (side == 2) - (side == 3)
+                if not (0 < i < columns - 1 and 0 < j < rows - 1 and passable[i, j]):
                     continue
-                a, a_step = _upwind(length, settled, i, j, 1, 0)
-                b, b_step = _upwind(length, settled, i, j, 0, 1)
+                if settled[i, j] < UNREACHED or (abs(i - goal_i) <= 2 and abs(j - goal_j) <= 2):
+                    continue
+                a, a_step = _upwind(
+                    settled[i + 1, j], settled[i + 2, j], settled[i - 1, j], settled[i - 2, j]
+                )
+                b, b_step = _upwind(
+                    settled[i, j + 1], settled[i, j + 2], settled[i, j - 1], settled[i, j - 2]
+                )
                 new = min(a + a_step, b + b_step)
                 if new > max(a, b):  # The front comes along both axes.
                     squares = a_step**2 + b_step**2
                     root = math.sqrt(max(squares - (a - b) ** 2, 0.0))
                     new = (a * b_step**2 + b * a_step**2 + a_step * b_step * root) / squares
                 if new < length[i, j] - 1e-6:
-                    length[i, j] = new
-                    heapq.heappush(front, (new, i * rows + j))
+                    length[i, j], due = new, max(int(new / _BUCKET_M), bucket)
+                    if due < len(heads):
+                        entries[used, 0], entries[used, 1], entries[used, 2] = i, j, heads[due]
+                        heads[due], used = used, used + 1
     for _ in range(spread):
         known = length.copy()
         for i in range(1, columns - 1):
