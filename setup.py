@@ -28,6 +28,11 @@ setup(
         for line in Path(name).read_text().splitlines()
         if line and not line.startswith(("#", "-r"))
     ],
-    extras_require={"onnx": ["onnx"], "tensorboard": ["tensorboard"], "video": ["imageio-ffmpeg"]},
+    extras_require={
+        "onnx": ["onnx", "onnxruntime"],
+        "ray": ["ray"],
+        "tensorboard": ["tensorboard"],
+        "video": ["imageio-ffmpeg"],
+    },
     entry_points={"console_scripts": ["ddpg-nav = ddpg_nav.cli.main:main"]},
 )

@@ -15,7 +15,7 @@ from stand_in import BAD_POLICIES, bad_episodes, guarded_goals
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.real.guard import State
-from ddpg_nav.worlds.episodes import Split
+from ddpg_nav.worlds.world import Split
 
 RIGS = (
     ("burger", "lds01"),
@@ -29,13 +29,11 @@ RIGS = (
 def goals(count: int, split: Split, robots: list[str]) -> None:
     for robot, lidar in (rig for rig in RIGS if rig[0] in robots):
         tally: Counter[str] = Counter()
-        for result, link, told in guarded_goals(robot, lidar, range(count), split):
+        for result, link, _ in guarded_goals(robot, lidar, range(count), split):
             tally[result.outcome.name.lower()] += 1
             tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
             tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
             tally["blocked"] += State.BLOCKED in link.states
-            tally["given a way round"] += any("way round" in line for line in told)
-            tally["steered"] += any("steered" in line for line in told)
         print(robot, lidar, dict(tally), flush=True)
 
 

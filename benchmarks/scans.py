@@ -25,8 +25,9 @@ from ddpg_nav.ros.isolation import local_environment
 from ddpg_nav.ros.models import WORLD
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.training.venue import Booking, checked_worlds
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.scene import Scene
+from ddpg_nav.worlds.world import Split
 
 CLOSE_M, TARGET = 0.03, 0.95
 EMPTY = Scene([], np.zeros((0, 4)))

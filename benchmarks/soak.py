@@ -20,7 +20,7 @@ from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.task.navigation import Navigation
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.venue import Booking, checked_worlds
-from ddpg_nav.worlds.episodes import Split
+from ddpg_nav.worlds.world import Split
 
 STEPS = 3
 

@@ -9,13 +9,17 @@ import importlib.util as _importlib_util
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from ddpg_nav.policy.loading import load_policy
+    from ddpg_nav.policy.loading import load_policy, make_policy
     from ddpg_nav.task.sensing import Scan
 
-__all__ = ["Scan", "load_policy"]
+__all__ = ["Scan", "load_policy", "make_policy"]
 __version__ = "0.1.0"
 
-_HOMES = {"Scan": "ddpg_nav.task.sensing", "load_policy": "ddpg_nav.policy.loading"}
+_HOMES = {
+    "Scan": "ddpg_nav.task.sensing",
+    "load_policy": "ddpg_nav.policy.loading",
+    "make_policy": "ddpg_nav.policy.loading",
+}
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -12,7 +12,7 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.sim.gym_env import NavigateEnv, NavigateVectorEnv
 from ddpg_nav.training.venue import BUILTIN, Booking, Venue, checked_worlds
-from ddpg_nav.worlds.episodes import Split
+from ddpg_nav.worlds.world import Split
 
 Name = str | os.PathLike[str]
 

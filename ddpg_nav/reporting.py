@@ -1,11 +1,14 @@
 """Private. Results as users get them, from any source: output folders, CSV logs and tables."""
 
 import csv
+import fcntl
+import io
 import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, TextIO
 
 from ddpg_nav.common import UserError, atomic_write
 
@@ -37,6 +40,25 @@ def new_folder(out: str, prefix: str = "") -> Path:
         return folder
     except OSError as error:
         raise UserError(f"Cannot make the folder {out or 'runs'}: {error.strerror}.") from error
+
+
+def folder_lock(folder: Path) -> TextIO:
+    """Held by one process at a time, until it is closed."""
+    lock = (folder / ".lock").open("w")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        lock.close()
+        raise UserError(
+            f"Another run is using {folder}. Stop it, or choose another folder."
+        ) from error
+    return lock
+
+
+def next_bag(folder: Path) -> Path:
+    """Each command that records into a folder gets a bag of its own."""
+    earlier = len(list(folder.glob("bag*")))
+    return folder / (f"bag-{earlier + 1}" if earlier else "bag")
 
 
 def cell(value: object) -> object:
@@ -77,9 +99,28 @@ class CsvLog:
         self._file.close()
 
 
+def read_rows(path: Path) -> list[dict[str, str]]:
+    """A `CsvLog`'s rows, as text. A last line still being written is left out."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace").rpartition("\n")[0]
+    rows = csv.DictReader(io.StringIO(text), restval="")
+    return [{key: _as_it_was(value) for key, value in row.items() if key} for row in rows]
+
+
+def _as_it_was(text: str) -> str:
+    return text[1:] if text[:1] == "'" and cell(text[1:]) == text else text
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise UserError(f"{path} is damaged: {error}.") from error
+
+
 def table(rows: Sequence[Mapping[str, str]]) -> str:
     """Rows as aligned plain text, which reads the same in a terminal and in a launch log."""
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [header, *([row.get(key, "-") for key in header] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 

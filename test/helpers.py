@@ -9,8 +9,9 @@ from ddpg_nav import Scan
 from ddpg_nav.config.settings import EpisodeSettings
 from ddpg_nav.task.frames import from_local
 from ddpg_nav.worlds.catalogue import load_world
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.scene import BOTH, Scene, rectangle
+from ddpg_nav.worlds.world import Split
 
 ROOT = Path(__file__).parent.parent
 NODE = ROOT / "scripts" / "node"

@@ -11,7 +11,8 @@ from ddpg_nav.sim.course import SimulatedCourse
 from ddpg_nav.task.navigation import Navigation
 from ddpg_nav.training.venue import Booking
 from ddpg_nav.worlds.catalogue import load_world
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.episodes import Episodes
+from ddpg_nav.worlds.world import Split
 
 GAZEBOS = [
     pytest.param("gazebo", marks=pytest.mark.gazebo),

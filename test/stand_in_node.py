@@ -1,58 +1,25 @@
-"""The stand-in robot as a ROS node, in real time. Its sensor topics are best effort."""
+"""The stand-in's node in a thread, with a record of the commands that it hears."""
 
 import math
 import time
 from threading import Event, Thread
 
 import numpy as np
-from geometry_msgs.msg import Twist, TwistStamped
-from nav_msgs.msg import Odometry
-from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import LaserScan
-from stand_in import STEP_S
 
-from ddpg_nav.ros import messages
+from ddpg_nav.ros import stand_in_node
 
 
-class StandInNode:
-    def __init__(self, node, stand_in, base=Twist, scan_topic="scan"):
-        self.node, self.stand_in = node, stand_in
+class StandInNode(stand_in_node.StandInNode):
+    def __init__(self, *arguments, **options):
         self.heard = []  # Each command on the wire, with the time that it came.
-        self.edit_scan = self.edit_odometry = lambda message: message  # None drops it.
-        self.frame = "rplidar_link" if stand_in.lidar.stamp == "skewed" else "base_scan"
-        self._scans = node.create_publisher(LaserScan, scan_topic, qos_profile_sensor_data)
-        self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
-        if base:
-            self.start_base(base)
-        self._stop, self._thread = Event(), Thread(target=self._run)
+        super().__init__(*arguments, **options)
+        self._stop = Event()
+        self._thread = Thread(target=self.run, args=[self._stop.is_set])
         self._thread.start()
 
-    def start_base(self, kind):
-        def on_command(message):
-            self.stand_in.command = messages.from_twist(
-                message.twist if kind is TwistStamped else message
-            )
-            self.heard.append((time.monotonic(), self.stand_in.command))
-
-        self.node.create_subscription(kind, "cmd_vel", on_command, 10)
-
-    def _run(self):
-        due_s = time.monotonic()
-        while not self._stop.is_set():
-            self.node.executor.spin_once(max(due_s - time.monotonic(), 0))
-            if time.monotonic() < due_s:
-                continue
-            due_s = max(due_s + STEP_S, time.monotonic() - 4 * STEP_S)
-            odometry, scan = self.stand_in.step()
-            if odometry and (
-                message := self.edit_odometry(
-                    messages.to_odometry(*odometry, self.stand_in.time_s, "odom")
-                )
-            ):
-                self._odometry.publish(message)
-            if scan and (message := self.edit_scan(messages.to_laser_scan(scan, scan.stamp))):
-                message.header.frame_id = self.frame
-                self._scans.publish(message)
+    def on_command(self, message):
+        super().on_command(message)
+        self.heard.append((time.monotonic(), self.stand_in.command))
 
     @property
     def moving(self):

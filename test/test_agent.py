@@ -3,9 +3,9 @@ import copy
 import numpy as np
 import pytest
 import torch
-
 from ddpg_nav.agent.adam import Adam
 from ddpg_nav.agent.ddpg import Ddpg
+
 from ddpg_nav.agent.exploration import Exploration, noise_level
 from ddpg_nav.agent.replay import Batch, Replay
 from ddpg_nav.config.settings import AgentSettings, NoiseSettings

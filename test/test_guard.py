@@ -23,7 +23,7 @@ from ddpg_nav.real.perception import Perception
 from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.outcome import Outcome
 from ddpg_nav.training.evaluation import evaluate
-from ddpg_nav.worlds.episodes import Split
+from ddpg_nav.worlds.world import Split
 
 RIGS = [("burger", "lds01"), ("burger", "lds02"), ("waffle_pi", "lds02"), ("turtlebot4", "rplidar")]
 ROOM = [(2.5, 0, 0, 0.1, 5), (-2.5, 0, 0, 0.1, 5), (0, 2.5, 0, 5, 0.1), (0, -2.5, 0, 5, 0.1)]

@@ -11,10 +11,10 @@ from ddpg_nav.sim import simulator
 from ddpg_nav.worlds.catalogue import STAGES, load_world, load_worlds
 from ddpg_nav.worlds.clutter import clutter
 from ddpg_nav.worlds.crowd import crowd
-from ddpg_nav.worlds.episodes import Split
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.grid_kernels import UNREACHED, interpolate
 from ddpg_nav.worlds.rooms import rooms
+from ddpg_nav.worlds.world import Split
 
 
 def test_clutter_keeps_to_its_definition():

@@ -148,7 +148,9 @@ def backward(
 
 
 @kernel
-def adam(flat: Array, gradient: Array, means: Array, squares: Array, size: float, step: int) -> None:
+def adam(
+    flat: Array, gradient: Array, means: Array, squares: Array, size: float, step: int
+) -> None:
     stride = np.float32(size / (1 - 0.9**step))
     unbias = np.float32(1 / math.sqrt(1 - 0.999**step))
     for k in range(len(flat)):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from ddpg_nav.agent.agent import Weights
+from ddpg_nav.common import UserError
 
 _OWN = "torch."  # Before the names of a user's actor's weights.
 
@@ -65,6 +66,14 @@ def actor_weights(actor: nn.Module, observation_size: int) -> Weights:
     return own | {"onnx": np.frombuffer(graph.getvalue(), np.uint8)}
 
 
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    try:
+        network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    except RuntimeError as error:
+        reason = " ".join(str(error).split())
+        raise UserError(f"The network has changed since it was trained. {reason}") from error
+
+
 def load_actor(actor: nn.Module, weights: Weights) -> None:
     held = {name: value for name, value in weights.items() if name != "onnx"}
-    actor.load_state_dict({n.removeprefix(_OWN): torch.tensor(v) for n, v in held.items()})
+    load_weights(actor, {name.removeprefix(_OWN): value for name, value in held.items()})

@@ -19,7 +19,12 @@ class Replay:
     The links let one buffer hold steps from any number of robots, and from several simulators.
     """
 
-    def __init__(self, observation_size: int, settings: AgentSettings, store: Callable[[Array], Any] = np.asarray) -> None:
+    def __init__(
+        self,
+        observation_size: int,
+        settings: AgentSettings,
+        store: Callable[[Array], Any] = np.asarray,
+    ) -> None:
         """`store` moves an array to where the steps are kept, which may be a GPU."""
         self._settings, self._store = settings, store
         self._capacity = capacity = settings.replay_size
@@ -100,10 +105,14 @@ class Replay:
     def state_dict(self) -> dict[str, Any]:
         used = {name: column[: len(self)] for name, column in self._columns.items()}
         on_host = {n: c if isinstance(c, np.ndarray) else c.cpu().numpy() for n, c in used.items()}
+        # Any other step's next observation is its successor's own.
+        on_host["next_observation"] = on_host["next_observation"][on_host["successor"] == _NONE]
         return on_host | {"added": self._added}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._added = state["added"]
+        later = state["observation"][state["successor"]]
+        later[state["successor"] == _NONE] = state["next_observation"]
         for name, column in self._columns.items():
-            column[: len(self)] = self._store(state[name])
+            column[: len(self)] = self._store(later if name == "next_observation" else state[name])
         self.break_episodes()

@@ -6,13 +6,18 @@ This one is in torch, for any network and any device.
 import copy
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from ddpg_nav.agent.agent import Agent, Batch, Weights
-from ddpg_nav.agent.networks import CriticNetwork, Perceptron, actor_weights, load_actor
+from ddpg_nav.agent.networks import (
+    CriticNetwork,
+    Perceptron,
+    actor_weights,
+    load_actor,
+    load_weights,
+)
 from ddpg_nav.common import Array
 from ddpg_nav.config.settings import AgentSettings
 
@@ -116,15 +121,16 @@ class TorchDdpg(Agent):
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
     def _load_arrays(self, arrays: Weights) -> None:
-        def under(prefix: str) -> dict[str, Tensor]:
-            found = {name: value for name, value in arrays.items() if name.startswith(prefix)}
-            return {n.removeprefix(prefix): torch.tensor(np.array(v)) for n, v in found.items()}
+        def under(prefix: str) -> Weights:
+            return {n.removeprefix(prefix): v for n, v in arrays.items() if n.startswith(prefix)}
 
-        self._live.load_state_dict(under("live."))
-        self._targets.load_state_dict(under("target."))
+        load_weights(self._live, under("live."))
+        load_weights(self._targets, under("target."))
         for name, optimiser in self._optimisers().items():
-            indices = {int(key.partition(".")[0]) for key in under(f"{name}.")}
-            moments = {index: under(f"{name}.{index}.") for index in indices}
+            moments: dict[int, dict[str, Tensor]] = {}
+            for key, value in under(f"{name}.").items():
+                index, _, kind = key.partition(".")
+                moments.setdefault(int(index), {})[kind] = torch.tensor(value)
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
 
     def _optimisers(self) -> dict[str, torch.optim.Adam]:

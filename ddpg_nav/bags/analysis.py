@@ -17,7 +17,8 @@ from ddpg_nav.bags.replay import Replay, replay
 from ddpg_nav.bags.timeline import Timeline
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot, load_robot
-from ddpg_nav.policy.loading import PolicyFile, read_policy
+from ddpg_nav.policy.drivers import open_driver
+from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.real.identity import recognise
 
 
@@ -103,13 +104,15 @@ def analyse(
     robot_name: str | None = None,
     goal: Array | None = None,
     topics: Mapping[str, str | None] | None = None,
+    observation: str = "",
 ) -> Analysis:
-    policies = [read_policy(name) for name in policy_names]
+    policies = [open_driver(name, observation) for name in policy_names]
+    files = [policy for policy in policies if isinstance(policy, PolicyFile)]
     robot = load_robot(robot_name) if robot_name else None
     warnings: list[str] = []
     bag = read_bag(path, topics or {}, warnings)
     timeline = Timeline(bag, warnings)
-    robot = robot or _robot_of(bag, timeline, policies, warnings)
+    robot = robot or _robot_of(bag, timeline, files, warnings)
     if timeline.scans and not bag.mount and not bag.journal:
         warnings.append(
             f"tf_static does not place the lidar, so it is taken to sit as on a {robot.name}."
@@ -129,9 +132,9 @@ def analyse(
                 "This is a training run, so its recorded commands carry exploration noise."
             )
         for name, stored in zip(policy_names, policies, strict=True):
-            if stored.layout.robot.name != robot.name:
+            if stored.trained_for not in (None, robot.name):
                 warnings.append(
-                    f"The policy {name} is for a {stored.layout.robot.name}, not a {robot.name}."
+                    f"The policy {name} is for a {stored.trained_for}, not a {robot.name}."
                 )
             replays.append(replay(name, stored, robot, timeline, scans, episodes or to_the_end))
     try:

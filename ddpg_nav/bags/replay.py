@@ -13,8 +13,7 @@ from ddpg_nav.bags.measures import ScanMeasures
 from ddpg_nav.bags.timeline import Timeline, held, sample_times
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.policy.loading import PolicyFile
-from ddpg_nav.policy.policy import Policy
+from ddpg_nav.policy.drivers import Driver
 from ddpg_nav.task.sensing import Scan, seen_from
 
 APART_SHARE = 0.25  # Of the robot's top speed or turn rate.
@@ -49,13 +48,13 @@ class Replay:
 
 def replay(
     name: str,
-    stored: PolicyFile,
+    driver: Driver,
     robot: Robot,
     timeline: Timeline,
     scans: ScanMeasures,
     episodes: list[Episode],
 ) -> Replay:
-    policy, rows = Policy(stored.layout, stored.actor), []
+    policy, rows = driver.policy(robot), []
     by_stamp: dict[float | None, list[int]] = defaultdict(list)
     for index, scan in enumerate(timeline.scans):
         by_stamp[scan.stamp].append(index)

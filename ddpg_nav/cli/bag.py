@@ -19,7 +19,7 @@ def bag(
         Path, Argument(metavar="BAG", help="A ROS 2 bag's folder, or a .db3, .mcap or .bag file.")
     ],
     policy: Annotated[
-        list[str] | None, Option(metavar="P", help="A policy to replay. Repeat it to compare.")
+        list[str] | None, Option(metavar="P", help="A policy to replay, as in eval. Repeatable.")
     ] = None,
     robot: Annotated[
         str | None, Option(metavar="R", help="A robot's name or profile. Default: from the bag.")
@@ -31,6 +31,7 @@ def bag(
         str | None, Option(metavar="DIR", help="Write the report, figures and steps here.")
     ] = None,
     video: Annotated[Path | None, Option(metavar="F", help="Film it: GIF or MP4.")] = None,
+    assignments: options.Assignments = None,
     scan_topic: Topic = None,
     odom_topic: Topic = None,
     cmd_vel_topic: Topic = None,
@@ -55,7 +56,8 @@ def bag(
             )
     made = new_folder(out) if out else None
     topics = {"scan": scan_topic, "odom": odom_topic, "cmd_vel": cmd_vel_topic}
-    analysis = analyse(path, policy or [], robot, np.array(goal) if goal else None, topics)
+    own = options.settings_from("", assignments).parts.observation
+    analysis = analyse(path, policy or [], robot, np.array(goal) if goal else None, topics, own)
     found = analysis.document
     print(
         json.dumps(found, indent=2, allow_nan=False) if as_json else terminal_summary(found),

@@ -5,14 +5,17 @@ from typing import Annotated
 from typer import Option
 
 from ddpg_nav.cli import options
-from ddpg_nav.cli.lifetime import process_start
 from ddpg_nav.cli.running import run_on_robot
+from ddpg_nav.lifetime import process_start
 
 
 def evaluate(
     policy: Annotated[
         list[str] | None,
-        Option(metavar="P", help="A file, a run folder or a robot's name. Repeat it to compare."),
+        Option(
+            metavar="P",
+            help="A file, a run folder, a robot's name, dwa, or module:name. Repeat it to compare.",
+        ),
     ] = None,
     world: options.Worlds = None,
     robot: options.Robot = None,
@@ -28,6 +31,16 @@ def evaluate(
         int | None, Option(metavar="N", help="Default: 100; on a robot, no limit.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Picks the test episodes.")] = None,
+    replay: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Play and film only the episode of this number."),
+    ] = None,
+    trials: Annotated[
+        str | None, Option(metavar="F", help="Play the starts and goals of a trials file.")
+    ] = None,
+    resume: Annotated[
+        str | None, Option(metavar="DIR", help="Go on with interrupted trials on a robot.")
+    ] = None,
     config: options.Config = "",
     assignments: options.Assignments = None,
     video: Annotated[
@@ -45,7 +58,7 @@ def evaluate(
         **{"policy": policy, "world": world, "robot": robot, "sim": sim},
         **{"episodes": episodes, "seed": seed, "video": video, "out": out},
         **{"real": real, "attach": attach, "dry_run": dry_run, "max_speed": max_speed},
-        **{"record": record, "mode": "eval"},
+        **{"replay": replay, "trials": trials, "resume": resume, "record": record, "mode": "eval"},
     )
     if settings.on_running_topics:
         run_on_robot(settings, process_start(), as_json=as_json)

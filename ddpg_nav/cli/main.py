@@ -9,10 +9,13 @@ from ddpg_nav.cli.doctor import doctor
 from ddpg_nav.cli.evaluate import evaluate
 from ddpg_nav.cli.export import export
 from ddpg_nav.cli.guard import guard
-from ddpg_nav.cli.lifetime import clean_ending
+from ddpg_nav.cli.plot import plot
 from ddpg_nav.cli.running import ros_arguments
+from ddpg_nav.cli.stand_in import stand_in
+from ddpg_nav.cli.sweep import sweep
 from ddpg_nav.cli.train import train
 from ddpg_nav.cli.world import world
+from ddpg_nav.lifetime import clean_ending
 
 app = typer.Typer(
     help="Mapless navigation for ROS 2 robots, learned with DDPG.",
@@ -23,10 +26,13 @@ app = typer.Typer(
 )
 app.command()(train)
 app.command("eval")(evaluate)
+app.command()(sweep)
+app.command()(plot)
 app.command()(world)
 app.command()(bag)
 app.command()(doctor)
 app.command()(guard)
+app.command()(stand_in)
 app.command()(export)
 
 

@@ -5,10 +5,10 @@ import sys
 from contextlib import nullcontext
 from typing import Any
 
-from ddpg_nav.cli.lifetime import clean_ending, process_start, under_launch
 from ddpg_nav.cli.running import ros_arguments, run_on_robot
 from ddpg_nav.common import python_module, require_ros
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.lifetime import clean_ending, process_start, under_launch
 from ddpg_nav.ros.launch_arguments import LAUNCHER_VARIABLE
 
 _ON_THE_NETWORK = "--on-the-network"

@@ -13,15 +13,15 @@ Worlds = Annotated[
         "--world",
         metavar="W",
         help="mixed (the default), clutter, rooms, crowd, stage1 to stage4, an SDF file, a map's "
-        "YAML file or a folder of them. Repeatable.",
+        "YAML file, a folder of them, or a BARN folder. Repeatable.",
     ),
 ]
 Robot = Annotated[
     str | None,
-    Option(metavar="R", help="burger (the default), waffle_pi, turtlebot4 or a YAML file."),
+    Option(metavar="R", help="burger (the default), waffle_pi, turtlebot4, jackal or a YAML file."),
 ]
 Sim = Annotated[str | None, Option(metavar="S", help="builtin (the default), gazebo or classic.")]
-Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, sparse10 or dense360.")]
+Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, or a preset's name.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")
 ]

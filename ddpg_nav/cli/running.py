@@ -59,6 +59,12 @@ def run_on_robot(settings: Settings, started: float, *, as_json: bool = False) -
             from ddpg_nav.ros.robot_training import train_on_robot
 
             train_on_robot(node, settings, started)
+        elif settings.trials:
+            from ddpg_nav.ros.robot_trials import run_trials
+
+            run_trials(node, settings, as_json=as_json)
+        elif settings.resume or settings.trial.server:
+            raise UserError("resume and trial.server go with trials. Add --trials FILE.")
         else:
             from ddpg_nav.ros.driving import drive
 

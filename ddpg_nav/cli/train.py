@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Option
 
 from ddpg_nav.cli import options
-from ddpg_nav.cli.lifetime import process_start
 from ddpg_nav.cli.running import run_on_robot
+from ddpg_nav.lifetime import process_start
 
 
 def train(

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from ddpg_nav.common import Array, UserError, shipped
 from ddpg_nav.config.files import FORMAT_VERSION, Section, read_yaml, validate, write_yaml
 
-SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4")
+SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4", "jackal")
 
 
 class Lidar(Section):
@@ -95,6 +95,10 @@ class Robot(Section):
         x, y = corners.T
         clockwise = np.sum(x * np.roll(y, -1) - y * np.roll(x, -1)) < 0
         return corners[::-1].copy() if clockwise else corners
+
+    @property
+    def half_width_m(self) -> float:
+        return float(np.abs(self.corners[:, 1]).max() + self.radius_m)
 
     @property
     def enclosing_radius_m(self) -> float:

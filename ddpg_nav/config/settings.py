@@ -20,7 +20,7 @@ from ddpg_nav.config.files import (
 )
 from ddpg_nav.config.ros_settings import RosSettings
 
-PRESETS = ("sparse10", "dense360")
+PRESETS = ("sparse10", "dense360", "barn")
 # When neither `steps` nor `minutes` is set. The minutes bound the wait on a slow machine.
 DEFAULT_BUDGET = {"steps": 1_500_000, "minutes": 4.8}
 DEFAULT_ROS_BUDGET = {"minutes": 12.0}
@@ -170,6 +170,7 @@ class TrainSettings(Section):
     max_goal_m: float = setting(
         6.0, "Longest path of a training episode, where no region is set.", gt=0, le=50
     )
+    memory: bool = setting(False, "Learn with `observation.memory` on too, which is slower.")
     snapshot_steps: int = setting(0, "Keep the policy every so many steps; 0 for never.", ge=0)
     validations: int = setting(4, "Validations, spread evenly over the budget.", ge=1, le=1000)
     validation_episodes: int = setting(1000, "Episodes in each.", ge=1, le=10_000)
@@ -197,13 +198,8 @@ class DriveSettings(Section):
     final_heading: bool = setting(True, "On arrival, turn to the heading of a goal that has one.")
     patience_s: float = setting(
         40.0,
-        "Give up after this long without coming nearer; tripled while a way round shortens.",
+        "Give up after this long without coming nearer or reaching new ground.",
         gt=0,
-    )
-    detour_after_s: float = setting(
-        5.0,
-        "Help the policy along a way round after this long without coming nearer; 0 for never.",
-        ge=0,
     )
     gap_s: float = setting(3.0, "Drop the goal after being held up for this long.", gt=0)
     cmd_vel_type: Literal["auto", "twist", "twist_stamped"] = setting(
@@ -220,6 +216,17 @@ class DriveSettings(Section):
         if 0 < self.random_goal_m < 0.6:
             raise ValueError("random_goal_m must be at least 0.6")
         return self
+
+
+class TrialSettings(Section):
+    """Trials on a real robot."""
+
+    pose_topic: str = setting(
+        "", "Score by this topic's pose, in the trials' frame. Empty: odometry."
+    )
+    server: str = setting(
+        "", "An action such as `navigate_to_pose` that drives instead of a policy."
+    )
 
 
 class GuardSettings(Section):
@@ -255,10 +262,16 @@ class Settings(Section):
     steps: int = setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
     minutes: float = setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
     device: str = setting(
-        "cpu", "Where the networks and the replay live: cpu, cuda or cuda:N.", pattern=r"^(cpu|cuda(:\d+)?)$"
+        "cpu",
+        "Where the networks and the replay live: cpu, cuda or cuda:N.",
+        pattern=r"^(cpu|cuda(:\d+)?)$",
     )
     pretrain: bool = setting(True, "The node learns in the built-in simulator first.")
     episodes: int = setting(100, "Episodes to evaluate.", ge=1, le=100_000)
+    replay: int = setting(
+        -1, "Evaluate and film only the episode of this number; -1 for all.", ge=-1, lt=10**9
+    )
+    trials: str = setting("", "A trials file, whose starts and goals an evaluation plays.")
     out: str = setting("", "Folder for the results. Empty: the next `runs/NNN`.")
     resume: str = setting("", "A run folder to go on from.")
     video: str = setting("", "A GIF or MP4 file for the first episodes of an evaluation.")
@@ -277,6 +290,7 @@ class Settings(Section):
     parts: PartsSettings = PartsSettings()
     ros: RosSettings = RosSettings()
     drive: DriveSettings = DriveSettings()
+    trial: TrialSettings = TrialSettings()
     guard: GuardSettings = GuardSettings()
 
     @model_validator(mode="after")
@@ -304,7 +318,7 @@ def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
     path = shipped("config") / f"{config}.yaml" if config in PRESETS else Path(config).expanduser()
     if config and not path.is_file():
         raise UserError(
-            f"No settings file '{config}'. Give a YAML file, or {' or '.join(PRESETS)}."
+            f"No settings file '{config}'. Give a YAML file, or one of {', '.join(PRESETS)}."
         )
     settings = validate(Settings, read_yaml(path), path) if config else Settings()
     return settings.changed(overrides or {})
@@ -313,6 +327,7 @@ def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
 def save_settings(settings: Settings, path: Path) -> None:
     """Write a file that serves both as `--config` and as a ROS parameter file."""
     of_one_command = {"mode", "out", "resume", "video", "gui", "rviz", "namespace", "episodes"}
+    of_one_command |= {"replay", "trials"}
     of_one_command |= {"real", "attach", "dry_run", "record"}  # A file must not set a robot going.
     flat = flatten(settings.model_dump(exclude=of_one_command))
     typed = {key: value for key, value in flat.items() if value != []}  # ROS cannot type [].

@@ -4,17 +4,21 @@ import json
 import os
 import zipfile
 import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ddpg_nav.common import UserError, atomic_write, check_format_version, shipped
-from ddpg_nav.config.files import Flat
+from ddpg_nav.common import Array, UserError, atomic_write, check_format_version, shipped
+from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
-from ddpg_nav.config.settings import Settings
+from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.policy.policy import Actor, Layout, Policy
+from ddpg_nav.task.navigation import Navigation
 from ddpg_nav.task.observation import Observer
+from ddpg_nav.task.own_parts import OwnObservation, own_observation
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000_000
@@ -26,6 +30,37 @@ class PolicyFile:
     path: Path
     layout: Layout
     actor: Actor
+    observation: str = ""  # The user's own, as named by the user.
+    robots_at_once = 64
+
+    @property
+    def trained_for(self) -> str:
+        return self.layout.robot.name
+
+    def _own_observation(self) -> OwnObservation | None:
+        layout = self.layout
+        if not layout.own_observation:
+            return None
+        if not self.observation:
+            raise UserError(
+                f"{self.path} was trained with an observation of its own, and a file never gets "
+                f"code run. If you trust it, add --set parts.observation={layout.own_observation} "
+                "(in Python, observation=...)."
+            )
+        own = OwnObservation(self.observation)
+        size = Observer(layout.observation, layout.robot, own=own).size
+        if size != layout.own_observation_size:
+            raise UserError(
+                f"{self.observation} gives {size} values, and {self.path} was trained on "
+                f"{layout.own_observation_size}."
+            )
+        return own
+
+    def policy(self, robot: Robot | None = None) -> Policy:
+        return Policy(self.layout, self.actor, self._own_observation())
+
+    def acting_in(self, task: Navigation) -> Actor:
+        return self.actor
 
     def adopt(self, settings: Settings) -> tuple[Settings, Robot]:
         """The settings and robot to run this policy with. What contradicts it is refused."""
@@ -34,14 +69,17 @@ class PolicyFile:
             for section in ("observation", "action")
             for key, value in getattr(self.layout, section)
         }
-        trained_for = self.layout.robot
+        trained_for, given = self.layout.robot, settings.given()
+        # The actor cannot tell a sub-goal from a goal, so the memory may be switched.
+        needed["observation.memory"] = given.get("observation.memory", needed["observation.memory"])
+        own = {"parts.observation": self.observation if self._own_observation() else ""}
         robot = load_robot(settings.robot) if settings.robot else trained_for
         if any(getattr(robot, key) != getattr(trained_for, key) for key in _SHAPE_AND_SPEED):
             raise UserError(
                 f"{self.path} was trained for {trained_for.name}, and {settings.robot} has another "
                 f"footprint or speed. Train one with: ddpg-nav train --robot {settings.robot}"
             )
-        return self.impose(needed, settings), robot
+        return self.impose(needed, settings).changed(own), robot
 
     def impose(self, needed: Flat, settings: Settings) -> Settings:
         given = settings.given()
@@ -63,7 +101,7 @@ def write_policy(path: Path, layout: Layout, actor: Actor) -> None:
         np.savez(file, **header, **actor.weights)  # type: ignore[arg-type]
 
 
-def read_policy(name: str | os.PathLike[str]) -> PolicyFile:
+def read_policy(name: str | os.PathLike[str], observation: str = "") -> PolicyFile:
     path = Path(name).expanduser()
     if name in SHIPPED_ROBOTS:
         path = shipped("policies") / f"{name}.npz"
@@ -84,8 +122,8 @@ def read_policy(name: str | os.PathLike[str]) -> PolicyFile:
             arrays = dict(archive)
         check_format_version(arrays.pop("format_version").item(), FORMAT_VERSION, path)
         layout = Layout.model_validate(json.loads(arrays.pop("layout").item()))
-        actor = Actor({key: value.astype(np.float32) for key, value in arrays.items()})
-        action = actor(np.ones((1, Observer(layout.observation, layout.robot).size), np.float32))
+        actor = Actor(arrays if "onnx" in arrays else {k: v.astype("f") for k, v in arrays.items()})
+        action = actor(np.ones((1, layout.observation_size), np.float32))
         if action.shape != (1, 2) or not all(np.isfinite(w).all() for w in actor.weights.values()):
             raise ValueError("its weights do not give a velocity")
     except UserError:
@@ -103,13 +141,33 @@ def read_policy(name: str | os.PathLike[str]) -> PolicyFile:
         raise UserError(
             f"{path} is damaged, or is not a ddpg_nav policy ({reason}). Copy or train it again."
         ) from error
-    return PolicyFile(path, layout, actor)
+    return PolicyFile(path, layout, actor, observation)
 
 
-def load_policy(policy: str | os.PathLike[str]) -> Policy:
-    """Load a policy file, a run folder's best policy, or a shipped policy by its robot's name."""
-    stored = read_policy(policy)
-    return Policy(stored.layout, stored.actor)
+def load_policy(policy: str | os.PathLike[str], *, observation: str = "") -> Policy:
+    """Load a policy file, a run folder's best policy, or a shipped policy by its robot's name.
+
+    One that was trained with an observation of your own needs it named, as `module:name`.
+    """
+    return read_policy(policy, observation).policy()
+
+
+def make_policy(
+    act: Callable[[Array], Array],
+    *,
+    robot: str | os.PathLike[str] = "",
+    config: str | os.PathLike[str] = "",
+    settings: Mapping[str, Any] | None = None,
+) -> Policy:
+    """A policy from an agent that learned in the Gymnasium environment of these same arguments.
+
+    `act` turns one observation into one action.
+    """
+    chosen = load_settings(str(config), flatten(settings or {}))
+    profile = load_robot(str(robot) or chosen.robot or "burger")
+    layout = Layout(robot=profile, observation=chosen.observation, action=chosen.action)
+    own = own_observation(chosen.parts.observation)
+    return Policy(layout, lambda batch: np.reshape(act(batch[0]), (1, 2)), own)
 
 
 def default_policy(robot: str) -> str:

@@ -35,14 +35,18 @@ def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
         return name
 
     weights, values = actor.weights, "observation"
-    for layer in range(len(actor.hidden) + 1):
+    if actor.is_own:
+        own = onnx.load_from_string(weights["onnx"].tobytes()).graph
+        nodes += own.node
+        constants += own.initializer
+    for layer in range(0 if actor.is_own else len(actor.hidden) + 1):
         values = step("Gemm", values, weights[f"weight{layer}"], weights[f"bias{layer}"], transB=1)
         if layer < len(actor.hidden):
             if actor.layer_norm:
                 norm = weights[f"norm_weight{layer}"], weights[f"norm_bias{layer}"]
                 values = step("LayerNormalization", values, *norm, epsilon=LAYER_NORM_EPSILON)
             values = step("Relu", values)
-    action = step("Tanh", values, name="action")
+    action = "action" if actor.is_own else step("Tanh", values, name="action")
 
     limits = Limits.of(layout.robot, layout.action)
     half_span = (limits.linear_mps + limits.reverse_mps) / 2
@@ -56,7 +60,7 @@ def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
     def batch_of(name: str, size: int) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
 
-    observations = batch_of("observation", weights["weight0"].shape[1])
+    observations = batch_of("observation", layout.observation_size)
     graph = helper.make_graph(
         nodes, "policy", [observations], [batch_of("command", 2), batch_of("action", 2)], constants
     )

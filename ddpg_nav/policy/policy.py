@@ -1,7 +1,9 @@
 """A trained actor, run with NumPy alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings, ObservationSettings
 from ddpg_nav.task.action import Limits
 from ddpg_nav.task.observation import Observer
+from ddpg_nav.task.own_parts import OwnObservation
 from ddpg_nav.task.sensing import Scan, Senses
 
 LAYER_NORM_EPSILON = 1e-5
@@ -22,11 +25,20 @@ class Layout(Section):
     robot: Robot
     observation: ObservationSettings
     action: ActionSettings
+    own_observation: str = ""  # The user's name for it. It is only ever shown, never imported.
+    own_observation_size: int = 0
+
+    @property
+    def observation_size(self) -> int:
+        return self.own_observation_size or Observer(self.observation, self.robot).size
 
 
 @dataclass(frozen=True)
 class Actor:
-    """Linear layers, each hidden one followed by an optional layer norm and ReLU, then tanh."""
+    """Linear layers, each hidden one followed by an optional layer norm and ReLU, then tanh.
+
+    A user's own network is an ONNX graph instead.
+    """
 
     weights: dict[str, Array]  # `weight0`, `bias0`, perhaps `norm_weight0` and `norm_bias0`, ...
 
@@ -39,8 +51,30 @@ class Actor:
     def layer_norm(self) -> bool:
         return "norm_weight0" in self.weights
 
+    @property
+    def is_own(self) -> bool:
+        return "onnx" in self.weights
+
+    @cached_property
+    def _session(self) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        try:
+            return onnxruntime.InferenceSession(self.weights["onnx"].tobytes(), options)
+        except Exception as error:  # Its errors have no other base in common.
+            raise ValueError("its ONNX graph does not load") from error
+
+    @cached_property
+    def _doubles(self) -> dict[str, Array]:
+        """Sums in single precision round by the batch's size, and an episode would not repeat."""
+        return {name: value.astype(float) for name, value in self.weights.items()}
+
     def __call__(self, observations: Array) -> Array:
-        weights, values = self.weights, observations
+        if self.is_own:
+            return self._session.run(["action"], {"observation": observations})[0]
+        weights, values = self._doubles, observations.astype(float)
         last = len(self.hidden)
         for layer in range(last):
             values = values @ weights[f"weight{layer}"].T + weights[f"bias{layer}"]
@@ -51,14 +85,16 @@ class Actor:
                 )
                 values = values * weights[f"norm_weight{layer}"] + weights[f"norm_bias{layer}"]
             values = np.maximum(values, 0)
-        return np.tanh(values @ weights[f"weight{last}"].T + weights[f"bias{last}"])
+        return np.tanh(values @ weights[f"weight{last}"].T + weights[f"bias{last}"]).astype("f")
 
 
 class Policy:
     """Drives one robot. `period`, `reset` and `command` are public; the rest is private."""
 
-    def __init__(self, layout: Layout, actor: Actor) -> None:
-        self._observer = Observer(layout.observation, layout.robot)
+    def __init__(
+        self, layout: Layout, actor: Callable[[Array], Array], own: OwnObservation | None = None
+    ) -> None:
+        self._observer = Observer(layout.observation, layout.robot, own=own)
         self._limits = Limits.of(layout.robot, layout.action)
         self._actor = actor
         self.period = layout.action.period_s
@@ -81,6 +117,6 @@ class Policy:
             raise UserError(f"The pose {tuple(pose)} and the goal {tuple(goal)} must be finite.")
         senses = Senses.of_one(scan, pose, velocity)
         action = self._actor(self._observer.observe(senses, np.array([goal], float)))
-        self._observer.previous_action[:] = action
+        self._observer.previous_action[:] = action = action.clip(-1, 1)
         linear, angular = self._limits.commands(action[0])
         return float(linear), float(angular)

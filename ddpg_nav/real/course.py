@@ -13,14 +13,13 @@ from ddpg_nav.real.goals import Agenda, Goal, LostGoalError
 from ddpg_nav.real.guard import TICK_S, State, Verdict, speed_capped
 from ddpg_nav.real.manoeuvres import HEADING_TOLERANCE_RAD, away_from_obstacles, turn_towards
 from ddpg_nav.real.perception import Perception
-from ddpg_nav.real.recovery import Recovery
+from ddpg_nav.real.progress import Progress
 from ddpg_nav.task.course import Leg
 from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.outcome import Outcome, Standing
 from ddpg_nav.task.sensing import Senses
 
 _STILL = np.zeros(2)
-_PROGRESS_M = 0.05
 _ROOM_M = 0.1  # Backing away ends at this clearance.
 _BACKING_S, _TURNING_S, _BLOCKED_S = 6.0, 15.0, 1.5
 
@@ -52,15 +51,15 @@ class RealCourse:
         should_stop: Callable[[], bool],
         tell: Callable[[str], None],
     ) -> None:
-        self.goals = np.zeros((1, 2))  # What the policy aims at, which a detour may replace.
+        self.goals = np.zeros((1, 2))
         self._link, self._agenda, self._settings, self._robot = link, agenda, settings, robot
         self._perception, self._should_stop, self._tell = link.perception, should_stop, tell
         self._resets, self._bumps = self._perception.odometry.resets, link.bumps
-        self._ticked_s = self._due_s = self._progress_s = self._unblocked_s = link.now_s()
-        self._nearest_m = self._least_clearance_m = math.inf
+        self._ticked_s = self._due_s = self._unblocked_s = link.now_s()
+        self._least_clearance_m = math.inf
         self._gave_up = False
-        self._goal, self._heading_rad = np.zeros(2), math.nan
-        self._recovery = Recovery(robot, settings, tell)
+        self._goal, self._heading_rad = self.goals[0], math.nan
+        self._progress = Progress(link.now_s())
 
     def _tick(self, command: Array, until_s: float = math.inf) -> None:
         """Hold a command for one tick at most, and drop the goal for whatever calls for that."""
@@ -99,7 +98,7 @@ class RealCourse:
                 since_s = self._link.now_s()
             if self._link.now_s() - since_s > self._settings.drive.gap_s:
                 self._agenda.suspend(hindrance)
-            self._progress_s = self._link.now_s()
+            self._progress.last_s = self._link.now_s()
 
     def _await_goal(self) -> Goal:
         offered_s = self._ticked_s = self._link.now_s()
@@ -121,7 +120,6 @@ class RealCourse:
             *self._goal[:], self._heading_rad = goal.locate()
         except LostGoalError as error:
             goal.withdrawn = goal.withdrawn or str(error)
-        self.goals[0] = self._recovery.aim(self._perception.pose[:2], self._goal)
 
     def _clearance_m(self) -> float:
         return self._perception.surroundings.clearance_m(self._perception.pose)
@@ -140,30 +138,26 @@ class RealCourse:
     def begin(self, index: int, number: int, *, onward: bool) -> Leg:
         """Waits, standing still, for a goal."""
         goal = self._await_goal()
-        self._recovery = Recovery(self._robot, self._settings, self._tell)
         self._locate(goal)
         (x, y), away_m = self._goal, self._distance_m()
         self._tell(f"Goal {number} from {goal.source}: ({x:.2f}, {y:.2f}), {away_m:.2f} m away.")
         self._wait_out_gap(goal)
         if self._clearance_m() < self._settings.guard.margin_m:
             self._back_away(goal)
-        self._due_s = self._progress_s = self._link.now_s()
+        self._due_s, self._progress = self._link.now_s(), Progress(self._link.now_s())
         self._bumps, self._gave_up = self._link.bumps, False
-        self._nearest_m, self._least_clearance_m = self._distance_m(), self._clearance_m()
+        self._least_clearance_m = self._clearance_m()
         training = self._settings.mode == "train"
-        return Leg(number, "real", self._nearest_m, "by length" if training else "none")
+        return Leg(number, "real", self._distance_m(), "by length" if training else "none")
 
     def drive(self, commands: Array) -> None:
         link, goal, period_s = self._link, self._agenda.current, self._settings.action.period_s
         assert goal is not None
-        command = self._recovery.command(commands[0], self._perception.pose, self._goal)
+        command = commands[0]
         if self._distance_m() <= self._settings.episode.arrival_m:  # It began there.
             command = _STILL
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
         self._tick(command, link.now_s())
-        # After the command has gone out. In training it would spoil the reward's meaning.
-        if self._settings.drive.detour_after_s and self._settings.mode == "eval":
-            self._recovery.watch(self.senses(), self._goal, link.now_s(), self._progress_s)
         while (
             link.now_s() < self._due_s - 1e-6 and not goal.withdrawn and link.bumps == self._bumps
         ):
@@ -174,10 +168,8 @@ class RealCourse:
             self._back_away(goal)
         self._locate(goal)
         goal.on_progress(self._perception.pose, self._distance_m())
-        if self._distance_m() < self._nearest_m - _PROGRESS_M:
-            self._nearest_m, self._progress_s = self._distance_m(), link.now_s()
-        patience_s = self._settings.drive.patience_s * (3 if self._recovery.is_gaining else 1)
-        self._gave_up = link.now_s() - self._progress_s > patience_s
+        self._progress.note(self._perception.pose[:2], self._distance_m(), link.now_s())
+        self._gave_up = link.now_s() - self._progress.last_s > self._settings.drive.patience_s
 
     def end(self, index: int, outcome: Outcome) -> None:
         goal = self._agenda.current

@@ -9,8 +9,7 @@ from ddpg_nav.config.robot import Robot
 class Footprint:
     def __init__(self, robot: Robot) -> None:
         self._corners, self._radius_m = robot.corners, robot.radius_m
-        self.reach_m = robot.enclosing_radius_m
-        self.half_width_m = np.abs(self._corners[:, 1]).max() + robot.radius_m
+        self.reach_m, self.half_width_m = robot.enclosing_radius_m, robot.half_width_m
         if len(self._corners) > 1:
             edges = np.roll(self._corners, -1, axis=0) - self._corners
             normals = edges[:, ::-1] * (1, -1) / np.hypot(*edges.T)[:, None]

@@ -1,4 +1,4 @@
-"""The moves that are not the policy's: backing away, creeping, and turning to a final heading."""
+"""The moves that are not the policy's: backing away, and turning to a final heading."""
 
 import numpy as np
 
@@ -12,17 +12,10 @@ from ddpg_nav.task.frames import to_local
 
 HEADING_TOLERANCE_RAD = 0.1
 _GENTLE_MPS, _GENTLE_RADPS = 0.08, 0.6
-_CREEP_MPS = 0.2
 
 
 def turn_towards(error_rad: float) -> Array:
     return np.array([0.0, np.clip(1.5 * error_rad, -1.0, 1.0)])
-
-
-def creep_towards(bearing_rad: float, robot: Robot) -> Array:
-    """It turns on the spot until the bearing is nearly ahead."""
-    speed_mps = min(_CREEP_MPS, robot.max_linear_mps) * max(1 - (bearing_rad / 0.6) ** 2, 0)
-    return turn_towards(bearing_rad) + np.array([speed_mps, 0])
 
 
 def away_from_obstacles(

@@ -14,7 +14,9 @@ from rclpy.node import Node
 from ddpg_nav.common import StoppedError, UserError, say
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.policy.loading import default_policy, read_policy
+from ddpg_nav.policy.drivers import Driver, announce, open_driver
+from ddpg_nav.policy.loading import default_policy
+from ddpg_nav.provenance import write_versions
 from ddpg_nav.real.course import RealCourse
 from ddpg_nav.real.goals import Agenda
 from ddpg_nav.real.guard import TICK_S, State
@@ -43,30 +45,30 @@ class Connection:
     def __init__(self, node: Node, settings: Settings) -> None:
         if len(settings.policy) > 1:
             raise UserError("A robot drives one policy at a time. Give --policy once.")
-        if settings.video:
+        if settings.video or settings.replay >= 0:
             raise UserError(
                 "For a video of a robot's run, record it and use `ddpg-nav bag --video`."
             )
         if settings.record:
             require_rosbags()
-        self._node, self._sensors, self._watch = node, Sensors(node), GuardWatch(node)
-        self._agenda = Agenda(settings.drive, settings.seed)
-        listen_for_goals(node, self._sensors, self._agenda)
-        self._action = GoalAction(node, self._sensors, self._agenda)
+        self._node, self.sensors, self._watch = node, Sensors(node), GuardWatch(node)
+        self.agenda = Agenda(settings.drive, settings.seed)
+        listen_for_goals(node, self.sensors, self.agenda)
+        self._action = GoalAction(node, self.sensors, self.agenda)
 
     def with_policy(self, settings: Settings) -> Settings:
         """Waits for the robot, and names its policy. Mistakes in the settings come first."""
         stored = None
         if settings.policy or settings.robot:
-            stored = read_policy(
-                settings.policy[0] if settings.policy else default_policy(settings.robot)
-            )
+            named = settings.policy[0] if settings.policy else default_policy(settings.robot)
+            stored = open_driver(named, settings.parts.observation)
             stored.adopt(settings)
-        self._sensors.wait_for_robot(lambda: False)
-        found = self._sensors.recognised()
+        self.sensors.wait_for_robot(lambda: False)
+        found = self.sensors.recognised()
         if stored is None:
-            return settings.changed({"policy": self._sensors.robot_name()})
-        name = stored.layout.robot.name
+            return settings.changed({"policy": self.sensors.robot_name()})
+        if (name := stored.trained_for) is None:
+            return settings.changed({"robot": settings.robot or self.sensors.robot_name()})
         if found and name in SHIPPED_ROBOTS and found[0] != name:
             mismatch = f"the policy is for a {name}, but going by {found[1]} this is a {found[0]}"
             if not settings.robot:
@@ -78,7 +80,7 @@ class Connection:
     def driving(
         self, settings: Settings, robot: Robot, bag: Path, should_stop: Callable[[], bool]
     ) -> Iterator[Navigation]:
-        node, sensors, namespace = self._node, self._sensors, self._node.get_namespace().rstrip("/")
+        node, sensors, namespace = self._node, self.sensors, self._node.get_namespace().rstrip("/")
         scan, layout = sensors.wait_for_robot(should_stop), settings.observation
         for mismatch in lidar_mismatches(scan, robot.lidar, layout.max_range_m, layout.sectors):
             say(f"Warning: this is not the lidar that the policy was trained on: {mismatch}.")
@@ -95,7 +97,7 @@ class Connection:
             stack.enter_context(closing(link))
             journal = RosJournal(node, namespace, sensors.odom_frame, settings, robot, sensors.tap)
             self._wait_until_ready(link, settings, robot, should_stop)
-            course = RealCourse(link, self._agenda, settings, robot, should_stop, say)
+            course = RealCourse(link, self.agenda, settings, robot, should_stop, say)
             yield Navigation(course, settings, robot, journal)
 
     def _wait_until_ready(
@@ -129,26 +131,33 @@ class Connection:
         if settings.dry_run or settings.drive.guard == "none":
             say("Dry run: nothing is sent." if settings.dry_run else "WARNING: there is no guard.")
         action = f" or {ACTION}" if self._action.available else f" ({ACTION} needs nav2_msgs)"
-        say(f"Ready. Send a goal on {self._node.resolve_topic_name('goal_pose')}{action}.")
+        how = f" Send a goal on {self._node.resolve_topic_name('goal_pose')}{action}."
+        say("Ready." + how * (not settings.trials))
 
     def _answer_last_goal(self) -> None:
         """An action's client must not be left waiting."""
-        goal, self._agenda.current = self._agenda.current, None
-        self._agenda.withdraw("ddpg_nav is stopping")
+        goal, self.agenda.current = self.agenda.current, None
+        self.agenda.withdraw("ddpg_nav is stopping")
         if goal:
             goal.on_end(False, "ddpg_nav is stopping")
         for _ in range(20):
             self._node.executor.spin_once(0.005)
 
 
+def ready_driver(connection: Connection, settings: Settings) -> tuple[Settings, Robot, Driver]:
+    settings = connection.with_policy(settings)
+    driver = open_driver(settings.policy[0], settings.parts.observation)
+    settings, robot = driver.adopt(settings)
+    announce(driver)
+    return settings, robot, driver
+
+
 def drive(node: Node, settings: Settings, *, as_json: bool = False) -> None:
     """Until stopped, or for `episodes` goals if that is set."""
     connection = Connection(node, settings)
-    settings = connection.with_policy(settings)
-    stored = read_policy(settings.policy[0])
-    settings, robot = stored.adopt(settings)
-    say(f"Loaded {stored.path}, trained for {stored.layout.robot.name}")
+    settings, robot, driver = ready_driver(connection, settings)
     folder, stop = new_folder(settings.out, prefix="real-"), Event()
+    write_versions(folder, settings)
     about = {"policy": settings.policy[0], "world": "real", "sim": "none", "seed": settings.seed}
     logged: list[Result] = []
 
@@ -180,6 +189,6 @@ def drive(node: Node, settings: Settings, *, as_json: bool = False) -> None:
         suppress(StoppedError),
         connection.driving(settings, robot, folder / "bag", stop.is_set) as navigation,
     ):
-        evaluate(stored.actor, navigation, episodes, log_new)
+        evaluate(driver.acting_in(navigation), navigation, episodes, log_new)
     print(summarise(), flush=True)
     say(f"The episodes are in {folder}")

@@ -15,8 +15,12 @@ ARGUMENTS = {
     "record": "true records a bag in the results' folder.",
     "world": "mixed (the default), clutter, rooms, crowd, stage1 to stage4, an SDF file, "
     "a map's YAML file, a folder of them, or [a, list].",
-    "robot": "burger, waffle_pi, turtlebot4 or a YAML file. Default: the policy's, else burger.",
-    "policy": "A policy file, a run folder or a robot's name. Evaluation defaults to the robot's.",
+    "robot": "burger, waffle_pi, turtlebot4, jackal or a YAML file. "
+    "Default: the policy's, else burger.",
+    "policy": "A policy file, a run folder, a robot's name, dwa, or module:name. "
+    "Evaluation defaults to the robot's.",
+    "trials": "A trials file, whose starts and goals an evaluation plays.",
+    "replay": "Evaluate and film only the episode of this number.",
     "pretrain": "false skips learning in the built-in simulator first.",
     "seed": "Seeds learning, and picks the test episodes.",
     "steps": "Training budget in steps through ROS.",
@@ -28,7 +32,7 @@ ARGUMENTS = {
     "gui": "true opens Gazebo's window.",
     "rviz": "true opens RViz.",
     "namespace": "ROS namespace. A simulated run keeps its topics in `sim` below it.",
-    "params_file": "A YAML file of settings, or a preset: sparse10 or dense360.",
+    "params_file": "A YAML file of settings, or a preset: sparse10, dense360 or barn.",
     "config": "The same as params_file.",
     "set": 'Single settings, as "agent.tau=0.01 reward.time=0".',
 }

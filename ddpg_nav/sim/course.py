@@ -49,9 +49,10 @@ class SimulatedCourse:
         world = episode.world
         return Leg(
             number,
-            world.name,
+            episode.name or world.name,
             episode.shortest_m,
             "fixed" if world.fixed_time_limit else "by length",
+            episode.optimal_s,
         )
 
     def drive(self, commands: Array) -> None:

@@ -74,7 +74,9 @@ def _share(body: Body, faults: Array) -> float:
 
 
 @njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
-def _follow(body: Body, faults: Array, share: float, velocity: Array, linear: float, angular: float) -> None:
+def _follow(
+    body: Body, faults: Array, share: float, velocity: Array, linear: float, angular: float
+) -> None:
     """Move the velocity one tick towards a command, as the wheels would."""
     limit, dt = body.max_wheel_mps, body.tick_s
     left = min(max(linear - angular * body.half_track_m, -limit), limit)

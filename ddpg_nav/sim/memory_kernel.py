@@ -87,7 +87,9 @@ def price(seen: Array, window: Array, cost_by_room: Array, costs: Array) -> None
         upper, lower = room[2 * i * columns :], room[(2 * i + 1) * columns :]
         into = costs[i * (columns // 2) :]
         for j in range(columns // 2):
-            into[j] = cost_by_room[max(upper[2 * j], upper[2 * j + 1], lower[2 * j], lower[2 * j + 1])]
+            into[j] = cost_by_room[
+                max(upper[2 * j], upper[2 * j + 1], lower[2 * j], lower[2 * j + 1])
+            ]
 
 
 @_stands_in

@@ -45,7 +45,7 @@ def snapshot(navigation: Navigation, index: int) -> Snapshot:
         returns(senses.scan, navigation.robot.lidar),
         navigation.observer.bearings_rad,
         navigation.observer.sector_ranges(senses.scan)[0],
-        to_local(senses.pose[0], course.goals[index]),
+        to_local(senses.pose[0], navigation.observer.aims[index]),
         senses.velocity[0],
     )
 

@@ -51,7 +51,10 @@ def motion(now: Array, then: Array, moves: Array, sight_m: np.float32, into: Arr
         for k in range(len(ring)):
             ring[k] = min(then[robot, (k + BINS - LARGEST_SLIP - 1) % BINS], sight_m)
         for k in range(BINS):
-            x, y = min(now[robot, k], sight_m) * BIN_COS[k], min(now[robot, k], sight_m) * BIN_SIN[k]
+            x, y = (
+                min(now[robot, k], sight_m) * BIN_COS[k],
+                min(now[robot, k], sight_m) * BIN_SIN[k],
+            )
             x, y = cos * x - sin * y + moves[robot, 0], sin * x + cos * y + moves[robot, 1]
             cells[k], expected_m[k] = cell_of(x, y), min(np.sqrt(x * x + y * y), sight_m)
         for slip in range(len(misfits)):

@@ -12,9 +12,10 @@ from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.task.frames import from_local
 from ddpg_nav.task.sensing import Scan, returns, scan_from
 from ddpg_nav.worlds.catalogue import FAMILIES, STAGES, load_world
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.grid_kernels import CELL_M
 from ddpg_nav.worlds.scene import Scene
+from ddpg_nav.worlds.world import Split
 
 _FARTHEST_POSE_M = 1e7
 _WIDEST_PICTURE_CELLS = 2000

@@ -35,6 +35,11 @@ class Limits:
         scaled[..., 0] += half_span - self.reverse_mps
         return self.bound(scaled)
 
+    def actions(self, commands: Array) -> Array:
+        """The actions that ask for these velocities."""
+        half_span = (self.linear_mps + self.reverse_mps) / 2
+        return (commands - (half_span - self.reverse_mps, 0)) / (half_span, self.angular_radps)
+
     def bound(self, commands: Array) -> Array:
         """Commands within every limit.
 

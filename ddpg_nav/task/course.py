@@ -16,6 +16,7 @@ class Leg:
     world: str
     shortest_m: float
     time_limit: Literal["fixed", "by length", "none"] = "by length"
+    optimal_s: float = 0.0  # BARN's yardstick for the time.
 
 
 class BrokenStepError(Exception):

@@ -38,7 +38,7 @@ class _Step(_Entry):
     mount: tuple[_Number, _Number, _Number]
     pose: tuple[_Number, _Number, _Number]
     velocity: tuple[_Number, _Number]
-    goal: tuple[_Number, _Number]  # What the policy aimed at, which may be a point on a detour.
+    goal: tuple[_Number, _Number]
     command: tuple[_Number, _Number]
 
 

@@ -57,7 +57,7 @@ class Memory(NamedTuple):
 
 
 def new_memory(robot: Robot, sight_m: float, count: int) -> Memory:
-    rooms_m = np.abs(robot.corners[:, 1]).max() + robot.radius_m + np.array(_SPARE_ROOM_M)
+    rooms_m = robot.half_width_m + np.array(_SPARE_ROOM_M)
     cell_m, lidar = max(0.05, float(rooms_m[-1]) / 10), robot.lidar
     room_m = cell_m * np.sqrt(np.arange(math.ceil(rooms_m[-1] / cell_m - 1e-6) ** 2 + 1))
     costs = np.exp(np.interp(room_m, rooms_m, np.log(_COSTS), left=math.log(_WALL_COST)))
@@ -88,7 +88,9 @@ def roll(memory: Memory, robots: Array, positions: Array, fresh: Array) -> None:
             memory.counts[robot] = 0, -1, 0
             continue
         shift = off[row].astype(int)
-        kept = memory.seen[robot][tuple(slice(max(2 * k, 0), 2 * (_SIDE + k)) for k in shift)].copy()
+        kept = memory.seen[robot][
+            tuple(slice(max(2 * k, 0), 2 * (_SIDE + k)) for k in shift)
+        ].copy()
         i, j = np.maximum(-2 * shift, 0)
         memory.seen[robot] = False
         memory.seen[robot, i : i + kept.shape[0], j : j + kept.shape[1]] = kept

@@ -36,6 +36,7 @@ class Result:
     terms: dict[str, float]
     turn_accel_radps2: float = 0.0  # The mean size of the change in the commanded turn rate.
     moving_s: float = 0.0  # Since it was first 0.1 m from its start.
+    optimal_s: float = 0.0
 
     @property
     def spl(self) -> float:
@@ -62,7 +63,12 @@ class Navigation:
     _senses: Senses
 
     def __init__(
-        self, course: Course, settings: Settings, robot: Robot, journal: Journal | None = None, kernels: Kernels | None = None
+        self,
+        course: Course,
+        settings: Settings,
+        robot: Robot,
+        journal: Journal | None = None,
+        kernels: Kernels | None = None,
     ) -> None:
         self.course, self._journal = course, journal
         self.count = count = course.count
@@ -76,7 +82,9 @@ class Navigation:
             own_observation(settings.parts.observation),
         )
         name = settings.parts.reward
-        self._own_reward = OwnReward(name, self.observer.bearings_rad, self.period_s) if name else None
+        self._own_reward = (
+            OwnReward(name, self.observer.bearings_rad, self.period_s) if name else None
+        )
         self.observations = np.zeros((count, self.observer.size), np.float32)
         self.outcome = np.zeros(count, int)
         self.broken = np.zeros(count, bool)  # The last step is void, and the episode dropped.
@@ -213,4 +221,5 @@ class Navigation:
             dict(zip(TERMS, self._terms[index].tolist(), strict=True)),
             float(self._turn_changes_radps[index] / max(self.steps[index], 1) / self.period_s),
             float((self.steps[index] - self._idle_steps[index]) * self.period_s),
+            leg.optimal_s,
         )

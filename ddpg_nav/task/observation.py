@@ -118,8 +118,8 @@ class Observer:
         self._kernels.motion(bins, self._past_bins[oldest], moves.astype("f"), sight_m, changes)
         self._past_bins[oldest], self._past_poses[oldest] = bins, pose
         weighted = changes * (self._diameter_m / np.maximum(bins, 1e-3))
-        each = BINS // MOTION_SECTORS
-        return weighted.reshape(len(bins), -1, each) @ np.full(each, 0.5, np.float32)
+        pairs = weighted[:, ::2] + weighted[:, 1::2]
+        return (pairs[:, ::2] + pairs[:, 1::2]) / 2  # Four bins make a sector.
 
     def observe(self, senses: Senses, goal: Array, robots: Array | None = None) -> Array:
         """Observations for `robots`, or all, whose senses and goals (in odometry) are given."""

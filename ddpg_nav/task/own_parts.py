@@ -62,7 +62,21 @@ class OwnReward:
         self._what, self._function = f"parts.reward = {name}", find(name, "parts.reward")
         each, pairs = np.linspace(0.1, 0.3, _TRIAL_ROBOTS), np.full((_TRIAL_ROBOTS, 2), 0.1)
         sectors_m, ends = np.ones((_TRIAL_ROBOTS, len(bearings_rad))), (each > 0.25, each < 0.15)
-        self(Step(each, each, each, each, sectors_m, bearings_rad, pairs, pairs, pairs, *ends, period_s))
+        self(
+            Step(
+                each,
+                each,
+                each,
+                each,
+                sectors_m,
+                bearings_rad,
+                pairs,
+                pairs,
+                pairs,
+                *ends,
+                period_s,
+            )
+        )
 
     def __call__(self, step: Step) -> Array:
         return _checked(self._what, self._function, step, 1)
@@ -82,7 +96,9 @@ class OwnObservation:
     def __call__(self, view: View) -> Array:
         values = _checked(self._what, self._function, view, 2)
         if self._size and values.shape[1] != self._size:
-            raise UserError(f"{self._what} changed its size from {self._size} to {values.shape[1]}.")
+            raise UserError(
+                f"{self._what} changed its size from {self._size} to {values.shape[1]}."
+            )
         return values
 
 

@@ -1,10 +1,11 @@
 """Episode results as log rows and as a summary."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from statistics import fmean
 
+from ddpg_nav.common import UserError
 from ddpg_nav.task.navigation import Result
 from ddpg_nav.task.outcome import Outcome
 
@@ -22,6 +23,26 @@ def episode_row(result: Result) -> dict[str, object]:
         "turn_accel_radps2": result.turn_accel_radps2,
         "return": sum(result.terms.values()),
     } | {f"reward_{name}": value for name, value in result.terms.items()}
+
+
+def result_from(row: Mapping[str, str]) -> Result:
+    """From an `episode_row` that has been through a file, without its reward."""
+    try:
+        names = ("time_s", "path_m", "shortest_m", "clearance_m", "goal_distance_m")
+        time_s, path_m, shortest_m, clearance_m, left_m = (float(row[name]) for name in names)
+        which = int(row["episode"]), row["world"], Outcome[row["outcome"].upper()]
+        turning = float(row["turn_accel_radps2"])
+    except (KeyError, ValueError) as error:
+        raise UserError(f"An episodes.csv has been changed, and now fails on {error}.") from error
+    return Result(*which, time_s, path_m, shortest_m, clearance_m, left_m, {}, turning)
+
+
+def barn_score(results: Sequence[Result]) -> float:
+    """At best 0.5: arrival within twice the optimal time."""
+    return fmean(
+        (result.outcome == Outcome.ARRIVAL) / min(max(result.moving_s / result.optimal_s, 2), 8)
+        for result in results
+    )
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:

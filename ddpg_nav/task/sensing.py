@@ -99,7 +99,9 @@ def beams_of(scan: Scan, lidar: Lidar, split: int = 1) -> tuple[Array, Beams]:
 
 def points_of(raw: Array, beams: Beams, missing_m: float) -> tuple[Array, Array]:
     """The x and y of each beam's end in the robot's frame, with missing ones at `missing_m`."""
-    ranges = np.where((raw >= beams.lowest_m) & (raw <= beams.highest_m), raw, np.float32(missing_m))
+    ranges = np.where(
+        (raw >= beams.lowest_m) & (raw <= beams.highest_m), raw, np.float32(missing_m)
+    )
     ranges = np.where(raw == -np.inf, beams.too_near_m, ranges)
     return ranges * beams.cos + beams.x_m, ranges * beams.sin + beams.y_m
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ddpg_nav.common import Array, UserError, atomic_write, check_format_version
+from ddpg_nav.provenance import FOLDER_FORMAT_VERSION
 
-FORMAT_VERSION = 1  # Of the run folder, its logs and its checkpoint.
 NAME = "checkpoint.npz"
 
 
@@ -20,7 +20,7 @@ def write_checkpoint(folder: Path, state: dict[str, Any]) -> None:
         arrays.append(array)
         return {"$array": len(arrays) - 1}
 
-    tree = json.dumps(state | {"format_version": FORMAT_VERSION}, default=set_aside)
+    tree = json.dumps(state | {"format_version": FOLDER_FORMAT_VERSION}, default=set_aside)
     with atomic_write(folder / NAME) as file:
         np.savez(file, *arrays, tree=np.array(tree))
 
@@ -41,5 +41,5 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
             f"{path} is damaged, or is not a ddpg_nav checkpoint. "
             f"Start a new run from the best policy with --policy {folder / 'policy.npz'}"
         ) from error
-    check_format_version(found, FORMAT_VERSION, path)
+    check_format_version(found, FOLDER_FORMAT_VERSION, path)
     return checkpoint

@@ -1,7 +1,5 @@
 """Draws a run folder's learning curves from its logs."""
 
-import csv
-import io
 import sys
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from ddpg_nav.common import Array, atomic_write
+from ddpg_nav.reporting import read_rows
 from ddpg_nav.task.reward import TERMS
 
 _POINTS = 60
@@ -18,10 +17,9 @@ Log = dict[str, Array]
 
 
 def read_log(path: Path) -> Log:
-    """A CSV log by column, as text. A last line still being written is left out."""
-    text = path.read_text(encoding="utf-8", errors="replace").rpartition("\n")[0]
-    columns = zip(*csv.reader(io.StringIO(text)), strict=False)
-    return {name: np.array(values, object) for name, *values in columns if values}
+    """A CSV log by column, as text."""
+    rows = read_rows(path)
+    return {name: np.array([row[name] for row in rows], object) for name in (rows or [{}])[0]}
 
 
 def _means(axes: Axes, log: Log, values: Array, label: str = "") -> None:
@@ -40,7 +38,7 @@ def _draw_phase(axes: Array, episodes: Log, learning: Log, validation: Log) -> N
         for outcome in ("collision", "timeout"):
             _means(failures, episodes, episodes["outcome"] == outcome, outcome)
         _means(returns, episodes, episodes["return"])
-        for term in TERMS:
+        for term in (each for each in TERMS if (episodes[f"reward_{each}"] != "0").any()):
             _means(terms, episodes, episodes[f"reward_{term}"], term)
         _means(noise, episodes, episodes["noise"])
         _means(distance, episodes, episodes["goal_distance_m"])

@@ -15,12 +15,13 @@ def evaluate(
     watch: Callable[[list[Result]], None] = lambda finished: None,
     enough: Callable[[], bool] = lambda: False,
 ) -> list[Result]:
-    """Play episodes 0 to `episodes` - 1 with no exploration noise, and return them in order.
+    """Play the next `episodes` with no exploration noise, and return them in order.
 
     `watch` is called before each step and after an episode's last, with the results so far.
     An episode that its simulator broke is played again. Once `enough` is true no more begin, but
     those under way are played out, since the long ones are the failures.
     """
+    end = navigation.next_number + episodes
     navigation.begin()
     results: list[Result] = []
     playing = np.arange(navigation.count) < episodes
@@ -33,7 +34,7 @@ def evaluate(
         if len(ended):
             results += [navigation.result(index) for index in ended.tolist()]
             watch(results)
-            wanted = 0 if enough() else max(episodes - navigation.next_number, 0)
+            wanted = 0 if enough() else max(end - navigation.next_number, 0)
             playing[ended[wanted:]] = False
             if wanted:
                 navigation.begin(ended[:wanted])

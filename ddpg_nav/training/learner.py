@@ -12,7 +12,7 @@ from ddpg_nav.agent.replay import Replay
 from ddpg_nav.common import Array, RunError
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.policy.policy import Actor
+from ddpg_nav.policy.policy import Actor, Layout
 from ddpg_nav.task.navigation import Navigation
 from ddpg_nav.task.observation import Observer
 from ddpg_nav.task.outcome import is_terminal
@@ -37,10 +37,18 @@ def _agent(settings: Settings, size: int) -> Agent:
 class Learner:
     def __init__(self, settings: Settings, robot: Robot) -> None:
         self._settings = settings
-        observer = Observer(settings.observation, robot, own=own_observation(settings.parts.observation))
+        observer = Observer(
+            settings.observation, robot, own=own_observation(settings.parts.observation)
+        )
         if settings.parts.reward:  # Tried now, before a folder or a simulator is made for it.
             OwnReward(settings.parts.reward, observer.bearings_rad, settings.action.period_s)
-        self.observation_size = observer.size
+        self.layout = Layout(
+            robot=robot,
+            observation=settings.observation,
+            action=settings.action,
+            own_observation=settings.parts.observation,
+            own_observation_size=observer.size * bool(settings.parts.observation),
+        )
         self.agent = _agent(settings, observer.size)
         self.replay = Replay(observer.size, settings.agent, self.agent.store)
         self._rng = np.random.default_rng(settings.seed)

@@ -14,6 +14,18 @@ from ddpg_nav.user_code import find, their_faults
 _ROWS = 3
 
 
+class _Watched(nn.Module):
+    """Shows a fault that comes only later in the run as the user's, too."""
+
+    def __init__(self, what: str, network: nn.Module) -> None:
+        super().__init__()
+        self._what, self.network = what, network
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        with their_faults(self._what):
+            return self.network(*inputs)
+
+
 def own_network(kind: str, name: str, observation_size: int) -> Callable[[int], nn.Module] | None:
     """`kind` is `actor` or `critic`."""
     if not name:
@@ -35,7 +47,11 @@ def own_network(kind: str, name: str, observation_size: int) -> Callable[[int], 
     if kind == "actor":
         with their_faults(f"Exporting to ONNX, {what}"):
             actor_weights(network, observation_size)
-    return build
+
+    def watched(size: int) -> nn.Module:
+        return _Watched(what, build(size))
+
+    return watched
 
 
 def check_device(device: str) -> None:

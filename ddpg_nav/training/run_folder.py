@@ -1,17 +1,16 @@
 """A training run's folder: settings, versions, logs, curves and the checkpoint."""
 
-import fcntl
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
-from ddpg_nav.common import UserError, python_module
+from ddpg_nav.common import python_module
 from ddpg_nav.config.robot import Robot, save_robot
 from ddpg_nav.config.settings import Settings, save_settings
-from ddpg_nav.reporting import CsvLog, write_json
-from ddpg_nav.training.checkpoint import FORMAT_VERSION, write_checkpoint
-from ddpg_nav.training.provenance import versions
+from ddpg_nav.provenance import write_versions
+from ddpg_nav.reporting import CsvLog, folder_lock
+from ddpg_nav.training.checkpoint import write_checkpoint
 
 LOGS = ("episodes", "learning", "validation")
 
@@ -21,14 +20,7 @@ class RunFolder:
 
     def __init__(self, path: Path, *, tensorboard: bool) -> None:
         self.path = path
-        self._lock = (path / ".lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            self._lock.close()
-            raise UserError(
-                f"Another run is using {path}. Stop it, or choose another folder."
-            ) from error
+        self._lock = folder_lock(path)
         self._logs = {name: CsvLog(path / f"{name}.csv") for name in LOGS}
         self._drawing: subprocess.Popen[bytes] | None = None
         self._board: Any = None
@@ -40,13 +32,7 @@ class RunFolder:
     def describe(self, settings: Settings, robot: Robot) -> None:
         save_settings(settings, self.path / "settings.yaml")
         save_robot(robot, self.path / "robot.yaml")
-        found = {"format_version": FORMAT_VERSION} | versions(settings.parts)
-        write_json(self.path / "versions.json", found)
-
-    def next_bag(self) -> Path:
-        """Each command that records into this run gets a bag of its own."""
-        earlier = len(list(self.path.glob("bag*")))
-        return self.path / (f"bag-{earlier + 1}" if earlier else "bag")
+        write_versions(self.path, settings)
 
     def log(self, name: str, row: dict[str, Any]) -> None:
         self._logs[name].write(row)

@@ -27,6 +27,7 @@ class Tracker:
     def __init__(self, navigation: Navigation, *, film: bool) -> None:
         assert isinstance(navigation.course, SimulatedCourse)
         self._navigation, self._playing, self._film = navigation, navigation.course.playing, film
+        self._first = navigation.next_number
         self._open: dict[int, Track] = {}
         self._kept: dict[int, Track] = {}
 
@@ -39,11 +40,11 @@ class Tracker:
             if track.outcome or len(track.poses) > navigation.steps[index]:
                 continue
             track.poses.append(navigation.standing.pose[index])
-            if self._film and episode.number < FILMED:
+            if self._film and episode.number - self._first < FILMED:
                 track.snapshots.append(snapshot(navigation, index))
             track.outcome = Outcome(navigation.outcome[index])
             failed = track.outcome > Outcome.ARRIVAL and len(self._kept) < 3 * PICTURED
-            if track.outcome and (failed or episode.number < PICTURED):
+            if track.outcome and (failed or episode.number - self._first < PICTURED):
                 self._kept[episode.number] = track
 
     def tracks(self) -> list[Track]:

@@ -11,8 +11,9 @@ from typing import Any
 from ddpg_nav.common import UserError, say
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
-from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_ROS_BUDGET, Settings
-from ddpg_nav.policy.loading import PolicyFile, read_policy
+from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_ROS_BUDGET, Settings, load_settings
+from ddpg_nav.policy.drivers import open_driver
+from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.reporting import new_folder, table, write_json
 from ddpg_nav.signals import signals_set
 from ddpg_nav.task.scores import Score
@@ -21,6 +22,7 @@ from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Phase, Trainer
 from ddpg_nav.training.venue import BUILTIN, Venue, checked_worlds
+from ddpg_nav.worlds.barn import is_barn
 from ddpg_nav.worlds.catalogue import absolute
 
 ChooseVenue = Callable[[Settings, bool], Venue]  # The flag asks for a simulator behind ROS.
@@ -44,10 +46,8 @@ def train(
             Robot.model_validate_json(checkpoint["robot"]),
             checkpoint["through_ros"],
         )
-    elif settings.policy:
-        settings, robot, start_from = _with_policy(settings)
     else:
-        robot = load_robot(settings.robot or "burger")
+        settings, robot, start_from = _afresh(settings)
     if settings.train.tensorboard and not find_spec("tensorboard"):
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
     worlds = checked_worlds(settings, robot)
@@ -72,14 +72,34 @@ def train(
         with signals_set(trainer.stop):
             trainer.run(_phases(settings, venue))
         phases = [asdict(record) for record in trainer.records]
-        write_json(path / "summary.json", {"phases": phases, "kept_from": trainer.kept_from})
-    print(_summary(trainer, path), flush=True)
+        write_json(
+            path / "summary.json", {"phases": phases, "kept_from": trainer.validator.kept_from}
+        )
+    print(_summary(trainer, settings, path), flush=True)
     if trainer.stop.is_set():
         say(
             f"Stopped and saved. Go on with: ddpg-nav train --resume {path}"
             + " --real" * settings.real
+            + "".join(f" --set parts.{kind}={name}" for kind, name in settings.parts if name)
         )
         raise KeyboardInterrupt
+
+
+def check_training(settings: Settings) -> None:
+    """Raises what a new run with these settings would, before its first step."""
+    settings, robot, _ = _afresh(settings)
+    checked_worlds(settings, robot)
+    Learner(settings, robot)
+
+
+def _afresh(settings: Settings) -> tuple[Settings, Robot, PolicyFile | None]:
+    if settings.trials or settings.replay >= 0:
+        raise UserError("trials and replay are for evaluation. Training draws its own episodes.")
+    if settings.policy:
+        return _with_policy(settings)
+    if is_barn(settings.world[0]):
+        settings = load_settings("barn", settings.given())
+    return settings, load_robot(settings.robot or "burger"), None
 
 
 def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
@@ -88,6 +108,12 @@ def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
         if stored[flag] and not getattr(settings, flag):
             raise UserError(f"{settings.resume} learned on running topics. Add --{flag} to go on.")
     given = settings.given()
+    for key in stored:
+        if key.startswith("parts.") and stored[key] and key not in given:
+            raise UserError(
+                f"{settings.resume} learned with code of its own, and a checkpoint never gets code "
+                f"run. If you trust it, add --set {key}={stored[key]}"
+            )
     for key in {"world", "keep_out"} & set(given):
         given[key] = [absolute(name) for name in given[key]]
     changes = {
@@ -114,8 +140,15 @@ def _resumed(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
 def _with_policy(settings: Settings) -> tuple[Settings, Robot, PolicyFile]:
     if len(settings.policy) > 1:
         raise UserError("Training goes on from one policy. Give --policy once.")
-    stored = read_policy(settings.policy[0])
+    stored = open_driver(settings.policy[0], settings.parts.observation)
+    if not isinstance(stored, PolicyFile):
+        raise UserError(f"{stored.name} has no weights to go on from. Give a policy file or a run.")
     settings, robot = stored.adopt(settings)
+    if stored.actor.is_own != bool(settings.parts.actor):
+        kind = "an actor of its own: name it" if stored.actor.is_own else "our actor: name none"
+        raise UserError(f"{stored.path} has {kind} in parts.actor.")
+    if stored.actor.is_own:
+        return settings, robot, stored
     shape = {"agent.hidden": stored.actor.hidden, "agent.layer_norm": stored.actor.layer_norm}
     return stored.impose(shape, settings), robot, stored
 
@@ -127,9 +160,9 @@ def _start_from(stored: PolicyFile, learner: Learner, settings: Settings) -> Non
     if folder == stored.path.parent and (folder / NAME).is_file():
         checkpoint = read_checkpoint(folder)
         then = Settings.model_validate_json(checkpoint["settings"])
-        has_critic = all(
+        has_critic = (then.device == "cpu") == (settings.device == "cpu") and all(
             getattr(then, name).model_dump() == getattr(settings, name).model_dump()
-            for name in ("reward", "agent", "episode")
+            for name in ("reward", "agent", "episode", "parts")
         )
         if has_critic:
             learner.agent.load_state_dict(checkpoint["learner"]["agent"])
@@ -164,7 +197,7 @@ def _phases(settings: Settings, venue: Venue) -> list[Phase]:
     return [first] * settings.pretrain + [Phase(venue, settings.steps or math.inf, deadline_s)]
 
 
-def _summary(trainer: Trainer, path: Path) -> str:
+def _summary(trainer: Trainer, settings: Settings, path: Path) -> str:
     rows = []
     for record in trainer.records:
         learned = f"{record.steps:,} steps in {record.seconds:.0f} s"
@@ -172,5 +205,7 @@ def _summary(trainer: Trainer, path: Path) -> str:
             if score:
                 rows.append({"phase": record.name, "policy": label} | Score(**score).as_text())
     validation = f"Validation of the best policy of each phase:\n{table(rows)}\n" if rows else ""
-    origin = f"from {trainer.kept_from}" if trainer.kept_from else "not validated"
-    return f"{validation}Kept {path / 'policy.npz'} ({origin}). Try: ddpg-nav eval --policy {path}"
+    kept_from, own = trainer.validator.kept_from, settings.parts.observation
+    origin = f"from {kept_from}" if kept_from else "not validated"
+    command = f"ddpg-nav eval --policy {path}" + f" --set parts.observation={own}" * bool(own)
+    return f"{validation}Kept {path / 'policy.npz'} ({origin}). Try: {command}"

@@ -10,26 +10,25 @@ from statistics import fmean
 from threading import Event
 from typing import Any
 
-from ddpg_nav.common import RunError, StoppedError, say
+from ddpg_nav.common import RunError, StoppedError
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.policy.loading import write_policy
-from ddpg_nav.policy.policy import Actor, Layout
+from ddpg_nav.policy.policy import Actor
+from ddpg_nav.reporting import next_bag
 from ddpg_nav.task.navigation import Result
 from ddpg_nav.task.outcome import Outcome
 from ddpg_nav.task.scores import Score
-from ddpg_nav.training.evaluation import evaluate
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.progress import ProgressLine
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.validation_plan import plan_validation
+from ddpg_nav.training.validator import PhaseRecord, Validator
 from ddpg_nav.training.venue import Booking, Stage, Venue
-from ddpg_nav.worlds.catalogue import World
-from ddpg_nav.worlds.episodes import Split
+from ddpg_nav.worlds.world import Split, World
 
-_CLOSING_S = (3.5, 7.0)  # Least and most, for the last checkpoint and curves, and Python's exit.
+_CLOSING_S = (3.0, 7.0)  # Least and most, for the last checkpoint and curves, and Python's exit.
 _REDRAW_S = 20.0
-_BATCH = 64  # Robots in a validation.
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,6 @@ class Phase:
     venue: Venue
     steps: float = math.inf
     deadline_s: float = math.inf  # On the run's clock.
-
-
-@dataclass
-class PhaseRecord:
-    name: str
-    began_s: float
-    steps: int = 0
-    episodes: int = 0
-    seconds: float = 0.0
-    inherited: dict[str, Any] | None = None  # How the policy that it started with scored here.
-    best: dict[str, Any] | None = None  # The best score of a policy learned here.
 
 
 class Trainer:
@@ -67,10 +55,9 @@ class Trainer:
         self._learner, self._folder, self._started = learner, folder, started
         self.records: list[PhaseRecord] = []
         self.stop = Event()
-        self.kept_from = ""  # The phase that the best policy comes from.
-        self._best: Actor | None = None
+        self.validator = Validator(self.clock_s, self._log, self.stop)
         self._through_ros = False
-        self._saved_s = self._logged_s = self._drawn_s = self._validation_s = 0.0
+        self._saved_s = self._logged_s = self._drawn_s = 0.0
         # A machine that was slow to start will be slow to finish.
         self._closing_s = min(max(self.clock_s(), _CLOSING_S[0]), _CLOSING_S[1])
         self._recent: deque[bool] = deque(maxlen=20)  # Whether each of the last episodes arrived.
@@ -82,8 +69,11 @@ class Trainer:
     def run(self, phases: list[Phase]) -> None:
         """Ends early, with everything saved, when `stop` is set."""
         self._through_ros = phases[-1].venue.through_ros
-        if self._best is None and not self._learner.acts_at_random:
-            self._best, self.kept_from = self._learner.actor(), "the starting policy"
+        if self.validator.best is None and not self._learner.acts_at_random:
+            self.validator.best, self.validator.kept_from = (
+                self._learner.actor(),
+                "the starting policy",
+            )
         self._save()
         try:
             for index in range(max(len(self.records) - 1, 0), len(phases)):
@@ -98,7 +88,7 @@ class Trainer:
 
     def _run_phase(self, phase: Phase, record: PhaseRecord, *, follows: bool) -> None:
         venue, done = phase.venue, self._budget_meter(phase, record)
-        bag = self._folder.next_bag()
+        bag = next_bag(self._folder.path)
         booking = Booking(
             self._settings,
             self._robot,
@@ -121,31 +111,25 @@ class Trainer:
         follows: bool,
     ) -> None:
         settings, learner, venue = self._settings, self._learner, phase.venue
-        pace = settings.ros if venue.through_ros else settings.train
-        span_s = phase.deadline_s - record.began_s
-        validations, episodes, within_s, self._validation_s = plan_validation(
+        span_s, validator = phase.deadline_s - record.began_s, self.validator
+        validations, episodes, within_s, validator.takes_s = plan_validation(
             settings, span_s, through_ros=venue.through_ros
         )
-
-        def validate(actor: Actor) -> Score:
-            if (
-                first := record.inherited or record.best
-            ):  # Scores compare on the same episodes only.
-                return self._validate(actor, stage, first["episodes"], math.inf, record)
-            return self._validate(actor, stage, episodes, within_s, record)
-
-        if self._best and record.inherited is None and record.best is None:
-            record.inherited = validate(self._best).as_dict()
+        if validator.best and record.inherited is None and record.best is None:
+            score = validator.validate(validator.best, stage, episodes, within_s, record)
+            record.inherited = score.as_dict()
         training = stage(Split.TRAIN, settings.train.robots, settings.seed)
         experience = learner.experience(training)
         self._recent = deque(maxlen=10 * training.count + 20)
+        per_robot = settings.ros.updates_per_step * training.count
+        updates = per_robot if venue.through_ros else settings.train.updates_per_step
         validated, progress = int(done() * validations), 0.0
         with ProgressLine(venue.name) as line:
             while progress < 1:
                 # A later phase only refines, so it keeps the small steps that the first ended on.
                 learner.agent.anneal(1.0 if follows else done())
                 self._note(next(experience), training.count, record)
-                learner.learn(pace.updates_per_step * (training.count if venue.through_ros else 1))
+                learner.learn(updates)
 
                 progress, stopping = done(), self.stop.is_set()
                 if line.due:
@@ -153,7 +137,8 @@ class Trainer:
                     line.show(progress, f"{record.steps:,} steps  success {rate} (with noise)")
                 if progress * validations >= validated + 1 or progress >= 1 or stopping:
                     actor = learner.actor()
-                    self._consider(actor, validate(actor), record)
+                    score = validator.validate(actor, stage, episodes, within_s, record)
+                    validator.consider(actor, score, record)
                     progress = max(progress, done())
                     validated = int(progress * validations)
                     if stopping:
@@ -182,11 +167,11 @@ class Trainer:
                 if rows:
                     learning.result()
                     if len(results) == settings.ros.validation_episodes:
-                        score, results = self._report(Score.of(results), record), []
+                        score, results = self.validator.report(Score.of(results), record), []
                         if record.inherited is None:
                             record.inherited = score.as_dict()
                         else:
-                            self._consider(learner.actor(), score, record)
+                            self.validator.consider(learner.actor(), score, record)
                     self._tend_folder(redraw=True)
                 elif learning.done():
                     learning.result()
@@ -204,6 +189,11 @@ class Trainer:
                 self._recent.append(row["outcome"] == "arrival")
         record.episodes += len(episodes)
         record.steps += steps
+        every, taken = self._settings.train.snapshot_steps, self._learner.steps
+        if every and taken // every > (taken - steps) // every:
+            path = self._folder.path / "snapshots" / f"{taken // every * every:010d}.npz"
+            path.parent.mkdir(exist_ok=True)
+            write_policy(path, self._learner.layout, self._learner.actor())
         if self.clock_s() - self._logged_s >= 0.5:
             self._log_learning(record, fmean(self._recent) if self._recent else math.nan)
             self._logged_s = self.clock_s()
@@ -219,42 +209,13 @@ class Trainer:
         """How much of the phase is done, from 0 to 1, leaving time for its last validation."""
 
         def done() -> float:
-            span_s = phase.deadline_s - record.began_s - self._closing_s - 1.2 * self._validation_s
+            span_s = (
+                phase.deadline_s - record.began_s - self._closing_s - 1.2 * self.validator.takes_s
+            )
             by_time = (self.clock_s() - record.began_s) / max(span_s, 1e-9)
             return min(max(record.steps / phase.steps, by_time), 1.0)
 
         return done
-
-    def _validate(
-        self, actor: Actor, stage: Stage, episodes: int, within_s: float, record: PhaseRecord
-    ) -> Score:
-        def stop_if_slow(_: object) -> None:
-            if self.stop.is_set() and self.clock_s() - began_s > 2:
-                raise StoppedError
-
-        began_s = self.clock_s()
-        navigation = stage(Split.VALIDATION, min(episodes, _BATCH), 0)
-        results = evaluate(
-            actor, navigation, episodes, stop_if_slow, lambda: self.clock_s() - began_s > within_s
-        )
-        self._validation_s = self.clock_s() - began_s
-        return self._report(Score.of(results), record)
-
-    def _report(self, score: Score, record: PhaseRecord) -> Score:
-        rates = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
-        self._log("validation", record, {name: getattr(score, name) for name in rates})
-        say(
-            f"{record.name} validation at {record.steps:,} steps: "
-            f"success {score.success_rate:.1%}, "
-            f"collisions {score.collision_rate:.1%}, timeouts {score.timeout_rate:.1%}"
-        )
-        return score
-
-    def _consider(self, actor: Actor, score: Score, record: PhaseRecord) -> None:
-        if record.best is None or score.merit >= Score(**record.best).merit:
-            record.best = score.as_dict()
-            if record.inherited is None or score.merit > Score(**record.inherited).merit:
-                self._best, self.kept_from = actor, record.name
 
     def _log(self, name: str, record: PhaseRecord, row: dict[str, Any]) -> None:
         self._folder.log(
@@ -278,7 +239,7 @@ class Trainer:
         settings, latest = self._settings, self._learner.actor()
         if self.records:
             self.records[-1].seconds = self.clock_s() - self.records[-1].began_s
-        best = self._best.weights if self._best else {}
+        best = self.validator.best.weights if self.validator.best else {}
         self._folder.save_checkpoint(
             {
                 "settings": settings.model_dump_json(),
@@ -287,12 +248,13 @@ class Trainer:
                 "clock_s": self.clock_s(),
                 "records": [asdict(record) for record in self.records],
                 "best": best,
-                "kept_from": self.kept_from,
+                "kept_from": self.validator.kept_from,
                 "learner": self._learner.state_dict(),
             }
         )
-        layout = Layout(robot=self._robot, observation=settings.observation, action=settings.action)
-        write_policy(self._folder.path / "policy.npz", layout, self._best or latest)
+        write_policy(
+            self._folder.path / "policy.npz", self._learner.layout, self.validator.best or latest
+        )
         self._saved_s = self.clock_s()
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
@@ -300,6 +262,6 @@ class Trainer:
         self._learner.load_state_dict(checkpoint["learner"])
         self._started -= checkpoint["clock_s"]
         self.records = [PhaseRecord(**record) for record in checkpoint["records"]]
-        self.kept_from = checkpoint["kept_from"]
+        self.validator.kept_from = checkpoint["kept_from"]
         if checkpoint["best"]:
-            self._best = Actor(checkpoint["best"])
+            self.validator.best = Actor(checkpoint["best"])

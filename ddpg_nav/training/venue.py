@@ -5,15 +5,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ddpg_nav.common import say
+from ddpg_nav.common import UserError, say
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.config.trials import load_trials
 from ddpg_nav.sim.course import SimulatedCourse
 from ddpg_nav.sim.memory_kernel import COMPILED
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator
 from ddpg_nav.task.navigation import Journal, Navigation
-from ddpg_nav.worlds.catalogue import FAMILIES, World, load_worlds
-from ddpg_nav.worlds.episodes import Episodes, Split
+from ddpg_nav.worlds.catalogue import FAMILIES, load_worlds
+from ddpg_nav.worlds.episodes import Episodes
+from ddpg_nav.worlds.trial_world import trial_world
+from ddpg_nav.worlds.world import Split, World
 
 # Gives the task for a split, the robots wanted (it may offer just one) and a seed.
 Stage = Callable[[Split, int, int], Navigation]
@@ -21,7 +24,8 @@ Stage = Callable[[Split, int, int], Navigation]
 
 def for_learning(settings: Settings) -> Settings:
     """The actor learns to reach goals near enough to need no memory, as its sub-goals will be."""
-    episode, changes = settings.episode, dict[str, object]({"observation.memory": False})
+    episode, changes = settings.episode, dict[str, object]()
+    changes["observation.memory"] = settings.observation.memory and settings.train.memory
     regions = episode.start_region or episode.goal_region
     if episode.min_goal_m < settings.train.max_goal_m < episode.max_goal_m and not regions:
         changes["episode.max_goal_m"] = settings.train.max_goal_m
@@ -41,11 +45,13 @@ class Booking:
     def navigation(
         self, simulator: Simulator, split: Split, seed: int, journal: Journal | None = None
     ) -> Navigation:
-        settings = self.settings
+        settings = self.settings.changed(dict(self.worlds[0].rules))
         if split != Split.TRAIN:  # Every policy must meet the same episodes.
             settings = settings.changed({"episode.chain_goals": False})
         else:
             settings = for_learning(settings)
+            if self.worlds[0].rules:  # BARN's limit would keep a stuck robot for too long.
+                settings = settings.changed({"episode.time_limit_s": 25.0})
         course = SimulatedCourse(simulator, Episodes(self.worlds, settings.episode, split, seed))
         return Navigation(course, settings, self.robot, journal, COMPILED)
 
@@ -87,6 +93,10 @@ def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     if settings.on_running_topics and not attaches_to_a_world(settings):
         return []
     worlds = load_worlds(settings.world, robot, settings.keep_out)
+    if settings.trials:
+        worlds = [trial_world(world, load_trials(settings.trials)) for world in worlds]
+    if settings.mode == "train" and len(worlds) > 1 and any(world.fixture for world in worlds):
+        raise UserError("A BARN folder has rules of its own. Train on it alone.")
     for world in worlds:
         for warning in world.warnings:
             say(f"Warning: {Path(world.name).name}: {warning}")

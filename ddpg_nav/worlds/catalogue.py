@@ -1,34 +1,25 @@
 """Finds a world by its name, file or folder."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ddpg_nav.common import UserError, shipped
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.worlds.barn import barn_world, is_barn
 from ddpg_nav.worlds.clutter import clutter
 from ddpg_nav.worlds.crowd import crowd
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.rooms import rooms
 from ddpg_nav.worlds.scene import Scene
+from ddpg_nav.worlds.world import World
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = ("clutter", "rooms", "crowd", "mixed")
 MIX = {"clutter": 0.75, "rooms": 0.15, "crowd": 0.1}  # Of episodes; those in rooms last longer.
 MAX_SIDE_M = 600.0
 _MAP_SUFFIXES = (".yaml", ".yml")
-
-
-@dataclass(frozen=True, eq=False)
-class World:
-    """One fixed scene, or a family that draws a new one each time."""
-
-    name: str
-    floor: Callable[[np.random.Generator], Floor]
-    warnings: list[str] = field(default_factory=list)
-    fixed_time_limit: bool = False
 
 
 def _generate(family: str, rng: np.random.Generator, robot: Robot) -> Scene:
@@ -66,6 +57,8 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = ()) -> World:
             ["keep_out does not apply to a generated world."] * bool(keep_out),
             fixed_time_limit=name in ("clutter", "crowd"),
         )
+    if name not in STAGES and is_barn(name):
+        return barn_world(name, robot.half_width_m)
     path = shipped("worlds") / f"{name}.sdf" if name in STAGES else Path(name).expanduser()
     if not path.is_file():
         raise UserError(
@@ -87,7 +80,7 @@ def load_worlds(names: Sequence[str], robot: Robot, keep_out: Sequence[str] = ()
     masks = [Path(mask).expanduser().resolve() for mask in keep_out]
     for name in names:
         folder = Path(name).expanduser()
-        if name in (*STAGES, *FAMILIES) or not folder.is_dir():
+        if name in (*STAGES, *FAMILIES) or not folder.is_dir() or is_barn(name):
             files.append(name)
             continue
         found = [f for f in folder.iterdir() if f.suffix in (".sdf", ".world", *_MAP_SUFFIXES)]

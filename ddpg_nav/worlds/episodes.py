@@ -1,26 +1,17 @@
 """Numbered episodes: a scene, a start and a goal with a path between them."""
 
 from dataclasses import dataclass, replace
-from enum import IntEnum
 
 import numpy as np
 
 from ddpg_nav.common import Array, UserError
 from ddpg_nav.config.settings import EpisodeSettings
-from ddpg_nav.worlds.catalogue import World
 from ddpg_nav.worlds.floor import Floor, Route, is_within
-from ddpg_nav.worlds.grid_kernels import CELL_M, interpolate
+from ddpg_nav.worlds.grid_kernels import CELL_M
+from ddpg_nav.worlds.world import Fixture, Split, World
 
 _ATTEMPTS = 200
 _MOVER_GAP_M = 0.6  # From the robot's centre to any moving obstacle, at the start.
-
-
-class Split(IntEnum):
-    """Part of every seed, so the three never share a generated world or a draw of episodes."""
-
-    TRAIN = 1
-    VALIDATION = 2
-    TEST = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +24,15 @@ class Episode:
     shortest_m: float
     clock_s: float  # How far the moving obstacles are into their motion.
     seed: int  # For the simulator's faults.
+    name: str = ""  # These two are a fixture's.
+    optimal_s: float = 0.0
+
+
+def _clear_of_movers(floor: Floor, start: Array, clock_s: float) -> bool:
+    if not len(floor.scene.movers):
+        return True
+    movers = floor.scene.movers_at(clock_s)
+    return bool(np.all(np.hypot(*(movers[:, :2] - start[:2]).T) > movers[:, 2] + _MOVER_GAP_M))
 
 
 class Episodes:
@@ -55,6 +55,9 @@ class Episodes:
         return np.random.default_rng([self._split, purpose, number, self._seed])
 
     def __getitem__(self, number: int) -> Episode:
+        if (world := self._worlds[0]).fixture:
+            rng = self._rng(1, number)
+            return self._laid_down(number, world, world.fixture(self._split, number, rng), rng)
         group = number // self._starts_per_route
         if self._latest is None or self._latest[0] != group:
             self._latest = (group, *self._lay_out(group))
@@ -64,14 +67,23 @@ class Episodes:
             i, j = starts[rng.integers(len(starts))]
             start = np.append(route.origin + CELL_M * np.array([i, j]), rng.uniform(-np.pi, np.pi))
             clock_s = rng.uniform(0, 1000)
-            movers = floor.scene.movers_at(clock_s) if len(floor.scene.movers) else None
-            if movers is None or np.all(
-                np.hypot(*(movers[:, :2] - start[:2]).T) > movers[:, 2] + _MOVER_GAP_M
-            ):
+            if _clear_of_movers(floor, start, clock_s):
                 seed = int(rng.integers(2**62))
                 length_m = float(route.length_m[i, j])
                 return Episode(number, world, floor, route, start, length_m, clock_s, seed)
         raise UserError(f"{world.name}: moving obstacles leave the robot nowhere to start.")
+
+    def _laid_down(
+        self, number: int, world: World, fixture: Fixture, rng: np.random.Generator
+    ) -> Episode:
+        floor, route, start = fixture.floor, fixture.route, fixture.start
+        for _ in range(_ATTEMPTS):
+            if _clear_of_movers(floor, start, clock_s := rng.uniform(0, 1000)):
+                drawn = route.length_from(start), clock_s, int(rng.integers(2**62))
+                return Episode(
+                    number, world, floor, route, start, *drawn, fixture.name, fixture.optimal_s
+                )
+        raise UserError(f"{world.name}: moving obstacles never leave the start of {fixture.name}.")
 
     def _lay_out(self, group: int) -> tuple[World, Floor, Route, Array]:
         settings, rng = self._settings, self._rng(0, group)
@@ -109,11 +121,11 @@ class Episodes:
     def onward(self, last: Episode, pose: Array, number: int) -> Episode | None:
         """An episode that starts where `last` ended, if a goal can be reached from there."""
         settings, rng = self._settings, self._rng(2, number)
-        for _ in range(10):
+        for _ in range(0 if last.name else 10):
             goal = last.floor.position(rng.choice(last.floor.spots_within(self._goal_region)))
             if settings.min_goal_m <= np.hypot(*(goal - pose[:2])) <= settings.max_goal_m:
                 route = last.floor.route_to(goal, settings.max_goal_m)
-                length_m = interpolate(route.length_m[None], route.origin[None], pose[None])[0]
+                length_m = route.length_from(pose)
                 if length_m <= settings.max_goal_m:
                     return replace(
                         last, number=number, route=route, start=pose.copy(), shortest_m=length_m

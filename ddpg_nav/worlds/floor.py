@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddpg_nav.common import Array
-from ddpg_nav.worlds.grid_kernels import CELL_M, block_inside, block_near, march
+from ddpg_nav.worlds.grid_kernels import CELL_M, block_inside, block_near, interpolate, march
 from ddpg_nav.worlds.scene import SOLID, Scene
 
 ELBOW_ROOM_M = 0.1  # Starts and goals leave this much around a robot turning on the spot.
@@ -22,6 +22,9 @@ class Route:
     length_m: Array
     spots: Array  # The cells of this window where an episode may start.
 
+    def length_from(self, pose: Array) -> float:
+        return float(interpolate(self.length_m[None], self.origin[None], pose[None])[0])
+
 
 def is_within(points: Array, region: tuple[float, ...]) -> Array:
     """`region` holds x_min, y_min, x_max and y_max of each of its rectangles."""
@@ -32,12 +35,19 @@ def is_within(points: Array, region: tuple[float, ...]) -> Array:
 class Floor:
     """A scene's free space for a disc of `radius_m`, which can turn wherever it fits."""
 
-    def __init__(self, scene: Scene, radius_m: float, *, walled: bool = False) -> None:
-        """`walled` says that the scene's bounds are its walls, which saves finding the inside."""
+    def __init__(
+        self, scene: Scene, radius_m: float, *, walled: bool = False, covering: Array | None = None
+    ) -> None:
+        """`walled` says that the scene's bounds are its walls, which saves finding the inside.
+
+        The floor reaches past the point `covering`, which may lie beyond them.
+        """
         self.scene = scene
         self._radius_m = radius_m
         border_m = CELL_M if walled else radius_m + 1.0
         low, high = np.reshape(scene.bounds, (2, 2))
+        if covering is not None:
+            low, high = np.minimum(low, covering - 0.5), np.maximum(high, covering + 0.5)
         self.origin = low - border_m
         shape = np.ceil((high - low + 2 * border_m) / CELL_M).astype(int) + 1
         free = np.ones((2, *shape), bool)
@@ -73,6 +83,10 @@ class Floor:
                 cells[is_within(self.position(cells), region)] if region else cells
             )
         return self._spots_by_region[region]
+
+    def fits(self, point: Array) -> bool:
+        i, j = cell = np.rint((point - self.origin) / CELL_M).astype(int)
+        return bool((cell >= 0).all() and (cell < self.spots.shape).all() and self._passable[i, j])
 
     def position(self, cells: Array) -> Array:
         return self.origin + CELL_M * np.stack(np.divmod(cells, self.spots.shape[1]), axis=-1)

@@ -1,4 +1,4 @@
-"""How every program of ours starts and ends."""
+"""Private. How every program of ours starts and ends."""
 
 import os
 import signal
@@ -28,12 +28,12 @@ def under_launch(launcher: int) -> Iterator[None]:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
-    _end_with(launcher)
+    end_with(launcher)
     with suppress(KeyboardInterrupt):  # The launch would report status 130 as a crash.
         yield
 
 
-def _end_with(launcher: int) -> None:
+def end_with(launcher: int) -> None:
     """Terminated or killed, `ros2 launch` leaves its nodes running, and a robot driving."""
     parent = os.getppid()  # Another than the launcher, under a launch prefix.
 

@@ -1,4 +1,4 @@
-"""Which code made a result: ours, the libraries', and the user's own."""
+"""Private. Which code made a result: ours, the libraries', and the user's own."""
 
 import hashlib
 import platform
@@ -7,11 +7,15 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import ddpg_nav
-from ddpg_nav.config.settings import PartsSettings
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.reporting import write_json
+from ddpg_nav.user_code import names_code
+
+FOLDER_FORMAT_VERSION = 1  # Of a results folder: its logs and its checkpoint.
 
 
 def _digest(files: Iterable[Path]) -> str:
@@ -32,18 +36,20 @@ def _commit(file: Path) -> str | None:
     return done.stdout.strip()
 
 
-def versions(parts: PartsSettings) -> dict[str, Any]:
+def write_versions(folder: Path, settings: Settings) -> None:
     """The digests tell code apart where there is no commit, as in an installed package."""
     ours, own = Path(ddpg_nav.__file__), {}
-    for kind, name in parts:
+    for name in filter(names_code, [*dict(settings.parts).values(), *settings.policy]):
         if file := getattr(sys.modules.get(name.partition(":")[0]), "__file__", None):
-            own[kind] = {"name": name, "sha256": _digest([Path(file)])}
-            own[kind]["commit"] = _commit(Path(file))
-    return {
+            own[name] = {"sha256": _digest([Path(file)]), "commit": _commit(Path(file))}
+    installed = [name for name in ("torch", "numpy", "numba") if find_spec(name)]
+    versions = {
+        "format_version": FOLDER_FORMAT_VERSION,
         "ddpg_nav": ddpg_nav.__version__,
         "commit": _commit(ours),
         "source_sha256": _digest(sorted(ours.parent.rglob("*.py"))),
-        "parts": own,
+        "own_code": own,
         "python": platform.python_version(),
         "platform": platform.platform(),
-    } | {name: metadata.version(name) for name in ("torch", "numpy", "numba")}
+    } | {name: metadata.version(name) for name in installed}
+    write_json(folder / "versions.json", versions)

@@ -1,0 +1,19 @@
+# For a fast robot in tight places. Training on a BARN folder starts from these by itself.
+/**:
+  ros__parameters:
+    format_version: 1
+    observation:
+      sectors: 72
+      max_range_m: 5.0
+      motion_steps: 0
+      memory: false
+    action:
+      period_s: 0.1
+      max_linear_mps: 1.3
+      max_angular_radps: 2.0
+    reward:
+      progress: 1.0
+      collision: -10.0
+      time: -0.2
+      proximity: -2.0
+      proximity_m: 0.12

@@ -1,0 +1,1 @@
+"""Private. Experiments: sweeps of runs, and their figures and tables."""

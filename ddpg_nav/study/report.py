@@ -1,0 +1,43 @@
+"""A figure, with its tables beside it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ddpg_nav.common import UserError, say
+from ddpg_nav.reporting import table
+from ddpg_nav.study.figure import AXES, METRICS, draw
+from ddpg_nav.study.groups import read_groups
+from ddpg_nav.study.tables import rows_of, write_tables
+
+_LOGS = ("episodes", "learning", "validation")
+
+
+def report(
+    paths: Sequence[Path],
+    out: Path,
+    metric: str = "success",
+    against: str = "steps",
+    *,
+    ranked: bool = False,
+) -> None:
+    """`ranked` orders the table by validation. Pairing is always against the first given."""
+    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise UserError(f"{out} must end in .png, .pdf or .svg.")
+    if out.stem in _LOGS and (out.parent / "versions.json").exists():
+        raise UserError(
+            f"The table would overwrite {out.with_suffix('.csv')}. Choose another --out."
+        )
+    for flag, value, known in (("metric", metric, METRICS), ("against", against, AXES)):
+        if value not in known:
+            raise UserError(f"--{flag} is '{value}'. Give one of: {', '.join(known)}.")
+    groups = read_groups(paths)
+    rows = rows_of(groups)
+    if ranked:
+        rows = [rows[k] for k in sorted(range(len(rows)), key=lambda k: -groups[k].merit)]
+        for rank, row in enumerate(rows, 1):
+            row.text, row.numbers = {"rank": str(rank)} | row.text, {"rank": rank, **row.numbers}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    draw(groups, metric, against, out)
+    written = write_tables(rows, out.with_suffix(""))
+    print(table([row.text for row in rows]), flush=True)
+    say(f"Wrote {', '.join(map(str, [out, *written]))}")
