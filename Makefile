@@ -6,7 +6,7 @@ VENV_FLAGS ?=
 BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: train test lint setup
+.PHONY: train test lint bench setup
 
 train: setup
 	$(BIN)/ddpg-nav train $(ARGS)
@@ -20,14 +20,18 @@ lint: $(VENV)/.test-tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: setup
+	$(PIP) --requirement benchmarks/requirements.txt
+	$(BIN)/python benchmarks/bench.py $(ARGS)
+
 setup: $(VENV)/.installed
 
 $(VENV)/.installed: setup.py requirements.txt requirements-robot.txt constraints.txt
 	@echo "Installing into $(VENV). The first time, this takes a few minutes."
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
 	$(PIP) --editable .
-	@# A first short run compiles the simulator, so that no timed one has to.
-	scratch=$$(mktemp -d) && $(BIN)/ddpg-nav eval --episodes 1 --out "$$scratch" > /dev/null 2>&1; rm -r "$$scratch"
+	@# A first short run compiles the simulator and the learner, so that no timed one has to.
+	scratch=$$(mktemp -d) && $(BIN)/ddpg-nav train --steps 3000 --set train.validation_episodes=1 --out "$$scratch" > /dev/null 2>&1; rm -r "$$scratch"
 	touch $@
 
 $(VENV)/.test-tools: $(VENV)/.installed test/requirements.txt test/requirements-ros.txt

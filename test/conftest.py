@@ -45,6 +45,10 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    for file in tmp_path.glob("*.py"):  # The next test may have its own of that name.
+        sys.modules.pop(file.stem, None)
 
 
 @pytest.fixture(scope="session")
@@ -62,7 +66,7 @@ def burger():
 
 @pytest.fixture
 def cli(capfd, monkeypatch):
-    """Runs `ddpg-nav` in this process, which saves loading torch each time."""
+    """Runs `ddpg-nav` in this process, which saves loading Numba each time."""
     import signal
 
     from ddpg_nav.cli.main import main

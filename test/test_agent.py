@@ -1,22 +1,21 @@
-import copy
-
 import numpy as np
 import pytest
 import torch
-from ddpg_nav.agent.adam import Adam
-from ddpg_nav.agent.ddpg import Ddpg
 
+from ddpg_nav.agent.agent import Batch
+from ddpg_nav.agent.compiled_ddpg import CompiledDdpg
 from ddpg_nav.agent.exploration import Exploration, noise_level
-from ddpg_nav.agent.replay import Batch, Replay
+from ddpg_nav.agent.replay import Replay
+from ddpg_nav.agent.torch_ddpg import TorchDdpg
 from ddpg_nav.config.settings import AgentSettings, NoiseSettings
 from ddpg_nav.policy.policy import Actor
 
 TD3 = {"twin_critics": True, "policy_delay": 2, "target_noise": 0.2}
 
 
-def sampled(steps, **settings):
+def sampled(steps, store=np.asarray, **settings):
     """`steps` are (reward, terminal, ended) of one robot, or None for a break."""
-    replay = Replay(1, AgentSettings(gamma=0.5, n_step=3, **settings))
+    replay = Replay(1, AgentSettings(gamma=0.5, n_step=3, **settings), store)
     for index, step in enumerate(steps):
         if step is None:
             replay.break_episodes()
@@ -28,6 +27,7 @@ def sampled(steps, **settings):
                 np.array([[index + 1]]),
                 *np.array(step[1:], bool)[:, None],
             )
+    replay.load_state_dict(replay.state_dict())
     batch = replay.sample(np.random.default_rng(0))
     columns = (
         batch.observations[:, 0],
@@ -35,10 +35,11 @@ def sampled(steps, **settings):
         batch.later_observations[:, 0],
         batch.discounts,
     )
-    return {int(first): tuple(rest) for first, *rest in torch.stack(columns, 1).tolist()}
+    return {int(first): tuple(rest) for first, *rest in np.stack(columns, 1).tolist()}
 
 
-def test_returns_stop_at_an_episodes_end_and_only_a_timeout_bootstraps():
+@pytest.mark.parametrize("store", [np.asarray, torch.as_tensor])
+def test_returns_stop_at_an_episodes_end_and_only_a_timeout_bootstraps(store):
     found = sampled(
         [
             (1, 0, 0),
@@ -50,7 +51,8 @@ def test_returns_stop_at_an_episodes_end_and_only_a_timeout_bootstraps():
             (5, 0, 0),
             None,
             (7, 0, 0),
-        ]
+        ],
+        store,
     )
     assert found == {
         0: (3, 3, 0.125), 1: (6, 4, 0), 2: (8, 4, 0), 3: (8, 4, 0),
@@ -64,61 +66,75 @@ def test_a_full_ring_forgets_the_oldest_and_never_links_new_to_old():
     assert all(later == min(first + 3, 5_500) for first, (_, later, _) in found.items())
 
 
-def test_our_adam_takes_the_steps_of_torchs():
-    ours = torch.nn.Linear(4, 3)
-    theirs, inputs = copy.deepcopy(ours), torch.randn(8, 4)
-    optimiser, reference = (
-        Adam(ours.parameters(), 0.01),
-        torch.optim.Adam(theirs.parameters(), 0.01),
-    )
-    for _ in range(20):
-        optimiser.minimise(ours(inputs).square().mean())
-        reference.zero_grad()
-        theirs(inputs).square().mean().backward()
-        reference.step()
-    torch.testing.assert_close(ours.weight, theirs.weight)
-
-
-def bandit_batch(generator):
+def bandit_batch(rng, rows=64, discount=0.0):
     """The best action is half of the observation."""
-    observations, actions = torch.rand(2, 64, 2, generator=generator) * 2 - 1
-    rewards = -(actions - observations / 2).square().sum(1)
-    return Batch(observations, actions, rewards, observations, torch.zeros(64))
+    observations, actions, later = rng.uniform(-1, 1, (3, rows, 2)).astype("f")
+    rewards = -np.square(actions - observations / 2).sum(1)
+    return Batch(observations, actions, rewards, later, np.full(rows, discount, "f"))
+
+
+def agent_of(kind, **settings):
+    return kind(2, AgentSettings(batch_size=64, **settings), 0)
 
 
 @pytest.mark.parametrize("switches", [{}, TD3, {"layer_norm": False}])
 def test_it_learns_the_best_action_and_numpy_runs_the_same_actor(switches):
-    torch.set_num_threads(1)
-    agent = Ddpg(2, AgentSettings(hidden=[48, 48], actor_lr=1e-3, critic_lr=3e-3, **switches), 0)
-    generator = torch.Generator().manual_seed(0)
-    for update in range(700):
-        agent.anneal(update / 700)
-        agent.update(bandit_batch(generator))
-    observations = bandit_batch(generator).observations.numpy()
-    assert np.abs(agent.act(observations) - observations / 2).mean() < 0.08
-    np.testing.assert_allclose(
-        Actor(agent.actor.export_weights())(observations), agent.act(observations), atol=1e-5
-    )
+    agent, rng = agent_of(CompiledDdpg, hidden=[48, 48], **switches), np.random.default_rng(0)
+    for update in range(1000):
+        agent.anneal(update / 1000)
+        agent.update(bandit_batch(rng))
+    observations, actor = bandit_batch(rng).observations, Actor(agent.actor_weights())
+    assert np.abs(actor(observations) - observations / 2).mean() < 0.08
+    np.testing.assert_allclose(actor(observations), agent.act(observations), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "switches", [{}, TD3, {"layer_norm": False}, {"hidden": [7]}, {"hidden": [9, 30, 5]}]
+)
+def test_the_compiled_update_is_torchs_also_across_a_checkpoint(switches):
+    batch, ends = bandit_batch(np.random.default_rng(0), 64 * 6, 0.9), []
+    for kind in (CompiledDdpg, TorchDdpg):
+        first, agent = agent_of(kind, **switches), agent_of(kind, **switches)
+        first.update(batch)
+        agent.load_state_dict(first.state_dict())
+        agent.anneal(0.5)
+        agent.update(batch)
+        ends.append([*map(np.ravel, agent.actor_weights().values()), agent.losses()])
+    np.testing.assert_allclose(*map(np.concatenate, ends), atol=1e-4)
+
+
+def test_nothing_of_an_update_or_the_replay_stays_behind_on_the_cpu():
+    """torch's meta device computes nothing, but refuses to mix with the CPU as CUDA does."""
+    settings, batch = AgentSettings(batch_size=64, **TD3), bandit_batch(np.random.default_rng(0))
+    agent = TorchDdpg(2, settings, 0, "meta")
+    replay = Replay(2, settings, agent.store)
+    for _ in range(2):
+        replay.add(*batch[:4], np.zeros(64, bool), np.zeros(64, bool))
+    sampled = replay.sample(np.random.default_rng(0), 2)
+    agent.update(sampled)
+    assert {column.device.type for column in sampled} == {"meta"}
+    assert agent.updates == 2
 
 
 def test_twin_critics_bootstrap_from_the_lower_value():
-    agent = Ddpg(2, AgentSettings(**TD3), 0)
-    for critic, value in zip(agent.target_critics, (5.0, 3.0), strict=True):
-        critic.weight2.zero_()
-        critic.bias2.fill_(value)
-    batch = bandit_batch(torch.Generator())._replace(
-        returns=torch.ones(64), discounts=torch.full((64,), 0.5)
+    agent = agent_of(TorchDdpg, **TD3)
+    for critic, value in zip([*agent.critics, *agent.target_critics], (0, 0, 5, 3), strict=True):
+        critic.layers.weight2.data.zero_()
+        critic.layers.bias2.data.fill_(value)
+    agent.update(
+        bandit_batch(np.random.default_rng(0), discount=0.5)._replace(returns=np.ones(64, "f"))
     )
-    assert agent.target_values(batch).tolist() == [2.5] * 64
+    assert agent.losses()[0] == 2 * 2.5**2
 
 
-def test_the_actor_waits_for_its_delay_and_for_a_new_critic():
-    agent, moved = Ddpg(2, AgentSettings(policy_delay=2), 0), []
+@pytest.mark.parametrize("kind", [CompiledDdpg, TorchDdpg])
+def test_the_actor_waits_for_its_delay_and_for_a_new_critic(kind):
+    agent, moved = agent_of(kind, policy_delay=2), []
     agent.actor_waits_until = 2
     for _ in range(6):
-        before = agent.actor.bias2.clone()
-        agent.update(bandit_batch(torch.Generator()))
-        moved.append(not torch.equal(before, agent.actor.bias2))
+        before = agent.actor_weights()["bias2"]
+        agent.update(bandit_batch(np.random.default_rng(0)))
+        moved.append(not np.array_equal(before, agent.actor_weights()["bias2"]))
     assert moved == [False, False, False, True, False, True]
 
 

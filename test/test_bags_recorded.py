@@ -18,7 +18,11 @@ pytestmark = pytest.mark.ros
 
 def write_reckless_policy(path, robot):
     """It heads for the goal through anything, and every input sways it a little."""
-    layout = Layout(robot=robot, observation=ObservationSettings(), action=ActionSettings())
+    layout = Layout(
+        robot=robot,
+        observation=ObservationSettings(motion_steps=0, memory=False),
+        action=ActionSettings(),
+    )
     sectors, size = layout.observation.sectors, Observer(layout.observation, robot).size
     weights = np.random.default_rng(0).normal(0, 0.02, (2, size)).astype(np.float32)
     weights[0, sectors + 2], weights[1, sectors + 1] = 3, 1  # The bearing's cosine and sine.

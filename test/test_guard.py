@@ -222,17 +222,10 @@ DEAD_END = [(1.0, 0, 0, 0.1, 2.0), (0.2, 1.0, 0, 1.7, 0.1), (0.2, -1.0, 0, 1.7, 
 
 
 @pytest.mark.parametrize(("robot", "lidar"), RIGS[1:])
-def test_a_way_round_leads_out_of_a_dead_end(robot, lidar):
+def test_the_memory_leads_out_of_a_dead_end(robot, lidar):
     link, settings = linked(robot, lidar, DEAD_END)
-    outcomes, told = run_goals(link, settings, goal=(1.7, 0), policy=robot)
-    assert (outcomes, "a way round" in told) == ([Outcome.ARRIVAL], True)
+    assert run_goals(link, settings, goal=(1.7, 0), policy=robot)[0] == [Outcome.ARRIVAL]
     assert link.stand_in.least_clearance_m > 0
-
-
-def test_no_way_round_is_given_when_that_is_switched_off():
-    link, settings = linked(**{"drive.detour_after_s": 0, "drive.patience_s": 8})
-    outcomes, told = run_goals(link, settings, goal=(4, 0))
-    assert (outcomes, "a way round" in told) == ([Outcome.TIMEOUT], False)
 
 
 def test_it_turns_to_the_final_heading():
@@ -307,7 +300,9 @@ def test_onnx_gives_the_same_commands(cli, name):
 
     assert cli("export", "--policy", name, "--out", "my policy.onnx").returncode == 0
     session, policy = onnxruntime.InferenceSession("my policy.onnx"), ddpg_nav.load_policy(name)
-    env = gymnasium.make("ddpg_nav/Navigate-v0", robot=name)
+    env = gymnasium.make(
+        "ddpg_nav/Navigate-v0", robot=name, split="validation", config="barn" * (name == "jackal")
+    )
     observation, _ = env.reset(seed=0)
     course = env.unwrapped._batch.navigation.course
     for _ in range(20):

@@ -97,7 +97,7 @@ def test_history_is_newest_first_and_is_forgotten_on_reset():
 def test_the_goal_is_in_the_robots_frame_and_a_spike_in_turn_rate_is_ignored():
     senses = Senses.of_one(scan_of(wavy), (1, 1, np.pi / 2), (0.211, 125.0))
     observation = Observer(ObservationSettings(), BURGER).observe(senses, np.array([[-1.5, 1]]))
-    np.testing.assert_allclose(observation[0, 36:], [1, 1, 0, 1, 0, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(observation[0, 72:], [1, 1, 0, 1, 0, 0, 0], atol=1e-6)
 
 
 @given(st.lists(st.floats(width=32), max_size=50), st.floats(-1, 1))

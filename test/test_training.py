@@ -11,7 +11,7 @@ from PIL import Image
 
 from ddpg_nav.config.settings import DEFAULT_ROS_BUDGET, load_settings
 from ddpg_nav.policy.loading import read_policy
-from ddpg_nav.training.run_folder import read_checkpoint
+from ddpg_nav.training.checkpoint import read_checkpoint
 from ddpg_nav.training.validation_plan import plan_validation
 
 
@@ -78,10 +78,10 @@ def test_the_same_seed_and_steps_give_the_same_policy_also_from_the_runs_own_set
 
 def test_a_run_never_overwrites_another(cli):
     cli("train", "--steps", 100, "--out", "my run", *QUICK)
-    before = Path("my run/checkpoint.pt").read_bytes()
+    before = Path("my run/checkpoint.npz").read_bytes()
     again = cli("train", "--steps", 100, "--out", "my run", *QUICK)
     assert (again.returncode, "--resume" in again.stderr) == (2, True)
-    assert Path("my run/checkpoint.pt").read_bytes() == before
+    assert Path("my run/checkpoint.npz").read_bytes() == before
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -103,8 +103,8 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(cli, spawn, ending):
     assert cli("train", "--resume", folder, "--steps", before["steps"] + 640).returncode == 0
     after = read_checkpoint(folder)["learner"]
     assert after["steps"] == after["replay"]["added"] == before["steps"] + 640
-    assert after["agent"]["critic_optimiser"]["steps"] == before["agent"]["updates"] + 10
-    assert after["replay"]["reward"][:6000].equal(before["replay"]["reward"][:6000])
+    assert after["agent"]["arrays"]["steps"][1] == before["agent"]["updates"] + 10
+    assert np.array_equal(after["replay"]["reward"][:6000], before["replay"]["reward"][:6000])
     numbers = [row["episode"] for row in rows(folder / "episodes.csv")]
     assert len(numbers) == len(set(numbers)) == read_checkpoint(folder)["records"][0]["episodes"]
 
@@ -114,7 +114,7 @@ def test_resume_refuses_other_settings_and_a_damaged_checkpoint(cli):
     assert (
         "agent.tau = 0.05" in cli("train", "--resume", "runs/001", "--set", "agent.tau=0.5").stderr
     )
-    path = Path("runs/001/checkpoint.pt")
+    path = Path("runs/001/checkpoint.npz")
     damaged = bytearray(path.read_bytes())
     damaged[len(damaged) // 2] ^= 0xFF
     path.write_bytes(damaged)
@@ -125,9 +125,7 @@ def test_a_loaded_actor_waits_for_a_new_critic_and_a_worse_policy_is_not_kept(cl
     cli("train", "--policy", "burger", "--steps", 4000, *QUICK)
     learned = read_checkpoint(Path("runs/001"))["learner"]["agent"]
     assert learned["updates"] > 0
-    assert np.array_equal(
-        learned["actor"]["weight0"], read_policy("burger").actor.weights["weight0"]
-    )
+    assert np.array_equal(learned["arrays"]["actor"][0], weights("burger"))
     wreck = ["--set", "agent.critic_warmup=0", "--set", "agent.actor_lr=0.5"]
     assert (
         "from the starting policy"
@@ -145,6 +143,14 @@ def test_a_run_folder_brings_its_critic_unless_the_reward_changed(cli):
             "train", "--policy", "runs/001", "--steps", 64, "--set", "reward.time=0", *QUICK
         ).stderr
     )
+
+
+def test_cuda_trains_or_is_refused_with_the_reason(cli):
+    import torch
+
+    done = cli("train", "--steps", 3000, "--set", "device=cuda", *QUICK)
+    expected = (0, False) if torch.cuda.is_available() else (2, True)
+    assert (done.returncode, "finds 0 CUDA devices" in done.stderr) == expected
 
 
 def test_tensorboard_gets_the_validations(cli):

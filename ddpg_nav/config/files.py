@@ -134,6 +134,8 @@ def validate(model: type[_Model], flat: Flat, source: object) -> _Model:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(part for part in first["loc"] if isinstance(part, str))
+        if key not in known and key:  # Within a list, so its place there helps.
+            key = ".".join(map(str, first["loc"]))
         given = f" = {reprlib.repr(flat[key])}" if key in flat else ""
         reason = first["msg"].removeprefix("Value error, ")
         raise UserError(f"{source}: {key}{given}{': ' if key else ''}{reason}.") from error

@@ -1,0 +1,73 @@
+"""How often each navigator arrives, on test episodes and without the guard."""
+
+import multiprocessing
+from argparse import Namespace
+from collections import Counter
+
+import ir_sim
+import learning
+from commands import evaluate, evaluate_all
+
+from ddpg_nav.ros.installed import modern_gazebo
+
+_FILES = {
+    "turtlebot3_house": "worlds/turtlebot3_jazzy/worlds/turtlebot3_house.world",
+    "turtlebot4_maze": "maps/turtlebot4_maze/maze.yaml",
+}
+
+
+def navigation(options: Namespace) -> list[dict]:
+    """Ours plays 1,000 episodes for each seed. The others play the first 200 of them."""
+    learning.training(options)
+    worlds = {name: name for name in ("clutter", "stage4", "crowd", "rooms")}
+    worlds |= {name: options.data / file for name, file in _FILES.items() if options.data}
+    worlds |= {"house map": options.house} if options.house else {}
+    ours = [options.out / f"default-{seed}" for seed in learning.SEEDS]
+    entrants = {
+        "ours": (ours, True, 1000),
+        "ours, no memory": (ours, False, 200),
+        "DWA": (["dwa"], False, 200),
+        "DWA with our memory": (["dwa"], True, 200),
+    }
+    rows, commands = [], []
+    for label, world in worlds.items():
+        for name, (policies, memory, episodes) in entrants.items():
+            for index, policy in enumerate(policies):
+                rows.append({"navigator": name, "label": label})
+                flags = ("--policy", policy, "--world", world, "--episodes", episodes)
+                folder = options.out / "navigation" / f"{label}, {name}, {index}"
+                commands.append((folder, *flags, "--set", f"observation.memory={memory}"))
+    return [score | row for row, score in zip(rows, evaluate_all(commands), strict=True)]
+
+
+def furniture(options: Namespace) -> list[dict]:
+    """In ir-sim, 100 different episodes for each seed's policy."""
+    learning.training(options)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        found = []
+        for seed in learning.SEEDS:
+            policy, numbers = (
+                str(options.out / f"default-{seed}"),
+                range(100 * seed, 100 * seed + 100),
+            )
+            found.append(
+                Counter(pool.starmap(ir_sim.furniture_episode, [(policy, n) for n in numbers]))
+            )
+        return found
+
+
+def barn(options: Namespace) -> list[dict] | None:
+    if not options.barn:
+        print("Skipped: give --barn FOLDER.")
+        return None
+    flags = ("--world", options.barn, "--robot", "jackal")
+    names = ("jackal", "dwa")
+    return evaluate_all([(options.out / f"barn-{n}", *flags, "--policy", n) for n in names])
+
+
+def barn_gazebo(options: Namespace) -> list[dict] | None:
+    if not options.barn or modern_gazebo().missing:
+        print("Skipped: this needs --barn FOLDER and Gazebo.")
+        return None
+    flags = ("--world", options.barn, "--robot", "jackal", "--episodes", options.gazebo_episodes)
+    return [evaluate(options.out / "barn-gazebo", *flags, "--sim", "gazebo")]

@@ -1,0 +1,62 @@
+"""Runs ddpg_nav beside its peers, and writes one table and one plot.
+
+python benchmarks/bench.py [PART]... [--out DIR] [--data DIR] [--house MAP]
+
+A part that DIR already holds is not run again. Parts that lack their data or Gazebo say so.
+"""
+
+import argparse
+import json
+import os
+import platform
+from pathlib import Path
+
+import arrivals
+import learning
+import speeds
+from bench_report import write_report
+from threadpoolctl import threadpool_limits
+
+PARTS = {
+    "simulator": speeds.simulator,
+    "updates": speeds.updates,
+    "gazebo": speeds.gazebo,
+    "sprint": learning.sprint,
+    "peers": learning.peers,
+    "training": learning.training,
+    "stability": learning.stability,
+    "navigation": arrivals.navigation,
+    "furniture": arrivals.furniture,
+    "barn": arrivals.barn,
+    "barn_gazebo": arrivals.barn_gazebo,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Default: {' '.join(PARTS)}")
+    parser.add_argument("--out", type=Path, default=Path("runs/bench"))
+    parser.add_argument("--data", type=Path, default=os.getenv("DDPG_NAV_TEST_DATA"))
+    parser.add_argument("--house", type=Path, help="A Nav2 map of a house.")
+    parser.add_argument("--barn", type=Path, help="A BARN folder.")
+    parser.add_argument("--gazebo-episodes", type=int, default=500)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    threadpool_limits(1)
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.parts or PARTS:
+        if not (path := options.out / f"{name}.json").exists():
+            print(f"Running {name}", flush=True)
+            if (found := PARTS[name](options)) is not None:
+                path.write_text(json.dumps(found, indent=1))
+    results = {file.stem: json.loads(file.read_text()) for file in options.out.glob("*.json")}
+    models = [
+        line for line in Path("/proc/cpuinfo").read_text().splitlines() if "model name" in line
+    ]
+    cpu = models[0].partition(": ")[2] if models else platform.machine()
+    write_report(results, f"{os.cpu_count()} cores of {cpu}", options.out)
+
+
+if __name__ == "__main__":
+    main()

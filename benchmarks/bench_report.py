@@ -1,0 +1,96 @@
+"""The benchmark's table and plot, from whichever parts have run."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from learning import TARGET
+from matplotlib.figure import Figure
+
+
+def _spread(values, form: str = ".1f", scale: float = 1) -> str:
+    """The median, and the range."""
+    low, middle, high = (f"{scale * v:{form}}" for v in np.percentile(values, [0, 50, 100]))
+    return middle if low == high else f"{middle} ({low}-{high})"
+
+
+def _scores(found: list[dict]) -> str:
+    def of(key: str, form: str = ".1f", scale: float = 100) -> str:
+        return _spread([score[key] for score in found], form, scale)
+
+    text = f"success {of('success_rate')}%, collisions {of('collision_rate')}%, "
+    text += f"SPL {of('spl', '.2f', 1)}, steering {of('turn_accel_radps2', '.2f', 1)} rad/s²"
+    text += f", score {of('barn_score', '.4f', 1)}" if "barn_score" in found[0] else ""
+    return f"{text}; {len(found)} x {found[0]['episodes']} episodes"
+
+
+def _by_world(results: dict) -> dict[str, dict[str, list[dict]]]:
+    grouped = defaultdict(lambda: defaultdict(list))
+    for score in results.get("navigation", []):
+        grouped[score["label"]][score["navigator"]].append(score)
+    return grouped
+
+
+def _rows(results: dict) -> Iterator[tuple[str, str, str]]:
+    for world, navigators in _by_world(results).items():
+        yield from ((world, name, _scores(found)) for name, found in navigators.items())
+    if tallies := results.get("furniture"):
+        yield "furniture, in ir-sim", "ours", "; ".join(map(str, tallies))
+    for score in results.get("barn", []) + results.get("barn_gazebo", []):
+        yield f"BARN, {score['sim']}", score["policy"], _scores([score])
+    for part in ("training", "sprint"):
+        if runs := results.get(part):
+            took = f"{_spread([run['wall_s'] for run in runs])} s, "
+            took += f"{_spread([run['steps'] for run in runs], ',.0f')} steps"
+            yield part, "ours", took + (f": {_scores(runs)}" if part == "sprint" else "")
+    for peer in results.get("peers", []):
+        seconds, rate = peer["curve"][-1]
+        reached = "reached" if rate >= TARGET else "did not reach"
+        yield "sprint", peer["name"], f"{reached} {TARGET:.0%} in {seconds} s: {_scores([peer])}"
+    if curves := results.get("stability"):
+        for index, rates in enumerate(np.transpose(curves), 1):
+            yield "stability", f"validation {index} of 10 seeds", f"{_spread(rates, scale=100)}%"
+    for part, unit in (("simulator", "steps"), ("updates", "updates"), ("gazebo", "steps")):
+        for name, rates in results.get(part, {}).items():
+            ratio = np.median(results[part]["ours"]) / np.median(rates)
+            beside = "" if "our" in name.split()[0] else f"; ours is {ratio:,.2f} times that"
+            yield part, name, f"{_spread(rates, ',.0f')} {unit} a second{beside}"
+
+
+def write_report(results: dict, hardware: str, folder: Path) -> None:
+    lines = [f"On {hardware}. Median (range).", "", "| Test | Who | Result |", "|---|---|---|"]
+    lines += [f"| {' | '.join(row)} |" for row in _rows(results)]
+    (folder / "bench.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    print("\n".join(lines))
+
+    figure = Figure(figsize=(12, 4.2), layout="constrained")
+    arriving, learning = figure.subplots(1, 2, width_ratios=(3, 2))
+    worlds = _by_world(results)
+    for slot, name in enumerate(next(iter(worlds.values()), [])):
+        rates = [np.median([s["success_rate"] for s in found[name]]) for found in worlds.values()]
+        arriving.bar(
+            np.arange(len(worlds)) + 0.2 * slot - 0.3, 100 * np.array(rates), 0.2, label=name
+        )
+    arriving.set_xticks(range(len(worlds)), [name.replace("_", "\n") for name in worlds])
+    arriving.set(title="Arrivals in test episodes", ylabel="Success (%)", ylim=(0, 102))
+    if runs := results.get("sprint"):
+        points = [(run["wall_s"], 100 * run["success_rate"]) for run in runs]
+        learning.plot(
+            *np.transpose(points), "*", markersize=12, label="ours: whole command, tested"
+        )
+    for peer in results.get("peers", []):
+        name = peer["name"].replace("Stable-Baselines3", "SB3")
+        learning.plot(*(np.array(peer["curve"]) * (1, 100)).T, "o-", label=name)
+    learning.axhline(100 * TARGET, color="grey", linestyle=":")
+    learning.set(
+        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(10, 500), ylim=(0, 102)
+    )
+    learning.set_xticks([10, 20, 50, 100, 200, 400], map(str, [10, 20, 50, 100, 200, 400]))
+    for axes in (arriving, learning):
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(
+                fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False
+            )
+    figure.savefig(folder / "bench.png", dpi=100)
+    print(f"Wrote {folder / 'bench.md'} and {folder / 'bench.png'}")

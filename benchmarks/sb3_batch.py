@@ -1,0 +1,46 @@
+"""Our batched environment as Stable-Baselines3 wants one, so that it is not held back by ours."""
+
+import gymnasium
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv
+
+import ddpg_nav  # noqa: F401
+from ddpg_nav.task.outcome import is_terminal
+
+
+class BatchEnv(VecEnv):
+    def __init__(self, count: int) -> None:
+        self._envs = gymnasium.make_vec("ddpg_nav/Navigate-v0", count, world="clutter")
+        super().__init__(count, self._envs.single_observation_space, self._envs.single_action_space)
+
+    def reset(self):
+        return self._envs.reset(seed=0)[0]
+
+    def step_async(self, actions) -> None:
+        self._actions = actions
+
+    def step_wait(self):
+        task, infos = self._envs.navigation, [{} for _ in range(self.num_envs)]
+        rewards = task.step(self._actions)
+        ended, terminal = task.outcome > 0, is_terminal(task.outcome)
+        for index in np.flatnonzero(ended):
+            infos[index]["terminal_observation"] = task.observations[index]
+            infos[index]["TimeLimit.truncated"] = not terminal[index]
+        if ended.any():
+            task.begin(np.flatnonzero(ended))
+        return task.observations, rewards, ended, infos
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def get_attr(self, attr_name, indices=None):
+        return [getattr(self._envs, attr_name)] * self.num_envs
+
+    def set_attr(self, attr_name, value, indices=None) -> None:
+        setattr(self._envs, attr_name, value)
+
+    def env_method(self, method_name, *arguments, indices=None, **options):
+        return [getattr(self._envs, method_name)(*arguments, **options)]
+
+    def env_is_wrapped(self, wrapper_class, indices=None):
+        return [False] * self.num_envs

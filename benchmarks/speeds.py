@@ -1,0 +1,110 @@
+"""Speeds, each beside its peer's in the same run. All are lists of repeated timings."""
+
+import multiprocessing
+import time
+from argparse import Namespace
+from collections.abc import Callable
+
+import ir_sim
+import numpy as np
+
+from ddpg_nav.config.settings import load_settings
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.episodes import Episodes
+from ddpg_nav.worlds.world import Split
+
+SETTINGS, ROBOT = load_settings(), ir_sim.ROBOT
+_REPEATS, _ROBOTS = 5, 256
+_SPIN = np.array([0.02, 0.5])  # A tight circle, which touches nothing.
+
+
+def rates(step: Callable[[], object], units: int, seconds: float = 1.0) -> list[float]:
+    step()
+    found = []
+    for _ in range(_REPEATS):
+        began_s, calls = time.perf_counter(), 0
+        while (spent_s := time.perf_counter() - began_s) < seconds:
+            step()
+            calls += 1
+        found.append(calls * units / spent_s)
+    return found
+
+
+def _episode(world: str = "clutter"):
+    return Episodes([load_world(world, ROBOT)], SETTINGS.episode, Split.VALIDATION, 0)[0]
+
+
+def _our_rates(barrier=None) -> list[float]:
+    episode, commands = _episode(), np.tile(_SPIN, (_ROBOTS, 1))
+    simulator = BuiltinSimulator(ROBOT, SETTINGS.randomise, 0.2, _ROBOTS)
+    for index in range(_ROBOTS):
+        simulator.place(index, episode.floor.scene, episode.start, 0.0, index)
+    if barrier:
+        barrier.wait()
+    return rates(lambda: simulator.drive(commands), _ROBOTS)
+
+
+def simulator(_: Namespace) -> dict:
+    """A step moves the robot, checks for contact, and takes a noisy scan of 360 beams."""
+    import gymnasium
+
+    episode = _episode()
+    theirs = ir_sim.make(episode.floor.scene, episode.start)
+    found = {"ir-sim": rates(lambda: theirs.step(_SPIN[:, None]), 1), "ours": _our_rates()}
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(2) as pool:
+        both = pool.map(_our_rates, [manager.Barrier(2)] * 2, 1)
+    envs = gymnasium.make_vec("ddpg_nav/Navigate-v0", _ROBOTS, world="clutter")
+    envs.reset(seed=0)
+    whole = rates(lambda: envs.step(envs.action_space.sample()), _ROBOTS)
+    return found | {"ours on two cores": np.sum(both, axis=0).tolist(), "our environment": whole}
+
+
+def updates(_: Namespace) -> dict:
+    """Each update includes sampling its batch. Ours also has layer norm and n-step returns."""
+    import gymnasium
+    import torch
+    from stable_baselines3 import DDPG
+
+    from ddpg_nav.training.learner import Learner
+    from ddpg_nav.training.venue import BUILTIN, Booking, checked_worlds
+
+    agent, learner = SETTINGS.agent, Learner(SETTINGS, ROBOT)
+    with BUILTIN.open(Booking(SETTINGS, ROBOT, checked_worlds(SETTINGS, ROBOT))) as stage:
+        experience = learner.experience(stage(Split.TRAIN, 64, 0))
+        while learner.steps < 5000:
+            next(experience)
+    env = gymnasium.make("ddpg_nav/Navigate-v0")
+    model = DDPG("MlpPolicy", env, policy_kwargs={"net_arch": agent.hidden}, learning_starts=5000)
+    model.learn(5000)
+    found = {"ours": rates(lambda: (learner.learn(20), learner.actor()), 20)}
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        found[f"Stable-Baselines3, {threads}"] = rates(
+            lambda: model.train(20, agent.batch_size), 20
+        )
+    return found
+
+
+def gazebo(_: Namespace) -> dict | None:
+    """Bare is the same server and world, asked for one period at a time, with no ROS."""
+    from ddpg_nav.ros.installed import modern_gazebo
+
+    if not modern_gazebo().bindings:
+        print("Skipped: this needs Gazebo with its Python bindings.")
+        return None
+    from bare_gazebo import bare_gazebo
+
+    from ddpg_nav.factory import choose_venue
+    from ddpg_nav.training.venue import Booking, checked_worlds
+
+    settings = SETTINGS.changed({"sim": "gazebo", "world": "stage2", "episode.max_steps": 10**6})
+    booking = Booking(settings, ROBOT, checked_worlds(settings, ROBOT))
+    with choose_venue(settings, False).open(booking) as stage:
+        task = stage(Split.TRAIN, 1, 0)
+        task.begin()
+        actions, episode = task.limits.actions(_SPIN[None]), task.course.playing[0]
+        found = {"ours": rates(lambda: task.step(actions), 1, 2.0)}
+    with bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN) as step:
+        return found | {"bare": rates(step, 1, 2.0)}

@@ -1,0 +1,8 @@
+# Poses are in the world's frame: x and y in metres, yaw in radians.
+format_version: 1
+world: stage2
+repeats: 2
+trials:
+  - {name: between the pillars, start: [-1.5, 0, 0], goal: [0.5, 0]}
+  - {name: round a pillar, start: [0, 0, 0.785], goal: [1.7, 1.7]}
+  - {name: turn back, start: [0, 0, 0], goal: [-1.5, 0]}

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+from helpers import scene_of
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import dijkstra
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, load_settings
+from ddpg_nav.policy.loading import load_policy, read_policy
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.task import memory, memory_grids
+from ddpg_nav.task.observation import Observer
+from ddpg_nav.task.sensing import scan_from
+from ddpg_nav.training.venue import BUILTIN, Booking, checked_worlds
+from ddpg_nav.worlds.scene import BOTH
+from ddpg_nav.worlds.world import Split
+
+CUP = [(1.5, 0, 0, 0.1, 3.0), (0.0, 1.5, 0, 3.1, 0.1), (0.0, -1.5, 0, 3.1, 0.1)]
+MOTION = slice(36, 72)
+
+
+@pytest.mark.parametrize(("world", "name"), [("rooms", "burger"), ("crowd", "turtlebot4")])
+def test_the_robot_observes_in_numpy_what_the_simulator_does_compiled(world, name):
+    stored = read_policy(name)
+    settings, robot = stored.adopt(load_settings("", {"world": world}))
+    with BUILTIN.open(Booking(settings, robot, checked_worlds(settings, robot))) as stage:
+        task, plain = stage(Split.VALIDATION, 4, 0), Observer(settings.observation, robot, 4)
+    task.begin()
+    alike, detours = [], 0
+    for _ in range(120):
+        plain.previous_action[:] = task.observer.previous_action
+        seen = plain.observe(task.senses, task.course.goals)
+        alike += np.isclose(seen, task.observations, atol=1e-4).all(axis=1).tolist()
+        detours += np.any(plain.aims != task.course.goals)
+        task.step(stored.actor(task.observations))
+    assert np.mean(alike) > 0.99  # Rounding may tip a rare tie.
+    assert detours > 50
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sweeps_come_to_dijkstras_costs(seed):
+    side, cells = 12, np.arange(144)
+    costs = np.random.default_rng(seed).choice([4, 7, 24, 1600], len(cells)).astype(np.int32)
+    ways = {1: 5, side: 5, side + 1: 7, side - 1: 7}
+    edges = [
+        (a, b, length * costs[b])
+        for stride, length in ways.items()
+        for low in cells[: len(cells) // stride * stride - stride]
+        for a, b in ((low, low + stride), (low + stride, low))
+    ]
+    sources, targets, weights = np.transpose(edges)
+    to_go = np.where(cells == 65, 0, memory_grids.UNREACHED).astype(np.int32)
+    for stride, length in [*ways.items()] * 20:
+        memory_grids.sweep(to_go, costs, stride, length)
+    assert (
+        to_go.tolist() == dijkstra(coo_matrix((weights, (sources, targets))), indices=65).tolist()
+    )
+
+
+def drive(robot, policy, boxes, goal, seconds, offset=(0, 0, 0)):
+    """Whether it arrives untouched, with odometry that began at `offset`."""
+    simulator = BuiltinSimulator(robot, NO_FAULTS, policy.period, 1)
+    simulator.place(0, scene_of(boxes), np.zeros(3), 0.0, 0)
+    policy.reset()
+    for _ in range(round(seconds / policy.period)):
+        senses = simulator.senses()
+        if np.hypot(*(senses.pose[0, :2] - goal)) < 0.2 or not simulator.truth()[1][0]:
+            return bool(simulator.truth()[1][0])
+        scan, pose = scan_from(robot.lidar, senses.scan.ranges[0]), senses.pose[0] + offset
+        command = policy.command(scan, pose, senses.velocity[0], np.add(goal, offset[:2]))
+        simulator.drive(np.array([command]))
+    return False
+
+
+@pytest.mark.parametrize("name", ["burger", "waffle_pi", "turtlebot4"])
+def test_it_leaves_a_dead_end_far_from_the_odometrys_origin(name):
+    assert drive(load_robot(name), load_policy(name), CUP, (2.5, 0), 80, (-5e5, 4e6, 0))
+
+
+def test_without_its_memory_it_stays_in_the_dead_end(cli):
+    with open("cup.sdf", "w") as file:
+        boxes = "".join(
+            f'<collision name="c{k}"><pose>{x} {y} 0 0 0 0</pose><geometry><box><size>{a} {b} 1</size></box></geometry></collision>'
+            for k, (x, y, _, a, b) in enumerate([*CUP, (5, 4, 0, 0.1, 0.1), (-5, -4, 0, 0.1, 0.1)])
+        )
+        file.write(
+            f'<sdf version="1.8"><model name="cup"><link name="l">{boxes}</link></model></sdf>'
+        )
+    with open("out.yaml", "w") as file:
+        file.write("world: cup.sdf\ntrials: [{name: out, start: [0, 0, 0], goal: [2.5, 0]}]")
+    for switch, rate in (("true", 1.0), ("false", 0.0)):
+        done = cli(
+            "eval", "--trials", "out.yaml", "--set", f"observation.memory={switch}", "--json"
+        )
+        assert f'"success_rate": {rate}' in done.stdout
+
+
+def test_the_grid_rolls_along_to_a_goal_beyond_its_edge(burger):
+    hall = [(10, 1, 0, 30, 0.1), (10, -1, 0, 30, 0.1), (12, 0.4, 0, 0.1, 1.2)]
+    assert drive(burger, load_policy("burger"), hall, (16, 0), 110)
+
+
+@pytest.mark.parametrize("shift", [(2.0, -1.7), (-1.7, 2.5)])
+def test_rolling_keeps_what_is_remembered_in_its_place(burger, shift):
+    grid, one = memory.new_memory(burger, 3.5, 1), np.zeros(1, int)
+
+    def place():
+        return grid.corner[0] + grid.cell_m * np.argwhere(grid.seen[0])
+
+    memory.roll(grid, one, np.zeros((1, 2)), np.array([True]))
+    grid.seen[0, 200, 260] = True
+    before, corner = place(), grid.corner.copy()
+    memory.roll(grid, one, np.array([shift]), np.array([False]))
+    assert np.all(grid.corner != corner)
+    np.testing.assert_allclose(place(), before)
+    memory.roll(grid, one, np.array([[90.0, 0]]), np.array([False]))  # Odometry has leapt.
+    assert not grid.seen.any()
+
+
+def motion_seen(robot, movers, command, late_s=0.0):
+    faults = NO_FAULTS.model_copy(update={"scan_delay_s": late_s})
+    simulator, observer = (
+        BuiltinSimulator(robot, faults, 0.2, 1),
+        Observer(ObservationSettings(), robot),
+    )
+    simulator.place(0, scene_of(CUP, [(-0.7, 0.6, 0.15)], movers), np.zeros(3), 0.0, 4)
+    for _ in range(5):
+        seen = observer.observe(simulator.senses(), np.ones((1, 2)))[0, MOTION]
+        simulator.drive(np.array([command]))
+    return seen
+
+
+@pytest.mark.parametrize("command", [(0, 0), (0.2, 0), (0.1, 1.5)])
+def test_the_robots_own_motion_is_not_taken_for_that_of_things(burger, command):
+    assert np.abs(motion_seen(burger, [], command, late_s=0.15)).max() < 0.1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_what_comes_nearer_is_positive_and_what_leaves_is_negative(burger, sign):
+    seen = motion_seen(burger, [(0.6, 0, 0.15, BOTH, 0.6, -100, sign * 0.002)], (0, 0))
+    assert sign * seen[18] > 0.3
+    assert not seen[:12].any()

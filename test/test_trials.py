@@ -1,0 +1,157 @@
+import json
+import shutil
+import signal
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT, rows, wait_until
+from rig import REAL, Rig
+
+from ddpg_nav.config.settings import load_settings
+from ddpg_nav.config.trials import Trial
+from ddpg_nav.real.referee import Anchor, Referee
+from ddpg_nav.task.outcome import Outcome
+
+EXAMPLE = ROOT / "examples" / "trials.yaml"
+SHORT = "trials:\n- {name: a, start: [1, 1, 3.14], goal: [0.4, 1]}\n- {name: b, start: [0, -1, 0], goal: [0.6, -1]}"
+
+
+@pytest.fixture
+def rig(spawn):
+    Path("short.yaml").write_text(SHORT)
+    with ExitStack() as stack:
+        yield Rig(stack, spawn)
+
+
+def answer(rig, after, text=""):
+    """Types a line once the question is the last thing said."""
+    wait_until(
+        lambda: after in (rig.log.read_text().splitlines() or [""])[-1] or rig.process.poll()
+    )
+    said = rig.log.read_text()
+    assert after in said.splitlines()[-1], said
+    rig.process.stdin.write(f"{text}\n")
+    rig.process.stdin.flush()
+    wait_until(lambda: rig.log.read_text() != said)
+
+
+def test_a_simulator_plays_each_trial_with_its_repeats(cli):
+    Path("my trials.yaml").write_bytes(
+        b"\xef\xbb\xbf" + EXAMPLE.read_bytes().replace(b"\n", b"\r\n")
+    )
+    found = json.loads(cli("eval", "--trials", "my trials.yaml", "--out", "e", "--json").stdout)
+    assert (found["episodes"], found["success_rate"]) == (6, 1)
+    log = rows("e/episodes.csv")
+    assert [row["world"] for row in log[:3]] == [row["world"] for row in log[3:]]
+    assert float(log[2]["shortest_m"]) == pytest.approx(1.5, abs=0.06)
+    assert log[0]["path_m"] != log[3]["path_m"]  # Each repeat draws its own faults.
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("goal: [-1.5, 0]", "goal: [1.2, 0.9]", "goal of the trial 'turn back'"),
+        ("goal: [-1.5, 0]", "goal: [3, 0]", "has no path"),
+        ("start: [0, 0, 0]", "start: [0, 0]", "trials.2.start"),
+        ("turn back", "round a pillar", "name of its own"),
+        ("world: stage2", "world: clutter", "one fixed world"),
+        ("format_version: 1", "format_version: 2", "Upgrade"),
+    ],
+)
+def test_a_faulty_trials_file_is_explained(cli, old, new, message):
+    Path("t.yaml").write_text(EXAMPLE.read_text().replace(old, new))
+    done = cli("eval", "--trials", "t.yaml")
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_the_referee_keeps_a_simulators_rules_and_ignores_jitter(burger):
+    trial = Trial(name="t", start=[0, 0, 0], goal=[1, 0])
+    referee = Referee(0, trial, load_settings(), burger, np.zeros(2))
+    for step in range(100):
+        referee.watch(np.array([0.01 * (step % 2), 0]), 1.0, 0.0, step / 10)
+    assert (referee.outcome, referee.result(Outcome.TIMEOUT).path_m) == (Outcome.RUNNING, 0.01)
+    for x, gap_m, time_s, outcome in (
+        (0.7, 1, 81, "TIMEOUT"),
+        (0.85, 1, 9, "ARRIVAL"),
+        (1, 0, 9, "COLLISION"),
+    ):
+        referee.watch(np.array([x, 0]), gap_m, 0.0, time_s)
+        assert referee.outcome == Outcome[outcome]
+    anchor = Anchor(np.array([5, 5, np.pi / 2]), np.array([1, 0, 0]))
+    np.testing.assert_allclose(anchor.in_odometry(np.array([3, 1])), [4, 7])
+    np.testing.assert_allclose(anchor.position(np.array([4, 7, 0])), [3, 1])
+
+
+@pytest.mark.ros
+def test_trials_wait_for_the_operator_take_verdicts_and_go_on_after_a_kill(rig, cli):
+    command = (*REAL, "--trials", "short.yaml", "--robot", "burger")
+    rig.launch(*command, "--out", "t", stdin=-1).says("Trial 1 of 2")
+    assert rig.stand_in.travelled_m == 0
+    for verdict in ("d", "t"):
+        answer(rig, "Trial 1 of 2")
+        answer(rig, "Arrived after", verdict)
+    rig.says("Trial 2 of 2").process.kill()
+    Path("other.yaml").write_text(SHORT.replace("0.6", "0.7"))
+    other = rig.launch(*REAL, "--trials", "other.yaml", "--resume", "t").says("other trials")
+    assert other.process.wait(20) == 2
+
+    rig.launch(*command, "--resume", "t", stdin=-1)
+    answer(rig, "Trial 2 of 2")
+    answer(rig, "Arrived after")
+    assert rig.process.wait(30) == 0
+    found = [(row["world"], row["outcome"], row["verdict"]) for row in rows("t/episodes.csv")]
+    assert found == [
+        ("a", "dropped", "discard"),
+        ("a", "collision", "touched"),
+        ("b", "arrival", "ok"),
+    ]
+    assert np.hypot(*(rig.stand_in.true_pose[:2] - (0.6, -1))) < 0.25
+    cli("plot", "t")
+    assert [rows("plot.csv")[0][key] for key in ("episodes", "success_rate")] == ["2", "0.5"]
+
+
+@pytest.mark.ros
+def test_a_better_pose_shows_up_odometry_that_overstates_the_way(rig):
+    rig.stand_in._drift[0] = 2.5
+    shutil.copy(ROOT / "examples" / "my_policy.py", ".")
+    better = ("--set", "trial.pose_topic=ground_truth", "--policy", "my_policy:Beeline")
+    rig.launch(
+        *REAL, "--trials", "short.yaml", *better, "--robot", "burger", "--out", "t", stdin=-1
+    )
+    answer(rig, "Trial 1 of 2")
+    answer(rig, "Did not arrive")
+    rig.says("Trial 2 of 2").process.send_signal(signal.SIGINT)
+    rig.says("--resume t")
+    (row,) = rows("t/episodes.csv")
+    assert row["outcome"] == "timeout"
+    assert 0.25 < float(row["goal_distance_m"]) < 0.45
+
+
+@pytest.mark.ros
+def test_an_outside_server_is_scored_by_the_same_rules(rig, cli):
+    pytest.importorskip("nav2_msgs.action", reason="nav2_msgs is not installed")
+    rig.launch(*REAL, "--set", "episode.arrival_m=0.1", log="server.txt").says("Ready.")
+    server = ("--set", "trial.server=navigate_to_pose", "--robot", "burger", "--out", "t")
+    rig.launch(*REAL, "--trials", "short.yaml", *server, stdin=-1, ros=("-r", "__node:=referee"))
+    for number in (1, 2):
+        answer(rig, f"Trial {number} of 2")
+        answer(rig, "Arrived after")
+    assert rig.process.wait(30) == 0
+    assert not rig.robot.moving
+    cli("plot", "t")
+    assert [rows("plot.csv")[0][key] for key in ("name", "success_rate")] == [
+        "navigate_to_pose",
+        "1",
+    ]
+
+
+@pytest.mark.ros
+def test_stable_baselines3_learns_and_then_drives_through_the_node_and_guard(rig, spawn):
+    shutil.copy(ROOT / "examples" / "sb3_agent.py", ".")
+    assert spawn("sb3_agent.py", 6000).wait(400) == 0
+    policy = ("--policy", "sb3_agent:Sb3Policy", "--robot", "burger", "--episodes", 1)
+    rig.driving(*policy)
+    assert "guard" in " ".join(rig.guard().cmdline())
+    wait_until(lambda: rig.stand_in.true_pose[0] > 0.5)
