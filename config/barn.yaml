@@ -6,14 +6,17 @@
       sectors: 72
       max_range_m: 5.0
       motion_steps: 0
-      memory: false
     action:
       period_s: 0.1
       max_linear_mps: 1.3
       max_angular_radps: 2.0
+    train:
+      memory: true
+      updates_per_step: 4
     reward:
       progress: 1.0
-      collision: -10.0
+      collision: -15.0
+      steering: -0.1
       time: -0.2
       proximity: -2.0
       proximity_m: 0.12

@@ -18,7 +18,8 @@ def run(*command, **environment):
         list(map(str, command)),
         capture_output=True,
         text=True,
-        env=os.environ | environment,
+        # Each fresh installation would spend a minute compiling.
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"} | environment,
         timeout=300,
     )
     assert done.returncode == 0, done.stdout + done.stderr

@@ -329,7 +329,7 @@ def test_a_simulated_run_keeps_to_its_own_topics_whatever_server_the_shell_names
         node.executor.spin_until_future_complete(reply, 30)
         assert (reply.result().values[0].string_value, reply.result().values[1].double_value) == (
             "eval",
-            load_settings().agent.tau,
+            0.05,
         )
 
 

@@ -15,6 +15,7 @@ from ddpg_nav.common import Array
 from ddpg_nav.config.settings import AgentSettings
 
 LIVE, TARGET, MEANS, SQUARES, GRADIENT = range(5)  # The rows of a network's array.
+_WANTED, _UNWANTED = np.True_, np.False_  # Numba would compile anew for each plain literal.
 
 
 class _State(NamedTuple):
@@ -66,7 +67,7 @@ def _update_critics(state: _State, plan: _Plan, batch: Batch, noise: Array) -> N
         errors = forward(critic[LIVE], tape, pairs).ravel() - target
         loss += np.dot(errors, errors) / rows
         slopes = (errors * np.float32(2 / rows)).reshape(rows, 1)
-        backward(critic[LIVE], tape, pairs, slopes, state.scratch, critic[GRADIENT], np.bool_(1))
+        backward(critic[LIVE], tape, pairs, slopes, state.scratch, critic[GRADIENT], _WANTED)
         moments = critic[GRADIENT], critic[MEANS], critic[SQUARES]
         adam(critic[LIVE], *moments, plan.critic_lr, state.steps[1])
     state.losses[0] = loss
@@ -81,7 +82,7 @@ def _update_actor(state: _State, plan: _Plan, observations: Array) -> None:
     pairs = _pair(state.pairs, observations, actions)
     values = forward(critic[LIVE], tape, pairs)
     slopes = np.full((rows, 1), -1 / rows, np.float32)
-    at_sums = backward(critic[LIVE], tape, pairs, slopes, scratch, critic[GRADIENT], np.bool_(0))
+    at_sums = backward(critic[LIVE], tape, pairs, slopes, scratch, critic[GRADIENT], _UNWANTED)
     first = critic[LIVE, : tape.sizes[0] * tape.sizes[1]].reshape(tape.sizes[1], tape.sizes[0])
     slopes = np.dot(at_sums, first[:, size:].copy())
     penalty, loss = plan.saturation_penalty / unsquashed.size, -values.mean()
@@ -90,7 +91,7 @@ def _update_actor(state: _State, plan: _Plan, observations: Array) -> None:
             slopes[i, k] = slopes[i, k] * (1 - actions[i, k] ** 2) + 2 * penalty * unsquashed[i, k]
             loss += penalty * unsquashed[i, k] ** 2
     tape = state.actor_tape
-    backward(actor[LIVE], tape, observations, slopes, scratch, actor[GRADIENT], np.bool_(1))
+    backward(actor[LIVE], tape, observations, slopes, scratch, actor[GRADIENT], _WANTED)
     state.steps[0] += 1
     adam(actor[LIVE], actor[GRADIENT], actor[MEANS], actor[SQUARES], plan.actor_lr, state.steps[0])
     state.losses[1] = loss

@@ -121,7 +121,13 @@ def forward(flat: Array, tape: Tape, inputs: Array) -> Array:
 
 @kernel
 def backward(
-    flat: Array, tape: Tape, inputs: Array, slopes: Array, scratch: Array, into: Array, wanted: bool
+    flat: Array,
+    tape: Tape,
+    inputs: Array,
+    slopes: Array,
+    scratch: Array,
+    into: Array,
+    wanted: np.bool_,
 ) -> Array:
     """From a loss's `slopes` at the outputs of the last `forward`, those at the first sums.
 

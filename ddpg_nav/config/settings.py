@@ -22,7 +22,7 @@ from ddpg_nav.config.ros_settings import RosSettings
 
 PRESETS = ("sparse10", "dense360", "barn")
 # When neither `steps` nor `minutes` is set. The minutes bound the wait on a slow machine.
-DEFAULT_BUDGET = {"steps": 1_500_000, "minutes": 4.8}
+DEFAULT_BUDGET = {"steps": 4_000_000, "minutes": 4.8}
 DEFAULT_ROS_BUDGET = {"minutes": 12.0}
 
 
@@ -85,11 +85,11 @@ class RewardSettings(Section):
         "path", "Measure it along the shortest free path, or in a straight line."
     )
     arrival: float = setting(2.0, "On arrival.")
-    collision: float = setting(-5.0, "On contact.")
+    collision: float = setting(-8.0, "On contact.")
     time: float = setting(-0.1, "For each second.")
     proximity: float = setting(-0.6, "For each second at zero clearance, fading with distance.")
     proximity_m: float = setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
-    steering: float = setting(-0.05, "Times the squared change in the angular action.")
+    steering: float = setting(-0.2, "Times the squared change in the angular action.")
 
 
 class RandomiseSettings(Section):
@@ -173,7 +173,7 @@ class TrainSettings(Section):
     memory: bool = setting(False, "Learn with `observation.memory` on too, which is slower.")
     snapshot_steps: int = setting(0, "Keep the policy every so many steps; 0 for never.", ge=0)
     validations: int = setting(4, "Validations, spread evenly over the budget.", ge=1, le=1000)
-    validation_episodes: int = setting(1000, "Episodes in each.", ge=1, le=10_000)
+    validation_episodes: int = setting(500, "Episodes in each.", ge=1, le=10_000)
     checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
     tensorboard: bool = setting(False, "Also write TensorBoard events.")
 
@@ -200,6 +200,9 @@ class DriveSettings(Section):
         40.0,
         "Give up after this long without coming nearer or reaching new ground.",
         gt=0,
+    )
+    last_stretch: bool = setting(
+        True, "Creep straight to a goal that the policy has stalled beside."
     )
     gap_s: float = setting(3.0, "Drop the goal after being held up for this long.", gt=0)
     cmd_vel_type: Literal["auto", "twist", "twist_stamped"] = setting(

@@ -11,17 +11,23 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.real.goals import Agenda, Goal, LostGoalError
 from ddpg_nav.real.guard import TICK_S, State, Verdict, speed_capped
-from ddpg_nav.real.manoeuvres import HEADING_TOLERANCE_RAD, away_from_obstacles, turn_towards
+from ddpg_nav.real.manoeuvres import (
+    HEADING_TOLERANCE_RAD,
+    away_from_obstacles,
+    last_stretch,
+    turn_towards,
+)
 from ddpg_nav.real.perception import Perception
 from ddpg_nav.real.progress import Progress
 from ddpg_nav.task.course import Leg
-from ddpg_nav.task.frames import wrap
+from ddpg_nav.task.frames import to_local, wrap
 from ddpg_nav.task.outcome import Outcome, Standing
 from ddpg_nav.task.sensing import Senses
 
 _STILL = np.zeros(2)
 _ROOM_M = 0.1  # Backing away ends at this clearance.
 _BACKING_S, _TURNING_S, _BLOCKED_S = 6.0, 15.0, 1.5
+_BESIDE_M, _SHY_S = 0.4, 1.0  # It has stalled this far short of arrival, for this long.
 
 
 class Link(Protocol):
@@ -57,7 +63,7 @@ class RealCourse:
         self._resets, self._bumps = self._perception.odometry.resets, link.bumps
         self._ticked_s = self._due_s = self._unblocked_s = link.now_s()
         self._least_clearance_m = math.inf
-        self._gave_up = False
+        self._gave_up = self._shy = False
         self._goal, self._heading_rad = self.goals[0], math.nan
         self._progress = Progress(link.now_s())
 
@@ -145,15 +151,33 @@ class RealCourse:
         if self._clearance_m() < self._settings.guard.margin_m:
             self._back_away(goal)
         self._due_s, self._progress = self._link.now_s(), Progress(self._link.now_s())
-        self._bumps, self._gave_up = self._link.bumps, False
+        self._bumps, self._gave_up, self._shy = self._link.bumps, False, False
         self._least_clearance_m = self._clearance_m()
         training = self._settings.mode == "train"
         return Leg(number, "real", self._distance_m(), "by length" if training else "none")
 
+    def _helped(self, command: Array) -> Array:
+        """A policy shies from a goal that is hard against a wall, and would circle beside it."""
+        settings, pose = self._settings, self._perception.pose
+        arrival_m, wanted = settings.episode.arrival_m, settings.drive.last_stretch
+        # In training, help would spoil the reward's meaning.
+        if not wanted or settings.mode == "train" or self._distance_m() > arrival_m + _BESIDE_M:
+            return command
+        if not self._shy and self._link.now_s() - self._progress.last_s < _SHY_S:
+            return command
+        points = self._perception.surroundings.points(pose)
+        creep = last_stretch(self._robot, points, to_local(pose, self._goal), arrival_m)
+        if creep is None:
+            return command
+        if not self._shy:
+            self._tell("The policy has stalled beside the goal, so it is steered the last stretch.")
+        self._shy = True
+        return creep
+
     def drive(self, commands: Array) -> None:
         link, goal, period_s = self._link, self._agenda.current, self._settings.action.period_s
         assert goal is not None
-        command = commands[0]
+        command = self._helped(commands[0])
         if self._distance_m() <= self._settings.episode.arrival_m:  # It began there.
             command = _STILL
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s

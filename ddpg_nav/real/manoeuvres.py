@@ -1,4 +1,6 @@
-"""The moves that are not the policy's: backing away, and turning to a final heading."""
+"""The moves that are not the policy's: backing away, the last stretch, a final heading."""
+
+import math
 
 import numpy as np
 
@@ -12,10 +14,22 @@ from ddpg_nav.task.frames import to_local
 
 HEADING_TOLERANCE_RAD = 0.1
 _GENTLE_MPS, _GENTLE_RADPS = 0.08, 0.6
+_CREEP_MPS = 0.12
 
 
 def turn_towards(error_rad: float) -> Array:
     return np.array([0.0, np.clip(1.5 * error_rad, -1.0, 1.0)])
+
+
+def last_stretch(robot: Robot, points: Array, goal: Array, arrival_m: float) -> Array | None:
+    """Creeps straight at a near goal, unless `points` bar the way. Both are in the robot's frame."""
+    bearing_rad, distance_m = math.atan2(goal[1], goal[0]), math.hypot(*goal)
+    along_m, aside_m = to_local(np.array([0, 0, bearing_rad]), points).T
+    nose_m = distance_m - arrival_m + robot.corners[:, 0].max() + robot.radius_m
+    if np.sum((along_m > 0) & (along_m < nose_m) & (np.abs(aside_m) < robot.half_width_m)) > 1:
+        return None
+    speed_mps = min(_CREEP_MPS, robot.max_linear_mps) * max(1 - (bearing_rad / 0.6) ** 2, 0)
+    return turn_towards(bearing_rad) + np.array([speed_mps, 0])
 
 
 def away_from_obstacles(

@@ -78,4 +78,7 @@ def pose_listener(node: Node, topic: str, hear: Any) -> Listener:
 
 
 def turn_listener(node: Node, hear: Any) -> Listener:
-    return Listener(node, "cmd_vel", _COMMANDS, lambda m: hear(getattr(m, "twist", m).angular.z))
+    def on_message(message: Any) -> None:
+        hear(getattr(message, "twist", message).angular.z)
+
+    return Listener(node, "cmd_vel", _COMMANDS, on_message)

@@ -63,7 +63,8 @@ class TrialRunner:
             self._listeners.append(pose_listener(node, settings.trial.pose_topic, self._on_pose))
         steps = self._play()
         node.create_timer(_TICK_S, lambda: self.finished or next(steps, None))
-        node.create_timer(0.5, lambda: [listener.look() for listener in self._listeners])
+        for listener in self._listeners:
+            node.create_timer(0.5, listener.look)
 
     def _on_pose(self, pose: Array) -> None:
         """Odometry bridges the time between poses, which a localiser sends seldom."""

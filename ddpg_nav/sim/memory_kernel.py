@@ -32,8 +32,8 @@ from ddpg_nav.task.sight import BIN_COS, BIN_OF, BIN_SIN, BINS, cell_of
 
 def _stands_in(loops: Callable[..., Any]) -> None:
     """Compiled code that calls the function of this name in `memory_grids` gets `loops`."""
-    options = {"strict": False, "jit_options": {"error_model": "numpy"}}
-    overload(getattr(memory_grids, loops.__name__), **options)(lambda *_: loops)
+    original = getattr(memory_grids, loops.__name__)
+    overload(original, jit_options={"error_model": "numpy"}, strict=False)(lambda *_: loops)
 
 
 @_stands_in
@@ -118,8 +118,8 @@ def cheapest_ray(to_go: Array, costs: Array, columns: int, x: float, y: float, l
         totals[ray] = -LOYALTY[ray - last]
     for along in range(RAY_CELLS):
         for ray in range(RAYS):
-            i = min(max(np.int32(RAY_X[along, ray] + np.float32(x)), 0), rows - 1)
-            j = min(max(np.int32(RAY_Y[along, ray] + np.float32(y)), 0), columns - 1)
+            i = min(max(int(RAY_X[along, ray] + np.float32(x)), 0), rows - 1)
+            j = min(max(int(RAY_Y[along, ray] + np.float32(y)), 0), columns - 1)
             cells[ray] = i * columns + j
         for ray in range(RAYS):
             totals[ray] += costs[cells[ray]] * STRAIGHT - 1

@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from ddpg_nav.common import Array, UserError, atomic_write
@@ -57,7 +58,7 @@ def band(runs: Sequence[Path], metric: str, column: str) -> tuple[Array, Array, 
 
 def _draw_curves(axes: Axes, groups: Sequence[Group], metric: str, against: str) -> None:
     column, heading = AXES[against]
-    lines, labels = [], []
+    lines, labels = list[Line2D](), []
     for group in groups:
         if found := band(group.runs, metric, column):
             x, mean, margin = found

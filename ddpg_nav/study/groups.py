@@ -81,7 +81,7 @@ def _training_groups(runs: list[Path]) -> list[Group]:
         flats[repr(flat)] = flat
     defaults = flatten(Settings().model_dump()) | {"robot": "burger"}
     varied = [key for key in defaults if len({repr(flat.get(key)) for flat in flats.values()}) > 1]
-    groups = []
+    groups: list[Group] = []
     for key, members in by_settings.items():
         changed = [name for name in varied if flats[key][name] != defaults[name]]
         group = Group(", ".join(f"{k}={_shown(flats[key][k])}" for k in changed) or "default")

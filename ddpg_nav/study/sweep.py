@@ -50,7 +50,7 @@ def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> dict
     points: dict[str, Flat] = {}
     for values in itertools.product(*grid.values()):
         changes = {k: v for k, v in zip(grid, values, strict=True) if v != "default"}
-        given = {"episodes": 200} | settings.changed(changes).given()
+        given: Flat = {"episodes": 200} | settings.changed(changes).given()
         for key in {"world", "keep_out"} & set(given):
             given[key] = [absolute(name) for name in given[key]]
         if given.get("robot") not in (None, "", *SHIPPED_ROBOTS):

@@ -17,6 +17,7 @@ from ddpg_nav.task.sight import BINS, MOTION_SECTORS
 
 BOUND = 3.0  # No value of an observation is larger, either way.
 FARTHEST_GOAL_M = 5.0  # Farther goals look alike, so a large world holds no surprise.
+_STEADINESS = 0.6  # Of the last sub-goal, kept in the next. Its jitter would reach the wheels.
 
 
 class Kernels(NamedTuple):
@@ -132,6 +133,8 @@ class Observer:
             memory.roll(self._memory, robots, senses.pose[:, :2], fresh)
             turns = velocity[:, 1].copy()
             self._kernels.remember(self._memory, robots, bins, senses.pose, turns, aims)
+            settling = ~fresh & (aims != goal).any(axis=1)
+            aims += _STEADINESS * settling[:, None] * (self.aims[robots] - aims)
         self.aims[robots], self.sectors_m[robots] = aims, ranges_m
 
         parts = [self._scans(ranges_m, robots, fresh)]

@@ -1,5 +1,7 @@
 """What scans show: the nearest return in each direction, and what has moved."""
 
+from typing import Any
+
 import numpy as np
 
 from ddpg_nav.common import Array
@@ -25,10 +27,10 @@ def cell_bearings() -> Array:
 BIN_OF = (np.floor((cell_bearings() / (2 * np.pi) + 0.5) * BINS) % BINS).astype(np.uint8)
 
 
-def cell_of(x: Array, y: Array) -> Array:
+def cell_of(x: Any, y: Any) -> Any:
     """Where a direction crosses the diamond |x| + |y| = 1. Several times faster than arctan2."""
     around = np.copysign(np.float32(1) - x / (np.abs(x) + np.abs(y) + np.float32(1e-12)), y)
-    return np.uint16(around * np.float32(_QUARTER) + np.float32(2 * _QUARTER + 0.5))  # type: ignore[return-value]
+    return np.uint16(around * np.float32(_QUARTER) + np.float32(2 * _QUARTER + 0.5))
 
 
 def pool(raw: Array, beams: Beams, sector_of: Array, sectors: Array, bins: Array) -> None:

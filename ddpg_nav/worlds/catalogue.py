@@ -17,7 +17,7 @@ from ddpg_nav.worlds.world import World
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = ("clutter", "rooms", "crowd", "mixed")
-MIX = {"clutter": 0.75, "rooms": 0.15, "crowd": 0.1}  # Of episodes; those in rooms last longer.
+MIX = {"clutter": 0.3, "rooms": 0.1, "crowd": 0.6}  # Of episodes. Crowds take longest to learn.
 MAX_SIDE_M = 600.0
 _MAP_SUFFIXES = (".yaml", ".yml")
 
