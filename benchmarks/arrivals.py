@@ -61,8 +61,7 @@ def barn(options: Namespace) -> list[dict] | None:
         print("Skipped: give --barn FOLDER.")
         return None
     flags = ("--world", options.barn, "--robot", "jackal")
-    names = ("jackal", "dwa")
-    return evaluate_all([(options.out / f"barn-{n}", *flags, "--policy", n) for n in names])
+    return [evaluate(options.out / "barn", *flags)]
 
 
 def barn_gazebo(options: Namespace) -> list[dict] | None:

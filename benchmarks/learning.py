@@ -37,11 +37,11 @@ def training(options: Namespace) -> list[dict]:
 
 def stability(options: Namespace) -> list[list[float]]:
     """Validation success through each of 10 runs, which go on long after reaching the target."""
-    checks = ("--set", "train.validations=4", "--set", "train.validation_episodes=128")
+    checks = ("--set", "train.validations=3", "--set", "train.validation_episodes=128")
     curves = []
     for seed in range(10):
         run = options.out / f"stability-{seed}"
-        train(run, *_CLUTTER, "--steps", 400_000, "--seed", seed, *checks)
+        train(run, *_CLUTTER, "--steps", 300_000, "--seed", seed, *checks)
         curves.append([float(row["success_rate"]) for row in read_rows(run / "validation.csv")])
     return curves
 

@@ -3,6 +3,6 @@ format_version: 1
 world: stage2
 repeats: 2
 trials:
-  - {name: between the pillars, start: [-1.5, 0, 0], goal: [0.5, 0]}
-  - {name: round a pillar, start: [0, 0, 0.7], goal: [1.8, 1.5]}
-  - {name: turn back, start: [0, 0, 0], goal: [-1.5, 0]}
+  - {name: across the middle, start: [-1.2, 0, 0], goal: [1, 0]}
+  - {name: round a pillar, start: [0.5, 0.4, 0.6], goal: [1.8, 1.5]}
+  - {name: turn back, start: [1.5, -2, 0], goal: [0, -2]}

@@ -30,7 +30,9 @@ def test_the_robot_observes_in_numpy_what_the_simulator_does_compiled(world, nam
     for _ in range(120):
         plain.previous_action[:] = task.observer.previous_action
         seen = plain.observe(task.senses, task.course.goals)
-        alike += np.isclose(seen, task.observations, atol=1e-4).all(axis=1).tolist()
+        alike += (
+            np.isclose(seen, task.observations, atol=1e-4).all(axis=1)[task.outcome == 0].tolist()
+        )
         detours += np.any(plain.aims != task.course.goals)
         task.step(stored.actor(task.observations))
     assert np.mean(alike) > 0.99  # Rounding may tip a rare tie.

@@ -52,9 +52,9 @@ def test_a_simulator_plays_each_trial_with_its_repeats(cli):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("goal: [-1.5, 0]", "goal: [1.2, 0.9]", "goal of the trial 'turn back'"),
-        ("goal: [-1.5, 0]", "goal: [3, 0]", "has no path"),
-        ("start: [0, 0, 0]", "start: [0, 0]", "trials.2.start"),
+        ("goal: [0, -2]", "goal: [1.2, 0.9]", "goal of the trial 'turn back'"),
+        ("goal: [0, -2]", "goal: [3, 0]", "has no path"),
+        ("start: [1.5, -2, 0]", "start: [0, 0]", "trials.2.start"),
         ("turn back", "round a pillar", "name of its own"),
         ("world: stage2", "world: clutter", "one fixed world"),
         ("format_version: 1", "format_version: 2", "Upgrade"),

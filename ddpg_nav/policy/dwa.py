@@ -1,7 +1,7 @@
 """A dynamic-window planner (Fox et al., 1997), to compare learned policies with.
 
 It gets the same scan and goal. It uses the true footprint, allows for delay, and keeps returns
-that pass out of the lidar's sight. `benchmarks/tune_dwa.py` chose its weights.
+that pass out of the lidar's sight. `benchmarks/tune_dwa.py` chose its weights, for a Burger.
 """
 
 from collections.abc import Sequence
@@ -22,14 +22,14 @@ _ROOM_M = 0.25  # More clearance than this earns nothing.
 class Tuning(NamedTuple):
     reach_m: float = 0.8  # How far the fastest arc runs.
     top_mps: float = 1.0
-    top_radps: float = 1.3
-    margin_m: float = 0.03
-    delay_s: float = 0.2
-    heading: float = 0.1  # Weights, against a metre nearer to the goal.
-    clearance: float = 0.3
-    speed: float = 0.3
-    freedom: float = 0.3
-    steadiness: float = 0.03
+    top_radps: float = 1.1
+    margin_m: float = 0.055
+    delay_s: float = 0.23
+    heading: float = 0.083  # Weights, against a metre nearer to the goal.
+    clearance: float = 0.14
+    speed: float = 0.13
+    freedom: float = 0.78
+    steadiness: float = 0.065
 
 
 class _Arcs(NamedTuple):

@@ -68,6 +68,7 @@ def _on_worker(given: Flat, name: str, modules: dict[str, bytes]) -> tuple[str, 
     """Gives the log, and the run's files but for its checkpoint. No disk needs to be shared."""
     with tempfile.TemporaryDirectory(prefix="ddpg_nav_") as scratch:
         os.chdir(scratch)
+        sys.path.insert(0, scratch)  # Ray adds the sweep's own folder, which a node may also have.
         for relative, source in modules.items():
             Path(relative).parent.mkdir(parents=True, exist_ok=True)
             Path(relative).write_bytes(source)

@@ -129,11 +129,16 @@ class Navigation:
         self._turn_radps[robots] = self._turn_changes_radps[robots] = self._idle_steps[robots] = 0
         self._starts[robots] = self.standing.pose[robots, :2]
         self.observer.reset(robots)
+        self._observe(robots)
+
+    def _observe(self, robots: Array) -> None:
         self._senses = self.course.senses()
         self.observations = self.observations.copy()  # The caller may still hold the last ones.
-        self.observations[robots] = self.observer.observe(
-            self._senses.of(robots), self.course.goals[robots], robots
-        )
+        if len(robots):
+            senses = self._senses if len(robots) == self.count else self._senses.of(robots)
+            self.observations[robots] = self.observer.observe(
+                senses, self.course.goals[robots], robots
+            )
 
     def _steps_allowed(self, leg: Leg) -> int:
         episode = self._settings.episode
@@ -164,8 +169,7 @@ class Navigation:
         self.outcome = np.where(running, judged, self.outcome)
         previous = self.observer.previous_action.copy()
         self.observer.previous_action[:] = actions
-        self._senses = self.course.senses()
-        self.observations = self.observer.observe(self._senses, self.course.goals)
+        self._observe(np.flatnonzero(running))
         terms = self._reward_terms(before, actions, previous)
         self._terms += terms
         self._measure(before, commands)

@@ -28,7 +28,7 @@ from ddpg_nav.training.venue import Booking, Stage, Venue
 from ddpg_nav.worlds.world import Split, World
 
 _CLOSING_S = (3.0, 7.0)  # Least and most, for the last checkpoint and curves, and Python's exit.
-_REDRAW_S = 20.0
+_REDRAW_S = 40.0
 
 
 @dataclass(frozen=True)
