@@ -5,6 +5,8 @@
     world: [stage1]
     observation:
       sectors: 360
+      motion_steps: 0
+      memory: false
     episode:
       max_steps: 200
     reward:

@@ -5,6 +5,8 @@
     world: [stage1]
     observation:
       sectors: 10
+      motion_steps: 0
+      memory: false
       field_of_view_deg: 180.0
       ranges: linear
       goal: polar

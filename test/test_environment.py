@@ -97,7 +97,7 @@ def test_the_vector_env_resets_ended_robots_on_the_next_step():
 
 
 def test_the_public_policy_gives_the_commands_that_it_gives_in_training():
-    env = gymnasium.make(ID, world="stage4")
+    env = gymnasium.make(ID, world="stage4", split="validation")
     observation, _ = env.reset(seed=5)
     navigation, policy, actor = (
         env.unwrapped._batch.navigation,
