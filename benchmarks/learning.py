@@ -16,8 +16,8 @@ from ddpg_nav.training.venue import BUILTIN, Booking, checked_worlds
 from ddpg_nav.worlds.world import Split
 
 SEEDS, TARGET = range(3), 0.95
-_PEER_BUDGET_S = 400  # Twenty times our own target.
-_PEER_CHECKS_S = (20, 30, 45, 60, 90, 130, 200, 300, _PEER_BUDGET_S)
+_PEER_BUDGET_S = 200
+_PEER_CHECKS_S = (20, 30, 45, 60, 90, 130, _PEER_BUDGET_S)
 _CLUTTER = ("--world", "clutter")
 
 
@@ -25,7 +25,7 @@ def sprint(options: Namespace) -> list[dict]:
     """A whole command in under 20 s, on each of 5 seeds."""
     train(options.out / "warm-up", "--steps", 3000, "--set", "train.validation_episodes=1")
     runs = [options.out / f"sprint-{seed}" for seed in range(5)]
-    timed = [train(run, *_CLUTTER, "--minutes", 0.32, "--seed", k) for k, run in enumerate(runs)]
+    timed = [train(run, *_CLUTTER, "--minutes", 0.3, "--seed", k) for k, run in enumerate(runs)]
     scores = evaluate_all([(run / "test", "--policy", run, "--episodes", 1000) for run in runs])
     return [one | score for one, score in zip(timed, scores, strict=True)]
 
@@ -82,7 +82,7 @@ def _peer(algorithm: str, tuned: bool) -> dict:
     model, spent_s, curve, best = _model(algorithm, tuned), 0.0, [], None
     torch.set_num_threads(1)
     threadpool_limits(1)
-    for check_s in _PEER_CHECKS_S if tuned else _PEER_CHECKS_S[3::2] + _PEER_CHECKS_S[-1:]:
+    for check_s in _PEER_CHECKS_S if tuned else _PEER_CHECKS_S[4::2]:
         until_s = time.monotonic() + check_s - spent_s
         model.learn(
             10**9, lambda *_, end=until_s: time.monotonic() < end, reset_num_timesteps=False

@@ -8,7 +8,8 @@ for robot in "${robots[@]}"; do
   case $robot in
     burger) flags=() ;;
     jackal) flags=(--world "$BARN" --steps 2000000 --set train.validations=2) ;;
-    *) flags=(--steps 1500000 --set train.validations=1) ;;
+    *) flags=(--steps 1500000 --set train.validations=1 --set reward.collision=-8
+         --set reward.steering=-0.2 --set agent.saturation_penalty=1e-3) ;;
   esac
   run=$(mktemp -d)
   ddpg-nav train --robot "$robot" --out "$run" --set train.validation_episodes=300 "${flags[@]}"

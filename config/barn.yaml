@@ -10,6 +10,8 @@
       period_s: 0.1
       max_linear_mps: 1.3
       max_angular_radps: 2.0
+    agent:
+      saturation_penalty: 0.001
     train:
       memory: true
       updates_per_step: 4

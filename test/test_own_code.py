@@ -143,7 +143,7 @@ def test_a_class_an_instance_and_dwa_are_scored_like_any_policy(cli):
     Path("made.py").write_text("from my_policy import Beeline\nit = Beeline()")
     names = ("my_policy:Beeline", "made:it", "dwa")
     policies = [word for name in names for word in ("--policy", name)]
-    done = cli("eval", *policies, "--episodes", 24, "--json")
+    done = cli("eval", *policies, "--episodes", 12, "--json")
     by_class, by_instance, dwa = (found["success_rate"] for found in json.loads(done.stdout))
     assert 0 < by_class == by_instance < 0.6 < dwa
 

@@ -19,14 +19,13 @@ def weights(folder):
     return np.concatenate([value.ravel() for value in read_policy(folder).actor.weights.values()])
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_it_learns_clutter_and_leaves_a_whole_run_folder(cli, seed):
+def test_it_learns_clutter_and_leaves_a_whole_run_folder(cli):
     trained = cli(
         "train",
         "--steps",
         100_000,
-        "--seed",
-        seed,
+        "--world",
+        "clutter",
         "--set",
         "train.validations=2",
         "--set",

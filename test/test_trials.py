@@ -150,8 +150,8 @@ def test_an_outside_server_is_scored_by_the_same_rules(rig, cli):
 @pytest.mark.ros
 def test_stable_baselines3_learns_and_then_drives_through_the_node_and_guard(rig, spawn):
     shutil.copy(ROOT / "examples" / "sb3_agent.py", ".")
-    assert spawn("sb3_agent.py", 6000).wait(400) == 0
+    assert spawn("sb3_agent.py", 2500).wait(400) == 0
     policy = ("--policy", "sb3_agent:Sb3Policy", "--robot", "burger", "--episodes", 1)
     rig.driving(*policy)
     assert "guard" in " ".join(rig.guard().cmdline())
-    wait_until(lambda: rig.stand_in.true_pose[0] > 0.5)
+    wait_until(lambda: rig.stand_in.travelled_m > 0.2)

@@ -142,7 +142,12 @@ class CompiledDdpg(Agent):
         )
         self._worker = ThreadPoolExecutor(1)
         self._running: Future[None] | None = None
-        self._publish()
+        # An update of no rows compiles it now, rather than while a robot drives.
+        seen, actions = (
+            np.zeros((0, size), np.float32) for size in (observation_size, ACTION_SIZE)
+        )
+        self.update(Batch(seen, actions, actions.ravel(), seen, actions.ravel()))
+        self._settled()
 
     def _settled(self) -> _State:
         if self._running:

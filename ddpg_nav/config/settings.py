@@ -85,11 +85,11 @@ class RewardSettings(Section):
         "path", "Measure it along the shortest free path, or in a straight line."
     )
     arrival: float = setting(2.0, "On arrival.")
-    collision: float = setting(-8.0, "On contact.")
+    collision: float = setting(-5.0, "On contact.")
     time: float = setting(-0.1, "For each second.")
     proximity: float = setting(-0.6, "For each second at zero clearance, fading with distance.")
     proximity_m: float = setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
-    steering: float = setting(-0.2, "Times the squared change in the angular action.")
+    steering: float = setting(-0.1, "Times the squared change in the angular action.")
 
 
 class RandomiseSettings(Section):
@@ -131,7 +131,7 @@ class AgentSettings(Section):
     batch_size: int = setting(256, "Transitions in an update.", ge=1, le=65_536)
     replay_size: int = setting(400_000, "Transitions kept.", ge=5_000)
     reward_scale: float = setting(1.0, "The learner multiplies rewards by this.", gt=0)
-    saturation_penalty: float = setting(1e-3, "On the actor's squared output before tanh.", ge=0)
+    saturation_penalty: float = setting(3e-3, "On the actor's squared output before tanh.", ge=0)
     twin_critics: bool = setting(False, "TD3: bootstrap from the lower of two critics.")
     policy_delay: int = setting(1, "TD3: critic updates for each actor update.", ge=1)
     target_noise: float = setting(0.0, "TD3: noise on the target action.", ge=0)

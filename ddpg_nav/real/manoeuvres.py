@@ -22,7 +22,7 @@ def turn_towards(error_rad: float) -> Array:
 
 
 def last_stretch(robot: Robot, points: Array, goal: Array, arrival_m: float) -> Array | None:
-    """Creeps straight at a near goal, unless `points` bar the way. Both are in the robot's frame."""
+    """Creeps straight at a near goal, unless `points` bar the way. All in the robot's frame."""
     bearing_rad, distance_m = math.atan2(goal[1], goal[0]), math.hypot(*goal)
     along_m, aside_m = to_local(np.array([0, 0, bearing_rad]), points).T
     nose_m = distance_m - arrival_m + robot.corners[:, 0].max() + robot.radius_m

@@ -27,7 +27,7 @@ class StandInNode:
         self.frame = "rplidar_link" if stand_in.lidar.stamp == "skewed" else "base_scan"
         self._scans = node.create_publisher(LaserScan, scan_topic, qos_profile_sensor_data)
         self._odometry = node.create_publisher(Odometry, "odom", qos_profile_sensor_data)
-        self._truth = node.create_publisher(PoseStamped, "ground_truth", qos_profile_sensor_data)
+        self._truth = node.create_publisher(Odometry, "ground_truth", qos_profile_sensor_data)
         node.create_subscription(PoseStamped, START_TOPIC, self._on_start, 1)
         if base:
             self.start_base(base)
@@ -56,9 +56,8 @@ class StandInNode:
                 if message := self.edit_odometry(made):
                     self._odometry.publish(message)
                 if self._truth.get_subscription_count():
-                    truth = PoseStamped(pose=messages.to_pose(stand_in.true_pose))
-                    truth.header.frame_id, truth.header.stamp = "map", made.header.stamp
-                    self._truth.publish(truth)
+                    truth = stand_in.true_pose, stand_in.velocity, stand_in.time_s
+                    self._truth.publish(messages.to_odometry(*truth, "map"))
             if scan and (message := self.edit_scan(messages.to_laser_scan(scan, scan.stamp or 0))):
                 message.header.frame_id = self.frame
                 self._scans.publish(message)
