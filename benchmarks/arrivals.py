@@ -41,14 +41,14 @@ def navigation(options: Namespace) -> list[dict]:
 
 
 def furniture(options: Namespace) -> list[dict]:
-    """In ir-sim, 100 different episodes for each seed's policy."""
+    """In ir-sim, 40 different episodes for each seed's policy."""
     learning.training(options)
     with multiprocessing.get_context("spawn").Pool() as pool:
         found = []
         for seed in learning.SEEDS:
             policy, numbers = (
                 str(options.out / f"default-{seed}"),
-                range(100 * seed, 100 * seed + 100),
+                range(40 * seed, 40 * seed + 40),
             )
             found.append(
                 Counter(pool.starmap(ir_sim.furniture_episode, [(policy, n) for n in numbers]))

@@ -25,7 +25,7 @@ def sprint(options: Namespace) -> list[dict]:
     """A whole command in under 20 s, on each of 5 seeds."""
     train(options.out / "warm-up", "--steps", 3000, "--set", "train.validation_episodes=1")
     runs = [options.out / f"sprint-{seed}" for seed in range(5)]
-    timed = [train(run, *_CLUTTER, "--minutes", 0.3, "--seed", k) for k, run in enumerate(runs)]
+    timed = [train(run, *_CLUTTER, "--minutes", 0.32, "--seed", k) for k, run in enumerate(runs)]
     scores = evaluate_all([(run / "test", "--policy", run, "--episodes", 1000) for run in runs])
     return [one | score for one, score in zip(timed, scores, strict=True)]
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable
 
 import ir_sim
@@ -19,15 +20,24 @@ _REPEATS, _ROBOTS = 5, 256
 _SPIN = np.array([0.02, 0.5])  # A tight circle, which touches nothing.
 
 
-def rates(step: Callable[[], object], units: int, seconds: float = 1.0) -> list[float]:
+def rates(
+    step: Callable[[], object],
+    units: int,
+    seconds: float = 1.0,
+    repeats: int = _REPEATS,
+    settle: Callable[[], object] = lambda: None,
+) -> list[float]:
+    """`settle` waits for any work that a step leaves running."""
     step()
+    settle()
     found = []
-    for _ in range(_REPEATS):
+    for _ in range(repeats):
         began_s, calls = time.perf_counter(), 0
-        while (spent_s := time.perf_counter() - began_s) < seconds:
+        while time.perf_counter() - began_s < seconds:
             step()
             calls += 1
-        found.append(calls * units / spent_s)
+        settle()
+        found.append(calls * units / (time.perf_counter() - began_s))
     return found
 
 
@@ -78,12 +88,13 @@ def updates(_: Namespace) -> dict:
     env = gymnasium.make("ddpg_nav/Navigate-v0")
     model = DDPG("MlpPolicy", env, policy_kwargs={"net_arch": agent.hidden}, learning_starts=5000)
     model.learn(5000)
-    found = {"ours": rates(lambda: (learner.learn(20), learner.actor()), 20)}
-    for threads in (1, 2):
-        torch.set_num_threads(threads)
-        found[f"Stable-Baselines3, {threads}"] = rates(
-            lambda: model.train(20, agent.batch_size), 20
-        )
+    found = defaultdict(list)
+    for _ in range(_REPEATS):  # By turns, so that a change in the machine's speed hits all alike.
+        found["ours"] += rates(lambda: learner.learn(8), 8, 2.0, 1, learner.actor)
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            theirs = rates(lambda: model.train(20, agent.batch_size), 20, repeats=1)
+            found[f"Stable-Baselines3, {threads} of its threads"] += theirs
     return found
 
 

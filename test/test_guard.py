@@ -228,6 +228,16 @@ def test_the_memory_leads_out_of_a_dead_end(robot, lidar):
     assert link.stand_in.least_clearance_m > 0
 
 
+def test_it_creeps_to_a_goal_against_a_wall_that_the_policy_stalls_beside(monkeypatch):
+    monkeypatch.setattr("ddpg_nav.policy.policy.Actor.__call__", lambda *_: np.array([[-1.0, 0]]))
+    for wanted, outcome in ((True, Outcome.ARRIVAL), (False, Outcome.TIMEOUT)):
+        changes = {"drive.last_stretch": wanted, "drive.patience_s": 8}
+        link, settings = linked(boxes=[(0, 0.55, 0, 2, 0.1)], **changes)
+        outcomes, told = run_goals(link, settings, goal=(0, 0.5))
+        assert (outcomes, "last stretch" in told) == ([outcome], wanted)
+        assert link.stand_in.least_clearance_m > 0
+
+
 def test_it_turns_to_the_final_heading():
     link, settings = linked()
     assert run_goals(link, settings, heading=2.0)[0] == [Outcome.ARRIVAL]

@@ -179,3 +179,11 @@ def test_make_policy_shows_an_agent_the_observations_of_its_environment():
         policy.command(senses.scan, senses.pose[0], senses.velocity[0], navigation.course.goals[0])
         np.testing.assert_allclose(seen[-1], observation, atol=1e-5)
         observation = env.step(np.array([1.0, 0.25]))[0]
+
+
+def test_a_bag_replays_an_object_and_dwa(told, data):
+    policies = ("--policy", "my_policy:Beeline", "--policy", "dwa")
+    replays = told(data / "bags" / "tb3_lds02_lab07", *policies)["replays"]
+    assert [replay["policy"] for replay in replays] == ["my_policy:Beeline", "dwa"]
+    assert replays[0]["steps"] == replays[1]["steps"] > 50
+    assert replays[0]["rms_difference"] != replays[1]["rms_difference"]

@@ -7,6 +7,7 @@ import array
 import itertools
 import json
 import os
+import shutil
 import signal
 import time
 from contextlib import ExitStack
@@ -16,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from helpers import NODE, parameters, rows, wait_until
+from helpers import NODE, ROOT, parameters, rows, wait_until
 from rig import REAL, Rig, has_ended
 
 from ddpg_nav.task.frames import to_local, wrap
@@ -472,7 +473,9 @@ def test_it_goes_on_learning_on_the_robot_and_keeps_the_policy_until_another_pro
         "agent.batch_size": 8,
         "agent.critic_warmup": 8,
         "ros.validation_episodes": 1,
+        "parts.reward": "my_parts:keep_distance",
     }
+    shutil.copy(ROOT / "examples" / "my_parts.py", ".")
     rig = rig().launch(NODE, ros=parameters(real="true", steps=80, **settings)[1:])
     assert rig.process.wait(90) == 0, rig.log.read_text()
     assert not rig.robot.moving
@@ -483,6 +486,7 @@ def test_it_goes_on_learning_on_the_robot_and_keeps_the_policy_until_another_pro
         checkpoint["learner"]["agent"]["arrays"]["actor"][0, -2:],
         read_policy("burger").actor.weights["bias2"],
     )
+    assert float(rows("runs/001/episodes.csv")[0]["reward_own"])
     assert checkpoint["records"][0]["inherited"]["episodes"] == 1
     assert json.loads(checkpoint["settings"])["noise"]["bound"] == 0.3
     assert "Add --real" in cli("train", "--resume", "runs/001").stderr

@@ -113,8 +113,10 @@ class Policy:
         """
         if (len(pose), len(velocity), len(goal)) != (3, 2, 2):
             raise UserError("Give pose as (x, y, yaw), velocity as (v, w) and goal as (x, y).")
-        if not np.isfinite([*pose, *goal]).all():
-            raise UserError(f"The pose {tuple(pose)} and the goal {tuple(goal)} must be finite.")
+        if not (np.abs([*pose, *goal]) < 1e9).all():
+            raise UserError(
+                f"The pose {tuple(pose)} and the goal {tuple(goal)} must be finite, and in metres."
+            )
         senses = Senses.of_one(scan, pose, velocity)
         action = self._actor(self._observer.observe(senses, np.array([goal], float)))
         self._observer.previous_action[:] = action = action.clip(-1, 1)

@@ -5,6 +5,7 @@ blocking requests, a few requests in a hundred hang until their timeout.
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from geometry_msgs.msg import Twist
@@ -23,9 +24,20 @@ def _time_s(message: Any) -> float:
     return float(message.header.stamp.sec + message.header.stamp.nsec * 1e-9)
 
 
-def _odometry(message: Any, frame: str) -> Odometry:
-    pose, velocity = messages.from_pose(message.pose), messages.from_twist(message.twist)
-    return messages.to_odometry(pose, velocity, _time_s(message), frame)
+def _odometry_carrier(publisher: Any, frame: str) -> Callable[[Any], None]:
+    """It fills one message again and again, since making one takes longer than sending it."""
+    ours = messages.to_odometry((0, 0, 0), (0, 0), 0, frame)
+    pose, twist, stamp = ours.pose.pose, ours.twist.twist, ours.header.stamp
+
+    def carry(theirs: Any) -> None:
+        stamp.sec, stamp.nanosec = theirs.header.stamp.sec, theirs.header.stamp.nsec
+        pose.position.x, pose.position.y = theirs.pose.position.x, theirs.pose.position.y
+        for axis in "xyzw":
+            setattr(pose.orientation, axis, getattr(theirs.pose.orientation, axis))
+        twist.linear.x, twist.angular.z = theirs.twist.linear.x, theirs.twist.angular.z
+        publisher.publish(ours)
+
+    return carry
 
 
 def relay(node: Node, bindings: Bindings) -> None:
@@ -48,18 +60,13 @@ def relay(node: Node, bindings: Bindings) -> None:
         )
         scans.publish(messages.to_laser_scan(ours, _time_s(scan)))
 
-    def on_odometry(message: Any) -> None:
-        odometry.publish(_odometry(message, messages.ODOM_FRAME))
-
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
     gazebo.subscribe(message_type("laserscan", "LaserScan"), "/scan", on_scan)
     gazebo.subscribe(
         message_type("empty", "Empty"), "/cmd_vel_taken", lambda _: taken.publish(Empty())
     )
-    gazebo.subscribe(gz_odometry, "/odom", on_odometry)
-    gazebo.subscribe(
-        gz_odometry, "/ground_truth", lambda pose: truth.publish(_odometry(pose, "world"))
-    )
+    gazebo.subscribe(gz_odometry, "/odom", _odometry_carrier(odometry, messages.ODOM_FRAME))
+    gazebo.subscribe(gz_odometry, "/ground_truth", _odometry_carrier(truth, "world"))
     node.executor.spin()
 
 

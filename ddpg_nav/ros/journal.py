@@ -10,7 +10,7 @@ from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.markers import Markers
-from ddpg_nav.ros.recorder import Tap
+from ddpg_nav.ros.recorder import Tap, untapped
 from ddpg_nav.task.course import Leg
 from ddpg_nav.task.journal_format import FORMAT_VERSION, TOPIC
 from ddpg_nav.task.navigation import Result
@@ -27,6 +27,8 @@ class RosJournal:
         self._markers = Markers(node, f"{namespace}/markers", frame, settings, robot)
 
     def _write(self, event: str, **fields: Any) -> None:
+        if self._tap is untapped and not self._publisher.get_subscription_count():
+            return
         text = json.dumps({"event": event} | fields, default=lambda array: array.tolist())
         self._publisher.publish(message := String(data=text))
         self._tap(self._publisher.topic_name, message)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -46,6 +47,10 @@ class Reading:
     poses: list[tuple[float, Array]]  # The time and pose at moments through the step.
 
     def senses(self) -> Senses:
+        return self._senses
+
+    @cached_property
+    def _senses(self) -> Senses:
         return Senses.of_one(
             messages.from_laser_scan(self.scan),
             messages.from_pose(self.odometry.pose.pose),

@@ -9,7 +9,7 @@ from ddpg_nav.common import UserError, say
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.driving import Connection
 from ddpg_nav.training.train_job import train
-from ddpg_nav.training.venue import Booking, Stage, Venue
+from ddpg_nav.training.venue import Booking, Stage, Venue, for_learning
 
 _DEFAULTS = {"noise.bound": 0.3, "ros.validation_episodes": 10}
 
@@ -28,7 +28,7 @@ def train_on_robot(node: Node, settings: Settings, started: float) -> None:
         if not booking.settings.drive.random_goal_m:
             say("It learns from the goals that you send. drive.random_goal_m lets it draw its own.")
         with connection.driving(
-            booking.settings, booking.robot, booking.bag, booking.should_stop
+            for_learning(booking.settings), booking.robot, booking.bag, booking.should_stop
         ) as task:
             yield lambda split, count, seed: task
 

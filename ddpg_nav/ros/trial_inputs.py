@@ -11,6 +11,7 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from std_msgs.msg import String
 
+from ddpg_nav.common import say
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.sensors import NEWEST_ONLY
 
@@ -28,26 +29,31 @@ class Operator:
 
     def __init__(self, node: Node) -> None:
         self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._piped: queue.SimpleQueue[str] = queue.SimpleQueue()  # A script answers ahead.
         node.create_subscription(String, ANSWER_TOPIC, lambda m: self._answers.put(m.data), 10)
+        if not os.isatty(0):
+            topic = node.resolve_topic_name(ANSWER_TOPIC)
+            say(f"There is no terminal. Answer with ok, touched or discard on {topic}.")
         Thread(target=self._read, daemon=True).start()
 
     def _read(self) -> None:
-        pending = b""
+        pending, answers = b"", self._answers if os.isatty(0) else self._piped
         try:  # Unbuffered: a thread that holds sys.stdin's lock would abort Python's exit.
             while read := os.read(0, 1024):
                 *lines, pending = (pending + read).split(b"\n")
                 for line in lines:
-                    self._answers.put(line.decode(errors="replace"))
+                    answers.put(line.decode(errors="replace"))
         except OSError:
             return
 
     def forget(self) -> None:
         """A key pressed before the question must not set a robot going."""
-        while self.answer() is not None:
-            pass
+        while not self._answers.empty():
+            self._answers.get()
 
     def answer(self) -> str | None:
-        return None if self._answers.empty() else self._answers.get().strip().lower()
+        answers = self._piped if self._answers.empty() else self._answers
+        return None if answers.empty() else answers.get().strip().lower()
 
 
 class Listener:

@@ -7,9 +7,7 @@ from ddpg_nav.common import UserError, say
 from ddpg_nav.reporting import table
 from ddpg_nav.study.figure import AXES, METRICS, draw
 from ddpg_nav.study.groups import read_groups
-from ddpg_nav.study.tables import rows_of, write_tables
-
-_LOGS = ("episodes", "learning", "validation")
+from ddpg_nav.study.tables import check_tables, rows_of, write_tables
 
 
 def report(
@@ -23,10 +21,7 @@ def report(
     """`ranked` orders the table by validation. Pairing is always against the first given."""
     if out.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise UserError(f"{out} must end in .png, .pdf or .svg.")
-    if out.stem in _LOGS and (out.parent / "versions.json").exists():
-        raise UserError(
-            f"The table would overwrite {out.with_suffix('.csv')}. Choose another --out."
-        )
+    check_tables(out.with_suffix(""))
     for flag, value, known in (("metric", metric, METRICS), ("against", against, AXES)):
         if value not in known:
             raise UserError(f"--{flag} is '{value}'. Give one of: {', '.join(known)}.")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from ddpg_nav.common import Array, atomic_write
+from ddpg_nav.common import Array, UserError, atomic_write
 from ddpg_nav.reporting import cell
 from ddpg_nav.study.groups import Group
 from ddpg_nav.task.scores import Score
@@ -24,6 +24,11 @@ _FIGURES = {
     "spl": ("SPL", 1, 3),
     "time_s": ("time s", 1, 1),
     "turn_accel_radps2": ("steering rad/s²", 1, 2),
+}
+_BEGINNINGS = {
+    ".csv": (b"name,", b"rank,"),
+    ".md": (b"| name |", b"| rank |"),
+    ".tex": (b"\\begin{tabular}",),
 }
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -87,6 +92,16 @@ def rows_of(groups: Sequence[Group]) -> list[Row]:
 def _grid(rows: Sequence[dict[str, object]] | Sequence[dict[str, str]], blank: str) -> list[list]:
     header = list(dict.fromkeys(key for row in rows for key in row))
     return [header, *([row.get(key, blank) for key in header] for row in rows)]
+
+
+def check_tables(stem: Path) -> None:
+    """Asking for paper.pdf must not cost anyone their paper.tex."""
+    for suffix, beginnings in _BEGINNINGS.items():
+        path = stem.with_name(stem.name + suffix)
+        if path.exists() and not path.read_bytes().startswith(beginnings):
+            raise UserError(
+                f"A table would overwrite {path}, which is not one. Choose another --out."
+            )
 
 
 def write_tables(rows: Sequence[Row], stem: Path) -> list[Path]:

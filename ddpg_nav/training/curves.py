@@ -89,4 +89,5 @@ def draw_curves(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    sys.stdin.read()  # It is started early, to have its imports behind it, and waits for its cue.
     draw_curves(Path(sys.argv[1]))

@@ -23,6 +23,7 @@ class RunFolder:
         self._lock = folder_lock(path)
         self._logs = {name: CsvLog(path / f"{name}.csv") for name in LOGS}
         self._drawing: subprocess.Popen[bytes] | None = None
+        self._prepared: subprocess.Popen[bytes] | None = None
         self._board: Any = None
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
@@ -50,13 +51,22 @@ class RunFolder:
         for name, size in checkpoint["log_sizes"].items():
             self._logs[name].cut_back(size)
 
+    def prepare_curves(self) -> subprocess.Popen[bytes]:
+        """Starts the process that will draw them, so that learning does not wait for it."""
+        if self._prepared is None:
+            command = python_module("ddpg_nav.training.curves", str(self.path))
+            self._prepared = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=sys.__stderr__, start_new_session=True
+            )
+        return self._prepared
+
     def redraw_curves(self) -> None:
-        """In another process, so that learning does not wait for it."""
         for log in self._logs.values():
             log.flush()
         if self._drawing is None or self._drawing.poll() is not None:
-            command = python_module("ddpg_nav.training.curves", str(self.path))
-            self._drawing = subprocess.Popen(command, stdout=sys.__stderr__, start_new_session=True)
+            self._drawing, self._prepared = self.prepare_curves(), None
+            assert self._drawing.stdin is not None
+            self._drawing.stdin.close()
 
     def close(self) -> None:
         if self._drawing:

@@ -136,6 +136,8 @@ class Trainer:
                     rate = f"{fmean(self._recent):.0%}" if self._recent else "-"
                     line.show(progress, f"{record.steps:,} steps  success {rate} (with noise)")
                 if progress * validations >= validated + 1 or progress >= 1 or stopping:
+                    if progress >= 1:
+                        self._folder.prepare_curves()
                     actor = learner.actor()
                     score = validator.validate(actor, stage, episodes, within_s, record)
                     validator.consider(actor, score, record)

@@ -21,6 +21,7 @@ def plan_validation(settings: Settings, span_s: float, *, through_ros: bool) -> 
     every_s, share, longest_s = (600, 0.12, 120) if through_ros else (60, 0.025, 20)
     validations = min(wanted.validations, max(int(span_s / every_s), 1))
     within_s = share * span_s
+    # However few episodes begin, the longest must be played out.
     return ValidationPlan(
-        validations, wanted.validation_episodes, within_s, min(2 * within_s, longest_s)
+        validations, wanted.validation_episodes, within_s, min(2 * within_s + 1.5, longest_s)
     )
