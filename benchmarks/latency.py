@@ -67,16 +67,28 @@ def spread(seconds: np.ndarray) -> str:
     return f"median {median:.2f} ms, 99th percentile {high:.2f} ms, longest {most:.2f} ms"
 
 
-def bare_command_s(robot: str, stand_in: Any, count: int = 5000) -> np.ndarray:
-    """Times of `policy.command` alone, called back to back on the stand-in's scans."""
-    from ddpg_nav import load_policy
+def bare_command_s(robot: str, episodes: int = 10) -> np.ndarray:
+    """Times of `policy.command` alone, as it drives through `rooms` with its memory at work."""
+    from ddpg_nav.config.settings import load_settings
+    from ddpg_nav.policy.drivers import OtherPolicy
+    from ddpg_nav.policy.loading import load_policy
+    from ddpg_nav.training.evaluation import evaluate
+    from ddpg_nav.training.venue import BUILTIN, Booking, checked_worlds
+    from ddpg_nav.worlds.world import Split
 
     policy, times_s = load_policy(robot), []
-    scans = [scan for _, scan in (stand_in.step() for _ in range(400)) if scan]
-    for index in range(count):
+
+    def timed(*arguments: Any, command: Any = policy.command) -> tuple[float, float]:
         began_s = time.perf_counter()
-        policy.command(scans[index % len(scans)], (0, 0, 0), (0.1, 0), (2, 1))
+        velocities = command(*arguments)
         times_s.append(time.perf_counter() - began_s)
+        return velocities
+
+    policy.command, driver = timed, OtherPolicy(robot, lambda _: policy, 1)
+    settings, profile = driver.adopt(load_settings("", {"world": "rooms", "robot": robot}))
+    with BUILTIN.open(Booking(settings, profile, checked_worlds(settings, profile))) as stage:
+        task = stage(Split.VALIDATION, 1, 0)
+        evaluate(driver.acting_in(task), task, episodes)
     return np.array(times_s)
 
 
@@ -126,7 +138,7 @@ def measure(robot: str, lidar: str, seconds: float, folder: str) -> None:
     print(
         f"{robot} with {lidar}: ready in {ready_s:.1f} s\n"
         f"  peak memory: policy {policy_mb:.0f} MB, guard {guard_mb:.0f} MB\n"
-        f"  policy.command alone: {spread(bare_command_s(robot, stand_in))}\n"
+        f"  policy.command alone: {spread(bare_command_s(robot))}\n"
         f"  scan to command ({len(wall_s)} commands): {spread(wall_s)}\n"
         f"  of which CPU time: {spread(cpu_s)}\n"
         f"  and on through the guard to the base ({changed.sum()}): "

@@ -6,7 +6,7 @@ robots=("$@")
 [ $# -gt 0 ] || robots=(burger waffle_pi turtlebot4 jackal)
 for robot in "${robots[@]}"; do
   case $robot in
-    burger) flags=() ;;
+    burger) flags=(--seed 1 --set train.validation_episodes=500) ;;  # The benchmark's best by validation.
     jackal) flags=(--world "$BARN" --steps 2000000 --set train.validations=2) ;;
     *) flags=(--steps 1500000 --set train.validations=1 --set reward.collision=-8
          --set reward.steering=-0.2 --set agent.saturation_penalty=1e-3) ;;

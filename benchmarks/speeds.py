@@ -116,6 +116,9 @@ def gazebo(_: Namespace) -> dict | None:
         task = stage(Split.TRAIN, 1, 0)
         task.begin()
         actions, episode = task.limits.actions(_SPIN[None]), task.course.playing[0]
-        found = {"ours": rates(lambda: task.step(actions), 1, 2.0)}
-    with bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN) as step:
-        return found | {"bare": rates(step, 1, 2.0)}
+        found = defaultdict(list)
+        with bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN) as step:
+            for _ in range(2 * _REPEATS):  # By turns, while the other's server is paused.
+                found["ours"] += rates(lambda: task.step(actions), 1, repeats=1)
+                found["bare"] += rates(step, 1, repeats=1)
+    return found
