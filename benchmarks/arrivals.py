@@ -30,8 +30,8 @@ def navigation(options: Namespace) -> list[dict]:
         "DWA with our memory": (["dwa"], True, 200),
     }
     rows, commands = [], []
-    for label, world in worlds.items():
-        for name, (policies, memory, episodes) in entrants.items():
+    for name, (policies, memory, episodes) in entrants.items():
+        for label, world in worlds.items():
             for index, policy in enumerate(policies):
                 rows.append({"navigator": name, "label": label})
                 flags = ("--policy", policy, "--world", world, "--episodes", episodes)

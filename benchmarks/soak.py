@@ -11,7 +11,6 @@ import sys
 
 import numpy as np
 import psutil
-import torch
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, load_settings
@@ -59,7 +58,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = vars(parser.parse_args())
     resets = options.pop("resets")
-    torch.set_num_threads(1)
     # The smallest replay, which is full early on and so adds no growth of its own.
     changes = {"episode.max_steps": STEPS, "agent.replay_size": 5000}
     settings, robot = load_settings("", options | changes), load_robot("burger")

@@ -15,7 +15,7 @@ import pytest
 from helpers import ROOT, rows, wait_until
 from rig import Rig, has_ended
 
-from ddpg_nav.training.run_folder import read_checkpoint
+from ddpg_nav.training.checkpoint import read_checkpoint
 
 ROS2 = shutil.which("ros2")
 pytestmark = pytest.mark.skipif(
