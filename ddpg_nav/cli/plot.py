@@ -14,8 +14,8 @@ def plot(
         Path, Option(metavar="F", help="PNG, PDF or SVG. Tables go beside it: .csv, .md, .tex.")
     ] = Path("plot.png"),
     metric: Annotated[
-        str, Option(metavar="M", help="success, collision, return or validation.")
-    ] = "success",
+        str, Option(metavar="M", help="validation (the default), success, collision or return.")
+    ] = "",
     against: Annotated[str, Option(metavar="X", help="steps or time.")] = "steps",
 ) -> None:
     """Draw means over seeds with confidence bands, and write the result tables."""

@@ -24,6 +24,7 @@ METRICS = {
 }
 AXES = {"steps": ("steps", "Steps"), "time": ("wall_s", "Wall time (s)")}
 _POINTS, _EPISODES_A_POINT = 40, 50
+_FEWEST_VALIDATIONS = 3  # That make a curve.
 
 
 def _curve(run: Path, metric: str, column: str) -> tuple[Array, Array]:
@@ -58,6 +59,9 @@ def band(runs: Sequence[Path], metric: str, column: str) -> tuple[Array, Array, 
 
 def _draw_curves(axes: Axes, groups: Sequence[Group], metric: str, against: str) -> None:
     column, heading = AXES[against]
+    if not metric:
+        counts = [len(_curve(run, "validation", column)[0]) for g in groups for run in g.runs]
+        metric = "validation" if min(counts) >= _FEWEST_VALIDATIONS else "success"
     lines, labels = list[Line2D](), []
     for group in groups:
         if found := band(group.runs, metric, column):

@@ -13,7 +13,7 @@ from ddpg_nav.study.tables import check_tables, rows_of, write_tables
 def report(
     paths: Sequence[Path],
     out: Path,
-    metric: str = "success",
+    metric: str = "",
     against: str = "steps",
     *,
     ranked: bool = False,
@@ -23,7 +23,7 @@ def report(
         raise UserError(f"{out} must end in .png, .pdf or .svg.")
     check_tables(out.with_suffix(""))
     for flag, value, known in (("metric", metric, METRICS), ("against", against, AXES)):
-        if value not in known:
+        if value not in known and (value or flag != "metric"):
             raise UserError(f"--{flag} is '{value}'. Give one of: {', '.join(known)}.")
     groups = read_groups(paths)
     rows = rows_of(groups)
