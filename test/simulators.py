@@ -30,7 +30,7 @@ def opened(sim, robot, **changes):
 
 
 def navigation(simulator, world, robot, **changes):
-    settings = load_settings("", changes)
+    settings = load_settings("", {"observation.memory": False} | changes)
     episodes = Episodes([load_world(str(world), robot)], settings.episode, Split.VALIDATION, 0)
     return Navigation(SimulatedCourse(simulator, episodes), settings, robot)
 

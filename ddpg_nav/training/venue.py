@@ -45,12 +45,13 @@ class Booking:
     def navigation(
         self, simulator: Simulator, split: Split, seed: int, journal: Journal | None = None
     ) -> Navigation:
-        settings = self.settings.changed(dict(self.worlds[0].rules))
+        rules = {key: value for world in self.worlds for key, value in world.rules.items()}
+        settings = self.settings.changed(rules)
         if split != Split.TRAIN:  # Every policy must meet the same episodes.
             settings = settings.changed({"episode.chain_goals": False})
         else:
             settings = for_learning(settings)
-            if self.worlds[0].rules:  # BARN's limit would keep a stuck robot for too long.
+            if rules:  # BARN's limit would keep a stuck robot for too long.
                 settings = settings.changed({"episode.time_limit_s": 25.0})
         course = SimulatedCourse(simulator, Episodes(self.worlds, settings.episode, split, seed))
         return Navigation(course, settings, self.robot, journal, COMPILED)
