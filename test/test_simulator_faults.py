@@ -120,6 +120,19 @@ def test_an_evaluation_loses_no_episode_to_a_crash_or_a_rewound_clock(burger, si
     assert "The clock of" in told
 
 
+@pytest.mark.ros
+def test_it_connects_though_its_first_step_was_accepted_and_never_run(burger, monkeypatch):
+    from ddpg_nav.ros.builtin_control import BuiltinControl
+
+    step, calls = BuiltinControl.step, []
+    monkeypatch.setattr(
+        BuiltinControl, "step", lambda self: calls.append(1) or len(calls) == 1 or step(self)
+    )
+    with opened("builtin", burger, **{"ros.timeout_s": 40}) as simulator:
+        simulator.place(0, PILLAR, np.zeros(3), 0.0, 0)
+        assert simulator.senses().scan.stamp == pytest.approx(0.2 * (len(calls) - 1))
+
+
 @pytest.mark.gazebo
 def test_a_step_is_repeated_if_it_was_lost_but_not_if_only_its_reply_was(burger, monkeypatch):
     with opened("gazebo", burger) as simulator:

@@ -70,14 +70,18 @@ class Lockstep:
             instance.wait(lambda: False, 0.1)
             if time.monotonic() > deadline:
                 raise instance.silence("answer")
+        lags_s: list[float] = []
         while True:
             self._advance()
             if instance.wait(lambda: not self._missing(), 1.5):
                 return self._reading()
             if not self._answered and not self._poses:
                 self.time_s -= self._period_s  # If it ran after all, the next stamps will tell.
-            elif self._poses and self._poses[-1][0] > self.time_s:
-                self.time_s = round(self._poses[-1][0] / self._period_s) * self._period_s
+            elif self._poses:
+                # A slow server falls further behind or catches up. A steady lag is a lost step.
+                lags_s.append(round(self.time_s - self._poses[-1][0], 4))
+                if lags_s[-1] < 0 or lags_s[-3:] == [lags_s[-1]] * 3:
+                    self.time_s = round(self._poses[-1][0] / self._period_s) * self._period_s
             if time.monotonic() > deadline:
                 raise instance.silence(" or ".join(self._missing()))
 
