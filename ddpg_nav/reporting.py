@@ -117,10 +117,15 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged: {error}.") from error
 
 
+def grid_of(rows: Sequence[Mapping[str, Any]], blank: str = "-") -> list[list[Any]]:
+    """A header with every key of the rows, and then their values."""
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return [header, *([row.get(key, blank) for key in header] for row in rows)]
+
+
 def table(rows: Sequence[Mapping[str, str]]) -> str:
     """Rows as aligned plain text, which reads the same in a terminal and in a launch log."""
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [header, *([row.get(key, "-") for key in header] for row in rows)]
+    lines = grid_of(rows)
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 

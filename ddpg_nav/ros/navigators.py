@@ -7,7 +7,7 @@ from rclpy.action import ActionClient
 from rclpy.node import Node
 
 from ddpg_nav.common import Array, UserError
-from ddpg_nav.real.goals import Agenda, Goal, fixed_goal
+from ddpg_nav.real.goals import Agenda, fixed_goal
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.sensors import Sensors
 
@@ -17,7 +17,6 @@ _STATUSES = {4: "it reports success", 5: "it was cancelled", 6: "it aborted"}  #
 class OwnNavigator:
     def __init__(self, agenda: Agenda) -> None:
         self._agenda = agenda
-        self._goal: Goal | None = None
         self._ending: str | None = None
 
     def ready(self) -> bool:
@@ -27,9 +26,9 @@ class OwnNavigator:
         def on_end(arrived: bool, reason: str) -> None:
             self._ending = "it reports success" if arrived else reason
 
-        self._goal, self._ending = fixed_goal("the trial", *pose[:2]), None
-        self._goal.on_end = on_end
-        self._agenda.offer(self._goal)
+        goal, self._ending = fixed_goal("the trial", *pose[:2]), None
+        goal.on_end = on_end
+        self._agenda.offer(goal)
 
     def cancel(self) -> None:
         if not self._ending:

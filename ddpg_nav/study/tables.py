@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from ddpg_nav.common import Array, UserError, atomic_write
-from ddpg_nav.reporting import cell
+from ddpg_nav.reporting import cell, grid_of
 from ddpg_nav.study.groups import Group
 from ddpg_nav.task.scores import Score
 from ddpg_nav.training.comparison import Comparison, arrival_times, compare
@@ -89,11 +89,6 @@ def rows_of(groups: Sequence[Group]) -> list[Row]:
     return rows
 
 
-def _grid(rows: Sequence[dict[str, object]] | Sequence[dict[str, str]], blank: str) -> list[list]:
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    return [header, *([row.get(key, blank) for key in header] for row in rows)]
-
-
 def check_tables(stem: Path) -> None:
     """Asking for paper.pdf must not cost anyone their paper.tex."""
     for suffix, beginnings in _BEGINNINGS.items():
@@ -106,11 +101,9 @@ def check_tables(stem: Path) -> None:
 
 def write_tables(rows: Sequence[Row], stem: Path) -> list[Path]:
     sheet = io.StringIO()
-    numbers = _grid([row.numbers for row in rows], "")
+    numbers = grid_of([row.numbers for row in rows], "")
     csv.writer(sheet, lineterminator="\n").writerows(map(cell, line) for line in numbers)
-    grid = [
-        [" ".join(text.split()) for text in line] for line in _grid([r.text for r in rows], "-")
-    ]
+    grid = [[" ".join(text.split()) for text in line] for line in grid_of([r.text for r in rows])]
     markdown = [
         "| " + " | ".join(re.sub(r"[\\|*_`<>\[\]&~$]", r"\\\g<0>", text) for text in line) + " |"
         for line in grid

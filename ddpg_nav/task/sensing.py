@@ -106,13 +106,9 @@ def points_of(raw: Array, beams: Beams, missing_m: float) -> tuple[Array, Array]
     return ranges * beams.cos + beams.x_m, ranges * beams.sin + beams.y_m
 
 
-def beam_ends(scan: Scan, lidar: Lidar, missing_m: float, split: int = 1) -> tuple[Array, Array]:
-    return points_of(*beams_of(scan, lidar, split), missing_m)
-
-
 def returns(scan: Scan, lidar: Lidar) -> Array:
     """One scan's real returns as (points, 2), in the robot's frame."""
-    x, y = beam_ends(scan, lidar, np.nan)
+    x, y = points_of(*beams_of(scan, lidar), np.nan)
     seen = np.isfinite(x)
     return np.stack([x[seen], y[seen]], axis=-1).astype(float)
 
