@@ -17,7 +17,7 @@ from ddpg_nav.worlds.world import Split
 
 SEEDS, TARGET = range(3), 0.95
 _PEER_BUDGET_S = 200
-_PEER_CHECKS_S = (20, 30, 45, 60, 90, 130, _PEER_BUDGET_S)
+_PEER_CHECKS_S = (5, 10, 15, 20, 30, 45, 60, 90, 130, _PEER_BUDGET_S)
 _CLUTTER = ("--world", "clutter")
 
 
@@ -82,7 +82,7 @@ def _peer(algorithm: str, tuned: bool) -> dict:
     model, spent_s, curve, best = _model(algorithm, tuned), 0.0, [], None
     torch.set_num_threads(1)
     threadpool_limits(1)
-    for check_s in _PEER_CHECKS_S if tuned else _PEER_CHECKS_S[4::2]:
+    for check_s in _PEER_CHECKS_S if tuned else _PEER_CHECKS_S[5::2]:
         until_s = time.monotonic() + check_s - spent_s
         model.learn(
             10**9, lambda *_, end=until_s: time.monotonic() < end, reset_num_timesteps=False

@@ -6,6 +6,7 @@
       sectors: 72
       max_range_m: 5.0
       motion_steps: 0
+      blind_spots: false
     action:
       period_s: 0.1
       max_linear_mps: 1.3

@@ -6,6 +6,7 @@
     observation:
       sectors: 360
       motion_steps: 0
+      blind_spots: false
       memory: false
     episode:
       max_steps: 200

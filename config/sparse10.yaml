@@ -6,6 +6,7 @@
     observation:
       sectors: 10
       motion_steps: 0
+      blind_spots: false
       memory: false
       field_of_view_deg: 180.0
       ranges: linear

@@ -13,8 +13,8 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Response, Robot
 from ddpg_nav.config.settings import NO_FAULTS
-from ddpg_nav.real.footprint import along_arc
 from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.task.footprint import along_arc
 from ddpg_nav.task.frames import from_local, to_local, wrap
 from ddpg_nav.task.sensing import Scan
 from ddpg_nav.worlds.scene import Scene

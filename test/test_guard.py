@@ -15,11 +15,11 @@ from ddpg_nav.common import StoppedError
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
 from ddpg_nav.config.settings import GuardSettings, load_settings
 from ddpg_nav.policy.loading import read_policy
-from ddpg_nav.real.footprint import Footprint
 from ddpg_nav.real.goals import fixed_goal
 from ddpg_nav.real.guard import Guard, State
 from ddpg_nav.real.identity import lidar_mismatches, recognise
 from ddpg_nav.real.perception import Perception
+from ddpg_nav.task.footprint import Footprint
 from ddpg_nav.task.frames import wrap
 from ddpg_nav.task.outcome import Outcome
 from ddpg_nav.training.evaluation import evaluate

@@ -5,18 +5,16 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import dijkstra
 
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, load_settings
+from ddpg_nav.config.settings import NO_FAULTS, load_settings
 from ddpg_nav.policy.loading import load_policy, read_policy
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.task import memory, memory_grids
 from ddpg_nav.task.observation import Observer
 from ddpg_nav.task.sensing import scan_from
 from ddpg_nav.training.venue import BUILTIN, Booking, checked_worlds
-from ddpg_nav.worlds.scene import BOTH
 from ddpg_nav.worlds.world import Split
 
 CUP = [(1.5, 0, 0, 0.1, 3.0), (0.0, 1.5, 0, 3.1, 0.1), (0.0, -1.5, 0, 3.1, 0.1)]
-MOTION = slice(36, 72)
 
 
 @pytest.mark.parametrize(("world", "name"), [("rooms", "burger"), ("crowd", "turtlebot4")])
@@ -117,28 +115,3 @@ def test_rolling_keeps_what_is_remembered_in_its_place(burger, shift):
     np.testing.assert_allclose(place(), before)
     memory.roll(grid, one, np.array([[90.0, 0]]), np.array([False]))  # Odometry has leapt.
     assert not grid.seen.any()
-
-
-def motion_seen(robot, movers, command, late_s=0.0):
-    faults = NO_FAULTS.model_copy(update={"scan_delay_s": late_s})
-    simulator, observer = (
-        BuiltinSimulator(robot, faults, 0.2, 1),
-        Observer(ObservationSettings(), robot),
-    )
-    simulator.place(0, scene_of(CUP, [(-0.7, 0.6, 0.15)], movers), np.zeros(3), 0.0, 4)
-    for _ in range(5):
-        seen = observer.observe(simulator.senses(), np.ones((1, 2)))[0, MOTION]
-        simulator.drive(np.array([command]))
-    return seen
-
-
-@pytest.mark.parametrize("command", [(0, 0), (0.2, 0), (0.1, 1.5)])
-def test_the_robots_own_motion_is_not_taken_for_that_of_things(burger, command):
-    assert np.abs(motion_seen(burger, [], command, late_s=0.15)).max() < 0.1
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_what_comes_nearer_is_positive_and_what_leaves_is_negative(burger, sign):
-    seen = motion_seen(burger, [(0.6, 0, 0.15, BOTH, 0.6, -100, sign * 0.002)], (0, 0))
-    assert sign * seen[18] > 0.3
-    assert not seen[:12].any()

@@ -20,6 +20,7 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, load_settings
 from ddpg_nav.ros.isolation import claim, local_environment, simulation_namespace
 from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.task.frames import to_local
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.scene import BOTH
@@ -170,6 +171,18 @@ def test_an_obstacle_keeps_to_its_orbit_through_a_wall_and_hits_the_robot(simula
 def test_each_profile_makes_a_robot_for_gazebo(name, sim):
     with opened(sim, load_robot(name)) as gazebo:
         assert_same_as_in_process(gazebo, "stage2", load_robot(name), episodes=2)
+
+
+@pytest.mark.gazebo
+def test_a_jackals_odometry_holds_through_its_hardest_starts_and_turns():
+    with opened("gazebo", load_robot("jackal"), **{"action.period_s": 0.1}) as simulator:
+        simulator.place(0, scene_of([(-3, 0, 0, 0.2, 4)]), np.zeros(3), 0.0, 0)
+        first = simulator.senses().pose[0].copy()
+        for command in np.random.default_rng(0).uniform((0, -2), (1.3, 2), (50, 1, 2)):
+            simulator.drive(command)
+        felt, true = to_local(first, simulator.senses().pose[0]), simulator.truth()[0][0, :2]
+    assert np.hypot(*true) > 2
+    assert np.hypot(*(felt - true)) < 0.05
 
 
 def test_a_scene_that_was_replaced_leaves_nothing_to_hit(simulator, burger):

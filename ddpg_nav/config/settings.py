@@ -31,8 +31,9 @@ class ObservationSettings(Section):
     field_of_view_deg: float = setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
     history: int = setting(1, "Scans in an observation, newest first.", ge=1, le=16)
     motion_steps: int = setting(
-        4, "Show what has moved since the scan this many steps ago; 0 for nothing.", ge=0, le=50
+        4, "Show how things have moved since this many steps ago; 0 for not at all.", ge=0, le=50
     )
+    blind_spots: bool = setting(True, "Keep near returns that the lidar can no longer see.")
     memory: bool = setting(
         True, "Outside training, remember the returns and aim at a sub-goal on the way round them."
     )

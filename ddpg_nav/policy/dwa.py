@@ -12,6 +12,9 @@ import numpy as np
 
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import ActionSettings
+from ddpg_nav.task.action import Limits
+from ddpg_nav.task.footprint import Footprint, along_arc
 from ddpg_nav.task.frames import from_local, to_local, wrap
 from ddpg_nav.task.sensing import Scan, returns
 
@@ -41,16 +44,6 @@ class _Arcs(NamedTuple):
     room_m: Array  # The same for the least clearance over the first half.
 
 
-def _gap_m(robot: Robot, points: Array) -> Array:
-    """From the footprint; beyond a corner, a little less than the truth."""
-    if len(corners := robot.corners) == 1:
-        return np.hypot(points[..., 0], points[..., 1]) - robot.radius_m
-    edges = np.roll(corners, -1, axis=0) - corners
-    normals = edges[:, ::-1] * (1, -1) / np.hypot(*edges.T)[:, None]
-    beyond_m = np.tensordot(normals, points, (1, -1)).T - (normals * corners).sum(axis=1)
-    return beyond_m.T.max(axis=0) - robot.radius_m
-
-
 @lru_cache(maxsize=2)
 def _arcs(profile: str, tuning: Tuning) -> _Arcs:
     robot = Robot.model_validate_json(profile)
@@ -58,21 +51,18 @@ def _arcs(profile: str, tuning: Tuning) -> _Arcs:
     turns = np.linspace(-1, 1, _TURNS)
     turns = turns * np.abs(turns) * min(robot.max_angular_radps, tuning.top_radps)
     commands = np.stack(np.meshgrid(np.linspace(0, top_mps, _SPEEDS), turns), -1).reshape(-1, 2)
-    wheel_mps = commands[:, :1] + np.abs(commands[:, 1:]) * robot.wheel_separation_m / 2
-    commands /= np.maximum(wheel_mps / robot.max_wheel_mps, 1)
+    commands = Limits.of(robot, ActionSettings()).bound(commands)
     times_s = np.linspace(0, tuning.reach_m / top_mps, _MOMENTS + 1)[1:]
-    yaw = commands[:, 1:] * times_s
-    chord_m = commands[:, :1] * times_s * np.sinc(yaw / (2 * np.pi))
-    poses = np.stack([chord_m * np.cos(yaw / 2), chord_m * np.sin(yaw / 2), yaw], axis=-1)
+    poses = np.array([along_arc(np.zeros(3), command, times_s) for command in commands])
 
-    half_m = tuning.reach_m + robot.enclosing_radius_m + 0.1
+    body, half_m = Footprint(robot), tuning.reach_m + robot.enclosing_radius_m + 0.1
     side = (np.arange(_CELLS) + 0.5) * (2 * half_m / _CELLS) - half_m
     cells = np.stack(np.meshgrid(side, side, indexing="ij"), -1).reshape(-1, 2).astype("f")
     # From within the margin, it may still move away.
-    least_m = np.minimum(tuning.margin_m, _gap_m(robot, cells) - 1e-3)
+    least_m = np.minimum(tuning.margin_m, body.gaps(cells) - 1e-3)
     free, room_m = np.zeros((2, len(cells), len(commands)), np.float32)
     for arc, path in enumerate(poses.astype("f")):
-        gaps_m = _gap_m(robot, to_local(path[:, None], cells))
+        gaps_m = body.gaps(to_local(path[:, None], cells))
         free[:, arc] = np.cumprod(gaps_m > least_m, axis=0).sum(axis=0)
         room_m[:, arc] = gaps_m[: _MOMENTS // 2].min(axis=0)
     return _Arcs(commands, times_s, poses, half_m, free.astype(np.int8), room_m)

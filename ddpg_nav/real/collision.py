@@ -5,7 +5,7 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import GuardSettings
-from ddpg_nav.real.footprint import Footprint, along_arc
+from ddpg_nav.task.footprint import Footprint, along_arc
 from ddpg_nav.task.frames import to_local
 
 _SAMPLES = np.linspace(0, 1, 13)

@@ -11,9 +11,9 @@ from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings, Settings
 from ddpg_nav.real.collision import CollisionCheck
-from ddpg_nav.real.footprint import along_arc
 from ddpg_nav.real.perception import Perception
 from ddpg_nav.task.action import Limits
+from ddpg_nav.task.footprint import along_arc
 
 TICK_S = 0.05
 REQUEST_TIMEOUT_S = 0.3  # With one tick, this keeps the promise of zero within 0.5 s.

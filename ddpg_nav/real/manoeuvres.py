@@ -8,8 +8,8 @@ from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import GuardSettings
 from ddpg_nav.real.collision import CollisionCheck
-from ddpg_nav.real.footprint import along_arc
 from ddpg_nav.real.surroundings import Surroundings
+from ddpg_nav.task.footprint import along_arc
 from ddpg_nav.task.frames import to_local
 
 HEADING_TOLERANCE_RAD = 0.1

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.real.footprint import Footprint
+from ddpg_nav.task.footprint import Footprint
 from ddpg_nav.task.frames import from_local, to_local
 from ddpg_nav.task.sensing import Scan, is_valid, returns
 

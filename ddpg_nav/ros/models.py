@@ -15,6 +15,8 @@ from ddpg_nav.worlds.sdf_shapes import STEP_HEIGHT_M
 WORLD, ROBOT, GOAL = "ddpg_nav", "robot", "goal"
 RANGE_NOISE_M = 0.01
 _SKIN_M = 0.01
+# A base that speeds up at 2 g would spin ordinary tyres, or rear up, and spoil its odometry.
+_GRIP, _BALLAST_M = 20.0, 0.01
 
 
 def _inertial(mass_kg: float, radius_m: float, x: float = 0, z: float = 0) -> dict[str, Any]:
@@ -82,7 +84,7 @@ def robot_model(
     looks = [painted(part, (0.15, 0.39, 0.92, 1)) for part in _shell(robot, robot.lidar.z_m - 0.03)]
     body = {
         "@name": "base",
-        "inertial": _inertial(0.8 * robot.mass_kg, 0.6 * reach_m, 0.15 * back_m, wheel_m),
+        "inertial": _inertial(0.8 * robot.mass_kg, 0.6 * reach_m, 0.15 * back_m, _BALLAST_M),
         "collision": _shell(robot, solid_to_m) + casters,
         "visual": looks,
         "sensor": sensor,
@@ -91,7 +93,7 @@ def robot_model(
     for side, sign in (("left", 1), ("right", -1)):
         # A ball touches the floor at one point, as odometry assumes. It bulges out of the
         # footprint, so its mask lets it pass through obstacles.
-        tyre = _ball("tyre", 0, 0, wheel_m, 2.0)
+        tyre = _ball("tyre", 0, 0, wheel_m, _GRIP)
         tyre["surface"]["contact"] = {"collide_bitmask": WHEEL_MASK}
         disc = {"cylinder": {"radius": wheel_m, "length": 0.018}}
         look = {"@name": "tyre", "pose": (0, 0, 0, math.pi / 2, 0, 0), "geometry": disc}
@@ -112,7 +114,8 @@ def robot_model(
 def bare_world(robot: dict[str, Any], arrival_m: float) -> dict[str, Any]:
     """The content of a <world> with this robot model, but no physics or plugins yet."""
     floor = {"@name": "floor", "geometry": {"plane": {"normal": (0, 0, 1), "size": (700, 700)}}}
-    ground = {"@name": "floor", "collision": floor, "visual": painted(floor, (0.92, 0.92, 0.92, 1))}
+    solid = floor | {"surface": {"friction": {"ode": {"mu": _GRIP, "mu2": _GRIP}}}}
+    ground = {"@name": "floor", "collision": solid, "visual": painted(floor, (0.92, 0.92, 0.92, 1))}
     # A disc on the floor, with no collision: far below the lidar, and nothing to drive into.
     disc = {"@name": "disc", "geometry": {"cylinder": {"radius": arrival_m, "length": 0.004}}}
     marker = {"@name": "disc", "visual": painted(disc, (0.09, 0.64, 0.29, 1))}

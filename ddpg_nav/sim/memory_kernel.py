@@ -12,7 +12,7 @@ from numba import njit, uint64
 from numba.extending import overload, register_jitable
 
 from ddpg_nav.common import Array
-from ddpg_nav.sim import sight_kernel
+from ddpg_nav.sim import motion_kernel, sight_kernel
 from ddpg_nav.task import memory, memory_grids
 from ddpg_nav.task.memory_grids import (
     FAR_SLACK,
@@ -133,6 +133,6 @@ for _shared in (memory.plan_of, memory.lay_out, memory.spread):
 
 COMPILED = Kernels(
     sight_kernel.pool,
-    sight_kernel.motion,
+    motion_kernel.motion,
     njit(cache=True, nogil=True, error_model="numpy")(memory.remember),
 )

@@ -34,8 +34,8 @@ _SIDE = 224  # Coarse cells of the grid. Each holds two by two fine ones.
 _ROLL_AT, _FARTHEST_GOAL, _WIDEST_DETOUR, _RIM, _NEAREST_AIM = 16, 84, 50, 9, 7.0  # Coarse cells.
 _SWEEPS = 16  # Four rounds of the four directions: enough for a way with several turns.
 _CELLS_A_STEP = 16_000
-_SPARE_ROOM_M = (0.02, 0.06, 0.11, 0.2)  # Beside the robot. With less, a cell counts as a wall.
-_COSTS, _WALL_COST = (40, 6, 1.8, 1), 400  # At those, in lengths of open floor.
+_SPARE_ROOM_M = (0.02, 0.06, 0.11, 0.2, 0.4)  # Beside the robot. With less, a cell is a wall.
+_COSTS, _WALL_COST = (50, 8, 2.6, 1.6, 1), 500  # At those, in lengths of open floor.
 _BLUR_M_RADPS = 1.0  # A scan of unknown age is trusted out to this, over the turn rate.
 _SWEPT, _HEADING, _WORKING = range(3)  # The columns of `Memory.counts`.
 _KNOWN = 2  # The last row of `Memory.windows`.
@@ -58,7 +58,8 @@ class Memory(NamedTuple):
 
 def new_memory(robot: Robot, sight_m: float, count: int) -> Memory:
     rooms_m = robot.half_width_m + np.array(_SPARE_ROOM_M)
-    cell_m, lidar = max(0.05, float(rooms_m[-1]) / 10), robot.lidar
+    cell_m, lidar = max(0.05, float(rooms_m[-2]) / 9), robot.lidar
+    rooms_m[-1] = min(rooms_m[-1], 10 * cell_m)  # Squares of distances in cells must fit a byte.
     room_m = cell_m * np.sqrt(np.arange(math.ceil(rooms_m[-1] / cell_m - 1e-6) ** 2 + 1))
     costs = np.exp(np.interp(room_m, rooms_m, np.log(_COSTS), left=math.log(_WALL_COST)))
     return Memory(

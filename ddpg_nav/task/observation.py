@@ -9,11 +9,12 @@ import numpy as np
 from ddpg_nav.common import Array
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings
-from ddpg_nav.task import memory, sight
+from ddpg_nav.task import memory, motion, sight
+from ddpg_nav.task.blind_spots import BlindSpots
 from ddpg_nav.task.frames import to_local
 from ddpg_nav.task.own_parts import OwnObservation, View
 from ddpg_nav.task.sensing import Scan, Senses, beams_of
-from ddpg_nav.task.sight import BINS, MOTION_SECTORS
+from ddpg_nav.task.sight import BINS
 
 BOUND = 3.0  # No value of an observation is larger, either way.
 FARTHEST_GOAL_M = 5.0  # Farther goals look alike, so a large world holds no surprise.
@@ -24,7 +25,7 @@ class Kernels(NamedTuple):
     """The simulator has these same functions compiled."""
 
     pool: Callable[..., None] = sight.pool
-    motion: Callable[..., None] = sight.motion
+    motion: Callable[..., None] = motion.motion
     remember: Callable[..., None] = memory.remember
 
 
@@ -62,6 +63,7 @@ class Observer:
         self._past_bins = np.zeros((count, settings.motion_steps, BINS), np.float32)
         self._past_poses = np.zeros((count, settings.motion_steps, 3))
         self._steps = np.zeros(count, int)
+        self._blind_spots = BlindSpots(robot, count) if settings.blind_spots else None
         self._memory = (
             memory.new_memory(robot, settings.max_range_m, count) if settings.memory else None
         )
@@ -70,7 +72,7 @@ class Observer:
         self.aims = np.zeros((count, 2))  # The sub-goals, or else the goals.
         self.size = (
             settings.sectors * settings.history
-            + MOTION_SECTORS * bool(settings.motion_steps)
+            + 2 * motion.SECTORS * bool(settings.motion_steps)
             + (3 if settings.goal == "sincos" else 2)
             + 2 * (settings.velocity + settings.previous_action)
         )
@@ -113,14 +115,24 @@ class Observer:
             self._past_bins[robots[fresh]] = bins[fresh, None]
             self._past_poses[robots[fresh]] = pose[fresh, None]
         oldest = robots, self._steps[robots] % self._settings.motion_steps
-        then, changes = self._past_poses[oldest], np.empty_like(bins)
+        then, shifts = self._past_poses[oldest], np.zeros((len(bins), 2, motion.SECTORS), "f")
         turn, sight_m = pose[:, 2] - then[:, 2], np.float32(self._settings.max_range_m)
         moves = np.column_stack([to_local(then, pose), np.cos(turn), np.sin(turn)]).clip(-1e3, 1e3)
-        self._kernels.motion(bins, self._past_bins[oldest], moves.astype("f"), sight_m, changes)
+        self._kernels.motion(bins, self._past_bins[oldest], moves.astype("f"), sight_m, shifts)
         self._past_bins[oldest], self._past_poses[oldest] = bins, pose
-        weighted = changes * (self._diameter_m / np.maximum(bins, 1e-3))
-        pairs = weighted[:, ::2] + weighted[:, 1::2]
-        return (pairs[:, ::2] + pairs[:, 1::2]) / 2  # Four bins make a sector.
+        return shifts.reshape(len(bins), -1) * self._diameter_m
+
+    def _fill_blind_spots(
+        self, sectors: Array, bins: Array, pose: Array, robots: Array, fresh: Array
+    ) -> None:
+        assert self._blind_spots is not None
+        rows, points = self._blind_spots.recall(robots, pose, fresh)
+        if len(rows):
+            cells, ranges_m = sight.cell_of(points.real, points.imag), np.abs(points).astype("f")
+            np.minimum.at(bins, (rows, sight.BIN_OF[cells]), ranges_m)
+            shown = (sector := self._sector_of[cells]) < self._settings.sectors
+            np.minimum.at(sectors, (rows[shown], sector[shown]), ranges_m[shown])
+        self._blind_spots.keep(robots, pose, bins)
 
     def observe(self, senses: Senses, goal: Array, robots: Array | None = None) -> Array:
         """Observations for `robots`, or all, whose senses and goals (in odometry) are given."""
@@ -135,6 +147,8 @@ class Observer:
             self._kernels.remember(self._memory, robots, bins, senses.pose, turns, aims)
             settling = ~fresh & (aims != goal).any(axis=1)
             aims += _STEADINESS * settling[:, None] * (self.aims[robots] - aims)
+        if self._blind_spots:
+            self._fill_blind_spots(ranges_m, bins, senses.pose, robots, fresh)
         self.aims[robots], self.sectors_m[robots] = aims, ranges_m
 
         parts = [self._scans(ranges_m, robots, fresh)]

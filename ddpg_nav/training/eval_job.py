@@ -47,7 +47,7 @@ def _entries(settings: Settings) -> list[_Entry]:
         announce(driver)
         for world in checked_worlds(adopted, robot):
             whole = {"episodes": world.episodes or settings.episodes} | adopted.given()
-            ruled = adopted.changed(whole | dict(world.rules))
+            ruled = adopted.changed(whole | dict(world.rules_in(Split.TEST)))
             entries.append(_Entry(name, driver, ruled, robot, world))
     return entries
 

@@ -45,14 +45,14 @@ class Booking:
     def navigation(
         self, simulator: Simulator, split: Split, seed: int, journal: Journal | None = None
     ) -> Navigation:
-        rules = {key: value for world in self.worlds for key, value in world.rules.items()}
+        rules = {
+            key: value for world in self.worlds for key, value in world.rules_in(split).items()
+        }
         settings = self.settings.changed(rules)
         if split != Split.TRAIN:  # Every policy must meet the same episodes.
             settings = settings.changed({"episode.chain_goals": False})
         else:
             settings = for_learning(settings)
-            if rules:  # BARN's limit would keep a stuck robot for too long.
-                settings = settings.changed({"episode.time_limit_s": 25.0})
         course = SimulatedCourse(simulator, Episodes(self.worlds, settings.episode, split, seed))
         return Navigation(course, settings, self.robot, journal, COMPILED)
 

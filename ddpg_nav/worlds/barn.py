@@ -16,6 +16,7 @@ START, GOAL = np.array([-2.25, 3.0, np.pi / 2]), np.array([-2.25, 13.0])
 _WORLDS, _RUNS = 300, 10
 _RULES = {"episode.arrival_m": 1.0, "episode.min_goal_m": 2.0, "episode.max_goal_m": 20.0}
 _RULES |= {"episode.time_limit_s": 100.0, "episode.max_steps": 0}
+_TRAINING_RULES = _RULES | {"episode.time_limit_s": 25.0}  # A stuck robot teaches little.
 _REFERENCE_MPS = 2.0
 _FIELD_Y_M = (5.1, 9.6)  # Where the loose cylinders stand.
 _SPLITS = {
@@ -87,6 +88,6 @@ def barn_world(name: str, half_width_m: float) -> World:
         lambda _: fixture_of(_SPLITS[Split.TRAIN][0], 0).floor,
         fixed_time_limit=True,
         fixture=fixture,
-        rules=_RULES,
+        rules_in=lambda split: _TRAINING_RULES if split == Split.TRAIN else _RULES,
         episodes=_RUNS * len(_SPLITS[Split.TEST]),
     )

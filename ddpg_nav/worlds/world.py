@@ -38,5 +38,5 @@ class World:
     warnings: list[str] = field(default_factory=list)
     fixed_time_limit: bool = False
     fixture: Callable[[Split, int, np.random.Generator], Fixture] | None = None
-    rules: Mapping[str, float] = field(default_factory=dict)  # Settings that it imposes.
+    rules_in: Callable[[Split], Mapping[str, float]] = lambda _: {}  # Settings that it imposes.
     episodes: int = 0  # In a whole evaluation, if it says.
