@@ -6,10 +6,9 @@ robots=("$@")
 [ $# -gt 0 ] || robots=(burger waffle_pi turtlebot4 jackal)
 for robot in "${robots[@]}"; do
   case $robot in
-    burger) flags=(--seed 1 --set train.validation_episodes=500) ;;  # The benchmark's best by validation.
+    burger) flags=(--seed 2 --set train.validation_episodes=500) ;;  # The benchmark's best by validation.
     jackal) flags=(--world "$BARN" --steps 2000000 --set train.validations=2) ;;
-    *) flags=(--steps 1500000 --set train.validations=1 --set reward.collision=-8
-         --set reward.steering=-0.2 --set agent.saturation_penalty=1e-3) ;;
+    *) flags=(--steps 2500000 --set train.validations=2) ;;
   esac
   run=$(mktemp -d)
   ddpg-nav train --robot "$robot" --out "$run" --set train.validation_episodes=300 "${flags[@]}"
