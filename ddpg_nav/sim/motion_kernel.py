@@ -99,7 +99,7 @@ def motion(now: Array, then: Array, moves: Array, sight_m: np.float32, into: Arr
             if still[piece] * scale > SUSPECT:
                 own = np.flatnonzero(pieces == piece)
                 dx, dy = _shift(x, y, own, before, scale)
-                for k in own:
-                    sector, away_m = k // (BINS // SECTORS), max(ranges_m[k], STRIDE_M)
-                    into[robot, 0, sector] -= (dx * out_x[k] + dy * out_y[k]) / away_m
-                    into[robot, 1, sector] += (dy * out_x[k] - dx * out_y[k]) / away_m
+                for j in own:
+                    sector, away_m = j // (BINS // SECTORS), max(ranges_m[j], STRIDE_M)
+                    into[robot, 0, sector] -= (dx * out_x[j] + dy * out_y[j]) / away_m
+                    into[robot, 1, sector] += (dy * out_x[j] - dx * out_y[j]) / away_m

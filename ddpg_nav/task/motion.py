@@ -11,11 +11,11 @@ from ddpg_nav.task.sight import BIN_COS, BIN_OF, BIN_SIN, BINS, cell_of
 
 SECTORS = 18
 LARGEST_SLIP = 8  # Bins by which a scan of unknown age may be turned.
-SLIP_COST_M, STRIDE_M, REACH_M = np.float32([0.05, 0.2, 1.7])
-JUMP_M, JUMP_SHARE = np.float32([0.07, 0.045])  # Of the range: together they end a piece.
-NOISE_M, MISS_M, HIDDEN = np.float32([0.01, 0.1, 0.5])
+SLIP_COST_M, STRIDE_M, REACH_M = np.array([0.05, 0.2, 1.7], np.float32)
+JUMP_M, JUMP_SHARE = np.array([0.07, 0.045], np.float32)  # Of the range: together they end a piece.
+NOISE_M, MISS_M, HIDDEN = np.array([0.01, 0.1, 0.5], np.float32)
 # Misfits are like negative log likelihoods. Standing still gets a head start, since most things do.
-SHARPNESS, HEAD_START, SUSPECT = np.float32([5, 4.5, 2.5])
+SHARPNESS, HEAD_START, SUSPECT = np.array([5, 4.5, 2.5], np.float32)
 _RINGS = {0.0: 1, 0.05: 6, 0.1: 12, 0.15: 15, 0.2: 15, 0.26: 15}  # Metres, and directions.
 _SHIFTS = [m * np.exp(2j * np.pi * k / count) for m, count in _RINGS.items() for k in range(count)]
 SHIFT_X, SHIFT_Y = np.real(_SHIFTS).astype("f"), np.imag(_SHIFTS).astype("f")
