@@ -169,6 +169,20 @@ def test_a_faulty_policy_object_is_named(cli, change, message):
     assert (done.returncode, message in done.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("ending", ["KeyboardInterrupt", "ValueError"])
+def test_an_evaluation_that_is_cut_short_keeps_the_episodes_that_ended(cli, ending):
+    Path("quitter.py").write_text(
+        "class Quitter:\n"
+        "    period, goals = 0.2, 0\n"
+        "    def reset(self): self.goals += 1\n"
+        "    def command(self, scan, pose, velocity, goal):\n"
+        f"        if self.goals > 3: raise {ending}\n"
+        "        return 0.2, 0\n"
+    )
+    assert cli("eval", "--policy", "quitter:Quitter", "--episodes", 9, "--out", "e").returncode
+    assert [row["episode"] for row in rows("e/episodes.csv")] == ["0", "1", "2"]
+
+
 def test_make_policy_shows_an_agent_the_observations_of_its_environment():
     task, seen = {"settings": {"observation.sectors": 9, "observation.memory": False}}, []
     policy = ddpg_nav.make_policy(lambda each: seen.append(each) or np.array([1.0, 0.25]), **task)

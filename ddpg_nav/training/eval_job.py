@@ -67,10 +67,8 @@ def evaluate_policies(settings: Settings, venue: Venue, *, as_json: bool = False
     with closing(CsvLog(folder / "episodes.csv")) as log:
         for index, entry in enumerate(entries):
             suffix = f"-{index + 1}" if len(entries) > 1 else ""
-            results, tracks = _play(entry, venue, folder / f"bag{suffix}", film=bool(video))
+            results, tracks = _play(entry, venue, log, folder / f"bag{suffix}", film=bool(video))
             played.append(results)
-            for result in results:
-                log.write({"policy": entry.name} | episode_row(result))
             score, label = Score.of(results), Path(entry.world.name).name
             where = settings.trials or entry.world.name
             about = {"policy": entry.name, "world": where, "sim": venue.sim}
@@ -109,7 +107,7 @@ def _comparisons(entries: list[_Entry], played: list[list[Result]]) -> str:
 
 
 def _play(
-    entry: _Entry, venue: Venue, bag: Path, *, film: bool
+    entry: _Entry, venue: Venue, log: CsvLog, bag: Path, *, film: bool
 ) -> tuple[list[Result], list[Track]]:
     settings = entry.settings
     episodes = 1 if settings.replay >= 0 else settings.episodes
@@ -119,12 +117,17 @@ def _play(
     ):
         navigation = stage(Split.TEST, min(episodes, entry.driver.robots_at_once), settings.seed)
         navigation.next_number = max(settings.replay, 0)
-        tracker = Tracker(navigation, film=film)
+        tracker, finished = Tracker(navigation, film=film), list[Result]()
 
         def watch(results: list[Result]) -> None:
+            finished[:] = results
             tracker.look()
             if line.due:
                 line.show(len(results) / episodes, f"{len(results)} of {episodes} episodes")
 
-        results = evaluate(entry.driver.acting_in(navigation), navigation, episodes, watch)
+        try:
+            results = evaluate(entry.driver.acting_in(navigation), navigation, episodes, watch)
+        finally:  # An hour in Gazebo is not lost to Ctrl-C or a fault.
+            for result in sorted(finished, key=lambda result: result.number):
+                log.write({"policy": entry.name} | episode_row(result))
         return results, tracker.tracks()
