@@ -1,6 +1,6 @@
 """A dynamic-window planner (Fox et al., 1997), to compare learned policies with.
 
-It gets the same scan and goal. It uses the true footprint, allows for delay, and keeps returns
+It gets the same scan and goal. It uses the robot's outline, allows for delay, and keeps returns
 that pass out of the lidar's sight. `benchmarks/tune_dwa.py` chose its weights, for a Burger.
 """
 
@@ -55,7 +55,8 @@ def _arcs(profile: str, tuning: Tuning) -> _Arcs:
     times_s = np.linspace(0, tuning.reach_m / top_mps, _MOMENTS + 1)[1:]
     poses = np.array([along_arc(np.zeros(3), command, times_s) for command in commands])
 
-    body, half_m = Footprint(robot), tuning.reach_m + robot.enclosing_radius_m + 0.1
+    body = Footprint(robot, bevelled=False)  # It stalls less when its corners stand out.
+    half_m = tuning.reach_m + robot.enclosing_radius_m + 0.1
     side = (np.arange(_CELLS) + 0.5) * (2 * half_m / _CELLS) - half_m
     cells = np.stack(np.meshgrid(side, side, indexing="ij"), -1).reshape(-1, 2).astype("f")
     # From within the margin, it may still move away.

@@ -7,14 +7,16 @@ from ddpg_nav.config.robot import Robot
 
 
 class Footprint:
-    def __init__(self, robot: Robot) -> None:
+    def __init__(self, robot: Robot, *, bevelled: bool = True) -> None:
+        """Unless `bevelled`, the sides run on past a corner, so gaps there are smaller still."""
         self._corners, self._radius_m = robot.corners, robot.radius_m
         self.reach_m, self.half_width_m = robot.enclosing_radius_m, robot.half_width_m
         if len(self._corners) > 1:
             edges = np.roll(self._corners, -1, axis=0) - self._corners
             normals = edges[:, ::-1] * (1, -1) / np.hypot(*edges.T)[:, None]
             between = normals + np.roll(normals, 1, axis=0)  # These round the corners off.
-            self._normals = np.vstack([normals, between / np.hypot(*between.T)[:, None]])
+            between /= np.hypot(*between.T)[:, None]
+            self._normals = np.vstack([normals, between]) if bevelled else normals
             self._offsets = (self._normals @ self._corners.T).max(axis=1)
 
     def gaps(self, points: Array) -> Array:
