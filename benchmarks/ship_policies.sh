@@ -6,7 +6,7 @@ robots=("$@")
 [ $# -gt 0 ] || robots=(burger waffle_pi turtlebot4 jackal)
 for robot in "${robots[@]}"; do
   case $robot in
-    burger) flags=(--seed 2 --set train.validation_episodes=500) ;;  # The benchmark's best by validation.
+    burger) flags=(--seed 2 --set train.validation_episodes=500) ;;  # The best of seeds 0 to 2, by validation.
     jackal) flags=(--world "$BARN" --steps 2000000 --set train.validations=2) ;;
     *) flags=(--steps 2500000 --set train.validations=2) ;;
   esac
