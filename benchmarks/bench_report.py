@@ -84,9 +84,10 @@ def write_report(results: dict, hardware: str, folder: Path) -> None:
         learning.plot(*(np.array(peer["curve"]) * (1, 100)).T, "o-", label=name)
     learning.axhline(100 * TARGET, color="grey", linestyle=":")
     learning.set(
-        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(10, 500), ylim=(0, 102)
+        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(4, 250), ylim=(0, 102)
     )
-    learning.set_xticks([10, 20, 50, 100, 200, 400], map(str, [10, 20, 50, 100, 200, 400]))
+    ticks_s = [5, 10, 20, 50, 100, 200]
+    learning.set_xticks(ticks_s, map(str, ticks_s))
     for axes in (arriving, learning):
         if axes.get_legend_handles_labels()[0]:
             axes.legend(
