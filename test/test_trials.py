@@ -113,6 +113,23 @@ def test_trials_wait_for_the_operator_take_verdicts_and_go_on_after_a_kill(rig, 
 
 
 @pytest.mark.ros
+def test_endless_piped_answers_are_read_only_as_they_are_needed(spawn):
+    Path("yes").write_text("ok\n" * 100_000)
+    program = (
+        "import os, time, rclpy\n"
+        "from ddpg_nav.ros.trial_inputs import Operator\n"
+        "rclpy.init()\n"
+        "operator = Operator(rclpy.create_node('asker'))\n"
+        "while not (answer := operator.answer()): pass\n"
+        "time.sleep(0.3)\n"
+        "print(answer, os.lseek(0, 0, os.SEEK_CUR))\n"
+    )
+    with Path("yes").open() as answers:
+        said, _ = spawn("-c", program, stdin=answers).communicate(timeout=60)
+    assert "ok 1024\n" in said
+
+
+@pytest.mark.ros
 def test_a_better_pose_shows_up_odometry_that_overstates_the_way(rig):
     rig.stand_in._drift[0] = 2.5
     shutil.copy(ROOT / "examples" / "my_policy.py", ".")

@@ -28,8 +28,9 @@ class Operator:
     """Answers come as lines on standard input or, as under `ros2 launch`, on a topic."""
 
     def __init__(self, node: Node) -> None:
-        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._piped: queue.SimpleQueue[str] = queue.SimpleQueue()  # A script answers ahead.
+        self._answers: queue.Queue[str] = queue.Queue()
+        # A script answers ahead. Reading `yes` without end would starve the policy.
+        self._piped: queue.Queue[str] = queue.Queue(maxsize=1)
         node.create_subscription(String, ANSWER_TOPIC, lambda m: self._answers.put(m.data), 10)
         if not os.isatty(0):
             topic = node.resolve_topic_name(ANSWER_TOPIC)
