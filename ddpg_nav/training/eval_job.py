@@ -120,7 +120,8 @@ def _play(
         tracker, finished = Tracker(navigation, film=film), list[Result]()
 
         def watch(results: list[Result]) -> None:
-            finished[:] = results
+            nonlocal finished
+            finished = results
             tracker.look()
             if line.due:
                 line.show(len(results) / episodes, f"{len(results)} of {episodes} episodes")
