@@ -28,6 +28,9 @@ def rates(
     settle: Callable[[], object] = lambda: None,
 ) -> list[float]:
     """`settle` waits for any work that a step leaves running."""
+    # Until it has freed a large block, glibc gives arrays back to the kernel at every step. The
+    # page faults halve ir-sim's speed on a virtual machine.
+    np.empty(30 * 2**20, np.uint8)
     step()
     settle()
     found = []
@@ -45,14 +48,14 @@ def _episode(world: str = "clutter"):
     return Episodes([load_world(world, ROBOT)], SETTINGS.episode, Split.VALIDATION, 0)[0]
 
 
-def _our_rates(barrier=None) -> list[float]:
+def _our_rates(barrier=None, repeats: int = _REPEATS) -> list[float]:
     episode, commands = _episode(), np.tile(_SPIN, (_ROBOTS, 1))
     simulator = BuiltinSimulator(ROBOT, SETTINGS.randomise, 0.2, _ROBOTS)
     for index in range(_ROBOTS):
         simulator.place(index, episode.floor.scene, episode.start, 0.0, index)
     if barrier:
         barrier.wait()
-    return rates(lambda: simulator.drive(commands), _ROBOTS)
+    return rates(lambda: simulator.drive(commands), _ROBOTS, repeats=repeats)
 
 
 def simulator(_: Namespace) -> dict:
@@ -61,7 +64,10 @@ def simulator(_: Namespace) -> dict:
 
     episode = _episode()
     theirs = ir_sim.make(episode.floor.scene, episode.start)
-    found = {"ir-sim": rates(lambda: theirs.step(_SPIN[:, None]), 1), "ours": _our_rates()}
+    found = defaultdict(list)
+    for _ in range(2 * _REPEATS):  # By turns, so that a change in the machine's speed hits both.
+        found["ir-sim"] += rates(lambda: theirs.step(_SPIN[:, None]), 1, repeats=1)
+        found["ours"] += _our_rates(repeats=1)
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(2) as pool:
         both = pool.map(_our_rates, [manager.Barrier(2)] * 2, 1)
