@@ -42,7 +42,7 @@ class Actor:
 
     weights: dict[str, Array]  # `weight0`, `bias0`, perhaps `norm_weight0` and `norm_bias0`, ...
 
-    @property
+    @cached_property
     def hidden(self) -> list[int]:
         layers = sum(name.startswith("weight") for name in self.weights)
         return [len(self.weights[f"bias{layer}"]) for layer in range(layers - 1)]
@@ -79,10 +79,10 @@ class Actor:
         for layer in range(last):
             values = values @ weights[f"weight{layer}"].T + weights[f"bias{layer}"]
             if self.layer_norm:
-                values -= values.mean(axis=-1, keepdims=True)
-                values /= np.sqrt(
-                    np.square(values).mean(axis=-1, keepdims=True) + LAYER_NORM_EPSILON
-                )
+                width = values.shape[-1]  # On one row, `mean` is far slower than `sum`.
+                values -= values.sum(axis=-1, keepdims=True) / width
+                variance = np.square(values).sum(axis=-1, keepdims=True) / width
+                values /= np.sqrt(variance + LAYER_NORM_EPSILON)
                 values = values * weights[f"norm_weight{layer}"] + weights[f"norm_bias{layer}"]
             values = np.maximum(values, 0)
         return np.tanh(values @ weights[f"weight{last}"].T + weights[f"bias{last}"]).astype("f")

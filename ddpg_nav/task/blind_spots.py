@@ -29,6 +29,8 @@ class BlindSpots:
         lidar, then = self._lidar, self._poses[robots]
         near = (self._bins[robots] < self._kept_m) & ~fresh[:, None]
         rows, bins = np.divmod(np.flatnonzero(near), BINS)
+        if not len(rows):
+            return rows, np.empty(0, complex)
         turns = np.exp(1j * (then[:, 2] - poses[:, 2]))
         origins = (then[:, :2] - poses[:, :2]) @ (1, 1j) * np.exp(-1j * poses[:, 2])
         points = self._bins[robots[rows], bins] * (BIN_COS[bins] + 1j * BIN_SIN[bins])
