@@ -1,6 +1,8 @@
 """Simulators that lose requests, lie, rewind and crash. Faults are put into the real ones."""
 
 import os
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -131,6 +133,46 @@ def test_it_connects_though_its_first_step_was_accepted_and_never_run(burger, mo
     with opened("builtin", burger, **{"ros.timeout_s": 40}) as simulator:
         simulator.place(0, PILLAR, np.zeros(3), 0.0, 0)
         assert simulator.senses().scan.stamp == pytest.approx(0.2 * (len(calls) - 1))
+
+
+def freeze_starts(monkeypatch, numbers):
+    """These Gazebos, counted from 0 as they connect, accept every step and run none."""
+    from ddpg_nav.ros.gazebo import GazeboControl
+
+    step, started, skipped_s = GazeboControl.step, [], []
+
+    def maybe_step(control):
+        if control not in started:
+            started.append(control)
+        frozen = started.index(control) in numbers
+        if frozen:  # Spare the test the whole of ros.timeout_s.
+            skipped_s.append(20)
+        return frozen or step(control)
+
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped_s))
+    monkeypatch.setattr("ddpg_nav.ros.lockstep.time", clock)
+    monkeypatch.setattr(GazeboControl, "step", maybe_step)
+    return started
+
+
+@pytest.mark.gazebo
+def test_a_gazebo_that_freezes_as_it_starts_is_replaced(burger, monkeypatch, capfd):
+    started, before = freeze_starts(monkeypatch, {0}), len(programs("world.sdf"))
+    with opened("gazebo", burger) as simulator:
+        simulator.place(0, PILLAR, np.zeros(3), 0.0, 0)
+        simulator.drive(AHEAD)
+        assert simulator.truth()[0][0, 0] > 0.005
+        assert simulator.simulators[0].control is started[1]
+    assert len(programs("world.sdf")) == before
+    assert "It is started once more" in capfd.readouterr().err
+
+
+@pytest.mark.gazebo
+def test_a_second_freeze_at_the_start_ends_the_run(burger, monkeypatch):
+    started = freeze_starts(monkeypatch, {0, 1})
+    with pytest.raises(RunError, match="sent no .*ground_truth for 60 s"):
+        opened("gazebo", burger).__enter__()
+    assert len(started) == 2
 
 
 @pytest.mark.gazebo

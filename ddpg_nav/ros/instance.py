@@ -20,6 +20,13 @@ class SimulatorError(RunError):
     """A simulator went wrong in a way that starting it again may cure."""
 
 
+class FrozenError(SimulatorError):
+    """A simulator that has just started takes requests, but its clock does not follow them.
+
+    On a busy machine Gazebo's Sensors system now and then deadlocks around its first scan.
+    """
+
+
 class Instance:
     def __init__(self, node: Node, namespace: str, name: str, timeout_s: float) -> None:
         """Topics and services are named within `namespace`, unless they start with a slash."""

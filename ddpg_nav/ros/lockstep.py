@@ -16,7 +16,7 @@ from std_msgs.msg import Empty
 
 from ddpg_nav.common import Array
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.instance import Instance, SimulatorError
+from ddpg_nav.ros.instance import FrozenError, Instance, SimulatorError
 from ddpg_nav.ros.remote import Reading
 
 _STAMP_SLACK_S = 1e-4
@@ -83,7 +83,8 @@ class Lockstep:
                 if lags_s[-1] < 0 or lags_s[-3:] == [lags_s[-1]] * 3:
                     self.time_s = round(self._poses[-1][0] / self._period_s) * self._period_s
             if time.monotonic() > deadline:
-                raise instance.silence(" or ".join(self._missing()))
+                silence = instance.silence(" or ".join(self._missing()))
+                raise FrozenError(silence) if "ground_truth" in self._missing() else silence
 
     def _advance(self) -> None:
         self._poses.clear()

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ddpg_nav.common import Array, RunError, StoppedError, say
-from ddpg_nav.ros.instance import SimulatorError
+from ddpg_nav.ros.instance import FrozenError, SimulatorError
 from ddpg_nav.ros.remote import Reading, RemoteSimulator, SpoiledStepError, WrongSensorsError
 from ddpg_nav.task.course import BrokenStepError
 from ddpg_nav.task.sensing import Senses
@@ -34,11 +34,15 @@ class Supervisor:
         self._has_worked = False
 
     def connect(self) -> None:
-        """One that cannot start at all is not tried again."""
+        """One that cannot start at all is not tried again, unless it froze."""
         for index in range(self.count):
             self.simulators.append(self._launch(index))
-        for simulator in self.simulators:
-            simulator.connect()
+        for index in range(self.count):
+            try:
+                self.simulators[index].connect()
+            except FrozenError as error:
+                say(f"Warning: {error} It is started once more.")
+                self._restart(index)
         self.simulators[0].on_step = self._on_step
 
     def close(self) -> None:
