@@ -189,12 +189,10 @@ def test_what_vanishes_into_the_blind_zone_forbids_forward_motion(rig):
 
     rig.robot.edit_scan = approaching
     time.sleep(1.1)
-    heard = len(rig.robot.heard)
-    heading = rig.stand_in.true_pose[2]
-    wait_until(
-        lambda: len(rig.robot.heard) > heard + 8 or abs(rig.stand_in.true_pose[2] - heading) > 0.3
-    )
-    assert all(command[0] <= 0 for _, command in rig.robot.heard[heard:])
+    held = len(rig.robot.heard) - 1  # The base keeps its last command, and no other may come.
+    heading, until_s = rig.stand_in.true_pose[2], time.monotonic() + 1
+    wait_until(lambda: time.monotonic() > until_s or abs(rig.stand_in.true_pose[2] - heading) > 0.3)
+    assert all(command[0] <= 0 for _, command in rig.robot.heard[held:])
 
 
 def assert_goes_round_the_box(rig):
