@@ -10,7 +10,10 @@ from typing import Any, get_origin
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.node import Node
+
+# The module that defines the two classes of callbacks differs between ROS distributions.
+from rclpy.node import Node, PublisherEventCallbacks, SubscriptionEventCallbacks
+from rclpy.qos import ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from ddpg_nav.config.files import FORMAT_VERSION, flatten, keys_of
@@ -41,6 +44,25 @@ class _RosHandler(logging.Handler):
             self._logger.info(record.getMessage())
 
 
+class _LeanNode(Node):
+    """A node without rclpy's default handlers of QoS events, where they have nothing to tell.
+
+    They only log, but the executor goes through two for each topic whenever it waits, in two
+    fifths of its time. A reliable subscription keeps them, since it may not match a publisher.
+    """
+
+    def create_subscription(
+        self, msg_type: Any, topic: str, callback: Any, qos_profile: Any, **options: Any
+    ) -> Any:
+        if getattr(qos_profile, "reliability", None) == ReliabilityPolicy.BEST_EFFORT:
+            options["event_callbacks"] = SubscriptionEventCallbacks(use_default_callbacks=False)
+        return super().create_subscription(msg_type, topic, callback, qos_profile, **options)
+
+    def create_publisher(self, *arguments: Any, **options: Any) -> Any:
+        options["event_callbacks"] = PublisherEventCallbacks(use_default_callbacks=False)
+        return super().create_publisher(*arguments, **options)
+
+
 @contextmanager
 def open_node(
     name: str, *, local: bool, logs: bool = True, arguments: list[str] | None = None, **options: Any
@@ -68,7 +90,7 @@ def open_node(
                 f"ROS cannot start with {arguments}: {str(error).splitlines()[0]}"
             ) from error
         # Every override is declared, so that a mistyped one is found rather than ignored.
-        node = Node(
+        node = _LeanNode(
             name, context=context, automatically_declare_parameters_from_overrides=True, **options
         )
     executor = SingleThreadedExecutor(context=context)

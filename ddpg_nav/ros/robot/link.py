@@ -42,6 +42,7 @@ _GUARDS_TOPICS = (
     STATE_TOPIC,
 )
 _SPIN_S = 0.01
+_LONG_SPIN_S = 0.03  # While there is time for it. Each wait costs the executor half a millisecond.
 _STILL = np.zeros(2)
 
 
@@ -158,10 +159,10 @@ class RosLink:
             return
         if not self._settings.dry_run:
             self._problem = self._base.problem()
-        # Always the same timeout: a new one restarts rclpy's round of callbacks, and then a
-        # waiting action starves every subscription.
-        while until_s - time.monotonic() > _SPIN_S / 2:
-            self._node.executor.spin_once(_SPIN_S)
+        # Only two timeouts: each new one restarts rclpy's round of callbacks, and then a waiting
+        # action would starve every subscription.
+        while (left_s := until_s - time.monotonic()) > _SPIN_S / 2:
+            self._node.executor.spin_once(_LONG_SPIN_S if left_s > _LONG_SPIN_S else _SPIN_S)
         time.sleep(max(until_s - time.monotonic(), 0))
         if self._guarded:
             self._stop_if_guard_failed(lately_moving)
