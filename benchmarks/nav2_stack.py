@@ -142,9 +142,10 @@ def start(
         name: stack.enter_context(running(folder, name, *command))
         for name, command in commands.items()
     }
-    if os.geteuid() == 0:  # Neither controller should miss a cycle for the sake of the others.
-        for name in {"controller_server", "ddpg_nav"} & set(processes):
-            for thread in processes[name].threads():
+    if os.geteuid() == 0:  # Neither the robot nor a controller should wait for the others.
+        controllers = {"controller_server", "ddpg_nav"} & set(processes)
+        for process in (psutil.Process(), *(processes[name] for name in controllers)):
+            for thread in process.threads():
                 os.setpriority(os.PRIO_PROCESS, thread.id, _CONTROLLER_NICENESS)
     _wait_for(folder / "lifecycle_manager.log", "Managed nodes are active")
     if policy:

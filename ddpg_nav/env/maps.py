@@ -31,6 +31,11 @@ def _layers(settings: Settings, warnings: list[str]) -> tuple[Layer, list[Layer]
         if Path(name).suffix.lower() not in (".yaml", ".yml"):
             raise UserError(f"{name} is not a Nav2 map. Give the map's YAML file.")
     grid = read_map(Path(settings.map).expanduser(), warnings)
+    if settings.real and grid.origin[2]:
+        warnings.append(
+            "Its origin has a yaw, which we apply and AMCL does not. With AMCL, set it to 0, or "
+            "the robot will be in the wrong place on the map."
+        )
     if not (grid.values == FREE).any():
         raise UserError(f"{settings.map} has no free cell. Check its negate, mode and thresholds.")
     masks = [read_map(Path(name).expanduser(), []) for name in settings.keep_out]

@@ -82,7 +82,9 @@ class StandIn:
         response = Response(delay_s=self.rng.uniform(*_DELAYS_S), time_constant_s=0.05)
         true = robot.with_lidars([each.model_copy(update=TRUE_LIDAR) for each in robot.lidars])
         true = true.model_copy(update={"response": response})
-        self._simulator = BuiltinSimulator(true, NO_FAULTS, STEP_S, 1)
+        # A whole building would be too much to scan in real time.
+        sight_m = max(each.model.sees_m[1] for each in self.lidars) + robot.enclosing_radius_m
+        self._simulator = BuiltinSimulator(true, NO_FAULTS, STEP_S, 1, sight_m)
         self._simulator.place(0, scene, np.array(pose, float), 0.0, seed)
         self._scene = scene
         self._drift = 1 + DRIFT * self.rng.choice([-1, 1], 2)
