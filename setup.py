@@ -29,8 +29,10 @@ setup(
         if line and not line.startswith(("#", "-r"))
     ],
     extras_require={
+        "live": ["rerun-sdk>=0.47"],
         "onnx": ["onnx", "onnxruntime"],
         "ray": ["ray"],
+        "sb3": ["stable-baselines3>=2.7,<3"],
         "tensorboard": ["tensorboard"],
         "video": ["imageio-ffmpeg"],
     },

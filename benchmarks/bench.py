@@ -17,6 +17,7 @@ from pathlib import Path
 import arrivals
 import bodies
 import deliveries
+import demonstrations
 import learning
 import people
 import speeds
@@ -45,6 +46,8 @@ PARTS = {
     "bodies": bodies.bodies,
     "cart": bodies.cart,
     "deliveries": deliveries.deliveries,
+    "sparse": demonstrations.sparse,
+    "style": demonstrations.style,
     "furniture": arrivals.furniture,
     "barn": arrivals.barn,
     "barn_gazebo": arrivals.barn_gazebo,

@@ -77,6 +77,15 @@ def _rows(results: dict) -> Iterator[tuple[str, str, str]]:
         yield task, "cart", _scores([tally]) if "spl" in tally else str(tally)
     for row in results.get("deliveries", []):
         yield row["label"], row["navigator"], _scores([row])
+    for name, found in results.get("sparse", {}).items():
+        steps = ", ".join(str(score["steps_to_target"]) for score in found)
+        yield "sparse reward", name, f"steps to 90%: {steps}; {_scores(found)}"
+    for driver, found in results.get("style", {}).items():
+        shares = (
+            f"{key} {_spread([score[key] for score in found], scale=100)}%"
+            for key in ("left", "right", "arrived")
+        )
+        yield "style", driver, f"even choices: {', '.join(shares)}; clutter: {_scores(found)}"
     for robot, runs in results.get("training", {}).items():
         yield "training", robot, _took(runs)
     if runs := results.get("sprint"):

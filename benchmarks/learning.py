@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from commands import evaluate_all, train
 
+import ddpg_nav
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.backend import EnvConfig
@@ -63,7 +64,6 @@ def _model(algorithm: str, tuned: bool):
     """Tuned, it has all of our recipe that it has settings for, and our batched environment."""
     import gymnasium
     import stable_baselines3
-    from sb3_batch import BatchEnv
     from stable_baselines3.common.noise import NormalActionNoise
 
     learner = getattr(stable_baselines3, algorithm)
@@ -72,9 +72,8 @@ def _model(algorithm: str, tuned: bool):
     noise = NormalActionNoise(np.zeros(2), np.full(2, 0.2))
     recipe = {"learning_rate": 1.5e-3, "gamma": 0.985, "tau": 0.05, "n_steps": 8}
     recipe |= {"learning_starts": 2000, "buffer_size": 400_000, "action_noise": noise}
-    return learner(
-        "MlpPolicy", BatchEnv(32), policy_kwargs={"net_arch": [128, 128]}, seed=0, **recipe
-    )
+    envs = ddpg_nav.make_sb3_env(32, world="clutter")
+    return learner("MlpPolicy", envs, policy_kwargs={"net_arch": [128, 128]}, seed=0, **recipe)
 
 
 def _score(model, split: Split, episodes: int) -> Score:

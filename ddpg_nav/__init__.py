@@ -9,16 +9,18 @@ import importlib.util as _importlib_util
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from ddpg_nav.env.sb3_env import make_sb3_env
     from ddpg_nav.perception.scan import Scan
     from ddpg_nav.policy.loading import load_policy, make_policy
 
-__all__ = ["Scan", "load_policy", "make_policy"]
+__all__ = ["Scan", "load_policy", "make_policy", "make_sb3_env"]
 __version__ = "0.1.0"
 
 _MODULE_OF = {
     "Scan": "ddpg_nav.perception.scan",
     "load_policy": "ddpg_nav.policy.loading",
     "make_policy": "ddpg_nav.policy.loading",
+    "make_sb3_env": "ddpg_nav.env.sb3_env",
 }
 
 

@@ -38,3 +38,22 @@ class WideCritic(nn.Module):
 
     def forward(self, observations, actions):
         return self.layers(torch.cat([observations, actions], dim=1))
+
+
+class GruActor(nn.Module):
+    """A recurrent actor. It is given its state and returns the next, and keeps none itself."""
+
+    state_size = 32
+
+    def __init__(self, observation_size):
+        super().__init__()
+        self.features = nn.Sequential(
+            nn.Linear(observation_size, 128), nn.LayerNorm(128), nn.ReLU()
+        )
+        self.gru = nn.GRUCell(128, self.state_size)
+        self.head = nn.Linear(128 + self.state_size, 2)
+
+    def forward(self, observations, state):
+        features = self.features(observations)
+        state = self.gru(features, state)
+        return self.head(torch.cat([features, state], dim=1)), state

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch
 from ddpg_nav.agent.agent import Batch
 from ddpg_nav.agent.compiled_ddpg import CompiledDdpg
 from ddpg_nav.agent.exploration import Exploration, noise_level
+from ddpg_nav.agent.prioritised_replay import PrioritisedReplay
 from ddpg_nav.agent.replay import Replay
 from ddpg_nav.agent.torch_ddpg import TorchDdpg
 from ddpg_nav.config.settings import AgentSettings, NoiseSettings
@@ -101,17 +104,60 @@ def test_it_learns_the_best_action_and_numpy_runs_the_same_actor(switches):
         {"speed_smoothness": 0.3},
     ],
 )
-def test_the_compiled_update_is_torchs_also_across_a_checkpoint(switches):
+@pytest.mark.parametrize("weighted", ["", "importance", "cloning"])
+def test_the_compiled_update_is_torchs_also_across_a_checkpoint(switches, weighted):
     batch, ends = bandit_batch(np.random.default_rng(0), 64 * 6, 0.9), []
+    if weighted:
+        batch = batch._replace(**{weighted: np.resize(np.float32([0, 1, 3]), 64 * 6)})
     for kind in (CompiledDdpg, TorchDdpg):
         first, agent = agent_of(kind, **switches), agent_of(kind, **switches)
+        first.only_clones = weighted == "cloning"
         first.update(batch)
         agent.load_state_dict(first.state_dict())
         agent.anneal(0.5)
         agent.update(batch)
         assert agent.updates == 12
-        ends.append([*map(np.ravel, agent.actor_weights().values()), agent.losses()])
+        ends.append(
+            [*map(np.ravel, agent.actor_weights().values()), agent.losses(), agent.td_errors()]
+        )
     np.testing.assert_allclose(*map(np.concatenate, ends), atol=1e-4)
+
+
+@pytest.mark.parametrize(("scale", "clones"), [(0, True), (1, False)])
+def test_the_cloning_loss_gives_way_only_where_the_critic_knows_better(scale, clones):
+    """The demonstrator always turns hard, which is worse unless every action is worth the same."""
+    agent, rng = agent_of(CompiledDdpg, hidden=[48, 48]), np.random.default_rng(0)
+    for update in range(1000):
+        agent.anneal(update / 1000)
+        batch = bandit_batch(rng)
+        batch.actions[:16] = 0.9
+        returns = 1 - scale * np.square(batch.actions).sum(1) + rng.normal(0, 0.1, 64)
+        cloning = np.float32(np.arange(64) < 16) * 8
+        agent.update(batch._replace(returns=returns.astype("f"), cloning=cloning))
+    acted = agent.act(bandit_batch(rng).observations).mean()
+    assert acted == pytest.approx(0.9 if clones else 0, abs=0.15)
+
+
+def test_prioritised_replay_draws_by_td_error_and_its_weights_undo_that():
+    errors = np.array([0.0, 1, 4, 9])
+    agent = SimpleNamespace(progress=1.0)
+    replay = PrioritisedReplay(agent, 1, AgentSettings(priority=0.5, batch_size=20_000, n_step=1))
+    no, rng = np.zeros(4, bool), np.random.default_rng(0)
+    replay.add(np.arange(4)[:, None], np.zeros((4, 2)), errors, np.zeros((4, 1)), no, no)
+    first = replay.sample(rng)
+    assert set(first.importance) == {1}
+    agent.td_errors = lambda: -first.returns
+    batch = replay.sample(rng)
+    drawn = batch.observations[:, 0].astype(int)
+    assert np.bincount(drawn) / 20_000 == pytest.approx([0, 1 / 6, 2 / 6, 3 / 6], abs=0.015)
+    assert (np.bincount(drawn, batch.importance) / 20_000)[1:] == pytest.approx(
+        [0.25] * 3, abs=0.03
+    )
+
+    restored = PrioritisedReplay(agent, 1, AgentSettings(priority=0.5, batch_size=20_000))
+    restored.load_state_dict(replay.state_dict())
+    restored.add(np.full((1, 1), 4), np.zeros((1, 2)), np.ones(1), np.zeros((1, 1)), no[:1], no[:1])
+    assert (restored.sample(rng).observations == 4).mean() == pytest.approx(3 / 9, abs=0.015)
 
 
 def test_the_smoothness_loss_steadies_the_turn_and_leaves_the_speed_alone():
@@ -145,7 +191,7 @@ def test_nothing_of_an_update_or_the_replay_stays_behind_on_the_cpu():
         replay.add(*batch[:4], np.zeros(64, bool), np.zeros(64, bool))
     sampled = replay.sample(np.random.default_rng(0), 2)
     agent.update(sampled)
-    assert {column.device.type for column in sampled} == {"meta"}
+    assert {column.device.type for column in sampled if len(column)} == {"meta"}
     assert agent.updates == 2
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 from helpers import QUICK, ROOT, rows, wait_until
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 
@@ -293,3 +294,52 @@ def test_snapshots_are_policies_and_a_run_records_its_code(cli):
         read_policy(early).actor.weights["bias0"] != read_policy(late).actor.weights["bias0"]
     )
     assert len(json.loads(Path("runs/001/versions.json").read_text())["source_sha256"]) == 16
+
+
+@pytest.fixture
+def two_seeds(released):
+    """One point of a sweep, whose two seeds arrived in all of their episodes, and in half."""
+    point = released / "001-0.01"
+    shutil.copytree(point / "seed-0", point / "seed-1")
+    for seed, outcomes in enumerate((["arrival"] * 2, ["arrival", "timeout"])):
+        path = point / f"seed-{seed}/test/episodes.csv"
+        table = [row | {"outcome": outcomes[k % 2]} for k, row in enumerate(rows(path))]
+        path.write_text(
+            "".join(",".join(line) + "\n" for line in [table[0], *map(dict.values, table)])
+        )
+    return point
+
+
+def test_one_point_is_plotted_with_its_label_and_columns_and_no_interval_passes_100(cli, two_seeds):
+    for _ in range(2):  # The second time, it must know the tables for its own.
+        done = cli("plot", two_seeds, "--label", "50% $ours", "--columns", "success, seeds")
+        assert done.returncode == 0, done.stderr
+    assert Path("plot.md").read_text().splitlines()[::2] == [
+        "| name | success % | seeds |",
+        r"| 50% \$ours | 75.0 (0.0-100.0) | 2 |",
+    ]
+    (row,) = rows("plot.csv")
+    assert (row["success_rate_low"], row["success_rate_high"]) == ("0", "1")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--label", "one"), "in this order: agent.tau=0.01; default"),
+        (("--columns", "sucess"), "any of: "),
+    ],
+)
+def test_a_wrong_label_or_column_is_refused(cli, released, flags, message):
+    done = cli("plot", released, *flags)
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_the_legend_lies_outside_the_axes_and_within_the_figure(cli, released, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.append(figure))
+    assert cli("plot", released, "--label", "long " * 60, "--label", "short").returncode == 0
+    (figure,) = drawn
+    figure.draw_without_rendering()
+    legend = figure.legends[0].get_window_extent()
+    assert not legend.overlaps(figure.axes[0].get_tightbbox())
+    assert all(figure.bbox.contains(*corner) for corner in legend.corners())

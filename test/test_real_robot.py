@@ -250,6 +250,30 @@ def test_a_person_can_take_over_and_the_emergency_stop_latches(rig):
     wait_until(lambda: rig.robot.moving, 5)
 
 
+def test_a_recorded_take_over_becomes_a_correction(rig, burger):
+    from geometry_msgs.msg import Twist
+
+    from ddpg_nav.bags.analysis import read_drive
+    from ddpg_nav.bags.stretches import find_stretches
+    from ddpg_nav.config.settings import Settings
+    from ddpg_nav.ros.messages import to_twist
+
+    rig = rig()
+    teleop = rig.node.create_publisher(Twist, "cmd_vel", 10)
+    rig.driving("--record", "--out", "run")
+    goal = rig.stand_in.in_odometry((2.6, 0))
+    for command in [(0.1, 0.5)] * 30 + [(0, 0)] * 15:
+        teleop.publish(to_twist(command))
+        time.sleep(0.1)
+    rig.process.send_signal(signal.SIGINT)
+    rig.process.wait(20)
+    _, (view,), scans = read_drive(Path("run/bag"), burger, {}, [])
+    (stretch,) = find_stretches(view, scans, burger, Settings(), []).used
+    assert stretch.is_correction
+    assert stretch.goal == pytest.approx(goal, abs=0.05)
+    assert sum(tuple(step.recorded) == (0.1, 0.5) for step in stretch.steps) >= 12
+
+
 def test_a_guard_on_the_robot_serves_a_policy_elsewhere_and_has_a_dead_mans_switch(rig):
     from sensor_msgs.msg import Joy
 

@@ -14,6 +14,7 @@ ACTION_SIZE = 2  # The linear and the angular velocity, each from -1 to 1.
 _OUTPUT_INIT = 3e-3  # As in the DDPG paper, outputs start far from where tanh is flat.
 
 Weights = dict[str, Array]
+NO_ROWS = np.zeros(0, np.float32)
 
 
 class Batch(NamedTuple):
@@ -26,6 +27,10 @@ class Batch(NamedTuple):
     discounts: Any  # On the value of the next observation; zero if that is terminal.
     following_observations: Any  # After the first of them, for the smoothness loss,
     calm: Any  # and that loss's weight, from 0 to 1. Without the loss, these two have no rows.
+    # Each of the rest has rows only where its method is in use.
+    importance: Any = NO_ROWS  # Prioritised replay's weight on the critic's loss.
+    cloning: Any = NO_ROWS  # The weight of the cloning loss, which is 0 but for demonstrations.
+    follows: Any = NO_ROWS  # For a recurrent actor: 1 if it is the step after the row before.
 
 
 def _initial_weights(sizes: Sequence[int], layer_norm: bool, rng: np.random.Generator) -> Weights:
@@ -57,11 +62,14 @@ class Agent(ABC):
             for _ in range(2 if settings.twin_critics else 1)
         ]
         self._lr_share = 1.0
+        self.progress = 0.0  # Through the training budget, from 0 to 1.
+        self.only_clones = False  # While true, the actor imitates and the critics rest.
         self.updates = 0
         self.actor_waits_until = 0  # Up to this many updates, only the critics learn.
 
     def anneal(self, progress: float) -> None:
         """Set the learning rates for a point, from 0 to 1, in the training budget."""
+        self.progress = progress
         self._lr_share = 1 - progress * (1 - self._settings.final_lr_share)
 
     def store(self, values: Array) -> Any:
@@ -94,6 +102,10 @@ class Agent(ABC):
     @abstractmethod
     def losses(self) -> tuple[float, float]:
         """Return the critic's and the actor's latest loss; NaN before the first."""
+
+    @abstractmethod
+    def td_errors(self) -> Array:
+        """Return the first critic's error for each row of the last `update`."""
 
     @abstractmethod
     def actor_weights(self) -> Weights:

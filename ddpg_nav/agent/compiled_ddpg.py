@@ -51,6 +51,7 @@ class _Hyperparameters(NamedTuple):
     tau: float
     saturation_penalty: float
     smoothness: tuple[float, float]  # Of the speed and of the turn.
+    only_clones: bool
 
 
 @kernel
@@ -66,8 +67,10 @@ def _critic_inputs(inputs: Array, observations: Array, actions: Array) -> Array:
 
 
 @kernel
-def _update_critics(state: _State, hyper: _Hyperparameters, batch: Batch, noise: Array) -> None:
-    """Take a step on each critic's mean squared error against the Bellman target."""
+def _update_critics(
+    state: _State, hyper: _Hyperparameters, batch: Batch, noise: Array, td_errors: Array
+) -> None:
+    """Take a step on each critic's squared error against the Bellman target. Fill `td_errors`."""
     activations = state.critic_activations
     rows = len(noise)
     actions = np.tanh(
@@ -86,8 +89,13 @@ def _update_critics(state: _State, hyper: _Hyperparameters, batch: Batch, noise:
     for index in range(len(state.critics)):
         critic = state.critics[index]
         errors = forward(critic[ONLINE], activations, inputs).ravel() - target_q
-        loss += np.dot(errors, errors) / rows
-        grads = (errors * np.float32(2 / rows)).reshape(rows, 1)
+        for i in range(rows if index == 0 else 0):
+            td_errors[i] = errors[i]
+        weighted = errors.copy()
+        for i in range(len(batch.importance)):
+            weighted[i] *= batch.importance[i]
+        loss += np.dot(weighted, errors) / rows
+        grads = (weighted * np.float32(2 / rows)).reshape(rows, 1)
         # It is np.True_ because Numba would compile `backward` anew for each plain literal.
         backward(critic[ONLINE], activations, inputs, grads, state.scratch, critic[GRADS], np.True_)
         adam(critic[ONLINE], critic[GRADS], critic[MEANS], critic[SQUARES], hyper.critic_lr, step)
@@ -109,12 +117,13 @@ def _update_actor(state: _State, hyper: _Hyperparameters, batch: Batch) -> None:
     activations = state.critic_activations
     inputs = _critic_inputs(state.critic_inputs, observations, actions)
     q = forward(critic[ONLINE], activations, inputs)
-    grads = np.full((rows, 1), -1 / rows, np.float32)
+    q_weight = 0.0 if hyper.only_clones else 1.0
+    grads = np.full((rows, 1), -q_weight / rows, np.float32)
     grads = backward(critic[ONLINE], activations, inputs, grads, scratch, critic[GRADS], np.False_)
     first_weight, _ = layer_of(critic[ONLINE], activations, 0)
     action_grads = np.zeros_like(actions)
     np.dot(grads, first_weight[:, size:].copy(), action_grads[:rows])
-    loss = -q.mean()
+    loss = -q_weight * q.mean()
 
     # The smoothness loss, if there are following observations.
     for i in range(len(both) - rows):
@@ -124,6 +133,20 @@ def _update_actor(state: _State, hyper: _Hyperparameters, batch: Batch) -> None:
             action_grads[i, k] -= weight * np.sign(change)
             action_grads[rows + i, k] = weight * np.sign(change)
             loss += weight * abs(change)
+
+    # The cloning loss and its Q-filter, if there are demonstrations.
+    if len(batch.cloning):
+        inputs = _critic_inputs(inputs, observations, batch.actions)
+        demonstrated_q = forward(critic[ONLINE], activations, inputs)
+        usual_error = np.sqrt(state.losses[_CRITIC] / len(state.critics))
+        scale = 1.0 if hyper.only_clones else np.abs(q).mean()
+        for i in range(rows):
+            if hyper.only_clones or q[i, 0] - demonstrated_q[i, 0] < usual_error:
+                weight = scale * batch.cloning[i] / rows
+                for k in range(ACTION_SIZE):
+                    error = actions[i, k] - batch.actions[i, k]
+                    action_grads[i, k] += 2 * weight * error
+                    loss += weight * error**2
 
     # Back through tanh, adding the saturation penalty, and then through the actor.
     penalty = hyper.saturation_penalty / (rows * ACTION_SIZE)
@@ -142,9 +165,10 @@ def _update_actor(state: _State, hyper: _Hyperparameters, batch: Batch) -> None:
 
 
 @kernel
-def _update(state: _State, hyper: _Hyperparameters, batches: Batch, noise: Array) -> None:
-    """Do one update for each minibatch in `batches`."""
+def _update(state: _State, hyper: _Hyperparameters, batches: Batch, noise: Array) -> Array:
+    """Do one update for each minibatch in `batches`, and return each row's TD error."""
     size = len(state.critic_inputs)
+    td_errors = np.zeros(len(noise), np.float32)
     for done in range(len(noise) // size):
         rows = slice(done * size, (done + 1) * size)
         batch = Batch(
@@ -155,8 +179,12 @@ def _update(state: _State, hyper: _Hyperparameters, batches: Batch, noise: Array
             batches.discounts[rows],
             batches.following_observations[rows],
             batches.calm[rows],
+            batches.importance[rows],
+            batches.cloning[rows],
+            batches.follows[rows],
         )
-        _update_critics(state, hyper, batch, noise[rows])
+        if not hyper.only_clones:
+            _update_critics(state, hyper, batch, noise[rows], td_errors[rows])
         updates = hyper.updates + done + 1
         if updates % hyper.policy_delay:
             continue
@@ -165,6 +193,7 @@ def _update(state: _State, hyper: _Hyperparameters, batches: Batch, noise: Array
         soft_update(state.actor[TARGET], state.actor[ONLINE], hyper.tau)
         for index in range(len(state.critics)):
             soft_update(state.critics[index, TARGET], state.critics[index, ONLINE], hyper.tau)
+    return td_errors
 
 
 def _network(weights: Weights) -> Array:
@@ -199,7 +228,7 @@ class CompiledDdpg(Agent):
             critic_inputs=np.zeros((rows, self._critic_sizes[0]), np.float32),
         )
         self._worker = ThreadPoolExecutor(1)
-        self._running: Future[None] | None = None
+        self._running: Future[Array] | None = None
         # An update of no rows compiles it now, rather than while a robot drives.
         observations = np.zeros((0, observation_size), np.float32)
         actions = np.zeros((0, ACTION_SIZE), np.float32)
@@ -222,6 +251,7 @@ class CompiledDdpg(Agent):
             tau=settings.tau,
             saturation_penalty=settings.saturation_penalty,
             smoothness=(settings.speed_smoothness, settings.smoothness),
+            only_clones=self.only_clones,
         )
         self._copy_for_acting()
         self._running = self._worker.submit(_update, self._state, hyper, batch, noise)
@@ -243,6 +273,11 @@ class CompiledDdpg(Agent):
     def losses(self) -> tuple[float, float]:
         """Return the critic's and the actor's loss, without waiting for the running update."""
         return float(self._state.losses[_CRITIC]), float(self._state.losses[_ACTOR])
+
+    def td_errors(self) -> Array:
+        """Wait for the running update, and return the first critic's error for each of its rows."""
+        assert self._running is not None
+        return self._running.result()
 
     def actor_weights(self) -> Weights:
         """Wait for the running update, and return a copy of the actor's weights by name."""

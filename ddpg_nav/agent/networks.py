@@ -48,24 +48,43 @@ class CriticNetwork(nn.Module):
         return self.layers(torch.cat([observations, actions], dim=1))
 
 
-def actor_weights(actor: nn.Module, observation_size: int) -> Weights:
+class _WithTanh(nn.Module):
+    """An actor as its ONNX graph has it: with actions from -1 to 1, and any next state."""
+
+    def __init__(self, actor: nn.Module) -> None:
+        super().__init__()
+        self.actor = actor
+
+    def forward(self, observations: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        if not state:
+            return self.actor(observations).tanh()
+        pre_tanh, next_state = self.actor(observations, *state)
+        return pre_tanh.tanh(), next_state
+
+
+def actor_weights(actor: nn.Module, observation_size: int, state_size: int = 0) -> Weights:
     """Return a copy of an actor's weights, as a policy file holds them.
 
-    A user's actor comes with its ONNX graph, so that driving needs none of its code.
+    A user's actor comes with its ONNX graph, so that driving needs none of its code. A recurrent
+    one has a `state_size`.
     """
     weights = {name: value.cpu().numpy().copy() for name, value in actor.state_dict().items()}
     if isinstance(actor, MLP):
         return weights
     graph = io.BytesIO()
+    inputs, outputs = {"observation": torch.zeros(2, observation_size)}, ["action"]
+    if state_size:
+        inputs["state"] = torch.zeros(2, state_size)
+        outputs.append("next_state")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The newer exporter takes seconds at each checkpoint.
         torch.onnx.export(
-            nn.Sequential(copy.deepcopy(actor), nn.Tanh()).cpu().eval(),
-            (torch.zeros(2, observation_size),),
+            _WithTanh(copy.deepcopy(actor)).cpu().eval(),
+            tuple(inputs.values()),
             graph,  # type: ignore[arg-type]
-            input_names=["observation"],
-            output_names=["action"],
-            dynamic_axes={"observation": {0: "batch"}, "action": {0: "batch"}},
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
             opset_version=17,
             dynamo=False,
         )
@@ -86,3 +105,26 @@ def load_actor(actor: nn.Module, weights: Weights) -> None:
     """Load what `actor_weights` returned."""
     params = {name: value for name, value in weights.items() if name != "onnx"}
     load_weights(actor, {name.removeprefix(_OWN_PREFIX): value for name, value in params.items()})
+
+
+def under(prefix: str, arrays: Weights) -> Weights:
+    """Return the arrays whose names begin with a prefix, by the rest of their names."""
+    return {n.removeprefix(prefix): value for n, value in arrays.items() if n.startswith(prefix)}
+
+
+def optimiser_arrays(optimiser: torch.optim.Optimizer, prefix: str) -> Weights:
+    """Return an optimiser's moments as named arrays, which a checkpoint holds with no pickle."""
+    return {
+        f"{prefix}{index}.{kind}": value.cpu().numpy()
+        for index, moments in optimiser.state_dict()["state"].items()
+        for kind, value in moments.items()
+    }
+
+
+def load_optimiser(optimiser: torch.optim.Optimizer, arrays: Weights) -> None:
+    """Load what `optimiser_arrays` returned, without its prefix."""
+    moments: dict[int, dict[str, Tensor]] = {}
+    for key, value in arrays.items():
+        index, _, kind = key.partition(".")
+        moments.setdefault(int(index), {})[kind] = torch.tensor(value)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})

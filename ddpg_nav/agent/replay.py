@@ -11,7 +11,17 @@ from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 
 MAX_BYTES = 16 * 2**30  # A larger buffer is more likely a slip of the finger than a plan.
-_NONE = -1  # In place of a row, where a step has no successor.
+NO_SUCCESSOR = -1  # In place of a row, where a step has no successor.
+
+
+def check_replay_size(capacity: int, observation_size: int) -> None:
+    """Raise a `UserError` if this many steps would take too much memory."""
+    step_bytes = 2 * observation_size * np.dtype(np.float32).itemsize
+    if step_bytes * capacity > MAX_BYTES:
+        raise UserError(
+            f"agent.replay_size = {capacity} needs over {MAX_BYTES >> 30} GB with observations "
+            f"of {observation_size} values. Lower it."
+        )
 
 
 class Replay:
@@ -34,17 +44,14 @@ class Replay:
         every other transition is sampled as its mirror image. `calm_of` gives the weight of the
         smoothness loss for each row of observations.
         """
+        # If set, it adds to the reward of sampled rows, from their observations and actions.
+        self.learned_reward: Callable[[Any, Any], Any] | None = None
         self._calm_of = calm_of
         self._mirror = mirror and (store(mirror[0]), store(mirror[1]))
         self._settings = settings
         self._store = store
         self._capacity = capacity = settings.replay_size
-        step_bytes = 2 * observation_size * np.dtype(np.float32).itemsize
-        if step_bytes * capacity > MAX_BYTES:
-            raise UserError(
-                f"agent.replay_size = {capacity} needs over {MAX_BYTES >> 30} GB with observations "
-                f"of {observation_size} values. Lower it."
-            )
+        check_replay_size(capacity, observation_size)
         columns = {
             "observation": np.zeros((capacity, observation_size), np.float32),
             "action": np.zeros((capacity, ACTION_SIZE), np.float32),
@@ -80,38 +87,43 @@ class Replay:
         A `broken` step is left out, and no return is summed across the gap.
         """
         valid = np.ones(len(rewards), bool) if broken is None else ~broken
-        rows = np.where(valid, (self._added + valid.cumsum() - 1) % self._capacity, _NONE)
+        rows = np.where(valid, (self._added + valid.cumsum() - 1) % self._capacity, NO_SUCCESSOR)
         new = self._store(rows[valid])
-        successors = np.full(len(rows), _NONE)
+        successors = np.full(len(rows), NO_SUCCESSOR)
         values = (observations, actions, rewards, next_observations, terminal, successors)
         for column, dtype, value in zip(self._columns.values(), self._dtypes, values, strict=True):
             kept = value if len(new) == len(rows) else value[valid]
             column[new] = self._store(np.asarray(kept, dtype))
         if self._last_rows is not None:  # Linked last, since another thread may be sampling.
-            going_on = self._last_rows != _NONE
+            going_on = self._last_rows != NO_SUCCESSOR
             earlier, later = self._store(self._last_rows[going_on]), self._store(rows[going_on])
             self._columns["successor"][earlier] = later
-        self._last_rows = np.where(ended, _NONE, rows)
+        self._last_rows = np.where(ended, NO_SUCCESSOR, rows)
         self._added += len(new)
 
-    def sample(self, rng: np.random.Generator, batches: int = 1) -> Batch:
-        """Return `batches` times `batch_size` random n-step transitions, with scaled returns.
+    def sample(self, rng: np.random.Generator, batches: int = 1, size: int = 0) -> Batch:
+        """Return `batches` minibatches of random transitions, of `size` or else `batch_size`."""
+        size = size or self._settings.batch_size
+        return self.transitions(rng.integers(len(self), size=batches * size))
+
+    def transitions(self, rows: Array) -> Batch:
+        """Return the n-step transitions that begin at these rows, with scaled returns.
 
         Only operators and indexing are used, which arrays and tensors have alike. So a product
         with a mask stands in for `where`.
         """
         settings = self._settings
         columns = self._columns
-        first = last = self._store(rng.integers(len(self), size=batches * settings.batch_size))
-        returns = columns["reward"][first]
+        first = last = self._store(rows)
+        returns = self._rewards(first)
         discounts = self._store(np.full(len(first), settings.gamma, np.float32))
         for _ in range(settings.n_step - 1):
             # Where the episode goes on, take one more step: add its reward, and discount again.
             following = columns["successor"][last]
-            goes_on = following != _NONE
+            goes_on = following != NO_SUCCESSOR
             last = last + goes_on * (following - last)
             counted = goes_on * discounts
-            returns += counted * columns["reward"][last]
+            returns += counted * self._rewards(last)
             discounts -= counted * (1 - settings.gamma)
         is_smoothed = settings.smoothness or settings.speed_smoothness
         with_following = len(first) if is_smoothed else 0  # Nothing else reads them.
@@ -132,6 +144,13 @@ class Replay:
                 seen[::2] = seen[::2][:, order] * signs
         return batch
 
+    def _rewards(self, rows: Any) -> Any:
+        columns = self._columns
+        rewards = columns["reward"][rows]
+        if self.learned_reward:
+            rewards += self.learned_reward(columns["observation"][rows], columns["action"][rows])
+        return rewards
+
     def state_dict(self) -> dict[str, Any]:
         """Return the stored steps as NumPy arrays, for a checkpoint."""
         on_host = {}
@@ -139,14 +158,16 @@ class Replay:
             used = column[: len(self)]
             on_host[name] = used if isinstance(used, np.ndarray) else used.cpu().numpy()
         # Any other step's next observation is its successor's own.
-        on_host["next_observation"] = on_host["next_observation"][on_host["successor"] == _NONE]
+        on_host["next_observation"] = on_host["next_observation"][
+            on_host["successor"] == NO_SUCCESSOR
+        ]
         return on_host | {"added": self._added}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Restore what `state_dict` returned. Episodes that were running do not go on."""
         self._added = state["added"]
         next_observations = state["observation"][state["successor"]]
-        next_observations[state["successor"] == _NONE] = state["next_observation"]
+        next_observations[state["successor"] == NO_SUCCESSOR] = state["next_observation"]
         state = state | {"next_observation": next_observations}
         for name, column in self._columns.items():
             column[: len(self)] = self._store(state[name])

@@ -8,10 +8,18 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
 
-from ddpg_nav.agent.agent import Agent, Batch, Weights
-from ddpg_nav.agent.networks import MLP, CriticNetwork, actor_weights, load_actor, load_weights
+from ddpg_nav.agent.agent import NO_ROWS, Agent, Batch, Weights
+from ddpg_nav.agent.networks import (
+    MLP,
+    CriticNetwork,
+    actor_weights,
+    load_actor,
+    load_optimiser,
+    load_weights,
+    optimiser_arrays,
+    under,
+)
 from ddpg_nav.config.settings import AgentSettings
 from ddpg_nav.util.arrays import Array
 
@@ -46,6 +54,7 @@ class TorchDdpg(Agent):
         self._critic_adam = torch.optim.Adam(self.critics.parameters(), foreach=True)
         self._optimisers = {"actor_adam": self._actor_adam, "critic_adam": self._critic_adam}
         self._critic_loss = self._actor_loss = torch.tensor(torch.nan)
+        self._td_errors: list[Tensor] = []  # Of each minibatch of the last update.
 
     def update(self, batch: Batch) -> None:
         """Do one update for each `batch_size` rows."""
@@ -53,53 +62,89 @@ class TorchDdpg(Agent):
         noise = self.store(self._target_noise(len(batch.returns)))
         columns = [self.store(column) for column in batch]
         self._online.train()
+        self._td_errors = []
         for start in range(0, len(noise), size):
             rows = slice(start, start + size)
             self._update(Batch._make(column[rows] for column in columns), noise[rows])
 
     def _update(self, batch: Batch, target_noise: Tensor) -> None:
         """Do the update of the DDPG paper's Algorithm 1, on one minibatch."""
-        settings = self._settings
-        observations, actions, returns, next_observations, discounts, following, calm = batch
         self.updates += 1
+        if not self.only_clones:
+            self._update_critics(batch, target_noise)
+
+        # TD3 updates the actor and the target networks less often than the critic.
+        if self.updates % self._settings.policy_delay:
+            return
+        if self.updates > self.actor_waits_until:
+            self._update_actor(batch)
+        self._update_targets()
+
+    def _update_critics(self, batch: Batch, target_noise: Tensor) -> None:
+        next_observations = batch.next_observations
 
         # The Bellman target: y = r + gamma * Q'(s', mu'(s')), here over n steps.
         # TD3 adds noise to the target action, and takes the lower of two critics.
         with torch.no_grad():
             next_actions = (self.target_actor(next_observations).tanh() + target_noise).clamp(-1, 1)
             next_qs = [critic(next_observations, next_actions) for critic in self.target_critics]
-            target_q = returns + discounts * torch.stack(next_qs).amin(0).flatten()
+            target_q = batch.returns + batch.discounts * torch.stack(next_qs).amin(0).flatten()
 
         # The critic minimises (y - Q(s, a))^2.
-        qs = [critic(observations, actions).flatten() for critic in self.critics]
-        critic_loss = torch.stack([mse_loss(q, target_q) for q in qs]).sum()
-        self._minimise(critic_loss, self._critic_adam, settings.critic_lr)
+        qs = [critic(batch.observations, batch.actions).flatten() for critic in self.critics]
+        errors = torch.stack(qs) - target_q
+        importance = batch.importance if len(batch.importance) else 1
+        critic_loss = (importance * errors.square()).mean(1).sum()
+        self._minimise(critic_loss, self._critic_adam, self._settings.critic_lr)
         self._critic_loss = critic_loss.detach()
+        self._td_errors.append(errors[0].detach())
 
-        # TD3 updates the actor and the target networks less often than the critic.
-        if self.updates % settings.policy_delay:
-            return
+    def _update_actor(self, batch: Batch) -> None:
+        settings = self._settings
+        pre_tanh = self._pre_tanh(batch)
+        actions = pre_tanh.tanh()
 
         # The actor maximises Q(s, mu(s)): the deterministic policy gradient.
-        if self.updates > self.actor_waits_until:
-            pre_tanh = self.actor(observations)
-            actor_loss = -self.critics[0](observations, pre_tanh.tanh()).mean()
-            # Where tanh is flat no gradient comes back, and the robot spins on the spot for ever.
-            actor_loss = actor_loss + settings.saturation_penalty * pre_tanh.square().mean()
-            # Its action should change little from one step to the next (Mysore et al., 2021).
-            if settings.smoothness or settings.speed_smoothness:
-                speed_change, turn_change = (self.actor(following).tanh() - pre_tanh.tanh()).abs().T
-                roughness = settings.smoothness * turn_change
-                roughness = roughness + settings.speed_smoothness * speed_change
-                actor_loss = actor_loss + (calm * roughness).mean()
-            self._minimise(actor_loss, self._actor_adam, settings.actor_lr)
-            self._actor_loss = actor_loss.detach()
+        q = self.critics[0](batch.observations, actions).flatten()
+        actor_loss = 0 if self.only_clones else -q.mean()
+        # Where tanh is flat no gradient comes back, and the robot spins on the spot for ever.
+        actor_loss = actor_loss + settings.saturation_penalty * pre_tanh.square().mean()
+        # Its action should change little from one step to the next (Mysore et al., 2021).
+        if len(batch.following_observations):
+            following_actions = self.actor(batch.following_observations).tanh()
+            speed_change, turn_change = (following_actions - actions).abs().T
+            roughness = settings.smoothness * turn_change + settings.speed_smoothness * speed_change
+            actor_loss = actor_loss + (batch.calm * roughness).mean()
+        # It should act as the demonstrator did.
+        if len(batch.cloning):
+            squared_errors = (actions - batch.actions).square().sum(1)
+            actor_loss = actor_loss + (self._cloning_weights(batch, q) * squared_errors).mean()
+        self._minimise(actor_loss, self._actor_adam, settings.actor_lr)
+        self._actor_loss = actor_loss.detach()
 
+    def _pre_tanh(self, batch: Batch) -> Tensor:
+        return self.actor(batch.observations)
+
+    @torch.no_grad()
+    def _cloning_weights(self, batch: Batch, q: Tensor) -> Tensor:
+        """Return each row's weight in the cloning loss. `q` is the value of the actor's action.
+
+        The Q-filter (Nair et al., 2018) drops a row where the actor does better than the
+        demonstrator. Here it must do so by more than the critic's usual error, so that an even
+        choice stays the demonstrator's. The size of Q makes the weight fit any reward.
+        """
+        if self.only_clones:
+            return batch.cloning
+        advantage = q - self.critics[0](batch.observations, batch.actions).flatten()
+        usual_error = (self._critic_loss / len(self.critics)).sqrt()
+        return batch.cloning * (advantage < usual_error) * q.abs().mean()
+
+    def _update_targets(self) -> None:
         # The soft update of the target networks: theta' = tau * theta + (1 - tau) * theta'.
         with torch.no_grad():
             targets, online = self._targets, self._online
             for target, parameter in zip(targets.parameters(), online.parameters(), strict=True):
-                target.lerp_(parameter, settings.tau)
+                target.lerp_(parameter, self._settings.tau)
             for target_buffer, buffer in zip(targets.buffers(), online.buffers(), strict=True):
                 target_buffer.copy_(buffer)  # Such as a batch norm's statistics.
 
@@ -130,6 +175,10 @@ class TorchDdpg(Agent):
         """Return the critic's and the actor's latest loss; NaN before the first."""
         return self._critic_loss.item(), self._actor_loss.item()
 
+    def td_errors(self) -> Array:
+        """Return the first critic's error for each row of the last `update`."""
+        return torch.cat(self._td_errors).cpu().numpy() if self._td_errors else NO_ROWS
+
     def actor_weights(self) -> Weights:
         """Return a copy of the actor's weights, as a policy file holds them."""
         return actor_weights(self.actor, self._actor_sizes[0])
@@ -142,20 +191,13 @@ class TorchDdpg(Agent):
     def _arrays(self) -> Weights:
         tensors = self._online.state_dict(prefix="live.")
         tensors |= self._targets.state_dict(prefix="target.")
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
         for name, optimiser in self._optimisers.items():
-            for index, moments in optimiser.state_dict()["state"].items():
-                tensors |= {f"{name}.{index}.{key}": value for key, value in moments.items()}
-        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+            arrays |= optimiser_arrays(optimiser, f"{name}.")
+        return arrays
 
     def _load_arrays(self, arrays: Weights) -> None:
-        def under(prefix: str) -> Weights:
-            return {n.removeprefix(prefix): v for n, v in arrays.items() if n.startswith(prefix)}
-
-        load_weights(self._online, under("live."))
-        load_weights(self._targets, under("target."))
+        load_weights(self._online, under("live.", arrays))
+        load_weights(self._targets, under("target.", arrays))
         for name, optimiser in self._optimisers.items():
-            moments: dict[int, dict[str, Tensor]] = {}
-            for key, value in under(f"{name}.").items():
-                index, _, kind = key.partition(".")
-                moments.setdefault(int(index), {})[kind] = torch.tensor(value)
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+            load_optimiser(optimiser, under(f"{name}.", arrays))

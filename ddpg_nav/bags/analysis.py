@@ -87,7 +87,8 @@ class Analysis:
         return health
 
 
-def _robot_of(bag: BagContents, policies: list[Driver], warnings: list[str]) -> Robot:
+def recorded_robot(bag: BagContents) -> Robot | None:
+    """Return the robot that a bag is from, if its journal or its scans tell."""
     for _, entry in bag.journal:
         if entry["event"] == "begin":
             return entry["robot"]
@@ -96,6 +97,12 @@ def _robot_of(bag: BagContents, policies: list[Driver], warnings: list[str]) -> 
         scan = mounted(bag.scans[0][1], *bag.mount) if bag.mount else bag.scans[0][1]
         if found := recognise(bag.scan_frame, names, scan, ""):
             return load_robot(found[0])
+    return None
+
+
+def _robot_of(bag: BagContents, policies: Sequence[Driver], warnings: list[str]) -> Robot:
+    if robot := recorded_robot(bag):
+        return robot
     files = [policy for policy in policies if isinstance(policy, PolicyFile)]
     robot = files[0].layout.robot if files else load_robot("burger")
     warnings.append(
@@ -131,6 +138,31 @@ def _gaps_of_further_lidars(views: list[LidarView], robot: Robot, told: list[Eve
     ]
 
 
+def read_drive(
+    path: Path,
+    robot: Robot | None,
+    topics: Mapping[str, str | None],
+    warnings: list[str],
+    policies: Sequence[Driver] = (),
+) -> tuple[Robot, list[LidarView], ScanMeasures]:
+    """Return a bag's robot, each lidar's view, and their measures. The first view has all scans.
+
+    Without a `robot`, it is the one that the bag or else the first of the `policies` is from.
+    """
+    asked = dict(topics)
+    asked["scan"], *further = (topic.strip() for topic in (asked.get("scan") or "").split(","))
+    bag = read_bag(path, asked, warnings)
+    robot = robot or _robot_of(bag, policies, warnings)
+    views = [view_of(bag, robot.per_lidar()[0], warnings)]
+    views += further_views(path, bag, robot, further, warnings)
+    scans = merged_measures(views)
+    if len(robot.lidars) > 1:
+        views[0].timeline.scans = merged_scans(views, robot)
+    if len(views) > 1:  # The other topics were used after all.
+        warnings[:] = [text for text in warnings if "--scan-topic chooses another" not in text]
+    return robot, views, scans
+
+
 def analyse(
     path: Path,
     policy_names: Sequence[str] = (),
@@ -143,17 +175,8 @@ def analyse(
     policies = [open_driver(name, observation) for name in policy_names]
     robot = load_robot(robot_name) if robot_name else None
     warnings: list[str] = []
-    asked = dict(topics or {})
-    asked["scan"], *further = (topic.strip() for topic in (asked.get("scan") or "").split(","))
-    bag = read_bag(path, asked, warnings)
-    robot = robot or _robot_of(bag, policies, warnings)
-    views = [view_of(bag, robot.per_lidar()[0], warnings)]
-    views += further_views(path, bag, robot, further, warnings)
-    timeline, scans = views[0].timeline, merged_measures(views)
-    if len(robot.lidars) > 1:
-        timeline.scans = merged_scans(views, robot)
-    if len(views) > 1:  # The other topics were used after all.
-        warnings[:] = [text for text in warnings if "--scan-topic chooses another" not in text]
+    robot, views, scans = read_drive(path, robot, topics or {}, warnings, policies)
+    bag, timeline = views[0].bag, views[0].timeline
     episodes = find_episodes(bag, timeline, scans, goal, warnings)
 
     replays = []

@@ -66,7 +66,7 @@ def sweep(
 
 def plot(
     runs: Annotated[
-        list[Path], Argument(metavar="RUN...", help="Folders of runs, sweeps or evaluations.")
+        list[Path], Argument(metavar="RUN...", help="Runs, sweeps, their points or evaluations.")
     ],
     out: Annotated[
         Path, Option(metavar="F", help="PNG, PDF or SVG. Tables go beside it: .csv, .md, .tex.")
@@ -75,8 +75,15 @@ def plot(
         str, Option(metavar="M", help="validation (the default), success, collision or return.")
     ] = "",
     against: Annotated[str, Option(metavar="X", help="steps or time.")] = "steps",
+    label: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A name for each group in turn. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        str, Option(metavar="A,B", help="The table's columns, such as success,spl,gain.")
+    ] = "",
 ) -> None:
     """Draw means over seeds with confidence bands, and write the result tables."""
     from ddpg_nav.experiments.plot import plot_results
 
-    plot_results(runs, out.expanduser(), metric, against)
+    chosen = columns.replace(",", " ").split()
+    plot_results(runs, out.expanduser(), metric, against, labels=label or (), columns=chosen)

@@ -8,7 +8,8 @@ from typer import Option
 from ddpg_nav.cli.unused_settings import warn_of_unused_in_command
 from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
 
-_KEYS = {"people": "episode.people", "make_way": "episode.make_way"}  # Other flags are their keys.
+# Other flags are their keys.
+_KEYS = {"people": "episode.people", "make_way": "episode.make_way", "live": "train.live"}
 
 Worlds = Annotated[
     list[str] | None,
@@ -30,6 +31,9 @@ Robot = Annotated[
 People = Annotated[int | None, Option(metavar="N", help="Add this many walkers to the world.")]
 MakeWay = Annotated[
     float | None, Option(metavar="SHARE", help="Of the walkers, who avoid the robot. Default: 0.5.")
+]
+Demos = Annotated[
+    list[str] | None, Option(metavar="BAG", help="Demonstrations to learn from. Repeatable.")
 ]
 Sim = Annotated[str | None, Option(metavar="S", help="builtin (the default), gazebo or classic.")]
 Config = Annotated[str, Option(metavar="F", help="A YAML file of settings, or a preset's name.")]

@@ -25,6 +25,11 @@ def train(
     steps: Annotated[int | None, Option(metavar="N", help="A budget that is reproducible.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Wall time of the command.")] = None,
     policy: Annotated[str | None, Option(metavar="P", help="A policy to start from.")] = None,
+    demo: options.Demos = None,
+    curriculum: Annotated[
+        str | None, Option(metavar="F", help="A YAML file of stages to go through.")
+    ] = None,
+    live: Annotated[bool | None, Option("--live", help="Watch it in Rerun's viewer.")] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Default: the next runs/NNN.")] = None,
     resume: Annotated[str | None, Option(metavar="DIR", help="A run to go on with.")] = None,
 ) -> None:
@@ -47,6 +52,9 @@ def train(
         steps=steps,
         minutes=minutes,
         policy=policy,
+        demo=demo,
+        curriculum=curriculum,
+        live=live,
         out=out,
         resume=resume,
     )

@@ -10,7 +10,7 @@ from ddpg_nav.util.log import logger
 _Rule = tuple[str, object, str]
 # These commands read a few settings or sections, and no others.
 _READ_BY_COMMAND = {
-    "world": "robot seed keep_out episode",
+    "world": "robot seed keep_out episode parts.world",
     "robot": "namespace",
     "bag": "parts.observation",
     "doctor": "robot namespace observation guard drive.cmd_vel_type",
@@ -43,6 +43,15 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
     on_robot = on & (_Backend.ROBOT | _Backend.SERVER)
     ros_learning = "ros.updates_per_step ros.validations ros.validation_episodes"
     learning = "steps minutes device pretrain agent noise train parts.actor parts.critic"
+    learning += " demo imitation curriculum"
+    algorithm = settings.agent.algorithm
+    ours_alone = (
+        "noise.kind noise.start noise.floor noise.half_life_steps noise.calmest_share noise.bound "
+        "agent.layer_norm agent.critic_lr agent.reward_scale agent.saturation_penalty "
+        "agent.smoothness agent.speed_smoothness agent.mirror agent.twin_critics "
+        "agent.policy_delay agent.target_noise"
+    )
+    off_policy = "agent.tau agent.n_step agent.replay_size noise.warmup_steps"
     drawing = "episode.min_goal_m episode.max_goal_m episode.start_region episode.goal_region"
     driving = " ".join(f"drive.{name}" for name, _ in settings.drive if name != "cmd_vel_type")
     starts_guard = on & _Backend.ROBOT and settings.drive.guard == "auto" and not settings.dry_run
@@ -107,9 +116,19 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "this run starts no guard, and one that runs elsewhere reads its own settings"),
         ("drive.waypoint_frame", settings.drive.waypoints,
          "there are no drive.waypoints"),
+        ("imitation", settings.demo or resumes,
+         "there is no demo"),
+        ("steps minutes", not settings.demo or settings.imitation.method != "cloning",
+         "behaviour cloning alone takes no steps"),
+        (ours_alone, not settings.agent.uses_sb3,
+         f"Stable-Baselines3's {algorithm} has no such setting"),
+        (f"{off_policy} train.updates_per_step", algorithm != "ppo",
+         "ppo has no replay buffer"),
+        ("parts.world", settings.parts.world in settings.world or resumes,
+         "world does not name it"),
         ("agent.critic_warmup", settings.policy or resumes,
          "only an actor that is loaded with policy waits for its critic"),
-        ("agent.target_noise_clip", settings.agent.target_noise or resumes,
+        ("agent.target_noise_clip", settings.agent.with_td3_switches().target_noise or resumes,
          "agent.target_noise is 0"),
         ("noise.ou_theta", settings.noise.kind == "ou" or resumes,
          "noise.kind is not ou"),

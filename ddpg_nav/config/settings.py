@@ -183,8 +183,11 @@ NO_FAULTS = RandomiseSettings.model_validate(dict.fromkeys(RandomiseSettings.mod
 
 
 class AgentSettings(Section):
-    """DDPG's networks, updates and replay buffer."""
+    """The algorithm, with its networks, updates and replay buffer."""
 
+    algorithm: Literal["ddpg", "td3", "sac", "ppo"] = setting(
+        "ddpg", "`td3` turns on the TD3 switches below. The last two are Stable-Baselines3's."
+    )
     hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = setting(
         [128, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
     )
@@ -197,6 +200,9 @@ class AgentSettings(Section):
     n_step: int = setting(8, "Real rewards summed before bootstrapping.", ge=1, le=100)
     batch_size: int = setting(256, "Transitions in an update.", ge=1, le=65_536)
     replay_size: int = setting(400_000, "Transitions kept.", ge=5_000)
+    priority: float = setting(
+        0.0, "Prioritised replay's exponent on the TD error, usually 0.6; 0 for none.", ge=0, le=1
+    )
     reward_scale: float = setting(1.0, "The learner multiplies rewards by this.", gt=0)
     saturation_penalty: float = setting(3e-3, "On the actor's squared output before tanh.", ge=0)
     smoothness: float = setting(
@@ -213,6 +219,41 @@ class AgentSettings(Section):
     critic_warmup: int = setting(
         2_000, "Updates that a loaded actor waits for a new critic or reward.", ge=0
     )
+
+    @property
+    def uses_sb3(self) -> bool:
+        """Whether the algorithm is Stable-Baselines3's."""
+        return self.algorithm in ("sac", "ppo")
+
+    def with_td3_switches(self) -> "AgentSettings":
+        """Return these settings with, for `td3`, the paper's value for each switch that is off."""
+        if self.algorithm != "td3":
+            return self
+        switches = {
+            "twin_critics": True,
+            "policy_delay": max(self.policy_delay, 2),
+            "target_noise": self.target_noise or 0.2,
+        }
+        return self.model_copy(update=switches)
+
+
+class ImitationSettings(Section):
+    """Learning from the bags in `demo`."""
+
+    method: Literal["ddpg", "cloning", "gail"] = setting(
+        "ddpg", "What follows behaviour cloning: DDPG, nothing, or DDPG with a reward for style."
+    )
+    weight: float = setting(1.0, "Scales the cloning loss in DDPG, and the reward for style.", ge=0)
+    topics: list[str] = setting(
+        [], "The topics of scans, odometry and commands, for bags that have several."
+    )
+
+    @field_validator("topics")
+    @classmethod
+    def _names_three(cls, topics: list[str]) -> list[str]:
+        if len(topics) not in (0, 3):
+            raise ValueError("give three topics, as [/scan, /odom, /cmd_vel]")
+        return topics
 
 
 class NoiseSettings(Section):
@@ -260,6 +301,7 @@ class TrainSettings(Section):
     validation_episodes: int = setting(500, "Episodes in each.", ge=1, le=10_000)
     checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
     tensorboard: bool = setting(False, "Also write TensorBoard events.")
+    live: bool = setting(False, "Show the robots and the curves in Rerun's viewer; `--live`.")
 
 
 class PartsSettings(Section):
@@ -269,6 +311,7 @@ class PartsSettings(Section):
     observation: str = setting("", "A function from a batch of views to observations.")
     actor: str = setting("", "A torch module's class, from observations to actions before tanh.")
     critic: str = setting("", "A torch module's class, from observations and actions to values.")
+    world: str = setting("", "A function from a random generator to the obstacles of a world.")
 
 
 class RosSettings(Section):
@@ -351,7 +394,8 @@ class Settings(Section):
     mode: Literal["train", "eval"] = setting("train", "What the node does.")
     world: OneOrMany[str] = Field(
         default_factory=lambda earlier: ["clutter" if earlier.get("mode") == "eval" else "mixed"],
-        description="Names, files or folders. Default: `clutter` to evaluate, and else `mixed`.",
+        description="Names, files or folders. Default: `parts.world`, or `clutter` to evaluate, "
+        "and else `mixed`.",
         min_length=1,
     )
     map: str = setting("", "A Nav2 map's YAML file, for an evaluation or a robot to plan on.")
@@ -369,6 +413,8 @@ class Settings(Section):
     max_speed: float = setting(0.0, "A cap in m/s, on a robot or in a simulator; 0 for none.", ge=0)
     record: bool = setting(False, "Record the ROS topics in a bag, in the results' folder.")
     policy: OneOrMany[str] = setting([], "Policies to evaluate, or one to go on training.")
+    demo: OneOrMany[str] = setting([], "Bags of demonstrations to learn from.")
+    curriculum: str = setting("", "A YAML file of the stages that training goes through.")
     seed: int = setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
     steps: int = setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
     minutes: float = setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
@@ -396,6 +442,7 @@ class Settings(Section):
     reward: RewardSettings = RewardSettings()
     randomise: RandomiseSettings = RandomiseSettings()
     agent: AgentSettings = AgentSettings()
+    imitation: ImitationSettings = ImitationSettings()
     noise: NoiseSettings = NoiseSettings()
     train: TrainSettings = TrainSettings()
     parts: PartsSettings = PartsSettings()
@@ -403,6 +450,13 @@ class Settings(Section):
     drive: DriveSettings = DriveSettings()
     trial: TrialSettings = TrialSettings()
     guard: GuardSettings = GuardSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_world_by_default(cls, values: Any) -> Any:
+        parts = values.get("parts") if isinstance(values, dict) else None
+        own = parts.get("world") if isinstance(parts, dict) else None
+        return {"world": own} | values if own else values
 
     @model_validator(mode="after")
     def _one_place_to_drive(self) -> "Settings":

@@ -26,7 +26,9 @@ from ddpg_nav.util.provenance import FOLDER_FORMAT_VERSION
 from ddpg_nav.util.tables import read_rows
 
 TEST_FOLDER = "test"  # Within a run: the evaluation that a sweep gave it.
-_INCIDENTAL = {"seed", "train.checkpoint_s", "train.tensorboard", "train.snapshot_steps"}
+_INCIDENTAL = {
+    *("seed", "train.checkpoint_s", "train.snapshot_steps", "train.tensorboard", "train.live")
+}
 
 
 class _Summary(BaseModel):
@@ -95,8 +97,12 @@ def _folders(path: Path) -> Iterator[Path]:
         yield from sorted(file.parent for file in path.glob("*/seed-*/versions.json"))
     elif (path / "versions.json").is_file():
         yield path
+    elif seeds := sorted(path.glob("seed-*/versions.json")):
+        yield from (file.parent for file in seeds)
     else:
-        raise UserError(f"{path} is not the folder of a run, a sweep or an evaluation.")
+        raise UserError(
+            f"{path} is not the folder of a run, a sweep, one of its points or an evaluation."
+        )
 
 
 def _evaluations(folder: Path) -> Iterator[tuple[_Summary, list[EpisodeResult]]]:
@@ -136,6 +142,15 @@ def _shown(value: object) -> str:
     return Path(value).name if isinstance(value, str) else str(value)
 
 
+def _label(flat: Flat, varied: list[str], usual: Flat) -> str:
+    """Name a group by those of the `varied` settings in which it is unusual."""
+    changed = [key for key in varied if flat[key] != usual[key] and key != "agent.algorithm"]
+    parts = [f"{key}={_shown(flat[key])}" for key in changed]
+    if "agent.algorithm" in varied:
+        parts.insert(0, flat["agent.algorithm"].upper())
+    return ", ".join(parts) or "default"
+
+
 def _training_groups(runs: list[Path]) -> list[Group]:
     by_settings: dict[str, list[Path]] = defaultdict(list)
     flats: dict[str, Flat] = {}
@@ -152,8 +167,7 @@ def _training_groups(runs: list[Path]) -> list[Group]:
         usual = defaults
         if flats[key]["observation.tracks"]:
             usual = defaults | recipe(load_robot(str(members[0] / "robot.yaml")))
-        changed = [name for name in varied if flats[key][name] != usual[name]]
-        group = Group(", ".join(f"{k}={_shown(flats[key][k])}" for k in changed) or "default")
+        group = Group(_label(flats[key], varied, usual))
         if any(group.label == other.label for other in groups):
             group.label += f" ({members[0]})"
         for run in members:

@@ -51,7 +51,7 @@ def run_job(given: Flat, folder: Path) -> None:
     from ddpg_nav.evaluation.evaluate import evaluate_policies
     from ddpg_nav.training.train import train
 
-    parts = {key: value for key, value in given.items() if key.startswith("parts.")}
+    parts = {key: value for key, value in given.items() if key.startswith(("parts.", "curriculum"))}
     if (folder / NAME).is_file():
         training = parts | {"resume": str(folder)}
     elif (folder / "policy.npz").is_file():

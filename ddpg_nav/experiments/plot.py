@@ -1,7 +1,10 @@
 """Plots learning curves or evaluations' success rates, and writes their tables beside them."""
 
+import math
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,7 +15,13 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.experiments.groups import Group, read_groups, reading
-from ddpg_nav.experiments.tables import earlier_tables, mean_and_margin, rows_of, write_tables
+from ddpg_nav.experiments.tables import (
+    COLUMNS,
+    earlier_tables,
+    mean_and_margin,
+    rows_of,
+    write_tables,
+)
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write
@@ -30,6 +39,9 @@ _MOST_POINTS = 40
 _EPISODES_A_POINT = 50  # Fewer would be mostly noise.
 _FEWEST_POINTS = 3  # That make a curve.
 _LINE_STYLES = ("-", "--", ":", "-.")  # The next is taken when the ten colours run out.
+_LEGEND_CHARACTERS = 88  # That fit across the figure,
+_KEY_CHARACTERS = 8  # of which each entry's line takes this many.
+_LINE_INCHES = 0.2
 _CREATOR = "ddpg-nav plot"  # In a figure's metadata, so that a later plot knows it for ours.
 
 
@@ -87,11 +99,13 @@ def _draw_curves(axes: Axes, groups: Sequence[Group], asked: str, against: str) 
             style = _LINE_STYLES[len(lines) // 10 % len(_LINE_STYLES)]
             lines += axes.plot(x, mean, style, marker="o" if len(x) < 12 else "", markersize=4)
             colour = lines[-1].get_color()
-            axes.fill_between(x, mean - margin, mean + margin, color=colour, alpha=0.2, linewidth=0)
+            bounds = (-np.inf, np.inf) if metric == "return" else (0, 1)
+            low, high = np.clip([mean - margin, mean + margin], *bounds)
+            axes.fill_between(x, low, high, color=colour, alpha=0.2, linewidth=0)
             seeds = "1 seed" if len(group.runs) == 1 else f"{len(group.runs)} seeds"
             labels.append(f"{group.label} ({seeds})")
     if lines:
-        axes.legend(lines, labels, fontsize=9)
+        _add_legend(axes, lines, labels)
     else:
         logger.warning(f"These runs have logged no {metric} yet, so the figure is empty.")
     axes.set(xlabel=heading, ylabel=METRICS[metric])
@@ -102,6 +116,19 @@ def _draw_curves(axes: Axes, groups: Sequence[Group], asked: str, against: str) 
     if metric != "return":
         axes.set_ylim(0, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def _add_legend(axes: Axes, lines: list[Line2D], labels: list[str]) -> None:
+    """Put the legend below the axes, where it hides nothing, and make the figure taller for it."""
+    labels = [textwrap.fill(label, _LEGEND_CHARACTERS) for label in labels]
+    widest = max(map(len, labels)) + _KEY_CHARACTERS
+    columns = min(max(_LEGEND_CHARACTERS // widest, 1), len(labels))
+    figure: Any = axes.figure
+    figure.legend(
+        lines, labels, fontsize=9, loc="outside lower center", ncols=columns, frameon=False
+    )
+    text_lines = sum(label.count("\n") + 1 for label in labels)
+    figure.set_figheight(figure.get_figheight() + _LINE_INCHES * math.ceil(text_lines / columns))
 
 
 def _draw_rates(axes: Axes, groups: Sequence[Group]) -> None:
@@ -149,16 +176,37 @@ def _check_output(out: Path) -> None:
 
 
 def plot_results(
-    paths: Sequence[Path], out: Path, metric: str = "", against: str = "steps", ranked: bool = False
+    paths: Sequence[Path],
+    out: Path,
+    metric: str = "",
+    against: str = "steps",
+    *,
+    labels: Sequence[str] = (),
+    columns: Sequence[str] = (),
+    ranked: bool = False,
 ) -> None:
-    """Write the figure and its tables, and print the table. `ranked` orders it by validation."""
+    """Write the figure and its tables, and print the table. `ranked` orders it by validation.
+
+    `labels` name the groups in their order, and `columns` are those of `COLUMNS` to show.
+    """
     _check_output(out)
     if metric and metric not in METRICS:
         raise UserError(f"--metric is '{metric}'. Give one of: {', '.join(METRICS)}.")
     if against not in AXES:
         raise UserError(f"--against is '{against}'. Give one of: {', '.join(AXES)}.")
+    for name in (name for name in columns if name not in COLUMNS):
+        raise UserError(f"--columns has '{name}'. Give any of: {', '.join(COLUMNS)}.")
     groups = read_groups(paths)
+    if labels and len(labels) != len(groups):
+        raise UserError(
+            f"There are {len(labels)} labels for {len(groups)} groups. Give --label for each of "
+            f"these, in this order: {'; '.join(group.label for group in groups)}."
+        )
+    for group, label in zip(groups, labels, strict=False):
+        group.label = label
     rows = rows_of(groups, ranked)
+    for row in rows if columns else ():
+        row.keep_columns(columns)
     out.parent.mkdir(parents=True, exist_ok=True)
     _draw(groups, metric, against, out)
     written = write_tables(rows, out)

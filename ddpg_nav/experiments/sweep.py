@@ -21,7 +21,7 @@ from ddpg_nav.experiments.plot import plot_results
 from ddpg_nav.training.recipe import with_recipe
 from ddpg_nav.training.train import check_training
 from ddpg_nav.util.errors import RunError, UserError
-from ddpg_nav.util.files import folder_lock, new_folder, write_json
+from ddpg_nav.util.files import absolute_files, folder_lock, new_folder, write_json
 from ddpg_nav.util.log import logger
 from ddpg_nav.worlds.catalogue import absolute
 
@@ -30,7 +30,7 @@ MAX_RUNS = 1000
 DEFAULT_SEEDS = 3
 DEFAULT_TEST_EPISODES = 200
 _NAME_LENGTH = 40  # Of a point's values, in the name of its folder.
-_NOT_IN_A_SWEEP = ("seed", "out", "resume", "real", "attach", "video", "mode", "map")
+_NOT_IN_A_SWEEP = ("seed", "out", "resume", "real", "attach", "video", "mode", "map", "train.live")
 
 
 class Plan(BaseModel):
@@ -78,6 +78,8 @@ def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> Plan
         given: Flat = {"episodes": DEFAULT_TEST_EPISODES} | point.given()
         for key in {"world", "keep_out"} & set(given):
             given[key] = [absolute(name) for name in given[key]]
+        for key in {"demo", "curriculum"} & set(given):
+            given[key] = absolute_files(given[key])
         if given.get("robot") not in (None, "", *SHIPPED_ROBOTS):
             given["robot"] = absolute(given["robot"])
         if given not in points.values():

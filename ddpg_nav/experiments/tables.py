@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,19 +20,47 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write
 from ddpg_nav.util.tables import cell, grid_of
 
-# Each figure of a score, with its heading, its scale and its decimals.
-_FIGURES = {
-    "success_rate": ("success %", 100, 1),
-    "collision_rate": ("collisions %", 100, 1),
-    "spl": ("SPL", 1, 3),
-    "time_s": ("time s", 1, 1),
-    "turn_accel_radps2": ("steering rad/s²", 1, 2),
+
+class _Form(NamedTuple):
+    """How a figure is shown."""
+
+    heading: str
+    scale: int
+    decimals: int
+    highest: float  # That it can be. None of them can be below 0.
+
+
+_VALIDATION = _Form("validation %", 100, 1, 1.0)
+_FIGURES = {  # Of a score.
+    "success_rate": _Form("success %", 100, 1, 1.0),
+    "collision_rate": _Form("collisions %", 100, 1, 1.0),
+    "spl": _Form("SPL", 1, 3, 1.0),
+    "time_s": _Form("time s", 1, 1, math.inf),
+    "turn_accel_radps2": _Form("steering rad/s²", 1, 2, math.inf),
 }
+# The heading of each column that `--columns` can name.
+COLUMNS = {
+    "scored_in": "scored in",
+    "seeds": "seeds",
+    "episodes": "episodes",
+    "validation": "validation %",
+    "success": "success %",
+    "collisions": "collisions %",
+    "spl": "SPL",
+    "time": "time s",
+    "steering": "steering rad/s²",
+    "gain": "success gain (95% CI)",
+    "wins": "wins",
+    "losses": "losses",
+    "p": "p",
+    "extra_time": "extra time",
+}
+_SECOND_HEADING = "|".join(heading.split()[0] for heading in COLUMNS.values())
 # How each kind of table that we write begins.
 _HEADERS = {
-    ".csv": rb"(rank,)?name,(scored in|seeds)[,\r\n]",
-    ".md": rb"(\| rank )?\| name \| (scored in|seeds) \|",
-    ".tex": rb"\\begin{tabular}{lr+}\s+\\hline\s+(rank & )?name & (scored in|seeds) ",
+    ".csv": r"(rank,)?name,(scored in|seeds)[,\r\n]",
+    ".md": rf"(\| rank )?\| name \| ({_SECOND_HEADING}) ",
+    ".tex": rf"\\begin{{tabular}}{{lr+}}\s+\\hline\s+(rank & )?name & ({_SECOND_HEADING}) ",
 }
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
@@ -62,9 +91,9 @@ class Row:
         self.numbers: dict[str, object] = dict(about)
         self.text = {key: str(value) for key, value in about.items()}
         validated = [score.success_rate for score in group.validations]
-        self._add("validation_success_rate", validated, "validation %", 100, 1)
+        self._add("validation_success_rate", validated, _VALIDATION)
         for name, form in _FIGURES.items():
-            self._add(name, [getattr(score, name) for score in scores], *form)
+            self._add(name, [getattr(score, name) for score in scores], form)
         if len(scores) == 1:
             low, high = scores[0].success_interval
             self.text["success %"] += f" ({100 * low:.1f}-{100 * high:.1f})"
@@ -75,13 +104,25 @@ class Row:
             numbers["success_gain_low"], numbers["success_gain_high"] = numbers.pop("interval")
             self.numbers |= {"paired_episodes": numbers.pop("episodes")} | numbers
 
-    def _add(self, name: str, found: list[float], heading: str, scale: int, decimals: int) -> None:
-        if values := [value for value in found if value is not None]:
-            mean, margin = map(float, mean_and_margin(values))
-            self.numbers[name], self.text[heading] = mean, f"{scale * mean:.{decimals}f}"
-            if not math.isnan(margin):
-                self.numbers[f"{name}_margin"] = margin
-                self.text[heading] += f" ± {scale * margin:.{decimals}f}"
+    def _add(self, name: str, found: list[float], form: _Form) -> None:
+        values = [value for value in found if value is not None]
+        if not values:
+            return
+
+        def shown(value: float) -> str:
+            return f"{form.scale * value:.{form.decimals}f}"
+
+        mean, margin = map(float, mean_and_margin(values))
+        self.numbers[name], self.text[form.heading] = mean, shown(mean)
+        if not math.isnan(margin):
+            low, high = max(mean - margin, 0.0), min(mean + margin, form.highest)
+            self.numbers |= {f"{name}_margin": margin, f"{name}_low": low, f"{name}_high": high}
+            self.text[form.heading] += f" ({shown(low)}-{shown(high)})"
+
+    def keep_columns(self, columns: Sequence[str]) -> None:
+        """Keep only its name and these `COLUMNS` of its text, in this order."""
+        named = {key: self.text[key] for key in ("rank", "name") if key in self.text}
+        self.text = named | {COLUMNS[key]: self.text.get(COLUMNS[key], "-") for key in columns}
 
 
 def rows_of(groups: Sequence[Group], ranked: bool) -> list[Row]:
@@ -102,7 +143,7 @@ def earlier_tables(figure: Path) -> list[Path]:
     """Return our tables beside a figure. Asking for paper.pdf must not cost anyone paper.tex."""
     paths = [path for suffix in _HEADERS if (path := figure.with_suffix(suffix)).exists()]
     for path in paths:
-        if not re.match(_HEADERS[path.suffix], path.read_bytes()):
+        if not re.match(_HEADERS[path.suffix].encode(), path.read_bytes()):
             raise UserError(
                 f"A table would overwrite {path}, which is not one of ours. Choose another --out."
             )

@@ -21,7 +21,7 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write, check_format_version, shipped
 from ddpg_nav.util.npz import reading_npz
 
-FORMAT_VERSION = 2  # It adds the tracks, the footprint, the ramp and the brake, all off in 1.
+FORMAT_VERSION = 2  # It adds the tracks, the footprint, the ramp, the brake and recurrence.
 ROBOTS_AT_ONCE = 64  # The batch in which an evaluation plays its episodes.
 MAX_BYTES = 1_000_000_000  # Unpacked. The largest actor that the settings allow is half of it.
 # A policy serves any robot whose profile agrees with its own on these.
@@ -66,9 +66,9 @@ class PolicyFile:
         """Return a new `Policy` that drives one robot: the one that it was trained for."""
         return Policy(self.layout, self.actor, self._own_observation())
 
-    def acting_in(self, env: NavigationEnv) -> Actor:
+    def acting_in(self, env: NavigationEnv) -> Callable[[Array], Array]:
         """Return the function from observations (robots, size) to actions (robots, 2)."""
-        return self.actor
+        return self.actor.acting_on(env.pipeline)
 
     def serves(self, robot: Robot) -> bool:
         """Tell whether a robot has the shape and the speeds of the one that it was trained for."""

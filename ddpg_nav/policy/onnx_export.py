@@ -16,7 +16,10 @@ _IR_VERSION = 8  # The one that goes with it.
 
 
 def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
-    """Return a model from `observation` (batch, size) to `command` and `action` (batch, 2)."""
+    """Return a model from `observation` (batch, size) to `command` and `action` (batch, 2).
+
+    A recurrent actor's also takes `state`, and gives `next_state`.
+    """
     nodes: list[onnx.NodeProto] = []
     constants: list[TensorProto] = []
 
@@ -66,10 +69,12 @@ def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
     def batch_of(name: str, size: int) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size])
 
-    observations = batch_of("observation", layout.observation_size)
-    graph = helper.make_graph(
-        nodes, "policy", [observations], [batch_of("command", 2), batch_of("action", 2)], constants
-    )
+    inputs = [batch_of("observation", layout.observation_size)]
+    outputs = [batch_of("command", 2), batch_of("action", 2)]
+    if actor.state_size:
+        inputs.append(batch_of("state", actor.state_size))
+        outputs.append(batch_of("next_state", actor.state_size))
+    graph = helper.make_graph(nodes, "policy", inputs, outputs, constants)
     model = helper.make_model(
         graph,
         producer_name="ddpg_nav",

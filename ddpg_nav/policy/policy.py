@@ -81,10 +81,45 @@ class Actor:
         """Sums in single precision round by the batch's size, and an episode would not repeat."""
         return {name: value.astype(float) for name, value in self.weights.items()}
 
+    @cached_property
+    def state_size(self) -> int:
+        """The size of a recurrent actor's state, or 0."""
+        inputs = self._session.get_inputs() if self.is_own else []
+        return next((int(each.shape[1]) for each in inputs if each.name == "state"), 0)
+
+    def acting_on(self, pipeline: Pipeline) -> Callable[[Array], Array]:
+        """Return the function from a pipeline's observations to actions. Call it once a step.
+
+        It carries a recurrent actor's state, and clears that whenever a robot has a new goal.
+        """
+        if not self.state_size:
+            return self
+        state = np.zeros((len(pipeline.steps), self.state_size), np.float32)
+
+        def act(observations: Array) -> Array:
+            state[pipeline.steps == 1] = 0
+            actions, state[:] = self._run_graph(observations, state)
+            return actions
+
+        return act
+
+    def _run_graph(self, observations: Array, state: Array) -> list[Array]:
+        """Return the actions and, for a recurrent actor, the next state."""
+        given = {"observation": observations, "state": state}
+        try:
+            inputs = {each.name: given[each.name] for each in self._session.get_inputs()}
+            return self._session.run(None, inputs)
+        except Exception as error:  # Its errors have no other base in common.
+            raise ValueError(f"its ONNX graph does not run on {len(state)} row(s)") from error
+
     def __call__(self, observations: Array) -> Array:
-        """Return actions (robots, 2), from -1 to 1, for observations (robots, size)."""
+        """Return actions (robots, 2), from -1 to 1, for observations (robots, size).
+
+        For a recurrent actor, these are the first actions of an episode.
+        """
         if self.is_own:
-            return self._session.run(["action"], {"observation": observations})[0]
+            no_state = np.zeros((len(observations), self.state_size), np.float32)
+            return self._run_graph(observations, no_state)[0]
         weights = self._doubles
         values = observations.astype(float)
         last = len(self.hidden)
@@ -115,7 +150,7 @@ class Policy:
         self._self_filters = [
             SelfFilter(each, from_footprint=False) for each in layout.robot.per_lidar()
         ]
-        self._actor = actor
+        self._actor = actor.acting_on(self._pipeline) if isinstance(actor, Actor) else actor
 
     def reset(self, *, keep_costmap: bool = False) -> None:
         """Forget the way to the last goal. Call it for each new one.

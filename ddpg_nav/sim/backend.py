@@ -228,13 +228,15 @@ def make_sim_env(
     return NavigationEnv(backend, settings, config.robot, journal, COMPILED_KERNELS)
 
 
-def _make_builtin_env(config: EnvConfig, split: Split, count: int, seed: int) -> NavigationEnv:
+def make_builtin_env(config: EnvConfig, split: Split, count: int, seed: int) -> NavigationEnv:
+    """Return an environment of `count` robots in the built-in simulator."""
     settings = config.settings
     body = config.robot
     faults = settings.randomise if split == Split.TRAIN else settings.randomise.without_drift()
     if split == Split.TRAIN and settings.train.margin_m:  # It learns to keep its distance.
         body = body.model_copy(update={"radius_m": body.radius_m + settings.train.margin_m})
-        config = replace(config, worlds=load_worlds(settings.world, body, settings.keep_out))
+        worlds = load_worlds(settings.world, body, settings.keep_out, settings.parts.world)
+        config = replace(config, worlds=worlds)
     max_range_m = settings.observation.max_range_m
     simulator = BuiltinSimulator(body, faults, settings.action.period_s, count, max_range_m)
     return make_sim_env(config, simulator, split, seed)
@@ -243,6 +245,6 @@ def _make_builtin_env(config: EnvConfig, split: Split, count: int, seed: int) ->
 BUILTIN = EnvFactory(
     name="builtin",
     sim="builtin",
-    open=lambda config: nullcontext(partial(_make_builtin_env, config)),
+    open=lambda config: nullcontext(partial(make_builtin_env, config)),
     batched=True,
 )

@@ -47,7 +47,7 @@ class WorldSummary:
             raise UserError(f"{name} is a folder. Give one world's file.")
         if pose and not np.all(np.abs(pose) < _FARTHEST_POSE_M):
             raise UserError("--scan needs three finite numbers: x and y in metres, yaw in radians.")
-        self.world = world = load_world(name, robot, settings.keep_out)
+        self.world = world = load_world(name, robot, settings.keep_out, settings.parts.world)
         self._settings = settings
         self._robot = robot
         self._warnings = list(world.warnings)

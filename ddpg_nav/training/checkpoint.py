@@ -26,6 +26,8 @@ _REQUIRED = {
     "learner.steps": int,
     "learner.next_episode": int,
     "learner.acts_at_random": bool,
+}
+_REQUIRED_OF_DDPG = {
     "learner.agent.updates": int,
     "learner.agent.actor_waits_until": int,
     "learner.replay.added": int,
@@ -68,7 +70,8 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
 def _check_values(checkpoint: dict[str, Any]) -> None:
     """Raise now whatever resuming would raise, before it has changed the run's folder."""
     values = dotted(checkpoint)
-    for key, kind in _REQUIRED.items():
+    is_ours = not Settings.model_validate_json(checkpoint["settings"]).agent.uses_sb3
+    for key, kind in (_REQUIRED | (_REQUIRED_OF_DDPG if is_ours else {})).items():
         if not isinstance(values[key], kind):  # type: ignore[arg-type]
             raise TypeError(f"{key} is of the wrong type")
     for key in ("best", "log_sizes"):
@@ -76,6 +79,6 @@ def _check_values(checkpoint: dict[str, Any]) -> None:
             raise TypeError(f"{key} is of the wrong type")
     if not all({"name", "began_s"} <= record.keys() for record in checkpoint["records"]):
         raise ValueError("the record of a phase is incomplete")
-    Settings.model_validate_json(checkpoint["settings"])
     Robot.model_validate_json(checkpoint["robot"])
-    np.random.default_rng().bit_generator.state = checkpoint["learner"]["rng"]
+    if is_ours:
+        np.random.default_rng().bit_generator.state = checkpoint["learner"]["rng"]

@@ -13,6 +13,7 @@ from ddpg_nav.training.checkpoint import NAME, read_checkpoint
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.transfer import transferred
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.util.files import absolute_files
 from ddpg_nav.util.log import logger
 from ddpg_nav.worlds.catalogue import absolute
 
@@ -21,8 +22,8 @@ _MAY_CHANGE_ON_RESUME = (
     "steps", "minutes", "mode", "resume", "gui", "rviz", "namespace", "episodes", "video",
     "train", "ros", "drive", "guard", "max_speed", "record",
 )  # fmt: skip
-_NOT_INHERITED = {"out": "", "gui": False, "rviz": False, "record": False}
-_SHAPING_THE_CRITIC = ("reward", "agent", "episode", "parts")
+_NOT_INHERITED = {"out": "", "train.live": False, "gui": False, "rviz": False, "record": False}
+_SHAPING_THE_CRITIC = ("reward", "agent", "imitation", "episode", "parts")
 
 
 def resumed_settings(settings: Settings, checkpoint: dict[str, Any]) -> Settings:
@@ -38,6 +39,13 @@ def resumed_settings(settings: Settings, checkpoint: dict[str, Any]) -> Settings
                 f"{settings.resume} learned with code of its own, and a checkpoint never gets code "
                 f"run. If you trust it, add --set {shlex.quote(f'{key}={value}')}"
             )
+    stages = checkpoint.get("curriculum", {}).get("stages", [])
+    staged = [key for stage in stages for key in stage["settings"]]
+    if any(key.startswith("parts") for key in staged) and "curriculum" not in given:
+        raise UserError(
+            f"The curriculum of {settings.resume} names code, and a checkpoint never gets code "
+            f"run. If you trust it, add --curriculum {shlex.quote(stored['curriculum'])}"
+        )
     if Path(given.pop("out", settings.resume)).resolve() != Path(settings.resume).resolve():
         raise UserError("--resume goes on in the run's own folder, so it takes no --out.")
 
@@ -45,6 +53,8 @@ def resumed_settings(settings: Settings, checkpoint: dict[str, Any]) -> Settings
     for key, value in given.items():
         if key in ("world", "keep_out"):
             value = [absolute(name) for name in value]
+        elif key in ("demo", "curriculum"):
+            value = absolute_files(value)
         if key.partition(".")[0] in _MAY_CHANGE_ON_RESUME:
             changes[key] = value
         elif value != stored[key]:
@@ -93,6 +103,8 @@ def start_from_policy(policy: PolicyFile, learner: Learner, settings: Settings) 
         logger.info(f"The actor waits {settings.agent.critic_warmup:,} updates for its new critic.")
     learner.agent.adopt_actor(policy.actor.weights)
     learner.acts_at_random = False
+    if not settings.demo:  # Validation cannot tell whether a policy has taken their corrections.
+        learner.first_actor_from = "the starting policy"
 
 
 def _critic_holds(checkpoint: dict[str, Any], policy: PolicyFile, now: Settings) -> bool:

@@ -17,7 +17,8 @@ _MOST_POINTS = 60  # On a curve. Each is the mean of a run of rows.
 _FEWEST_POINTS = 20
 _ROWS_A_POINT = 10  # Between those two bounds.
 _MARKED_BELOW = 10  # A curve of fewer points shows each of them.
-_MARGINS = {"left": 0.045, "right": 0.985, "bottom": 0.08, "hspace": 0.25, "wspace": 0.22}
+_MARGINS = {"left": 0.045, "right": 0.985, "bottom": 0.12, "hspace": 0.7, "wspace": 0.22}
+_LEGEND_BELOW = {"loc": "upper left", "bbox_to_anchor": (-0.03, -0.11), "ncols": 3}
 _TITLES = (
     "Success",
     "Failures",
@@ -38,20 +39,21 @@ def draw_curves(folder: Path) -> None:
     phases = list(dict.fromkeys(row["phase"] for rows in logs for row in rows))
     if not phases:
         return
-    figure = Figure(figsize=(14, 6.2 * len(phases)))
+    figure = Figure(figsize=(14, 7 * len(phases)))
     for phase, part in zip(phases, figure.subfigures(len(phases), squeeze=False).flat, strict=True):
-        part.suptitle(f"Learning in {phase}", fontweight="bold")
+        part.suptitle(f"Learning in {phase}, by steps", fontweight="bold")
         panels = part.subplots(2, 4, sharex=True, gridspec_kw=_MARGINS)
         episodes, learning, validation = (_columns(rows, phase) for rows in logs)
         _draw_phase(panels.ravel(), episodes, learning, validation)
         for axes, title in zip(panels.flat, _TITLES, strict=True):
-            axes.set_title(title, fontsize=11)
+            axes.set_title(title, fontsize=11, loc="left")
             axes.grid(alpha=0.3)
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             if axes.get_legend_handles_labels()[0]:
-                axes.legend(fontsize=8)
-        for axes in panels[-1]:
-            axes.set_xlabel("steps")
+                axes.legend(fontsize=8, frameon=False, **_LEGEND_BELOW)
+            for steps in _stage_changes(episodes):
+                axes.axvline(steps, color="grey", linestyle=":", linewidth=1)
+            axes.tick_params(labelbottom=True)
     with atomic_write(folder / "curves.png") as file:
         figure.savefig(file, format="png", dpi=90)
 
@@ -60,6 +62,14 @@ def _columns(rows: list[dict[str, str]], phase: str) -> Log:
     rows = [row for row in rows if row["phase"] == phase]
     names = rows[0] if rows else ()
     return {name: np.array([row[name] for row in rows], object) for name in names}
+
+
+def _stage_changes(episodes: Log) -> Array:
+    """Return the steps at which a curriculum went on to its next stage."""
+    if "stage" not in episodes:
+        return np.zeros(0)
+    is_last = episodes["stage"][:-1] != episodes["stage"][1:]
+    return episodes["steps"][:-1][is_last].astype(float)
 
 
 def _draw_phase(panels: Array, episodes: Log, learning: Log, validation: Log) -> None:
@@ -88,6 +98,8 @@ def _draw_phase(panels: Array, episodes: Log, learning: Log, validation: Log) ->
 
 
 def _plot_means(axes: Axes, log: Log, values: Array, label: str = "") -> None:
+    if np.isnan(values.astype(float)).all():  # Not every algorithm logs everything.
+        return
     points = min(max(len(values) // _ROWS_A_POINT, _FEWEST_POINTS), _MOST_POINTS, len(values))
     steps = [chunk.mean() for chunk in np.array_split(log["steps"].astype(float), points)]
     means = [chunk.mean() for chunk in np.array_split(values.astype(float), points)]

@@ -1,5 +1,6 @@
 """The learner, which acts with exploration noise, fills the replay buffer and updates the agent."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddpg_nav.agent.agent import Agent
+from ddpg_nav.agent.agent import Agent, Batch, Weights
 from ddpg_nav.agent.compiled_ddpg import CompiledDdpg
 from ddpg_nav.agent.exploration import Exploration, noise_level
 from ddpg_nav.agent.replay import Replay
@@ -42,23 +43,8 @@ class TrainingEpisode(NamedTuple):
         }
 
 
-def _make_agent(settings: Settings, observation_size: int) -> Agent:
-    parts = settings.parts
-    if settings.device == "cpu" and not (parts.actor or parts.critic):
-        return CompiledDdpg(observation_size, settings.agent, settings.seed)
-    from ddpg_nav.agent.own_networks import check_device, own_network  # torch is slow to load.
-    from ddpg_nav.agent.torch_ddpg import TorchDdpg
-
-    check_device(settings.device)
-    actor = own_network("actor", parts.actor, observation_size)
-    critic = own_network("critic", parts.critic, observation_size)
-    return TorchDdpg(
-        observation_size, settings.agent, settings.seed, settings.device, actor, critic
-    )
-
-
-class Learner:
-    """A DDPG agent with its replay buffer and its exploration."""
+class BaseLearner(ABC):
+    """What the training loop needs of an algorithm."""
 
     def __init__(self, settings: Settings, robot: Robot) -> None:
         parts = settings.parts
@@ -72,20 +58,100 @@ class Learner:
             own_observation=parts.observation,
             own_observation_size=pipeline.size if parts.observation else 0,
         )
-        self.agent = _make_agent(settings, pipeline.size)
-        if settings.agent.mirror and parts.observation:
-            raise UserError("agent.mirror cannot swap the sides of your own observation.")
-        mirror = mirror_of(settings.observation) if settings.agent.mirror else None
-        ours = settings.observation.model_copy(
-            update={"tracks": False} if parts.observation else {}
-        )
-        calm = partial(calm_of, ours)
-        self.replay = Replay(pipeline.size, settings.agent, self.agent.store, mirror, calm)
         self.steps = 0
         self.next_episode = 0
-        self.acts_at_random = True  # During the warm-up, unless it starts from a policy.
+        self.acts_at_random = True  # During the warm-up, unless its actor can already drive.
+        # If its first actor is to be kept unless a later one beats it: where that came from.
+        self.first_actor_from = ""
+        self.needs_experience = True  # Behaviour cloning alone does not.
         self._settings = settings
+
+    def actor(self) -> Actor:
+        """Return a copy of the actor as it is now, which runs with NumPy alone."""
+        weights = self._actor_weights()
+        if not all(np.isfinite(value).all() for value in weights.values()):
+            raise RunError("Learning diverged. Lower agent.reward_scale or the step sizes.")
+        return Actor(weights)
+
+    def pretrain(self) -> None:  # noqa: B027
+        """Learn whatever can be learned before a new run's first step, which is usually nothing."""
+
+    def report(self, kept: Actor) -> dict[str, Any]:
+        """Return any entries of its own for `summary.json`, given the actor that the run kept."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that a checkpoint needs to go on from here."""
+        return {
+            "steps": self.steps,
+            "next_episode": self.next_episode,
+            "acts_at_random": self.acts_at_random,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go back to a state that `state_dict` gave."""
+        self.steps = state["steps"]
+        self.next_episode = state["next_episode"]
+        self.acts_at_random = state["acts_at_random"]
+
+    @abstractmethod
+    def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
+        """Step every robot for each `next`, and yield the episodes that ended."""
+
+    @abstractmethod
+    def learn(self, updates: int, *, hold_actor: bool = False) -> None:
+        """Make this many gradient updates. With `hold_actor`, only the critics learn."""
+
+    @abstractmethod
+    def anneal(self, progress: float) -> None:
+        """Set the learning rates for a point, from 0 to 1, in the training budget."""
+
+    @abstractmethod
+    def status(self) -> dict[str, float]:
+        """Return `updates`, `critic_loss`, `actor_loss` and `noise`, for `learning.csv`."""
+
+    @abstractmethod
+    def _actor_weights(self) -> Weights: ...
+
+
+class Learner(BaseLearner):
+    """A DDPG agent with its replay buffer and its exploration."""
+
+    def __init__(self, settings: Settings, robot: Robot) -> None:
+        super().__init__(settings, robot)
+        if settings.agent.mirror and settings.parts.observation:
+            raise UserError("agent.mirror cannot swap the sides of your own observation.")
+        self._mirror = mirror_of(settings.observation) if settings.agent.mirror else None
+        ours = settings.observation.model_copy(
+            update={"tracks": False} if settings.parts.observation else {}
+        )
+        self._calm_of = partial(calm_of, ours)
         self._rng = np.random.default_rng(settings.seed)
+        self.agent = self._make_agent()
+        self.replay = self._make_replay()
+
+    def _make_agent(self) -> Agent:
+        settings, size = self._settings, self.layout.observation_size
+        parts, switched = settings.parts, settings.agent.with_td3_switches()
+        if settings.device == "cpu" and not (parts.actor or parts.critic):
+            return CompiledDdpg(size, switched, settings.seed)
+        from ddpg_nav.agent.own_networks import check_device, own_actor, own_critic
+        from ddpg_nav.agent.torch_ddpg import TorchDdpg  # torch is slow to load.
+
+        check_device(settings.device)
+        actor, critic = own_actor(parts.actor, size), own_critic(parts.critic, size)
+        return TorchDdpg(size, switched, settings.seed, settings.device, actor, critic)
+
+    def _make_replay(self) -> Replay:
+        settings = self._settings
+        # These two work on their samples in NumPy, so their steps do not go to a GPU.
+        store = np.asarray if settings.agent.priority or settings.demo else self.agent.store
+        arguments = self.layout.observation_size, settings.agent, store, self._mirror, self._calm_of
+        if not settings.agent.priority:
+            return Replay(*arguments)
+        from ddpg_nav.agent.prioritised_replay import PrioritisedReplay
+
+        return PrioritisedReplay(self.agent, *arguments)
 
     @property
     def noise_level(self) -> float:
@@ -99,12 +165,18 @@ class Learner:
         steps = settings.noise.warmup_steps if self.acts_at_random else settings.agent.batch_size
         return min(max(steps, 1), settings.agent.replay_size)
 
-    def actor(self) -> Actor:
-        """Return a copy of the actor as it is now, which runs with NumPy alone."""
-        weights = self.agent.actor_weights()
-        if not all(np.isfinite(value).all() for value in weights.values()):
-            raise RunError("Learning diverged. Lower agent.reward_scale or the step sizes.")
-        return Actor(weights)
+    def anneal(self, progress: float) -> None:
+        """Set the learning rates for a point, from 0 to 1, in the training budget."""
+        self.agent.anneal(progress)
+
+    def status(self) -> dict[str, float]:
+        """Return `updates`, `critic_loss`, `actor_loss` and `noise`, for `learning.csv`."""
+        critic_loss, actor_loss = self.agent.losses()
+        losses = {"critic_loss": critic_loss, "actor_loss": actor_loss}
+        return {"updates": self.agent.updates} | losses | {"noise": self.noise_level}
+
+    def _actor_weights(self) -> Weights:
+        return self.agent.actor_weights()
 
     def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
         """Step every robot once for each `next`, and yield the episodes that ended."""
@@ -143,39 +215,40 @@ class Learner:
                 for index in ended.tolist()
             ]
 
-    def learn(self, updates: int) -> None:
+    def learn(self, updates: int, *, hold_actor: bool = False) -> None:
         """Make this many gradient updates, once the replay buffer holds enough steps."""
+        agent = self.agent
+        if hold_actor:
+            agent.actor_waits_until = max(agent.actor_waits_until, agent.updates + updates)
         if len(self.replay) < self.steps_before_updates:
             return
         together = max(_ROWS_AT_ONCE // self._settings.agent.batch_size, 1)
         for done in range(0, updates, together):
-            self.agent.update(self.replay.sample(self._rng, min(together, updates - done)))
+            agent.update(self._sample(min(together, updates - done)))
+
+    def _sample(self, batches: int) -> Batch:
+        return self.replay.sample(self._rng, batches)
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that a checkpoint needs to go on from here."""
-        return {
+        return super().state_dict() | {
             "agent": self.agent.state_dict(),
             "replay": self.replay.state_dict(),
             "rng": self._rng.bit_generator.state,
-            "steps": self.steps,
-            "next_episode": self.next_episode,
-            "acts_at_random": self.acts_at_random,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go back to a state that `state_dict` gave."""
+        super().load_state_dict(state)
         self.agent.load_state_dict(state["agent"])
         self.replay.load_state_dict(state["replay"])
         self._rng.bit_generator.state = state["rng"]
-        self.steps = state["steps"]
-        self.next_episode = state["next_episode"]
-        self.acts_at_random = state["acts_at_random"]
 
 
 class Updater:
     """Runs a learner's updates in step with a simulator, or in the background of a real robot."""
 
-    def __init__(self, learner: Learner, *, background: bool) -> None:
+    def __init__(self, learner: BaseLearner, *, background: bool) -> None:
         self._learner = learner
         self._thread = ThreadPoolExecutor(1) if background else None
         self._running: Future[None] | None = None
@@ -185,13 +258,10 @@ class Updater:
         if self._running and not self._running.done():
             return
         self.wait()
-        agent = self._learner.agent
-        if hold_actor:
-            agent.actor_waits_until = max(agent.actor_waits_until, agent.updates + updates)
         if self._thread:
-            self._running = self._thread.submit(self._learner.learn, updates)
+            self._running = self._thread.submit(self._learner.learn, updates, hold_actor=hold_actor)
         else:
-            self._learner.learn(updates)
+            self._learner.learn(updates, hold_actor=hold_actor)
 
     def wait(self) -> None:
         """Wait for any updates in the background, and raise what they raised."""

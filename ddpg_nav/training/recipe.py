@@ -139,8 +139,11 @@ def with_recipe(
         values = recipe(load_robot(settings.robot))
     if policy:  # Its own networks set their size.
         values.pop("agent.hidden", None)
-    if any(each.reward for each in parts):  # It may prefer one side.
+    has_demos = any(each.demo for each in (settings, *compared_with))
+    if has_demos or any(each.reward for each in parts):  # Either may prefer one side.
         values["agent.mirror"] = False
+    if settings.demo and settings.imitation.method == "gail":
+        values["observation.memory"] = False  # Or the planner would choose the way, not the style.
     if "noise.start" in given or "noise.floor" in given:  # The two must go together.
         values = {k: v for k, v in values.items() if k not in ("noise.start", "noise.floor")}
     if over_ros or "world" in given or "episode.people" in given:  # People are slow over ROS.

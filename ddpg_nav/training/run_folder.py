@@ -4,16 +4,20 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.robot import Robot, save_robot
-from ddpg_nav.config.settings import Settings, save_settings
+from ddpg_nav.config.settings import Settings, TrainSettings, save_settings
+from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.training.checkpoint import NAME, write_checkpoint
 from ddpg_nav.util.files import folder_lock
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.processes import python_module
 from ddpg_nav.util.provenance import write_versions
 from ddpg_nav.util.tables import CsvLog
+
+if TYPE_CHECKING:
+    from ddpg_nav.training.live import LiveView
 
 LOGS = ("episodes", "learning", "validation")
 
@@ -25,11 +29,12 @@ class RunFolder:
     full disk for instance, loses nothing.
     """
 
-    def __init__(self, path: Path, *, tensorboard: bool) -> None:
+    def __init__(self, path: Path, settings: TrainSettings) -> None:
         self.path = path
         self._lock = folder_lock(path)
         self._logs: dict[str, CsvLog] = {}
-        self._wants_board = tensorboard
+        self._settings = settings
+        self._live: LiveView | None = None
         self._board: Any = None
         self._drawing: subprocess.Popen[bytes] | None = None
         self._prepared: subprocess.Popen[bytes] | None = None
@@ -50,7 +55,11 @@ class RunFolder:
         for name in LOGS:
             self._logs[name] = CsvLog(self.path / f"{name}.csv")
             self._logs[name].cut_back(sizes[name])
-        if self._wants_board:
+        if self._settings.live:
+            from ddpg_nav.training.live import LiveView
+
+            self._live = LiveView(self.path)
+        if self._settings.tensorboard:
             from torch.utils.tensorboard import SummaryWriter
 
             self._board = SummaryWriter(str(self.path / "tensorboard"))
@@ -61,10 +70,17 @@ class RunFolder:
         if name == "episodes":
             return
         self._flush()
+        if self._live:
+            self._live.log(name, row)
         if self._board:
             for key, value in row.items():
                 if isinstance(value, float):
                     self._board.add_scalar(f"{name}/{key}", value, row["steps"])
+
+    def show(self, env: NavigationEnv, steps: int) -> None:
+        """Give the live view, if there is one, the robots as they are after this many steps."""
+        if self._live:
+            self._live.show(env, steps)
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         """Replace the checkpoint, which also notes how long each log is."""
@@ -95,7 +111,7 @@ class RunFolder:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        for log in filter(None, [*self._logs.values(), self._board]):
+        for log in filter(None, [*self._logs.values(), self._board, self._live]):
             with suppress(OSError):  # Each checkpoint flushes them, and reports a full disk.
                 log.close()
         if self._logs:

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_ROS_BUDGET, Settings, load_settings
@@ -15,19 +15,23 @@ from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.training.checkpoint import NAME, read_checkpoint
-from ddpg_nav.training.continuing import resumed_settings, start_from_policy, starting_policy
-from ddpg_nav.training.learner import Learner
+from ddpg_nav.training.continuing import resumed_settings, starting_policy
+from ddpg_nav.training.learner import BaseLearner, Learner
+from ddpg_nav.training.learners import make_learner
 from ddpg_nav.training.phase import Phase, plan_phases
 from ddpg_nav.training.recipe import with_recipe
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Trainer
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import new_folder, write_json
+from ddpg_nav.util.files import absolute_files, new_folder, write_json
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.processes import signals_set
 from ddpg_nav.util.tables import table
 from ddpg_nav.worlds.catalogue import absolute, checked_worlds
 from ddpg_nav.worlds.formats.barn import is_barn
+
+if TYPE_CHECKING:
+    from ddpg_nav.training.curriculum import Curriculum
 
 _WORLDS_NAMED = 5  # In the first line of a run.
 
@@ -53,20 +57,24 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         settings, robot, policy = _new_run(settings)
     if settings.train.tensorboard and not find_spec("tensorboard"):
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
+    if settings.train.live and not find_spec("rerun"):
+        raise UserError("--live needs Rerun: pip install rerun-sdk")
     worlds = [] if factory.real_time else checked_worlds(settings, robot)
     settings = _resolved(settings, robot, factory)
     phases = plan_phases(settings, factory)
-    learner = Learner(settings, robot)
-    if policy:
-        start_from_policy(policy, learner, settings)
+    _check_backend(settings, phases)
+    curriculum = _curriculum(settings, robot, checkpoint)
+    learner = make_learner(settings, robot, policy)
+    if not checkpoint:
+        learner.pretrain()
 
     path = Path(settings.resume).expanduser() if checkpoint else new_folder(settings.out)
     with (
         explaining_a_full_disk(path, lambda: _way_on(settings, path)),
-        RunFolder(path, tensorboard=settings.train.tensorboard) as folder,
+        RunFolder(path, settings.train) as folder,
     ):
         config = EnvConfig(settings, robot, worlds)
-        trainer = Trainer(config, learner, folder, started)
+        trainer = Trainer(config, learner, folder, started, curriculum)
         if checkpoint:
             trainer.restore(checkpoint)
             del checkpoint  # It holds a second copy of the replay buffer.
@@ -75,13 +83,17 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         with signals_set(trainer.stop):
             trainer.run(phases)
         records = [asdict(record) for record in trainer.records]
-        write_json(path / "summary.json", {"phases": records, "kept_from": trainer.best.kept_from})
+        summary = {"phases": records, "kept_from": trainer.best.kept_from}
+        summary |= learner.report(trainer.best.actor or learner.actor())
+        if curriculum:
+            summary["stages"] = curriculum.report()
+        write_json(path / "summary.json", summary)
 
     print(_summary(trainer, settings, path), flush=True)
     if trainer.stop.is_set():
         logger.info(f"Stopped and saved. Go on with: {_resume_command(settings, path)}")
         raise KeyboardInterrupt
-    if not foreseen and learner.agent.updates <= learner.agent.actor_waits_until:
+    if not foreseen and _is_in_warm_up(learner):
         logger.warning(
             "The budget ended within the warm-up, so the actor has not learned anything. "
             f"Go on with: {_resume_command(settings, path)} --minutes 5"
@@ -92,7 +104,39 @@ def check_training(settings: Settings) -> None:
     """Raise the UserError that a new run with these settings would raise before its first step."""
     settings, robot, _ = _new_run(settings)
     checked_worlds(settings, robot)
-    Learner(settings, robot)
+    _curriculum(settings, robot, None)
+    make_learner(settings, robot, None)
+
+
+def _check_backend(settings: Settings, phases: list[Phase]) -> None:
+    """Refuse what needs another backend than this run has."""
+    if settings.curriculum and not phases[0].factory.batched:
+        raise UserError(
+            "A curriculum needs the built-in simulator, alone or as the first phase with pretrain."
+        )
+    if settings.agent.uses_sb3 and not phases[-1].factory.batched:
+        raise UserError(
+            f"agent.algorithm = {settings.agent.algorithm} learns in the built-in simulator only. "
+            "Its policy can then be evaluated anywhere."
+        )
+    if settings.demo and settings.imitation.method == "cloning" and phases[-1].factory.real_time:
+        raise UserError("Behaviour cloning alone needs no robot. Drop real and attach.")
+
+
+def _curriculum(
+    settings: Settings, robot: Robot, checkpoint: dict[str, Any] | None
+) -> "Curriculum | None":
+    if not settings.curriculum:
+        return None
+    from ddpg_nav.training.curriculum import open_curriculum
+
+    return open_curriculum(settings, robot, checkpoint and checkpoint["curriculum"])
+
+
+def _is_in_warm_up(learner: BaseLearner) -> bool:
+    if not (isinstance(learner, Learner) and learner.needs_experience):
+        return False
+    return learner.agent.updates <= learner.agent.actor_waits_until
 
 
 def _new_run(settings: Settings) -> tuple[Settings, Robot, PolicyFile | None]:
@@ -110,6 +154,8 @@ def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings
     changes: dict[str, Any] = {
         "world": [absolute(name) for name in settings.world],
         "keep_out": [absolute(name) for name in settings.keep_out],
+        "demo": absolute_files(settings.demo),
+        "curriculum": absolute_files(settings.curriculum),
         "sim": factory.sim,
         "pretrain": settings.pretrain and not factory.batched and not settings.policy,
     }
@@ -122,7 +168,7 @@ def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings
     return settings.changed(changes)
 
 
-def _announce(config: EnvConfig, learner: Learner, path: Path) -> None:
+def _announce(config: EnvConfig, learner: BaseLearner, path: Path) -> None:
     names = [Path(world.name).name for world in config.worlds]
     if len(names) > _WORLDS_NAMED:
         names[_WORLDS_NAMED:] = ["..."]
@@ -131,8 +177,10 @@ def _announce(config: EnvConfig, learner: Learner, path: Path) -> None:
     logger.info(f"Training {config.robot.name} on {where}, in {path}{resumed}")
 
 
-def _warn_of_short_budget(learner: Learner, phases: list[Phase]) -> bool:
+def _warn_of_short_budget(learner: BaseLearner, phases: list[Phase]) -> bool:
     """Warn, and return true, if a step budget will end before the actor's first update."""
+    if not (isinstance(learner, Learner) and learner.needs_experience):
+        return False
     phase, agent = phases[0], learner.agent
     waiting_updates = max(agent.actor_waits_until - agent.updates, 0)
     warmup_steps = max(learner.steps_before_updates - len(learner.replay), 0)
@@ -155,6 +203,8 @@ def _resume_command(settings: Settings, path: Path) -> str:
     for kind, name in settings.parts:
         if name:
             words += ["--set", f"parts.{kind}={name}"]
+    if settings.curriculum:  # It may name code too.
+        words += ["--curriculum", settings.curriculum]
     return shlex.join(words)
 
 

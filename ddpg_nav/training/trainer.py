@@ -8,20 +8,23 @@ from dataclasses import asdict, replace
 from functools import partial
 from statistics import fmean
 from threading import Event
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.env.backend import EnvConfig, MakeEnv
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor
-from ddpg_nav.training.learner import Learner, TrainingEpisode, Updater
+from ddpg_nav.training.learner import BaseLearner, TrainingEpisode, Updater
 from ddpg_nav.training.phase import Phase, PhaseRecord
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
 from ddpg_nav.util.errors import RunError, StoppedError
 from ddpg_nav.util.files import next_bag
 from ddpg_nav.util.progress import ProgressLine
+
+if TYPE_CHECKING:
+    from ddpg_nav.training.curriculum import Curriculum
 
 # The time set aside for the last checkpoint and curves, and for Python's exit.
 _LEAST_CLOSING_S = 3.0
@@ -37,7 +40,12 @@ class Trainer:
     """Runs a learner through its phases, and saves it to a run folder as it goes."""
 
     def __init__(
-        self, config: EnvConfig, learner: Learner, folder: RunFolder, started: float
+        self,
+        config: EnvConfig,
+        learner: BaseLearner,
+        folder: RunFolder,
+        started: float,
+        curriculum: "Curriculum | None" = None,
     ) -> None:
         """`started` is the `time.monotonic` at which the command began."""
         self.records: list[PhaseRecord] = []
@@ -47,6 +55,7 @@ class Trainer:
         self._learner = learner
         self._folder = folder
         self._started = started
+        self._curriculum = curriculum
         self._over_ros = False
         self._log_sizes: dict[str, int] = {}  # Of the checkpoint that it resumes from.
         self._saved_s = self._logged_s = self._drawn_s = 0.0
@@ -62,9 +71,9 @@ class Trainer:
     def run(self, phases: list[Phase]) -> None:
         """Train through the phases, or go on in the one that a checkpoint was saved in."""
         self._over_ros = not phases[-1].factory.batched
-        if self.best.actor is None and not self._learner.acts_at_random:
+        if self.best.actor is None and self._learner.first_actor_from:
             self.best.actor = self._learner.actor()
-            self.best.kept_from = "the starting policy"
+            self.best.kept_from = self._learner.first_actor_from
         self._folder.begin(
             self._state(), self._config.settings, self._config.robot, self._log_sizes
         )
@@ -97,17 +106,26 @@ class Trainer:
         """Step, update and validate until the phase's budget is spent."""
         learner, record = self._learner, self.records[-1]
         validation = self._validation(phase, make_env)
-        env = make_env(Split.TRAIN, phase.robots, self._config.settings.seed)
+        if not learner.needs_experience:
+            return
+        curriculum = self._curriculum if phase.factory.batched else None
+        make_training_env = curriculum.make_env if curriculum else make_env
+        env = make_training_env(Split.TRAIN, phase.robots, self._config.settings.seed)
         experience = learner.experience(env)
         self._arrivals = deque(maxlen=10 * env.count + 20)
         progress = 0.0
         with ProgressLine(record.name) as line:
             while progress < 1:
-                learner.agent.anneal(1.0 if phase.refines else self._progress(phase))
+                learner.anneal(1.0 if phase.refines else self._progress(phase))
                 env.caution = self._caution(phase)
+                steps_before = learner.steps
                 episodes = next(experience)
-                self._log_step(episodes, env.count)
+                self._log_step(episodes, learner.steps - steps_before)
+                self._folder.show(env, learner.steps)
                 updater.start(phase.updates_per_step, hold_actor=validation.holds_actor)
+                if curriculum and curriculum.advances(episodes, learner.steps):
+                    env = curriculum.make_env(Split.TRAIN, env.count, self._config.settings.seed)
+                    experience = learner.experience(env)
 
                 progress = self._progress(phase)
                 if line.due:
@@ -159,36 +177,31 @@ class Trainer:
             return 1.0
         return min(_FIRST_CAUTION + (1 - _FIRST_CAUTION) * self._progress(phase) / ramp, 1.0)
 
-    def _log_step(self, episodes: list[TrainingEpisode], robots: int) -> None:
+    def _log_step(self, episodes: list[TrainingEpisode], steps: int) -> None:
         learner, record = self._learner, self.records[-1]
         for episode in episodes:
             self._log("episodes", episode.as_row())
             if episode.result.outcome != Outcome.DROPPED:
                 self._arrivals.append(episode.result.outcome == Outcome.ARRIVAL)
         record.episodes += len(episodes)
-        record.steps += robots
+        record.steps += steps
 
         every = self._config.settings.train.snapshot_steps
-        if every and learner.steps % every < robots:  # This step passed a multiple of it.
+        if every and learner.steps % every < steps:  # This step passed a multiple of it.
             path = self._folder.path / "snapshots" / f"{learner.steps // every * every:010d}.npz"
             path.parent.mkdir(exist_ok=True)
             write_policy(path, learner.layout, learner.actor())
 
         if self.clock_s() - self._logged_s >= _LOG_EVERY_S:
-            critic_loss, actor_loss = learner.agent.losses()
-            row = {
-                "updates": learner.agent.updates,
-                "critic_loss": critic_loss,
-                "actor_loss": actor_loss,
-                "noise": learner.noise_level,
-                "success_rate": fmean(self._arrivals) if self._arrivals else math.nan,
-            }
-            self._log("learning", row)
+            success_rate = fmean(self._arrivals) if self._arrivals else math.nan
+            self._log("learning", learner.status() | {"success_rate": success_rate})
             self._logged_s = self.clock_s()
 
     def _log(self, name: str, row: dict[str, Any]) -> None:
         phase = self.records[-1].name
         when = {"phase": phase, "steps": self._learner.steps, "wall_s": self.clock_s()}
+        if self._curriculum:
+            when["stage"] = self._curriculum.stage
         self._folder.log(name, when | row)
 
     def _save_and_redraw_if_due(self, progress: float) -> None:
@@ -211,7 +224,8 @@ class Trainer:
     def _state(self) -> dict[str, Any]:
         if self.records:
             self.records[-1].seconds = self.clock_s() - self.records[-1].began_s
-        return {
+        stages = {"curriculum": self._curriculum.state_dict()} if self._curriculum else {}
+        return stages | {
             "settings": self._config.settings.model_dump_json(),
             "robot": self._config.robot.model_dump_json(),
             "through_ros": self._over_ros,

@@ -104,7 +104,7 @@ class HeldOutValidation:
 
         env = self._make_env(Split.VALIDATION, min(episodes, _ROBOTS), 0)
         results = play_episodes(
-            actor,
+            actor.acting_on(env.pipeline),
             env,
             episodes,
             on_step=stop_if_asked,

@@ -120,3 +120,10 @@ def write_json(path: Path, value: object) -> str:
     with atomic_write(path) as file:
         file.write(text.encode() + b"\n")
     return text
+
+
+def absolute_files(names: str | list[str]) -> str | list[str]:
+    """Return a setting's file or files by names that hold in any working folder."""
+    if isinstance(names, list):
+        return [str(absolute_files(name)) for name in names]
+    return names and str(Path(names).expanduser().absolute())

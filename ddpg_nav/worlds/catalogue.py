@@ -11,8 +11,9 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.config.trials import Trial, Trials, load_trials
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import shipped
+from ddpg_nav.util.files import absolute_files, shipped
 from ddpg_nav.util.log import logger
+from ddpg_nav.util.user_code import names_code
 from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.footprint_floor import FootprintFloor
@@ -58,11 +59,19 @@ _LONGEST_TRIAL_M = 100.0
 _LONG_DETOUR = 1.5  # A path this many times the trial's own length is warned of.
 
 
-def load_world(name: str, robot: Robot, keep_out: Sequence[str] = ()) -> World:
-    """Load a stage, a generated family, a BARN folder, an SDF file, a map or a table of people."""
+def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str = "") -> World:
+    """Load a stage, a generated family, a BARN folder, an SDF file, a map or a table of people.
+
+    `own` is the setting `parts.world`. That generator's worlds go by its name.
+    """
     radius_m = robot.enclosing_radius_m
-    if name in FAMILIES:
+    if name in FAMILIES or (own and name == own):
         warnings = ["keep_out does not apply to a generated world."] if keep_out else []
+        if name == own:
+            from ddpg_nav.worlds.generators.own import own_generator
+
+            generate = own_generator(name)
+            return World(name, lambda rng: _floor(generate(rng), robot, walled=False), warnings)
         if name == "everything":
             mixture = _everything(robot)
             return World(name, mixture[0].floor, warnings, mixture=mixture)
@@ -83,6 +92,8 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = ()) -> World:
     if name not in STAGES and is_barn(name):
         return barn_world(name, robot.half_width_m)
     path = shipped("worlds") / f"{name}.sdf" if name in STAGES else Path(name).expanduser()
+    if not path.is_file() and names_code(name):
+        raise UserError(f"No world '{name}'. If it is your generator, add --set parts.world={name}")
     if not path.is_file():
         raise UserError(
             f"No world '{name}'. Give an SDF file, a map's YAML file, a table of people, "
@@ -107,7 +118,9 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = ()) -> World:
     )
 
 
-def load_worlds(names: Sequence[str], robot: Robot, keep_out: Sequence[str] = ()) -> list[World]:
+def load_worlds(
+    names: Sequence[str], robot: Robot, keep_out: Sequence[str] = (), own: str = ""
+) -> list[World]:
     """Load the worlds named, with a folder standing for each SDF file and map in it."""
     files: list[str] = []
     masks = [Path(mask).expanduser().resolve() for mask in keep_out]
@@ -124,12 +137,12 @@ def load_worlds(names: Sequence[str], robot: Robot, keep_out: Sequence[str] = ()
                 f"The folder {folder} holds no .sdf, .world, .yaml or .txt file of a world."
             )
         files += sorted(map(str, found))
-    return [load_world(file, robot, keep_out) for file in files]
+    return [load_world(file, robot, keep_out, own) for file in files]
 
 
 def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     """Load the worlds of the settings, warn of their faults, and check that each has an episode."""
-    worlds = load_worlds(settings.world, robot, settings.keep_out)
+    worlds = load_worlds(settings.world, robot, settings.keep_out, settings.parts.world)
     if settings.trials:
         worlds = [_with_trials(world, load_trials(settings.trials), robot) for world in worlds]
     has_rules = any(world.rules_in(Split.TRAIN) for world in worlds)
@@ -144,7 +157,8 @@ def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
 
 def absolute(name: str) -> str:
     """Return a name for the same world that holds in any working folder."""
-    return name if name in (*STAGES, *FAMILIES) else str(Path(name).expanduser().absolute())
+    is_generator = names_code(name) and not Path(name).exists()
+    return name if name in (*STAGES, *FAMILIES) or is_generator else str(absolute_files(name))
 
 
 def _everything(robot: Robot) -> tuple[World, ...]:

@@ -22,6 +22,8 @@ ARGUMENTS = {
     "Default: the policy's, else burger.",
     "policy": "A policy file, a run folder, a robot's name, dwa, or module:name. "
     "Evaluation defaults to the robot's.",
+    "demo": "A bag of demonstrations to learn from, or [a, list].",
+    "curriculum": "A YAML file of stages for the built-in simulator's phase.",
     "trials": "A trials file, whose starts and goals an evaluation plays.",
     "replay": "Evaluate and film only the episode of this number.",
     "pretrain": "false skips learning in the built-in simulator first.",
