@@ -49,7 +49,7 @@ class LiveView:
             os.environ.setdefault("RUST_LOG", "error")  # The viewer logs to our terminal.
             # Its program is beside our Python, in an environment that need not be activated.
             program = shutil.which("rerun", path=sysconfig.get_path("scripts"))
-            self._stream.spawn(hide_welcome_screen=True, executable_path=program)
+            rr.spawn(recording=self._stream, hide_welcome_screen=True, executable_path=program)
         else:
             paths = (folder / f"live-{number}.rrd" for number in itertools.count(1))
             path = next(path for path in paths if not path.exists())
