@@ -14,7 +14,8 @@ from ddpg_nav.ros.gazebo.modern import PHYSICS_STEP_S, starting_world
 from ddpg_nav.ros.gazebo.services import Bindings
 from ddpg_nav.ros.isolation import local_discovery, local_environment
 from ddpg_nav.ros.processes import ChildProcess
-from ddpg_nav.worlds.formats.sdf_output import element, scene_models
+from ddpg_nav.worlds.formats.sdf_output import scene_models
+from ddpg_nav.worlds.formats.sdf_poses import planar_pose, set_pose
 
 _PERIOD_S = 0.2
 
@@ -42,8 +43,7 @@ def bare_gazebo(robot, scene, start, command):
     with tempfile.TemporaryDirectory() as folder, local_discovery():
         root, path = ET.fromstring(starting_world(robot, _PERIOD_S, 0.2)), Path(folder, "world.sdf")
         root[0].append(scene_models(scene, "scene", path.parent)[0])
-        pose = element("pose", (*start[:2], 0, 0, 0, start[2]))
-        root.find(f"world/model[@name='{ROBOT}']").append(pose)
+        set_pose(root.find(f"world/model[@name='{ROBOT}']"), planar_pose(*start))
         path.write_bytes(ET.tostring(root))
         environment = local_environment() | {"GZ_PARTITION": partition}
         server = ["gz", "sim", "-s", "--headless-rendering", str(path)]

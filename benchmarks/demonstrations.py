@@ -60,10 +60,11 @@ def sparse(options: Namespace) -> dict[str, list[dict]] | None:
     shared = _settings(**{f"reward__{key}": value for key, value in _SPARSE.items()})
     # Reversing is off for both, since random actions would else take the robot nowhere.
     shared += _settings(action__reverse="false", train__validation_episodes=128)
+    demo = ["--demo", _recorded(options, "dwa")]
     cases = {
-        "with demonstrations": ["--demo", _recorded(options, "dwa"), "--steps", 60_000, *_settings(train__validations=6)],
+        "with demonstrations": [*demo, "--steps", 60_000, *_settings(train__validations=6)],
         "without": ["--steps", 300_000, *_settings(train__validations=10)],
-    }  # fmt: skip
+    }
     found = {}
     for name, flags in cases.items():
         runs = {

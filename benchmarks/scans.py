@@ -43,7 +43,7 @@ def scans_of_file(gazebo: Any, model: Path, poses: list[Array]) -> Iterator[Arra
     """It teleports directly, since `place` would refuse a scan that shows more than its scene."""
     control = gazebo.simulators[0].control
     gazebo.place(0, EMPTY, poses[0], 0.0, 0)
-    tool = CommandLine(local_environment() | {"GZ_PARTITION": control.partition})
+    tool = CommandLine(local_environment() | {"GZ_PARTITION": control.server.partition})
     if not tool.request(WORLD, "create", {"sdf_filename": str(model)}, 30):
         sys.exit(f"Gazebo did not take {model}.")
     for pose in poses:

@@ -20,11 +20,12 @@ GAZEBOS = [
 
 
 @contextmanager
-def opened(sim, robot, **changes):
+def opened(sim, robot, robots=1, **changes):
     """The supervisor of simulators behind ROS, with no random faults."""
     faults = {f"randomise.{key}": value for key, value in NO_FAULTS}
     settings = load_settings("", {"sim": sim} | faults | changes)
-    with choose_backend(settings, over_ros=True).open(EnvConfig(settings, robot, [])) as make_env:
+    config = EnvConfig(settings, robot, [], robots=robots)
+    with choose_backend(settings, over_ros=True).open(config) as make_env:
         yield make_env(Split.TEST, 1, 0).backend._simulator
 
 

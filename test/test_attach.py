@@ -27,7 +27,8 @@ def running(sim, robot, spawn, monkeypatch):
     with opened(sim, robot, namespace=namespace, **{"ros.real_time_factor": 1}) as simulator:
         scene = load_world("stage2", robot).floor(None).scene
         simulator.place(0, scene, np.array([-1.0, 0, 0]), 0.0, 0)
-        partition = getattr(simulator.simulators[0].control, "partition", namespace)
+        server = getattr(simulator.simulators[0].control, "server", None)
+        partition = getattr(server, "partition", namespace)
 
         def attach(*arguments):
             process = spawn(

@@ -93,7 +93,7 @@ def test_an_evaluation_loses_no_episode_to_a_crash_or_a_rewound_clock(burger, si
     def rewind():
         remote = simulator.simulators[0]
         if sim == "gazebo":
-            tool = CommandLine(os.environ | {"GZ_PARTITION": remote.control.partition})
+            tool = CommandLine(os.environ | {"GZ_PARTITION": remote.control.server.partition})
             assert tool.request("ddpg_nav", "control", {"pause": True, "reset": {"all": True}}, 10)
         else:
             from std_srvs.srv import Empty
@@ -139,9 +139,9 @@ def test_it_connects_though_its_first_step_was_accepted_and_never_run(burger, mo
 
 def freeze_starts(monkeypatch, numbers):
     """These Gazebos, counted from 0 as they connect, accept every step and run none."""
-    from ddpg_nav.ros.gazebo.modern import GazeboControl
+    from ddpg_nav.ros.gazebo.modern import GazeboServer
 
-    step, started, skipped_s = GazeboControl.step, [], []
+    step, started, skipped_s = GazeboServer.step, [], []
 
     def maybe_step(control):
         if control not in started:
@@ -153,7 +153,7 @@ def freeze_starts(monkeypatch, numbers):
 
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skipped_s))
     monkeypatch.setattr("ddpg_nav.ros.simulation.lockstep.time", clock)
-    monkeypatch.setattr(GazeboControl, "step", maybe_step)
+    monkeypatch.setattr(GazeboServer, "step", maybe_step)
     return started
 
 
@@ -164,7 +164,7 @@ def test_a_gazebo_that_freezes_as_it_starts_is_replaced(burger, monkeypatch, cap
         simulator.place(0, PILLAR, np.zeros(3), 0.0, 0)
         simulator.drive(AHEAD)
         assert simulator.truth()[0][0, 0] > 0.005
-        assert simulator.simulators[0].control is started[1]
+        assert simulator.simulators[0].control.server is started[1]
     assert len(programs("world.sdf")) == before
     assert "It is started once more" in capfd.readouterr().err
 
@@ -182,7 +182,7 @@ def test_a_step_is_repeated_if_it_was_lost_but_not_if_only_its_reply_was(burger,
     with opened("gazebo", burger) as simulator:
         simulator.place(0, PILLAR, np.zeros(3), 0.0, 0)
         faults = {1: lambda go: not go(), 2: lambda go: False}
-        calls = inject_faults(monkeypatch, simulator.simulators[0].control, "step", faults)
+        calls = inject_faults(monkeypatch, simulator.simulators[0].control.server, "step", faults)
         stamps = [simulator.readings().scan.stamp]
         for _ in range(3):
             simulator.drive(AHEAD)

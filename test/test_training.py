@@ -14,6 +14,7 @@ from PIL import Image
 
 from ddpg_nav.config.settings import DEFAULT_ROS_BUDGET, load_settings
 from ddpg_nav.env.backend import EnvFactory
+from ddpg_nav.evaluation.comparison import chance_of_gain
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.training.checkpoint import read_checkpoint
@@ -279,12 +280,21 @@ def test_more_arrivals_win_and_the_rest_decides_only_between_near_rates(better, 
 def test_a_later_phase_must_beat_what_it_inherited_on_its_own_backend():
     best, first, second = BestPolicy(print), PhaseRecord("builtin", 0), PhaseRecord("gazebo", 0)
     for actor, success in (("early", 0.5), ("peak", 0.9), ("late", 0.7)):
-        best.consider(actor, score(success, 0.1), first)
-    best.note_inherited(score(0.6, 0.1), second)
-    best.consider("worse", score(0.5, 0), second)
+        best.consider(actor, score(success, 0.1), first, [])
+    best.note_inherited(score(0.6, 0.1), second, [1] * 60 + [0] * 40)
+    best.consider("worse", score(0.5, 0), second, [1] * 50 + [0] * 50)
+    best.consider("lucky", score(0.7, 0.3), second, [0] * 30 + [1] * 70)  # 40 wins, 30 losses.
     assert (best.actor, best.kept_from) == ("peak", "builtin")
-    best.consider("refined", score(0.7, 0.3), second)
+    best.consider("refined", score(0.7, 0.3), second, [1] * 70 + [0] * 30)  # 10 wins, no loss.
     assert (best.actor, best.kept_from) == ("refined", "gazebo")
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "exact"), [(2, 0, 1 / 4), (6, 0, 1 / 64), (9, 1, 11 / 1024), (0, 0, 1)]
+)
+def test_the_chance_of_a_gain_is_that_of_as_many_heads(wins, losses, exact):
+    before, after = [0] * wins + [1] * (losses + 20), [1] * wins + [0] * losses + [1] * 20
+    assert chance_of_gain(before, after) == pytest.approx(exact, rel=0.1, abs=0.006)
 
 
 def test_the_best_policy_is_kept_over_a_resume(ok, monkeypatch):
@@ -308,6 +318,7 @@ def test_a_loaded_actor_waits_for_a_new_critic_and_a_worse_policy_is_not_kept(ok
     assert not np.allclose(latest_weights("runs/002"), weights("burger"), atol=0.1)
     inherited, learned = (float(row["success_rate"]) for row in rows("runs/002/validation.csv"))
     assert inherited > learned
+    assert "does not replace the one from the starting policy" in wrecked.stderr
     assert "from the starting policy" in wrecked.stdout
     assert np.array_equal(weights("runs/002"), weights("burger"))
 

@@ -23,6 +23,7 @@ class BagBackend:
     count = 1
     static_map: Any = None
     keeps_costmap = False
+    placing = np.zeros(1, bool)
 
     def __init__(self, stretches: list[Stretch], arrival_m: float) -> None:
         self.goals = np.zeros((1, 2))

@@ -87,6 +87,8 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "the action server does the driving"),
         ("ros.model", on & _Backend.ATTACHED,
          "only episodes in a running simulator look for a model, with attach and a world's file"),
+        ("ros.robots ros.load_kg", on & _Backend.STARTED_WITH_ROS,
+         "this run starts no simulator behind ROS topics"),
         ("ros.instances ros.real_time_factor ros.timeout_s", on & _Backend.ROS_SIMULATORS,
          "this run steps no simulator through ROS"),
         ("pretrain", pretrains or not settings.pretrain or resumes,

@@ -317,7 +317,13 @@ class PartsSettings(Section):
 class RosSettings(Section):
     """Learning through ROS topics, where robots are few and steps are dear."""
 
-    instances: int = setting(1, "Simulators that run side by side, with a robot each.", ge=1, le=16)
+    instances: int = setting(1, "Simulators that run side by side.", ge=1, le=16)
+    robots: int = setting(
+        0, "Robots in each modern Gazebo, at most. 0: 8, or 1 if the run is watched.", ge=0, le=32
+    )
+    load_kg: float = setting(
+        0.0, "A load on the simulated robot, which slows its response. No policy is told.", ge=0
+    )
     model: str = setting("", "With `attach`, the robot's name in Gazebo. Empty: the profile's.")
     pretrain_steps: int = setting(1_500_000, "Budget of the built-in first phase.", ge=1)
     updates_per_step: int = setting(4, "Updates for each step of each robot.", ge=1)

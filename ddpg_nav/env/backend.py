@@ -39,6 +39,8 @@ class Backend(Protocol):
     paths: dict[int, Array | None]
     static_map: StaticMap | None  # The map to plan on, if there is one.
     keeps_costmap: bool  # Whether what a robot has seen is to outlast its goal.
+    # Shape (robots,): true for one that `reset` has not yet got to its start. It takes no commands.
+    placing: Array
 
     def reset(self, index: int, number: int, *, onward: bool) -> EpisodeInfo:
         """Start episode `number` on one robot. If `onward`, it starts where the robot stands."""
@@ -80,6 +82,8 @@ class EnvConfig:
     worlds: list[World] = field(default_factory=list)  # A real robot has none.
     bag: Path = Path("bag")  # Where to record, if the settings ask for it.
     should_stop: Callable[[], bool] = lambda: False  # Polled whenever the backend has to wait.
+    # How many robots the caller has use for. With over one, it must allow for `Backend.placing`.
+    robots: int = 1
 
 
 # `make_env(split, robots, seed)`. A backend with a fixed number of robots ignores `robots`.

@@ -84,7 +84,8 @@ class NavigationEnv:
         and 3°. Truncated at the time limit, or when the backend drops the episode. See
         `termination.py`.
 
-    Call `reset`, then `step`, and `reset` again for the robots that have ended.
+    Call `reset`, then `step`, and `reset` again for the robots that have ended. Where robots share
+    a Gazebo world, one that is reset spends some steps on getting to its start. Those are `void`.
     """
 
     ground_truth: GroundTruth
@@ -113,6 +114,7 @@ class NavigationEnv:
         self.observations = np.zeros((count, self.pipeline.size), np.float32)
         self.outcome = np.zeros(count, int)
         self.broken = np.zeros(count, bool)  # The last step is void, and its episode dropped.
+        self.void = np.zeros(count, bool)  # It was broken, or spent on getting to the start.
         self.steps = np.zeros(count, int)
         self.commands_sent = np.zeros((count, 2))  # The last ones, in m/s and rad/s.
 
@@ -155,7 +157,8 @@ class NavigationEnv:
         """Drive for one control period. A robot that has ended keeps its outcome until reset."""
         actions = np.clip(actions, -1, 1)
         self.commands_sent = commands = self._smoother.commands(actions, self.commands_sent)
-        running = self.outcome == 0
+        was_placing = self.backend.placing
+        running = (self.outcome == 0) & ~was_placing
         if self._journal and running[0]:
             goal, plan = self.pipeline.goals[0], self.pipeline.planned_path(0)
             self._journal.commanded(self.readings, goal, commands[0], plan)
@@ -165,7 +168,9 @@ class NavigationEnv:
             self.backend.drive(commands)
         except BrokenStepError as error:
             self.broken[:] = error.robots
-        self.steps += 1
+        self.void = self.broken | was_placing
+        running |= self.broken & was_placing
+        self.steps += ~was_placing
         before = self.ground_truth
         self.ground_truth = self.backend.ground_truth()
         self.outcome = np.where(running, self._judge(), self.outcome)
@@ -182,6 +187,8 @@ class NavigationEnv:
             self.backend.end(index, Outcome(self.outcome[index]))
             if self._journal and index == 0:
                 self._journal.ended(self.result(index))
+        if was_placing.any():
+            self._begin(np.flatnonzero(was_placing & ~self.backend.placing & ~self.broken))
         terminated = is_terminal(self.outcome)
         return StepResult(self.observations, terms.sum(axis=1), terminated, ended & ~terminated)
 
@@ -219,6 +226,13 @@ class NavigationEnv:
             usual_limit_s = time_limit_s(episode.timed_path_m, settings, self.robot)
             self._limit_s[index] = episode.time_limit_s or usual_limit_s
             self._before_via[index] = episode.has_via
+        self.outcome[robots] = self.steps[robots] = 0
+        self._begin(robots[~self.backend.placing[robots]])
+
+    def _begin(self, robots: Array) -> None:
+        """Make the first observations of robots that stand at their starts."""
+        for index in robots.tolist():
+            episode = self._episodes[index]
             if not episode.is_onward:
                 self.pipeline.forget(np.array([index]))
             elif self.pipeline.global_planners and not self.backend.keeps_costmap:
@@ -226,8 +240,7 @@ class NavigationEnv:
             if self._journal and index == 0:
                 self._journal.began(episode, self.backend.goals[index])
         self.ground_truth = self.backend.ground_truth()
-        self.outcome[robots] = self.steps[robots] = self._idle_steps[robots] = 0
-        self._terms[robots] = self._path_m[robots] = 0
+        self._terms[robots] = self._path_m[robots] = self._idle_steps[robots] = 0
         self._commands[robots] = self._command_changes[robots] = self._personal_space_s[robots] = 0
         self._clearance_m[robots] = self.ground_truth.clearance_m[robots]
         self._starts[robots] = self.ground_truth.pose[robots, :2]
@@ -313,7 +326,7 @@ class NavigationEnv:
             )
             terms[:] = 0
             terms[:, TERMS.index("own")] = self._own_reward(step)
-        terms[self.broken] = 0
+        terms[self.void] = 0
         return terms
 
     def _measure(self, before: GroundTruth, commands: Array, terms: Array) -> None:

@@ -12,7 +12,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.util.arrays import Array
 
 Times = Mapping[tuple[str, int], float]  # By world and episode: seconds to arrival, or NaN.
-_RESAMPLES = 2000  # Of the bootstrap.
+_RESAMPLES = 2000  # Of the bootstrap, and of the permutation test.
 
 
 class Comparison(NamedTuple):
@@ -67,6 +67,16 @@ def compare(baseline: Sequence[Times], other: Sequence[Times]) -> Comparison | N
         p_value=_mcnemar(wins, losses) if len(baseline) == len(other) == 1 else None,
         extra_time_s=float(np.nanmean(extra_s)) if np.isfinite(extra_s).any() else None,
     )
+
+
+def chance_of_gain(before: Sequence[float], after: Sequence[float]) -> float:
+    """Return how often luck alone would gain as much, given two scores for each episode.
+
+    It is the p-value of a one-sided, paired permutation test.
+    """
+    gains = np.subtract(after, before)
+    signs = np.random.default_rng(0).choice([-1, 1], (_RESAMPLES, len(gains)))
+    return float(np.mean(signs @ gains >= gains.sum() - 1e-9))
 
 
 def _gain_interval(baseline: Array, other: Array) -> tuple[float, float]:

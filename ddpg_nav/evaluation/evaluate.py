@@ -1,5 +1,6 @@
 """An evaluation in a simulator: each policy in each world, on the same test episodes."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,9 @@ from ddpg_nav.util.tables import table
 from ddpg_nav.util.video import check_video, write_video
 from ddpg_nav.worlds.catalogue import checked_worlds
 from ddpg_nav.worlds.world import World
+
+# At least, behind ROS. A world steps all of its robots until the longest episode has ended.
+_EPISODES_A_ROBOT = 4
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,8 @@ def _play(
 ) -> list[Track]:
     settings = job.settings
     episodes = 1 if settings.replay >= 0 else settings.episodes
-    config = EnvConfig(settings, job.robot, [job.world], bag)
+    robots = min(math.ceil(episodes / _EPISODES_A_ROBOT), job.driver.robots_at_once)
+    config = EnvConfig(settings, job.robot, [job.world], bag, robots=robots)
     with factory.open(config) as make_env, ProgressLine(factory.name) as line:
         env = make_env(Split.TEST, min(episodes, job.driver.robots_at_once), settings.seed)
         env.next_number = max(settings.replay, 0)

@@ -65,7 +65,7 @@ class Tracker:
             track = self._running.get(index)
             if track is None or track.episode is not episode:
                 track = self._running[index] = Track(episode)
-            if track.outcome or len(track.poses) > env.steps[index]:
+            if track.outcome or env.backend.placing[index] or len(track.poses) > env.steps[index]:
                 continue
             order = episode.number - self._first_number
             track.poses.append(env.ground_truth.pose[index])

@@ -28,6 +28,11 @@ def barn_score(results: Sequence[EpisodeResult]) -> float:
     return total / len(results)
 
 
+def merit_of(result: EpisodeResult) -> float:
+    """Return one episode's part in `Score.merit`, but for the discount that collisions make."""
+    return (result.outcome == Outcome.ARRIVAL) + _SPL_WEIGHT * result.spl
+
+
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     """Return Wilson's 95% confidence interval of a rate, which is sound near 0 and 1."""
     squared = _Z_95**2

@@ -96,7 +96,7 @@ class OtherPolicy:
             ranges = np.asarray(readings.scan.ranges)
             mount = readings.scan.mount or env.robot.lidar.mount
             commands = np.zeros((env.count, 2))
-            for index in np.flatnonzero(env.outcome == Outcome.RUNNING):
+            for index in np.flatnonzero((env.outcome == Outcome.RUNNING) & ~env.backend.placing):
                 if env.pipeline.steps[index] == 1:  # It has a new goal.
                     policies[index].reset()
                 commands[index] = policies[index].command(

@@ -86,6 +86,7 @@ class RobotBackend:
         self.static_map, self._locate_map = static_map, locate_map
         self._map_origin = np.zeros(3)
         self.keeps_costmap = settings.drive.keep_costmap
+        self.placing = np.zeros(1, bool)
         self.goals = np.zeros((1, 2))
         self.headings = np.full(1, math.nan)
         self.paths: dict[int, Array | None] = {0: None}

@@ -60,6 +60,7 @@ class SimBackend:
         self.goals = np.zeros((count, 2))
         self.headings = np.full(count, np.nan)
         self.paths: dict[int, Array | None] = {}  # An episode has only its goals.
+        self.placing = np.zeros(count, bool)
         self.episodes = episodes
         self.playing: dict[int, Episode] = {}  # By the robot's index.
         self._simulator = simulator
@@ -83,6 +84,7 @@ class SimBackend:
             self.people_time_s[index], self._tracks_end_s[index] = 0.0, tracks.end_s
             scene = episode.floor.scene
             simulator.place(index, scene, episode.start, episode.clock_s, episode.seed, tracks)
+            self.placing = simulator.placing
         self.playing[index] = episode
         self._aim(index, episode.via or episode.route)
 
@@ -119,9 +121,16 @@ class SimBackend:
 
     def drive(self, commands: Array) -> None:
         """Hold `commands`, of shape (robots, 2) in m/s and rad/s, for one control period."""
+        was_placing = self.placing
         self._extend_tracks()
-        self.people_time_s += self._period_s
-        self._simulator.drive(speed_capped(commands, self._max_speed_mps))
+        self.people_time_s += self._period_s * ~was_placing
+        try:
+            self._simulator.drive(speed_capped(commands, self._max_speed_mps))
+        finally:  # Even if some robots broke, others may have got to their starts.
+            self.placing = self._simulator.placing
+            for index in np.flatnonzero(was_placing & ~self.placing).tolist():
+                episode = self.playing[index]
+                self._aim(index, episode.via or episode.route)
 
     def localise(self) -> Array:
         """Return the map's origin in each robot's odometry frame, and place the goals by it.
@@ -174,7 +183,8 @@ class SimBackend:
 
     def _extend_tracks(self) -> None:
         """Give the simulator new tracks wherever the old ones end within the next step."""
-        due = np.flatnonzero(self.people_time_s + self._period_s > self._tracks_end_s + 1e-6)
+        ending = self.people_time_s + self._period_s > self._tracks_end_s + 1e-6
+        due = np.flatnonzero(ending & ~self.placing)
         if not len(due):
             return
         x, y, yaw = self._simulator.truth()[0].T

@@ -44,6 +44,10 @@ class Simulator(Protocol):
 
     count: int
 
+    @property
+    def placing(self) -> Array:
+        """Which robots `place` has not yet got to their starts. Each `drive` tries again."""
+
     def place(
         self,
         index: int,
@@ -90,6 +94,7 @@ class BuiltinSimulator:
     ) -> None:
         """Returns from beyond `max_range_m` of the robot may be wrong, which saves time."""
         self.count = count
+        self.placing = np.zeros(count, bool)
         self._lidars = robot.lidars
         self._ticks = math.ceil(period_s / LONGEST_TICK_S - 1e-9)
         self._body = _body_of(robot, period_s / self._ticks)

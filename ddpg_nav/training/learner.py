@@ -197,16 +197,16 @@ class Learner(BaseLearner):
                 actions = exploration.random_actions()
             else:
                 actions = exploration.perturb(self.agent.act(observations), self.steps)
-            if len(ended):
-                q_start[ended] = self.agent.value(observations[ended], actions[ended])
-                returns[ended] = 0
+            if (first := env.steps == 0).any():
+                q_start[first] = self.agent.value(observations[first], actions[first])
+                returns[first] = 0
 
             next_observations, rewards, terminated, truncated = env.step(actions)
             done = terminated | truncated
             self.replay.add(
-                observations, actions, rewards, next_observations, terminated, done, env.broken
+                observations, actions, rewards, next_observations, terminated, done, env.void
             )
-            self.steps += env.count
+            self.steps += int(np.count_nonzero(env.broken | ~env.void))
             returns += settings.agent.gamma ** (env.steps - 1) * rewards
             ended = np.flatnonzero(done)
             noise = self.noise_level * exploration.shares

@@ -9,6 +9,8 @@ from ddpg_nav.env.backend import EnvFactory
 from ddpg_nav.sim.backend import BUILTIN
 
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
+_STEPS_A_ROBOT = 500  # At least, through ROS, so that each has time for a few episodes.
+_MOST_ROBOTS = 512
 
 
 class _Pace(NamedTuple):
@@ -41,11 +43,15 @@ class Phase:
     steps: float  # The budget, or infinity.
     deadline_s: float  # On the run's clock, or infinity.
     refines: bool  # Whether it keeps to the small step sizes that annealing ends on.
-    robots: int
-    updates_per_step: int  # For each step of all the robots.
+    robots: int  # Through ROS, it may get fewer.
+    updates_per_step: int  # For a step of all the robots in the built-in simulator, else of each.
     validations: int
     validation_episodes: int
     pace: _Pace
+
+    def updates_for(self, steps: int) -> int:
+        """Return how many updates follow a step of the robots, in which `steps` of them drove."""
+        return self.updates_per_step * (1 if self.factory.batched else steps)
 
     def validation_plan(self, span_s: float) -> ValidationPlan:
         """Fit the validations into a time budget of `span_s`, which may be infinite."""
@@ -89,7 +95,7 @@ def _phase(
         robots, updates, pace = section.robots, section.updates_per_step, _BATCHED_PACE
     else:
         section = settings.ros
-        robots = 1 if factory.real_time else section.instances
-        updates, pace = section.updates_per_step * robots, _ROS_PACE
+        robots = 1 if factory.real_time else math.ceil(min(steps / _STEPS_A_ROBOT, _MOST_ROBOTS))
+        updates, pace = section.updates_per_step, _ROS_PACE
     validations, episodes = section.validations, section.validation_episodes
     return Phase(factory, steps, deadline_s, refines, robots, updates, validations, episodes, pace)

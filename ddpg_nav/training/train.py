@@ -184,7 +184,8 @@ def _warn_of_short_budget(learner: BaseLearner, phases: list[Phase]) -> bool:
     phase, agent = phases[0], learner.agent
     waiting_updates = max(agent.actor_waits_until - agent.updates, 0)
     warmup_steps = max(learner.steps_before_updates - len(learner.replay), 0)
-    warmup_steps += math.ceil(waiting_updates / phase.updates_per_step) * phase.robots
+    robots = phase.robots if phase.factory.batched else 1
+    warmup_steps += math.ceil(waiting_updates / phase.updates_per_step) * robots
     if len(phases) > 1 or phase.steps > warmup_steps:
         return False
     setting = "agent.critic_warmup" if waiting_updates else "noise.warmup_steps"

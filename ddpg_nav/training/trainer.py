@@ -94,6 +94,7 @@ class Trainer:
             self._config,
             bag=next_bag(self._folder.path),
             should_stop=lambda: self.stop.is_set() or self._progress(phase) >= 1,
+            robots=phase.robots,
         )
         with (
             phase.factory.open(config) as make_env,
@@ -120,9 +121,10 @@ class Trainer:
                 env.caution = self._caution(phase)
                 steps_before = learner.steps
                 episodes = next(experience)
-                self._log_step(episodes, learner.steps - steps_before)
+                steps = learner.steps - steps_before
+                self._log_step(episodes, steps)
                 self._folder.show(env, learner.steps)
-                updater.start(phase.updates_per_step, hold_actor=validation.holds_actor)
+                updater.start(phase.updates_for(steps), hold_actor=validation.holds_actor)
                 if curriculum and curriculum.advances(episodes, learner.steps):
                     env = curriculum.make_env(Split.TRAIN, env.count, self._config.settings.seed)
                     experience = learner.experience(env)
@@ -233,6 +235,7 @@ class Trainer:
             "records": [asdict(record) for record in self.records],
             "best": self.best.actor.weights if self.best.actor else {},
             "kept_from": self.best.kept_from,
+            "inherited_merits": self.best.inherited_merits,
             "learner": self._learner.state_dict(),
         }
 
@@ -243,5 +246,6 @@ class Trainer:
         self._started -= checkpoint["clock_s"]
         self.records = [PhaseRecord(**record) for record in checkpoint["records"]]
         self.best.kept_from = checkpoint["kept_from"]
+        self.best.inherited_merits = checkpoint.get("inherited_merits", [])
         if checkpoint["best"]:
             self.best.actor = Actor(checkpoint["best"])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
@@ -10,8 +10,9 @@ from ddpg_nav.config.settings import Split
 from ddpg_nav.env.backend import MakeEnv
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.evaluation.comparison import chance_of_gain
 from ddpg_nav.evaluation.rollout import play_episodes
-from ddpg_nav.evaluation.scores import Score
+from ddpg_nav.evaluation.scores import Score, merit_of
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.training.phase import Phase, PhaseRecord
 from ddpg_nav.util.errors import StoppedError
@@ -20,6 +21,7 @@ from ddpg_nav.util.log import logger
 _ROBOTS = 64  # That play validation episodes at once.
 _GRACE_S = 2.0  # After Ctrl-C, a validation may still take this long.
 _LOGGED = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
+_MOST_CHANCE = 0.025  # A gain that luck would give more often is no reason to replace a policy.
 
 
 @dataclass
@@ -29,20 +31,39 @@ class BestPolicy:
     log: Callable[[dict[str, Any]], None]  # Takes a row of `validation.csv`.
     actor: Actor | None = None
     kept_from: str = ""  # The phase that it comes from.
+    # By episode, of the policy that the phase started with. A real robot repeats no episodes.
+    inherited_merits: list[float] = field(default_factory=list)
 
-    def note_inherited(self, score: Score, record: PhaseRecord) -> None:
+    def note_inherited(self, score: Score, record: PhaseRecord, merits: list[float]) -> None:
         """Note how the policy that a phase started with scores there."""
         self._report(score, record)
         record.inherited = score.as_dict()
+        self.inherited_merits = merits
 
-    def consider(self, actor: Actor, score: Score, record: PhaseRecord) -> None:
+    def consider(
+        self, actor: Actor, score: Score, record: PhaseRecord, merits: list[float]
+    ) -> None:
         """Keep an actor if it is the phase's best, and beats the one that the phase inherited."""
         self._report(score, record)
         if record.best is None or score.merit >= Score(**record.best).merit:
             record.best = score.as_dict()
-            if record.inherited is None or score.merit > Score(**record.inherited).merit:
+            if record.inherited is None or self._beats_inherited(score, record, merits):
                 self.actor = actor
                 self.kept_from = record.name
+
+    def _beats_inherited(self, score: Score, record: PhaseRecord, merits: list[float]) -> bool:
+        assert record.inherited is not None
+        is_ahead = score.merit > Score(**record.inherited).merit
+        if not merits:
+            return is_ahead
+        chance = chance_of_gain(self.inherited_merits, merits)
+        is_better = is_ahead and chance <= _MOST_CHANCE
+        verdict = "replaces" if is_better else "is not shown to be better, and does not replace"
+        logger.info(
+            f"On the same {len(merits)} episodes (p = {chance:.3f}), this policy {verdict} the "
+            f"one from {self.kept_from}."
+        )
+        return is_better
 
     def _report(self, score: Score, record: PhaseRecord) -> None:
         self.log({name: getattr(score, name) for name in _LOGGED})
@@ -75,8 +96,11 @@ class HeldOutValidation:
         self._plan = phase.validation_plan(phase.deadline_s - record.began_s)
         self._done = 0
         self.takes_s = self._plan.expected_s  # How long the next one is expected to take.
-        if best.actor and record.inherited is None and record.best is None:
-            best.note_inherited(self._score(best.actor), record)
+        is_new = record.inherited is None and record.best is None
+        # A checkpoint of the first release has the inherited score, but not its episodes.
+        if best.actor and (is_new or (record.inherited and not best.inherited_merits)):
+            results = self._play(best.actor)
+            best.note_inherited(Score.of(results), record, list(map(merit_of, results)))
 
     def skip_to(self, progress: float) -> None:
         """Count the validations up to this share of the budget as done."""
@@ -89,9 +113,10 @@ class HeldOutValidation:
 
     def run(self, actor: Actor) -> None:
         """Score an actor, and keep it if it is the best."""
-        self._best.consider(actor, self._score(actor), self._record)
+        results = self._play(actor)
+        self._best.consider(actor, Score.of(results), self._record, list(map(merit_of, results)))
 
-    def _score(self, actor: Actor) -> Score:
+    def _play(self, actor: Actor) -> list[EpisodeResult]:
         episodes, within_s = self._plan.episodes, self._plan.within_s
         # Scores compare only on the same episodes, so only a phase's first may be cut short.
         if first := self._record.inherited or self._record.best:
@@ -111,7 +136,7 @@ class HeldOutValidation:
             enough=lambda: self._clock_s() - began_s > within_s,
         )
         self.takes_s = self._clock_s() - began_s
-        return Score.of(results)
+        return results
 
 
 class OnlineValidation:
@@ -146,6 +171,6 @@ class OnlineValidation:
         score = Score.of(self._results)
         self._results = []
         if self.holds_actor:
-            self._best.note_inherited(score, self._record)
+            self._best.note_inherited(score, self._record, [])
         else:
-            self._best.consider(actor, score, self._record)
+            self._best.consider(actor, score, self._record, [])

@@ -26,6 +26,8 @@ _PLATE_M = 0.01  # The thickness of the body's walls.
 _CASTER_M = 0.01  # The radius of a caster.
 # A base that speeds up at 2 g would spin ordinary tyres, or rear up, and spoil its odometry.
 _TYRE_FRICTION = 20.0
+_FLOOR_SURFACE = {"friction": {"ode": {"mu": _TYRE_FRICTION, "mu2": _TYRE_FRICTION}}}
+_FLOOR_SIZE_M = (700, 700)
 _CENTRE_OF_MASS_Z_M = 0.01
 _BLUE = (0.15, 0.39, 0.92, 1)
 _BLACK = (0.1, 0.1, 0.1, 1)
@@ -143,10 +145,8 @@ def robot_model(
 
 def bare_world(robot: dict[str, Any], arrival_m: float) -> dict[str, Any]:
     """Return the content of a <world> with this robot model, but no physics or plugins yet."""
-    floor = {"@name": "floor", "geometry": {"plane": {"normal": (0, 0, 1), "size": (700, 700)}}}
-    solid = floor | {
-        "surface": {"friction": {"ode": {"mu": _TYRE_FRICTION, "mu2": _TYRE_FRICTION}}}
-    }
+    floor = {"@name": "floor", "geometry": {"plane": {"normal": (0, 0, 1), "size": _FLOOR_SIZE_M}}}
+    solid = floor | {"surface": _FLOOR_SURFACE}
     ground = {"@name": "floor", "collision": solid, "visual": painted(floor, _GREY)}
     # A disc on the floor, with no collision: far below the lidar, and nothing to drive into.
     disc = {"@name": "disc", "geometry": {"cylinder": {"radius": arrival_m, "length": 0.004}}}
@@ -161,6 +161,13 @@ def bare_world(robot: dict[str, Any], arrival_m: float) -> dict[str, Any]:
             robot,
         ],
     }
+
+
+def upper_floor(name: str, height_m: float) -> dict[str, Any]:
+    """Return the <model> of an unseen slab to drive on. A plane would fill all that is below it."""
+    slab = {"@name": "slab", "geometry": {"box": {"size": (*_FLOOR_SIZE_M, 1)}}}
+    link = {"@name": "floor", "collision": slab | {"surface": _FLOOR_SURFACE}}
+    return {"@name": name, "static": "true", "pose": (0, 0, height_m - 0.5, 0, 0, 0), "link": link}
 
 
 def planar_transform(x: float, y: float, yaw: float = 0.0) -> Array:

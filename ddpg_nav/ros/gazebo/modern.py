@@ -1,7 +1,6 @@
-"""Starts modern Gazebo with a bare world, steps it, and sets its scenes."""
+"""Starts modern Gazebo with a bare world for one robot or several, and steps it."""
 
 import uuid
-import xml.etree.ElementTree as ET
 from typing import Any
 
 from ddpg_nav.config.robot import Robot
@@ -11,31 +10,28 @@ from ddpg_nav.ros.gazebo.models import (
     GOAL,
     ROBOT,
     WORLD,
-    SceneModels,
     bare_world,
     gazebo_seed,
     lidar_sensor,
     planar_transform,
     pose_fields,
     robot_model,
+    upper_floor,
 )
-from ddpg_nav.ros.gazebo.people import PeopleModels
-from ddpg_nav.ros.gazebo.services import MODEL, Bindings, CommandLine, Fields, Services
+from ddpg_nav.ros.gazebo.services import Bindings, CommandLine, Fields, Services
+from ddpg_nav.ros.gazebo.storeys import STOREY_M, on_storey
 from ddpg_nav.ros.isolation import local_discovery, local_environment
 from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAMES, ODOM_FRAME, WORLD_FRAME
 from ddpg_nav.ros.simulation.handle import REPLY_S, SimulatorError, SimulatorHandle
-from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.processes import python_module
 from ddpg_nav.worlds.formats.sdf_output import document, element, system
-from ddpg_nav.worlds.people.tracks import Tracks
-from ddpg_nav.worlds.scene import Scene
 
 PHYSICS_STEP_S = 0.01
 TOP_SPEED = 30  # Times real time. Uncapped, a paused server would spin and take a core.
 _RATE_MARGIN = 1.0001  # Rounding must not make a publisher miss a step's end.
 
 
-def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
+def _robot(robot: Robot, period_s: float, storey: int, is_top: bool) -> dict[str, Any]:
     drive = system("diff-drive", "DiffDrive") | {
         "left_joint": "left",
         "right_joint": "right",
@@ -45,8 +41,8 @@ def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
         "min_linear_acceleration": -robot.linear_accel_mps2,
         "max_angular_acceleration": robot.angular_accel_radps2,
         "min_angular_acceleration": -robot.angular_accel_radps2,
-        "topic": "cmd_vel",
-        "odom_topic": "odom",
+        "topic": on_storey("cmd_vel", storey),
+        "odom_topic": on_storey("odom", storey),
         "frame_id": ODOM_FRAME,
         "child_frame_id": BASE_FRAME,
         "odom_publish_frequency": _RATE_MARGIN / period_s,
@@ -55,28 +51,35 @@ def _robot(robot: Robot, period_s: float) -> dict[str, Any]:
     ticks = round(period_s / PHYSICS_STEP_S)
     truth_interval_s = PHYSICS_STEP_S * max(k for k in range(1, 6) if ticks % k == 0)
     truth = system("odometry-publisher", "OdometryPublisher") | {
-        "odom_topic": "ground_truth",
+        "odom_topic": on_storey("ground_truth", storey),
         "odom_frame": WORLD_FRAME,
         "robot_base_frame": BASE_FRAME,
         "odom_publish_frequency": _RATE_MARGIN / truth_interval_s,
     }
     # Only the server can tell that a command has reached it. A step asked for any sooner may
-    # overtake the command, and run on the one before.
+    # overtake the command, and run on the one before. The upper robots' commands come in order,
+    # so the top one's receipt stands for them all.
     receipt = system("triggered-publisher", "TriggeredPublisher") | {
-        "input": {"@type": "gz.msgs.Twist", "@topic": "/cmd_vel"},
-        "output": {"@type": "gz.msgs.Empty", "@topic": "/cmd_vel_taken"},
+        "input": {"@type": "gz.msgs.Twist", "@topic": on_storey("/cmd_vel", storey)},
+        "output": {"@type": "gz.msgs.Empty", "@topic": on_storey("/cmd_vel_taken", storey)},
     }
     lidars = [
         lidar_sensor(robot, period_s, "gpu_lidar", "lidar", index)
-        | {"topic": topic, "gz_frame_id": LIDAR_FRAMES[index]}
+        | {"topic": on_storey(topic, storey), "gz_frame_id": LIDAR_FRAMES[index]}
         for index, topic in enumerate(robot.scan_topics)
     ]
-    return robot_model(robot, robot.height_m, lidars, [drive, truth, receipt])
+    plugins = [drive, truth, receipt] if is_top or not storey else [drive, truth]
+    model = robot_model(robot, robot.height_m, lidars, plugins)
+    if storey:  # Nobody looks at it, and every lidar would spend time on its visuals.
+        for link in model["link"]:
+            del link["visual"]
+    return model | {"@name": on_storey(ROBOT, storey), "pose": (0, 0, storey * STOREY_M, 0, 0, 0)}
 
 
-def starting_world(robot: Robot, period_s: float, arrival_m: float) -> str:
-    """Return the SDF of a world with a floor, a goal marker and the robot."""
-    world = bare_world(_robot(robot, period_s), arrival_m) | {
+def starting_world(robot: Robot, period_s: float, arrival_m: float, robots: int = 1) -> str:
+    """Return the SDF of a world with a goal marker, and a floor for each of its robots."""
+    ground, *upper = (_robot(robot, period_s, k, k == robots - 1) for k in range(robots))
+    world = bare_world(ground, arrival_m) | {
         "physics": {
             "@type": "ignored",
             "max_step_size": PHYSICS_STEP_S,
@@ -89,22 +92,23 @@ def starting_world(robot: Robot, period_s: float, arrival_m: float) -> str:
             system("sensors", "Sensors") | {"render_engine": "ogre2"},
         ],
     }
+    world["model"] += upper
+    world["model"] += [upper_floor(on_storey("floor", k), k * STOREY_M) for k in range(1, robots)]
     return document(element("world", world))
 
 
-class GazeboControl:
-    """Starts `gz sim` with its relay or bridge, and is its Steppable and its SceneControl."""
+class GazeboServer:
+    """Starts `gz sim` with its relay or bridge, and is its Steppable. It has `ros.robots`."""
 
     def __init__(
         self, handle: SimulatorHandle, settings: Settings, robot: Robot, installed: Gazebo
     ) -> None:
         self._handle = handle
-        self._models = SceneModels(handle.folder)
-        self._people = PeopleModels(robot.lidar.z_m)
-        period_s = settings.action.period_s
+        self.folder = handle.folder
+        period_s, robots = settings.action.period_s, settings.ros.robots
         self._physics_steps = round(period_s / PHYSICS_STEP_S)
         world = handle.folder / "world.sdf"
-        world.write_text(starting_world(robot, period_s, settings.episode.arrival_m))
+        world.write_text(starting_world(robot, period_s, settings.episode.arrival_m, robots))
         self.partition = f"ddpg_nav_{uuid.uuid4().hex}"
         environment = local_environment() | {"GZ_PARTITION": self.partition}
         headless = [] if environment.get("DISPLAY") and settings.gui else ["--headless-rendering"]
@@ -118,7 +122,7 @@ class GazeboControl:
         self._services: Services
         if installed.bindings:
             relay = python_module("ddpg_nav.ros.gazebo.relay", handle.namespace)
-            relay += [*installed.bindings, *robot.scan_topics]
+            relay += [*installed.bindings, str(robots), *(str(each.beams) for each in robot.lidars)]
             handle.start("The Gazebo relay", relay, environment)
             with local_discovery():
                 self._services = Bindings(installed.bindings, self.partition)
@@ -129,60 +133,25 @@ class GazeboControl:
             start_bridge(handle, installed.bridge, WORLD, robot.scan_topics, environment)
             self._services = Bridge(handle, handle.namespace, CommandLine(environment))
 
-    def _request(self, service: str, fields: Fields, limit_s: float = REPLY_S) -> bool:
+    def request(self, service: str, fields: Fields, limit_s: float = REPLY_S) -> bool:
+        """Call a service of the world, and return whether it replied in time that it agreed."""
         self._handle.check()
         return self._services.request(WORLD, service, fields, limit_s)
 
-    def _move(self, name: str, transform: Array) -> bool:
-        return self._request("set_pose", {"name": name} | pose_fields(transform))
-
-    def ready(self) -> bool:
-        """Return whether the server can be paused and can move a model yet."""
-        paused = self._request("control", {"pause": True}, limit_s=0.5)
-        return paused and self._move(GOAL, planar_transform(0, 0))
-
-    def step(self) -> bool:
-        """Start simulating one period. Return false if the request or its reply was lost."""
-        return self._request("control", {"pause": True, "multi_step": self._physics_steps})
-
-    def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
-        """Spawn the scene if it is new, move the robot and obstacles, and return if all agreed."""
-        if scene is not self._models.scene:
-            self._replace_scene(scene)
-        return self._move(ROBOT, planar_transform(*pose)) and all(
-            self._move(mover.model.attrib["name"], mover.pose_at(clock_s))
-            for mover in self._models.movers
-        )
-
-    def _replace_scene(self, scene: Scene) -> None:
-        for name in self._models.names:
-            self._require("remove", {"name": name, "type": MODEL})
-        for index, model in enumerate(self._models.change_to(scene)):
-            self._spawn(model, f"model_{index}.sdf")
-
-    def _spawn(self, model: ET.Element, file_name: str) -> None:
-        # In a file, since a large model does not fit on `gz service`'s command line.
-        file = self._handle.folder / file_name
-        file.write_text(document(model), encoding="utf-8")
-        self._require("create", {"sdf_filename": str(file)})
-
-    def move_people(self, people: Tracks, from_s: float, until_s: float) -> None:
-        """Put people where they are at the next step's end, which is when the lidar scans."""
-        new_models, poses = self._people.arrange(people, until_s)
-        for model in new_models:
-            self._spawn(model, f"{model.attrib['name']}.sdf")
-        if poses:
-            named = [{"name": name} | pose_fields(pose) for name, pose in poses.items()]
-            self._require("set_pose_vector", {"pose": named})
-
-    def _require(self, service: str, fields: Fields) -> None:
+    def require(self, service: str, fields: Fields) -> None:
         """Ask twice if need be, which is harmless: Gazebo refuses a name that is taken or gone."""
-        if not (self._request(service, fields) or self._request(service, fields)):
+        if not (self.request(service, fields) or self.request(service, fields)):
             self._handle.check()
             raise SimulatorError(
                 f"{self._handle.name} did not take the world: {self._server.last_output()}"
             )
 
-    def show_goal(self, goal: Array) -> None:
-        """Move the goal marker to x and y in metres."""
-        self._move(GOAL, planar_transform(*goal))
+    def ready(self) -> bool:
+        """Return whether the server can be paused and can move a model yet."""
+        paused = self.request("control", {"pause": True}, limit_s=0.5)
+        marker = {"name": GOAL} | pose_fields(planar_transform(0, 0))
+        return paused and self.request("set_pose", marker)
+
+    def step(self) -> bool:
+        """Start simulating one period. Return false if the request or its reply was lost."""
+        return self.request("control", {"pause": True, "multi_step": self._physics_steps})

@@ -6,18 +6,25 @@ blocking requests, a few requests in a hundred hang until their timeout.
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
+from threading import Lock
 from typing import Any
 
+import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from sensor_msgs.msg import LaserScan
-from std_msgs.msg import Empty
+from std_msgs.msg import Empty, UInt8MultiArray
 
+from ddpg_nav.config.robot import SCAN_TOPICS
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.gazebo import upper_robots
 from ddpg_nav.ros.gazebo.services import Bindings
+from ddpg_nav.ros.gazebo.storeys import on_storey
 from ddpg_nav.ros.node import open_plain_node
+from ddpg_nav.util.frames import yaw_of
 
 
 def _time_s(message: Any) -> float:
@@ -50,8 +57,72 @@ def _scan_forwarder(publisher: Any, index: int) -> Callable[[Any], None]:
     return forward
 
 
-def relay(node: Node, bindings: Bindings, scan_topics: Sequence[str]) -> None:
-    """Forward commands to Gazebo, and its scans, odometry and true poses to ROS, for ever."""
+def _planar_pose(odometry: Any) -> tuple[float, float, float]:
+    position, q = odometry.pose.position, odometry.pose.orientation
+    return position.x, position.y, yaw_of(q.x, q.y, q.z, q.w)
+
+
+class _UpperRelay:
+    """Gathers what the upper robots send, and publishes it once all of it has the same stamp."""
+
+    def __init__(self, node: Node, bindings: Bindings, count: int, beams: Sequence[int]) -> None:
+        self._rows = np.zeros(count, upper_robots.step_layout(beams))
+        self._lock = Lock()
+        self._steps = node.create_publisher(UInt8MultiArray, upper_robots.STEPS, 10)
+        self._twist = bindings.message_type("twist", "Twist")
+        self._commands = []
+        gazebo = bindings.node
+        odometry = bindings.message_type("odometry", "Odometry")
+        scan = bindings.message_type("laserscan", "LaserScan")
+        for index in range(count):
+            named = partial(on_storey, storey=index + 1)
+            self._commands.append(gazebo.advertise(named("/cmd_vel"), self._twist))
+            gazebo.subscribe(odometry, named("/odom"), partial(self._on_odometry, index))
+            gazebo.subscribe(odometry, named("/ground_truth"), partial(self._on_truth, index))
+            for lidar, topic in enumerate(SCAN_TOPICS[: len(beams)]):
+                gazebo.subscribe(scan, named(f"/{topic}"), partial(self._on_scan, index, lidar))
+        taken = node.create_publisher(Empty, upper_robots.TAKEN, 10)
+        empty = bindings.message_type("empty", "Empty")
+        gazebo.subscribe(empty, named("/cmd_vel_taken"), lambda _: taken.publish(Empty()))
+        node.create_subscription(UInt8MultiArray, upper_robots.COMMANDS, self._on_commands, 10)
+
+    def _on_commands(self, message: UInt8MultiArray) -> None:
+        commands = np.frombuffer(message.data).reshape(-1, 2).tolist()
+        for publisher, (linear, angular) in zip(self._commands, commands, strict=True):
+            publisher.publish(self._twist(linear={"x": linear}, angular={"z": angular}))
+
+    def _on_odometry(self, index: int, message: Any) -> None:
+        velocity = message.twist.linear.x, message.twist.angular.z
+        self._rows["odometry"][index] = *_planar_pose(message), *velocity
+        self._note_stamp(index, 0, message)
+
+    def _on_truth(self, index: int, message: Any) -> None:
+        truth = self._rows["truth"][index]
+        truth[:-1] = truth[1:]
+        truth[-1] = _time_s(message), *_planar_pose(message)
+        self._note_stamp(index, 1, message)
+
+    def _on_scan(self, index: int, lidar: int, scan: Any) -> None:
+        header = scan.angle_min, scan.angle_step, scan.range_min, scan.range_max
+        self._rows["headers"][index, lidar] = header
+        self._rows[f"ranges_{lidar}"][index] = scan.ranges[:]
+        self._note_stamp(index, 2 + lidar, scan)
+
+    def _note_stamp(self, index: int, column: int, message: Any) -> None:
+        stamps_s = self._rows["stamps_s"]
+        with self._lock:
+            stamps_s[index, column] = time_s = _time_s(message)
+            if (stamps_s == time_s).all():
+                self._steps.publish(upper_robots.to_bytes_message(self._rows))
+
+
+def relay(node: Node, bindings: Bindings, robots: int, beams: Sequence[int]) -> None:
+    """Forward commands to Gazebo, and its scans, odometry and true poses to ROS, for ever.
+
+    `beams` has the number of each of a robot's lidars.
+    """
+    if robots > 1:
+        _UpperRelay(node, bindings, robots - 1, beams)
     gazebo = bindings.node
     message_type = bindings.message_type
     gz_twist = message_type("twist", "Twist")
@@ -67,7 +138,7 @@ def relay(node: Node, bindings: Bindings, scan_topics: Sequence[str]) -> None:
         commands.publish(command)
 
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
-    for index, topic in enumerate(scan_topics):
+    for index, topic in enumerate(SCAN_TOPICS[: len(beams)]):
         forward = _scan_forwarder(node.create_publisher(LaserScan, topic, 10), index)
         gazebo.subscribe(message_type("laserscan", "LaserScan"), f"/{topic}", forward)
     gazebo.subscribe(
@@ -79,5 +150,7 @@ def relay(node: Node, bindings: Bindings, scan_topics: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    with open_plain_node("gazebo_relay", sys.argv[1]) as relay_node:
-        relay(relay_node, Bindings((sys.argv[2], sys.argv[3])), sys.argv[4:])
+    namespace, transport_package, messages_package, *numbers = sys.argv[1:]
+    robot_count, *beam_counts = map(int, numbers)
+    with open_plain_node("gazebo_relay", namespace) as relay_node:
+        relay(relay_node, Bindings((transport_package, messages_package)), robot_count, beam_counts)

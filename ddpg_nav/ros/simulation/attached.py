@@ -211,10 +211,10 @@ def _open(node: Node, config: EnvConfig) -> Iterator[MakeEnv]:
     config = replace(config, worlds=[replace(world, plays_paths=False) for world in config.worlds])
     base = CmdVel(node, settings)
 
-    def launch(index: int) -> RemoteSimulator:
+    def launch(index: int) -> list[RemoteSimulator]:
         handle = SimulatorHandle(node, namespace, "the running simulator", settings.ros.timeout_s)
         with handle.closing_on_error():
-            return _attach(handle, base, settings, config.robot)
+            return [_attach(handle, base, settings, config.robot)]
 
     try:
         with ExitStack() as stack:

@@ -46,7 +46,7 @@ class _StepRecorder:
 
 @contextmanager
 def open_supervised(
-    node: Node, namespace: str, launch: Callable[[int], RemoteSimulator], config: EnvConfig
+    node: Node, namespace: str, launch: Callable[[int], list[RemoteSimulator]], config: EnvConfig
 ) -> Iterator[MakeEnv]:
     """Start `ros.instances` simulators with `launch(index)`, and yield their `make_env`."""
     settings, robot = config.settings, config.robot

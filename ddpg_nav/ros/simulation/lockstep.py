@@ -21,8 +21,8 @@ from ddpg_nav.ros.simulation.handle import FrozenError, SimulatorError, Simulato
 from ddpg_nav.ros.simulation.remote import StepMessages
 from ddpg_nav.util.arrays import Array
 
-_STAMP_SLACK_S = 1e-4  # For rounding: far less than one physics step.
-_RESEND_S = 2.0  # A command or a step request may be lost, and is then sent again.
+STAMP_SLACK_S = 1e-4  # For rounding: far less than one physics step.
+RESEND_S = 2.0  # A command or a step request may be lost, and is then sent again.
 _DISCOVERY_POLL_S = 0.1
 _TRIAL_STEP_S = 1.5  # The wait for each step's messages while connecting.
 
@@ -76,7 +76,7 @@ class Lockstep:
             topic
             for topic in (*self._scan_topics, "odom", "ground_truth")
             if topic not in self._newest
-            or abs(messages.stamp_s(self._newest[topic]) - self.time_s) > _STAMP_SLACK_S
+            or abs(messages.stamp_s(self._newest[topic]) - self.time_s) > STAMP_SLACK_S
         ]
 
     def _step_messages(self) -> StepMessages:
@@ -118,12 +118,12 @@ class Lockstep:
         publish = partial(self._commands.publish, messages.to_twist(command))
         self._taken = False
         publish()
-        self._handle.wait_for(lambda: [] if self._taken else ["cmd_vel_taken"], publish, _RESEND_S)
+        self._handle.wait_for(lambda: [] if self._taken else ["cmd_vel_taken"], publish, RESEND_S)
         self._advance()
 
     def finish(self) -> StepMessages:
         """Wait for the messages that end the step, and return them."""
-        self._handle.wait_for(self._still_to_come, self._repeat_lost_step, _RESEND_S)
+        self._handle.wait_for(self._still_to_come, self._repeat_lost_step, RESEND_S)
         self._clock.publish(Clock(clock=messages.to_time(self.time_s)))
         return self._step_messages()
 
@@ -137,7 +137,7 @@ class Lockstep:
         if self._poses:
             stamp_s = self._poses[-1][0]
             began_s = self.time_s - self._period_s
-            if not began_s - _STAMP_SLACK_S < stamp_s < self.time_s + _STAMP_SLACK_S:
+            if not began_s - STAMP_SLACK_S < stamp_s < self.time_s + STAMP_SLACK_S:
                 raise SimulatorError(
                     f"The clock of {self._handle.name} jumped from {began_s:.2f} s "
                     f"to {stamp_s:.2f} s."

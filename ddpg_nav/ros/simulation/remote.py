@@ -73,7 +73,9 @@ class StepMessages:
 class Stepper(Protocol):
     """Holds a command for one period. A step has two halves, so several simulators run at once."""
 
-    time_s: float  # Simulated, at the end of the last step.
+    @property
+    def time_s(self) -> float:
+        """The simulated time at the end of the last step."""
 
     def connect(self) -> StepMessages:
         """Wait until the simulator answers, and return its first messages."""
@@ -99,6 +101,19 @@ class SceneControl(Protocol):
 
     def show_goal(self, goal: Array) -> None:
         """Mark the goal, at x and y in metres, in the simulator's window."""
+
+
+@dataclass
+class _Placement:
+    """A teleport that is repeated until the sensors show that it has worked."""
+
+    scene: Scene
+    pose: Array
+    clock_s: float
+    seed: int
+    attempts_left: int
+    deadline: float  # By `time.monotonic`.
+    trusted: bool = False  # Whether the attempt that is under way can count.
 
 
 class RemoteSimulator:
@@ -132,6 +147,7 @@ class RemoteSimulator:
         self._command = _STILL
         self._started_at = 0.0  # When the last step began, by `time.monotonic`.
         self._warned_of_visuals = False
+        self._placement: _Placement | None = None
 
     def connect(self) -> None:
         """Wait until the simulator has sent its first messages."""
@@ -141,6 +157,11 @@ class RemoteSimulator:
     def pose(self) -> Array:
         """The robot's true x and y in metres and yaw in radians, at the end of the last step."""
         return self.last_step.poses[-1][1]
+
+    @property
+    def is_placing(self) -> bool:
+        """Whether its steps still go on getting it to the start that `begin_placing` gave."""
+        return self._placement is not None
 
     def readings(self) -> SensorReadings:
         """Return the last step's merged scans and odometry, as a batch of one robot."""
@@ -156,6 +177,9 @@ class RemoteSimulator:
         if self._real_time_factor:
             due_at = self._started_at + self._period_s / self._real_time_factor
             time.sleep(max(due_at - time.monotonic(), 0))
+        if self._placement:
+            self._teleport(self._placement)
+            command = _STILL
         self._command = command
         self._started_at = time.monotonic()
         from_s = self.people_time_s
@@ -165,6 +189,9 @@ class RemoteSimulator:
 
     def finish_step(self) -> None:
         """Wait for the step's end, and measure the clearance. Raise SimulatorError on a fault."""
+        if self._placement:
+            self._finish_attempt(self._placement)
+            return
         before = self.last_step.poses[-1]
         pose_before = self.pose
         odometry_before = self.last_step.readings.pose[0]
@@ -193,44 +220,56 @@ class RemoteSimulator:
         self.last_step = step
         self.on_step(self._command, step)
 
-    def place(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
-        """Put the robot at rest at `pose` (x, y, yaw), with the obstacles `clock_s` into motion.
+    def begin_placing(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
+        """Spend the next steps on putting the robot at rest at `pose` (x, y, yaw).
 
-        A teleport keeps the wheels turning, and may report success without happening, so it is
-        repeated until the sensors show that it has worked.
+        The obstacles will then be `clock_s` into their motion. A teleport keeps the wheels
+        turning, and may report success without happening, so it can take several steps.
         """
-        braking_s = self._robot.max_wheel_mps / self._robot.linear_accel_mps2
+        robot = self._robot
+        braking_s = max(
+            robot.max_wheel_mps / robot.linear_accel_mps2,
+            robot.max_angular_radps / robot.angular_accel_radps2,
+        )
         attempts = round((_SETTLING_S + braking_s) / self._period_s) + 2
         deadline = time.monotonic() + self.handle.timeout_s
-        for attempt in range(1, attempts + 1):
-            try:
-                self._try_to_place(scene, pose, clock_s, seed)
-                return
-            except AttachError:
-                raise
-            except (StepDurationError, WrongSensorsError, _NotPlacedError):
-                if attempt == attempts or time.monotonic() > deadline:
-                    raise
+        self._placement = _Placement(scene, pose, clock_s, seed, attempts, deadline)
 
-    def _try_to_place(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
+    def _teleport(self, placement: _Placement) -> None:
+        scene = placement.scene
         # A model takes up a new pose and its speed only once it has been through a step.
         movers_ready = scene is self._scene or not len(scene.movers)
-        trusted = movers_ready and self._may_teleport()
-        before_step_s = clock_s - self._period_s
-        taken = self.control.teleport(scene, pose, before_step_s, seed)
+        placement.trusted = movers_ready and self._may_teleport()
+        before_step_s = placement.clock_s - self._period_s
+        taken = self.control.teleport(scene, placement.pose, before_step_s, placement.seed)
+        placement.trusted &= taken
         self._scene = scene
         self._scene_lead_s = before_step_s - self._stepper.time_s
         self.people_time_s = -self._period_s
-        self.start_step(_STILL)
-        self._accept(self._stepper.finish())
-        if not (taken and trusted and self._at_rest() and self._stands_at(pose)):
+
+    def _finish_attempt(self, placement: _Placement) -> None:
+        placement.attempts_left -= 1
+        try:
+            self._accept(self._stepper.finish())
+            self._check_placed(placement)
+        except AttachError:
+            raise
+        except (StepDurationError, WrongSensorsError, _NotPlacedError):
+            if not placement.attempts_left or time.monotonic() > placement.deadline:
+                raise
+        else:
+            self._placement = None
+            self.clearance_m = self._least_clearance_m(self.last_step.poses[-1:])
+            self._meet_people(self.last_step.poses[-1:])
+
+    def _check_placed(self, placement: _Placement) -> None:
+        pose = placement.pose
+        if not (placement.trusted and self._at_rest() and self._stands_at(pose)):
             raise _NotPlacedError(
                 f"{self.handle.name} did not put the robot at rest at {pose.round(2).tolist()}."
             )
         for index, scan in enumerate(self._scans_of(self.last_step)):
             self._check_scan(index, scan)
-        self.clearance_m = self._least_clearance_m(self.last_step.poses[-1:])
-        self._meet_people(self.last_step.poses[-1:])
 
     def _at_rest(self) -> bool:
         return bool(np.abs(self.last_step.readings.velocity).max() < _AT_REST)

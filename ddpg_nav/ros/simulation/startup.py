@@ -11,7 +11,9 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.ros.gazebo.installed import Gazebo, classic_gazebo, modern_gazebo
-from ddpg_nav.ros.gazebo.modern import PHYSICS_STEP_S, GazeboControl
+from ddpg_nav.ros.gazebo.modern import PHYSICS_STEP_S, GazeboServer
+from ddpg_nav.ros.gazebo.storeys import StoreyControl
+from ddpg_nav.ros.gazebo.upper_robots import UpperRobots, UpperStepper
 from ddpg_nav.ros.isolation import checked_namespace, claim, local_environment, simulation_namespace
 from ddpg_nav.ros.node import open_plain_node
 from ddpg_nav.ros.rviz import TF_IN_NAMESPACE, open_rviz, warn_if_no_display
@@ -19,11 +21,13 @@ from ddpg_nav.ros.simulation.builtin_node import BuiltinControl
 from ddpg_nav.ros.simulation.environment import open_supervised
 from ddpg_nav.ros.simulation.handle import SimulatorHandle
 from ddpg_nav.ros.simulation.lockstep import Lockstep
-from ddpg_nav.ros.simulation.remote import RemoteSimulator
+from ddpg_nav.ros.simulation.remote import RemoteSimulator, Stepper
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 
-Start = Callable[[SimulatorHandle, Settings, Robot], RemoteSimulator]
+Start = Callable[[SimulatorHandle, Settings, Robot], list[RemoteSimulator]]
+
+_MOST_ROBOTS = 8  # Unless `ros.robots` asks for more, which make no more steps a second.
 
 
 def simulator_factory(settings: Settings, node: Node | None = None) -> EnvFactory:
@@ -35,13 +39,13 @@ def simulator_factory(settings: Settings, node: Node | None = None) -> EnvFactor
             logger.warning(
                 "gui has no effect: the built-in simulator has no window. Use rviz:=true."
             )
-        opener = partial(_open, node, "The built-in simulator's node", "", _start_builtin)
+        opener = partial(_open, node, "The built-in simulator's node", None, _start_builtin)
         return EnvFactory("builtin through ROS", sim, opener)
     _check_period(settings)
     if settings.gui:
         warn_if_no_display("Gazebo's window")
     start: Start = _start_classic if sim == "classic" else partial(_start_modern, gazebo)
-    opener = partial(_open, node, gazebo.name, gazebo.description, start)
+    opener = partial(_open, node, gazebo.name, gazebo, start)
     return EnvFactory("Gazebo Classic" if sim == "classic" else "Gazebo", sim, opener)
 
 
@@ -72,22 +76,37 @@ def _choose(sim: str) -> tuple[str, Gazebo | None]:
     return sim, found[sim]
 
 
-def _start_builtin(handle: SimulatorHandle, settings: Settings, robot: Robot) -> RemoteSimulator:
+def _start_builtin(
+    handle: SimulatorHandle, settings: Settings, robot: Robot
+) -> list[RemoteSimulator]:
     control = BuiltinControl(handle, settings, robot)
     stepper = Lockstep(handle, control, settings.action.period_s, robot.scan_topics)
-    return RemoteSimulator(handle, stepper, control, settings, robot)
+    return [RemoteSimulator(handle, stepper, control, settings, robot)]
 
 
 def _start_modern(
     gazebo: Gazebo, handle: SimulatorHandle, settings: Settings, robot: Robot
-) -> RemoteSimulator:
+) -> list[RemoteSimulator]:
     _check_period(settings)  # Again, since a policy brings its own.
-    control = GazeboControl(handle, settings, robot, gazebo)
-    stepper = Lockstep(handle, control, settings.action.period_s, robot.scan_topics)
-    return RemoteSimulator(handle, stepper, control, settings, robot)
+    period_s, above = settings.action.period_s, settings.ros.robots - 1
+    server = GazeboServer(handle, settings, robot, gazebo)
+    steppers: list[Stepper]
+    if above:
+        upper = UpperRobots(handle, server, above, [each.beams for each in robot.lidars], period_s)
+        upper.ground = Lockstep(handle, upper, period_s, robot.scan_topics)
+        steppers = [upper.ground, *(UpperStepper(upper, index) for index in range(above))]
+    else:
+        steppers = [Lockstep(handle, server, period_s, robot.scan_topics)]
+    controls = [StoreyControl(server, storey, robot.lidar.z_m) for storey in range(above + 1)]
+    return [
+        RemoteSimulator(handle, stepper, control, settings, robot)
+        for stepper, control in zip(steppers, controls, strict=True)
+    ]
 
 
-def _start_classic(handle: SimulatorHandle, settings: Settings, robot: Robot) -> RemoteSimulator:
+def _start_classic(
+    handle: SimulatorHandle, settings: Settings, robot: Robot
+) -> list[RemoteSimulator]:
     _check_period(settings)
     if len(robot.lidars) > 1:
         raise UserError(
@@ -96,29 +115,56 @@ def _start_classic(handle: SimulatorHandle, settings: Settings, robot: Robot) ->
         )
     from ddpg_nav.ros.gazebo.classic import start_classic
 
-    return start_classic(handle, settings, robot)
+    return [start_classic(handle, settings, robot)]
+
+
+def _robots_in_each(config: EnvConfig, gazebo: Gazebo | None) -> int:
+    """Return how many robots each simulator gets."""
+    settings, asked = config.settings, config.settings.ros.robots
+    if not (gazebo and gazebo.bindings):
+        if asked > 1:
+            raise UserError("ros.robots needs modern Gazebo's Python bindings. Use ros.instances.")
+        return 1
+    # Whoever watches or records a run sees only its first robot.
+    is_watched = settings.gui or settings.rviz or settings.record or settings.ros.real_time_factor
+    most = asked or (1 if is_watched else _MOST_ROBOTS)
+    return min(most, math.ceil(config.robots / settings.ros.instances))
+
+
+def _loaded(robot: Robot, load_kg: float) -> Robot:
+    """Return the robot with a load, which its motors move with no more force than before."""
+    share = robot.mass_kg / (robot.mass_kg + load_kg)
+    changes = {
+        "mass_kg": robot.mass_kg + load_kg,
+        "linear_accel_mps2": share * robot.linear_accel_mps2,
+        "angular_accel_radps2": share * robot.angular_accel_radps2,
+    }
+    return robot.model_copy(update=changes)
 
 
 @contextmanager
 def _open(
-    node: Node | None, name: str, description: str, start: Start, config: EnvConfig
+    node: Node | None, name: str, gazebo: Gazebo | None, start: Start, config: EnvConfig
 ) -> Iterator[MakeEnv]:
-    settings = config.settings
+    settings = config.settings.changed({"ros.robots": _robots_in_each(config, gazebo)})
+    robot = _loaded(config.robot, settings.ros.load_kg)
+    described = gazebo.description if gazebo else name
+    robots = f" {settings.ros.robots} robots, and" if settings.ros.robots > 1 else ""
     namespace = simulation_namespace(settings.namespace)
     with ExitStack() as stack:
         stack.enter_context(claim(namespace))
         # A command or a Gymnasium environment is no node to its user, so it keeps its plain log.
         host = node or stack.enter_context(open_plain_node("ddpg_nav", namespace, logs=False))
 
-        def launch(index: int) -> RemoteSimulator:
+        def launch(index: int) -> list[RemoteSimulator]:
             topics = f"{namespace}/instance_{index}" if index else namespace
             # Each has its own sensor noise, and only the first a window.
             changes = {"seed": (settings.seed + index) % 2**63, "gui": settings.gui and not index}
             handle = SimulatorHandle(host, topics, name, settings.ros.timeout_s)
             with handle.closing_on_error():
-                simulator = start(handle, settings.changed(changes), config.robot)
-            logger.info(f"{description or name} is starting, with its topics in {topics}")
-            return simulator
+                simulators = start(handle, settings.changed(changes), robot)
+            logger.info(f"{described} is starting, with{robots} its topics in {topics}")
+            return simulators
 
         if settings.rviz:
             open_rviz(stack, namespace, local_environment(), TF_IN_NAMESPACE)

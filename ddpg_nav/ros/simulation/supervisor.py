@@ -26,72 +26,91 @@ MAX_FAILURES = 5  # Of one simulator, with no episode finished between them.
 
 
 class Supervisor:
-    """The `Simulator` interface over `count` remote simulators, with one robot in each.
+    """The `Simulator` interface over `instances` simulators, with the same number of robots each.
 
-    `launch` starts the simulator of an index. `on_step` is told of the first one's steps.
+    `launch` starts the simulator of an index, and returns its robots. The first one's step moves
+    them all. `on_step` is told of the very first robot's steps.
     """
 
     def __init__(
         self,
-        launch: Callable[[int], RemoteSimulator],
-        count: int,
+        launch: Callable[[int], list[RemoteSimulator]],
+        instances: int,
         on_step: Callable[[Array, StepMessages], None],
         should_stop: Callable[[], bool],
     ) -> None:
-        self.count = count
-        self.simulators: list[RemoteSimulator] = []
+        self.count = 0
+        self.simulators: list[RemoteSimulator] = []  # One for each robot.
         self._launch = launch
         self._on_step = on_step
         self._should_stop = should_stop
-        self._failures = np.zeros(count, int)
-        self._playing = np.zeros(count, bool)  # Placed, and not broken since.
-        self._down = np.zeros(count, bool)  # In need of a restart.
-        self._has_worked = False  # Whether any simulator has finished an episode.
+        self._robots_of: list[range] = []  # The indices of each instance's robots.
+        self._failures = np.zeros(instances, int)
+        self._down = np.zeros(instances, bool)  # In need of a restart.
+        self._playing = np.zeros(0, bool)  # By robot: given a start, and not broken since.
+        self._has_worked = False  # Whether any robot has finished an episode.
 
     def connect(self) -> None:
         """Start the simulators. One that cannot start is not tried again, unless it froze."""
-        for index in range(self.count):
-            self.simulators.append(self._launch(index))
-        for index in range(self.count):
+        for instance in range(len(self._down)):
+            self.simulators += self._launch(instance)
+            self._robots_of.append(range(self.count, len(self.simulators)))
+            self.count = len(self.simulators)
+        self._playing = np.zeros(self.count, bool)
+        for instance, robots in enumerate(self._robots_of):
             try:
-                self.simulators[index].connect()
+                for index in robots:
+                    self.simulators[index].connect()
             except FrozenError as error:
                 logger.warning(f"{error} It is started once more.")
-                self._restart(index)
+                self._restart(instance)
         self.simulators[0].on_step = self._on_step
 
     def close(self) -> None:
         """End every simulator."""
-        for simulator in self.simulators:
-            simulator.handle.close()
+        for robots in self._robots_of:
+            self.simulators[robots[0]].handle.close()
+
+    @property
+    def placing(self) -> Array:
+        """Which robots are still being put at their starts, while the others drive."""
+        return self._playing & [simulator.is_placing for simulator in self.simulators]
+
+    def _instance_of(self, index: int) -> int:
+        return index // len(self._robots_of[0])
 
     @contextmanager
-    def _catching_failures(self, index: int) -> Iterator[None]:
-        """Drop a simulator's episode if it fails, and end the run if it keeps failing."""
+    def _catching_failures(self, instance: int) -> Iterator[None]:
+        """Drop a simulator's episodes if it fails, and end the run if it keeps failing."""
         try:
             yield
         except SimulatorError as error:
             if isinstance(error, WrongSensorsError) and not self._has_worked:
                 raise
-            self._failures[index] += 1
-            if self._failures[index] >= MAX_FAILURES:
+            self._failures[instance] += 1
+            if self._failures[instance] >= MAX_FAILURES:
                 raise RunError(
                     f"Giving up after {MAX_FAILURES} failures in a row. {error}"
                 ) from error
-            self._down[index] |= not isinstance(error, StepDurationError)
-            dropped = " The episode is dropped." if self._playing[index] else ""
-            self._playing[index] = False
-            logger.warning(f"{str(error).rstrip('.')}.{dropped}")
+            self._down[instance] |= not isinstance(error, StepDurationError)
+            robots = self._robots_of[instance]
+            episodes = self._playing[robots].sum()
+            self._playing[robots] = False
+            dropped = {0: "", 1: " The episode is dropped."}
+            lost = dropped.get(episodes, f" {episodes} episodes are dropped.")
+            logger.warning(f"{str(error).rstrip('.')}.{lost}")
 
-    def _restart(self, index: int) -> None:
+    def _restart(self, instance: int) -> None:
         if self._should_stop():
             raise StoppedError
-        old = self.simulators[index]
+        robots = self._robots_of[instance]
+        old = self.simulators[robots[0]]
         old.handle.close()
-        self.simulators[index] = new = self._launch(index)
-        new.on_step = old.on_step
-        new.connect()
-        self._down[index] = False
+        self.simulators[robots.start : robots.stop] = new = self._launch(instance)
+        new[0].on_step = old.on_step
+        for simulator in new:
+            simulator.connect()
+        self._down[instance] = False
 
     def place(
         self,
@@ -102,17 +121,27 @@ class Supervisor:
         seed: int,
         people: Tracks = NOBODY,
     ) -> None:
-        """Put one robot at `pose` (x, y, yaw) in a scene, and restart its simulator if need be."""
-        if self._playing[index]:
-            self._failures[index] = 0
+        """Put one robot at `pose` (x, y, yaw) in a scene, and restart its simulator if need be.
+
+        That takes steps. A robot that shares its world cannot have any to itself, so it is only
+        `placing` at first.
+        """
+        instance = self._instance_of(index)
+        is_alone = len(self._robots_of[instance]) == 1
+        if self._playing[index] and not self.simulators[index].is_placing:
+            self._failures[instance] = 0
             self._has_worked = True
         self._playing[index] = False
         while not self._playing[index]:
-            with self._catching_failures(index):
-                if self._down[index]:
-                    self._restart(index)
-                self.set_people(index, people)
-                self.simulators[index].place(scene, pose, clock_s, seed)
+            with self._catching_failures(instance):
+                if self._down[instance]:
+                    self._restart(instance)
+                simulator = self.simulators[index]
+                simulator.people = people
+                simulator.begin_placing(scene, pose, clock_s, seed)
+                while is_alone and simulator.is_placing:
+                    simulator.start_step(np.zeros(2))
+                    simulator.finish_step()
                 self._playing[index] = True
 
     def set_people(self, index: int, people: Tracks) -> None:
@@ -130,19 +159,26 @@ class Supervisor:
     def show_goal(self, index: int, goal: Array) -> None:
         """Mark one robot's goal, at x and y in metres, in its simulator's window."""
         if self._playing[index]:
-            with self._catching_failures(index):
+            with self._catching_failures(self._instance_of(index)):
                 self.simulators[index].control.show_goal(goal)
 
     def drive(self, commands: Array) -> None:
         """Hold commands of shape (robots, 2) for one period. Raise BrokenStepError if any fail."""
-        for index in np.flatnonzero(self._playing).tolist():
-            with self._catching_failures(index):
-                self.simulators[index].start_step(commands[index])
-        for index in np.flatnonzero(self._playing).tolist():
-            with self._catching_failures(index):
-                self.simulators[index].finish_step()
+        commands = commands * self._playing[:, None]
+        for instance, robots in self._in_play():
+            with self._catching_failures(instance):
+                for index in reversed(robots):
+                    self.simulators[index].start_step(commands[index])
+        for instance, robots in self._in_play():
+            with self._catching_failures(instance):
+                for index in robots:
+                    self.simulators[index].finish_step()
         if not self._playing.all():
             raise BrokenStepError(~self._playing)
+
+    def _in_play(self) -> list[tuple[int, range]]:
+        """Return the instances in which a robot has an episode, each with all of its robots."""
+        return [each for each in enumerate(self._robots_of) if self._playing[each[1]].any()]
 
     def readings(self) -> SensorReadings:
         """Return all scans and odometry. Those of a broken simulator are the last that it sent."""

@@ -1,0 +1,88 @@
+"""Gives each robot in a modern Gazebo world a storey of its own, and sets the scene on it.
+
+The storeys lie one above another, too far apart for robots to touch or see each other. So x, y
+and yaw mean the same on each, whatever the size of a scene.
+"""
+
+import copy
+import xml.etree.ElementTree as ET
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ddpg_nav.ros.gazebo.models import GOAL, ROBOT, SceneModels, planar_transform, pose_fields
+from ddpg_nav.ros.gazebo.people import PeopleModels
+from ddpg_nav.ros.gazebo.services import MODEL, Fields
+from ddpg_nav.util.arrays import Array
+from ddpg_nav.worlds.formats.sdf_output import document
+from ddpg_nav.worlds.formats.sdf_poses import own_pose, set_pose
+from ddpg_nav.worlds.people.tracks import Tracks
+from ddpg_nav.worlds.scene import Scene
+
+if TYPE_CHECKING:
+    from ddpg_nav.ros.gazebo.modern import GazeboServer
+
+STOREY_M = 100.0  # From one floor to the next. No scene is as tall.
+
+
+def on_storey(name: str, storey: int) -> str:
+    """Return the name of a model or a topic on this storey. Those on the ground keep theirs."""
+    return f"{name}_on_{storey}" if storey else name
+
+
+class StoreyControl:
+    """The SceneControl of one robot in a modern Gazebo."""
+
+    def __init__(self, server: "GazeboServer", storey: int, lidar_height_m: float) -> None:
+        self.server = server
+        self._storey = storey
+        self._folder = server.folder / f"storey_{storey}"
+        self._folder.mkdir()
+        self._models = SceneModels(self._folder)
+        self._people = PeopleModels(lidar_height_m)
+        self._lift = np.eye(4)
+        self._lift[2, 3] = storey * STOREY_M
+
+    def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
+        """Spawn the scene if it is new, move the robot and obstacles, and return if all agreed."""
+        if scene is not self._models.scene:
+            self._replace_scene(scene)
+        return self._move(ROBOT, planar_transform(*pose)) and all(
+            self._move(mover.model.attrib["name"], mover.pose_at(clock_s))
+            for mover in self._models.movers
+        )
+
+    def move_people(self, people: Tracks, from_s: float, until_s: float) -> None:
+        """Put people where they are at the next step's end, which is when the lidar scans."""
+        new_models, poses = self._people.arrange(people, until_s)
+        for model in new_models:
+            self._spawn(model, f"{model.attrib['name']}.sdf")
+        if poses:
+            named = [self._pose_request(name, pose) for name, pose in poses.items()]
+            self.server.require("set_pose_vector", {"pose": named})
+
+    def show_goal(self, goal: Array) -> None:
+        """Move the goal marker to x and y in metres. Only the ground floor has one."""
+        if not self._storey:
+            self._move(GOAL, planar_transform(*goal))
+
+    def _pose_request(self, name: str, transform: Array) -> Fields:
+        return {"name": on_storey(name, self._storey)} | pose_fields(self._lift @ transform)
+
+    def _move(self, name: str, transform: Array) -> bool:
+        return self.server.request("set_pose", self._pose_request(name, transform))
+
+    def _replace_scene(self, scene: Scene) -> None:
+        for name in self._models.names:
+            self.server.require("remove", {"name": on_storey(name, self._storey), "type": MODEL})
+        for index, model in enumerate(self._models.change_to(scene)):
+            self._spawn(model, f"model_{index}.sdf")
+
+    def _spawn(self, model: ET.Element, file_name: str) -> None:
+        lifted = copy.copy(model)
+        lifted.attrib = {"name": on_storey(model.attrib["name"], self._storey)}
+        set_pose(lifted, self._lift @ own_pose(model))
+        # In a file, since a large model does not fit on `gz service`'s command line.
+        file = self._folder / file_name
+        file.write_text(document(lifted), encoding="utf-8")
+        self.server.require("create", {"sdf_filename": str(file)})

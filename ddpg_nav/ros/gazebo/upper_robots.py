@@ -1,0 +1,137 @@
+"""The robots above a Gazebo world's ground floor, which share one ROS message each way.
+
+rclpy takes longer over a robot's seven messages a step than Gazebo takes over its physics. So
+only the robot on the ground has the usual topics. Its step moves these robots too.
+"""
+
+import array
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from std_msgs.msg import Empty, UInt8MultiArray
+
+from ddpg_nav.perception.scan import Scan
+from ddpg_nav.ros import messages
+from ddpg_nav.ros.simulation.handle import SimulatorHandle
+from ddpg_nav.ros.simulation.lockstep import RESEND_S, STAMP_SLACK_S, Lockstep, Steppable
+from ddpg_nav.ros.simulation.remote import StepMessages
+from ddpg_nav.util.arrays import Array
+
+COMMANDS = "upper/cmd_vel"  # Bytes of float64, with shape (robots, 2): m/s and rad/s.
+TAKEN = "upper/cmd_vel_taken"
+STEPS = "upper/steps"  # Bytes of `step_layout`, with a row for each robot.
+_TRUE_POSES = 100  # As many as the longest period has physics steps.
+
+
+def step_layout(beams: Sequence[int]) -> np.dtype:
+    """Return the layout of all that one robot sends in a step, given each lidar's beams."""
+    return np.dtype(
+        [
+            ("stamps_s", float, (2 + len(beams),)),  # Of the odometry, the truth, and each scan.
+            ("odometry", float, (5,)),  # x, y, yaw, m/s and rad/s.
+            ("truth", float, (_TRUE_POSES, 4)),  # The time, x, y and yaw, with the newest last.
+            ("headers", float, (len(beams), 4)),  # Each scan's first angle, step, and two bounds.
+            *((f"ranges_{index}", np.float32, (count,)) for index, count in enumerate(beams)),
+        ]
+    )
+
+
+def to_bytes_message(values: Array) -> UInt8MultiArray:
+    """Return an array's bytes as a message."""
+    return UInt8MultiArray(data=array.array("B", values.tobytes()))
+
+
+class UpperRobots:
+    """A Steppable that sends the upper robots' commands before each step of `server`."""
+
+    ground: Lockstep  # The ground floor's stepper, which keeps the time. Whoever makes it sets it.
+
+    def __init__(
+        self,
+        handle: SimulatorHandle,
+        server: Steppable,
+        count: int,
+        beams: Sequence[int],
+        period_s: float,
+    ) -> None:
+        self.commands = np.zeros((count, 2))
+        self._handle = handle
+        self._server = server
+        self._period_s = period_s
+        self._rows = np.zeros(count, step_layout(beams))
+        self._taken = False
+        self._publisher = handle.publisher(UInt8MultiArray, COMMANDS)
+        handle.subscribe(Empty, TAKEN, self._on_taken, 10)
+        handle.subscribe(UInt8MultiArray, STEPS, self._on_step, 10)
+
+    def _on_taken(self, _: Empty) -> None:
+        self._taken = True
+
+    def _on_step(self, message: UInt8MultiArray) -> None:
+        self._rows = np.frombuffer(message.data, self._rows.dtype)
+
+    def ready(self) -> bool:
+        """Return whether the server takes requests yet."""
+        return self._server.ready()
+
+    def step(self) -> bool:
+        """Send the commands, and once the server has them, start simulating one period."""
+        publish = partial(self._publisher.publish, to_bytes_message(self.commands))
+        self._taken = False
+        publish()
+        self._handle.wait_for(lambda: [] if self._taken else [TAKEN], publish, RESEND_S)
+        return self._server.step()
+
+    def finish(self, index: int, retry: Callable[[], object] = lambda: None) -> StepMessages:
+        """Wait for the step's end, and return one robot's part of it."""
+        self._handle.wait_for(self._missing, retry, RESEND_S)
+        return self._messages(self._rows[index])
+
+    def _missing(self) -> list[str]:
+        lag_s = self.ground.time_s - self._rows["stamps_s"][0, 0]
+        return [STEPS] if abs(lag_s) > STAMP_SLACK_S else []
+
+    def _messages(self, row: Any) -> StepMessages:
+        time_s = self.ground.time_s
+        scans = [
+            messages.to_laser_scan(Scan(row[f"ranges_{index}"], *header), time_s, index)
+            for index, header in enumerate(row["headers"].tolist())
+        ]
+        pose, velocity = np.split(row["odometry"], [3])
+        odometry = messages.to_odometry(pose, velocity, time_s, messages.ODOM_FRAME)
+        truth = row["truth"]
+        truth = truth[truth[:, 0] > time_s - self._period_s + STAMP_SLACK_S]
+        return StepMessages(scans, odometry, [(float(each[0]), each[1:]) for each in truth])
+
+
+class UpperStepper:
+    """The Stepper of one upper robot. Start its step before the ground robot's."""
+
+    def __init__(self, robots: UpperRobots, index: int) -> None:
+        self._robots = robots
+        self._index = index
+
+    @property
+    def time_s(self) -> float:
+        """The simulated time at the end of the last step."""
+        return self._robots.ground.time_s
+
+    def connect(self) -> StepMessages:
+        """Step until its messages come, since some are lost during discovery."""
+        ground = self._robots.ground
+
+        def step_again() -> None:
+            ground.start(np.zeros(2))
+            ground.finish()
+
+        return self._robots.finish(self._index, step_again)
+
+    def start(self, command: Array) -> None:
+        """Keep a command, in m/s and rad/s, for the world's next step."""
+        self._robots.commands[self._index] = command
+
+    def finish(self) -> StepMessages:
+        """Wait for the step to end, and return its messages."""
+        return self._robots.finish(self._index)
