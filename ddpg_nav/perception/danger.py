@@ -6,7 +6,7 @@ Points are complex numbers x + iy, in metres. The simulator compiles `rate_dange
 """
 
 import cmath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _RINGS = {1.0: 24, 0.5: 12, 0.0: 1}
 CANDIDATES = sum(_RINGS.values())
 _REACTION_S = 0.3  # The robot keeps its present speed for this long.
 _TURNING_SHARE = 0.6  # Of a turn on the spot. In the rest of that time it is already under way.
-_POOLED_BINS = 3  # Of the range image, when the free distances are worked out.
+POOLED_BINS = 3  # Of the range image, when the free distances are worked out.
 
 _TIME_SCALE = 1.6  # Danger halves in this many times the time that the robot needs to pass a point.
 _TIME_SCALES_S = (1.0, 2.0)  # But between these.
@@ -36,62 +36,85 @@ def mirrored_candidates() -> Array:
     return np.concatenate([first + -np.arange(count) % count for first, count in rings])
 
 
-class Candidates:
-    """The candidate manoeuvres of one kind of robot."""
+class Candidates(NamedTuple):
+    """The candidate manoeuvres of one kind of robot, in a form that Numba takes."""
 
-    def __init__(self, robot: Robot) -> None:
-        self.radius_m = robot.enclosing_radius_m
-        passing_s = 2 * self.radius_m / robot.max_linear_mps
-        self.time_scale_s = float(np.clip(_TIME_SCALE * passing_s, *_TIME_SCALES_S))
-        self._half_width_m = robot.half_width_m
+    radius_m: float
+    time_scale_s: float
+    headings: Array  # Shape (CANDIDATES,): unit vectors.
+    reacting_s: Array  # Shape (knots, 1): how long it has kept its present speed by each knot.
+    travel_m: Array  # Shape (knots, CANDIDATES): how far it has then gone, with nothing in its way.
+    # Shape (pooled bins, CANDIDATES): how far along each heading a return at a range of 1 m lies,
+    along: Array
+    in_way_m: Array  # and the range within which a return is in the body's way.
 
-        self._headings = np.concatenate(
-            [np.exp(2j * np.pi * np.arange(count) / count) for count in _RINGS.values()]
-        )
-        speeds_mps = robot.max_linear_mps * np.repeat(list(_RINGS), list(_RINGS.values()))
-        turning_s = _TURNING_SHARE * np.abs(np.angle(self._headings)) / robot.max_angular_radps
-        knots_s = self.time_scale_s * KNOTS[:, None]
-        self._reacting_s = np.minimum(knots_s, _REACTION_S)
-        self._travel_m = speeds_mps * np.maximum(knots_s - _REACTION_S - turning_s, 0)
 
-        # Where a return at a range of 1 m lies as seen along each heading: (bins, CANDIDATES).
-        bins = BINS // _POOLED_BINS
-        bearings_rad = (np.arange(bins) + 0.5) * (2 * np.pi / bins) - np.pi
-        seen = np.exp(1j * bearings_rad)[:, None] / self._headings
-        self._along = seen.real.astype(np.float32)
-        self._in_way_m = np.where(seen.real > 0, self._half_width_m / np.abs(seen.imag), 0)
-        self._in_way_m = self._in_way_m.astype(np.float32)
+def make_candidates(robot: Robot) -> Candidates:
+    """Return the candidate manoeuvres of this robot."""
+    radius_m = robot.enclosing_radius_m
+    passing_s = 2 * radius_m / robot.max_linear_mps
+    time_scale_s = float(np.clip(_TIME_SCALE * passing_s, *_TIME_SCALES_S))
+    headings = np.concatenate(
+        [np.exp(2j * np.pi * np.arange(count) / count) for count in _RINGS.values()]
+    )
+    speeds_mps = robot.max_linear_mps * np.repeat(list(_RINGS), list(_RINGS.values()))
+    turning_s = _TURNING_SHARE * np.abs(np.angle(headings)) / robot.max_angular_radps
+    knots_s = time_scale_s * KNOTS[:, None]
 
-    def paths(self, images: Array, speeds_mps: Array) -> Array:
-        """Return each candidate's places in the robot's frame, as (robots, knots, CANDIDATES).
+    bins = BINS // POOLED_BINS
+    bearings_rad = (np.arange(bins) + 0.5) * (2 * np.pi / bins) - np.pi
+    seen = np.exp(1j * bearings_rad)[:, None] / headings
+    in_way_m = np.where(seen.real > 0, robot.half_width_m / np.abs(seen.imag), 0)
+    return Candidates(
+        radius_m=radius_m,
+        time_scale_s=time_scale_s,
+        headings=headings,
+        reacting_s=np.minimum(knots_s, _REACTION_S),
+        travel_m=speeds_mps * np.maximum(knots_s - _REACTION_S - turning_s, 0),
+        along=seen.real.astype(np.float32),
+        in_way_m=in_way_m.astype(np.float32),
+    )
 
-        `images` are the range images of what stands still, and `speeds_mps` the robots' own.
-        """
-        ranges_m = np.minimum.reduce([images[:, k::_POOLED_BINS] for k in range(_POOLED_BINS)])
-        ranges_m = np.minimum(ranges_m, NO_RETURN_M)[:, :, None]
-        ahead_m = np.where(ranges_m < self._in_way_m, ranges_m * self._along, np.float32(np.inf))
-        free_m = np.maximum(ahead_m.min(axis=1, keepdims=True) - self.radius_m, 0)
-        travel_m = np.minimum(self._travel_m, free_m)
-        return speeds_mps[:, None, None] * self._reacting_s + travel_m * self._headings
+
+def trace_paths(candidates: Candidates, image: Array, speed_mps: float, paths: Array) -> None:
+    """Fill `paths`, of shape (knots, CANDIDATES), with each candidate's places from the robot.
+
+    `image` is the range image of what stands still, and `speed_mps` the robot's own.
+    """
+    ranges_m = np.minimum(image.reshape(-1, POOLED_BINS).min(axis=1), NO_RETURN_M)[:, None]
+    is_in_way = ranges_m < candidates.in_way_m
+    ahead_m = np.where(is_in_way, ranges_m * candidates.along, np.float32(np.inf))
+    free_m = np.maximum(ahead_m.min(axis=0) - candidates.radius_m, 0)
+    travel_m = np.minimum(candidates.travel_m, free_m)
+    paths[:] = speed_mps * candidates.reacting_s + travel_m * candidates.headings
 
 
 def rate_danger(
     tracker: Tracker,
+    candidates: Candidates,
     robots: Array,
     poses: Array,
-    paths: Array,
-    radius_m: float,
-    time_scale_s: float,
+    images: Array,
+    speeds_mps: Array,
     danger: Array,
 ) -> None:
-    """Raise `danger`, of shape (robots, CANDIDATES), to each candidate's worst, from 0 to 1."""
+    """Raise `danger`, of shape (robots, CANDIDATES), to each candidate's worst, from 0 to 1.
+
+    `images` are the range images of what stands still, and `speeds_mps` the robots' own.
+    """
+    time_scale_s = candidates.time_scale_s
     course = np.empty(len(KNOTS), np.complex128)
+    paths = np.empty((len(KNOTS), CANDIDATES), np.complex128)
     for row in range(len(robots)):
         robot = robots[row]
         origin, turn = complex(poses[row, 0], poses[row, 1]), cmath.rect(1.0, -poses[row, 2])
+        has_paths = False  # Often nothing moves, and none are needed.
         for track in tracker.tracks[robot, : tracker.counts[robot]]:
             if track["still_s"] > MOVING_S and not track["is_person"]:
                 continue
+            if not has_paths:
+                trace_paths(candidates, images[row], speeds_mps[row], paths)
+                has_paths = True
             velocity = track["velocity"] * turn
             course[0] = (track["position"] - origin) * turn + tracker.delay_s[robot] * velocity
             for knot in range(1, len(KNOTS)):
@@ -99,8 +122,8 @@ def rate_danger(
                 step_s = time_scale_s * (KNOTS[knot] - KNOTS[knot - 1])
                 veer = cmath.rect(1.0, track["turn_radps"] * middle_s)
                 course[knot] = course[knot - 1] + step_s * velocity * veer
-            reach_m = radius_m + body_radius_m(track)
-            rate_one(paths[row], course, reach_m, _BLUR_M + _BLUR_S * abs(velocity), danger[row])
+            reach_m = candidates.radius_m + body_radius_m(track)
+            rate_one(paths, course, reach_m, _BLUR_M + _BLUR_S * abs(velocity), danger[row])
 
 
 def rate_one(paths: Array, course: Array, reach_m: float, blur_m: float, danger: Array) -> None:

@@ -34,6 +34,7 @@ from ddpg_nav.perception.range_image import (
 from ddpg_nav.perception.scan import Beams
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.threads import in_threads
 
 _SHIFTS = len(SHIFT_X)
 _PADDED_ROTATIONS = 32  # More than are needed, since whole vectors are quicker.
@@ -110,7 +111,7 @@ def _shift(x: Array, y: Array, bins: Array, older_m: Array, scale: float) -> tup
 
 
 @_kernel
-def motion(newer: Array, older: Array, moves: Array, max_range_m: np.float32, out: Array) -> None:
+def _motion(newer: Array, older: Array, moves: Array, max_range_m: np.float32, out: Array) -> None:
     """Do what `motion.motion` does."""
     ranges_m, ray_x, ray_y, x, y, expected_m = [np.empty(BINS, np.float32) for _ in range(6)]
     directions = np.empty(BINS, np.uint16)
@@ -165,15 +166,21 @@ for _function in (
     *(detections.is_leg, detections.pair_legs),
     *(tracker.remember, tracker.scan_pose, tracker.predict, tracker.noise_m, tracker.associate),
     *(tracker.predict_covariance, tracker.correct, tracker.correct_turn, tracker.classify),
-    *(tracker.was_free, tracker.renew, tracker.body_radius_m),
+    *(tracker.was_free, tracker.body_radius_m),
 ):
-    jit.allow_in_kernels(_function, error_model="numpy")
+    jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
+jit.allow_in_kernels(tracker.renew, error_model="numpy")
 jit.allow_in_kernels(danger.danger_of, inline="always")
-track_step = _kernel(tracker.track_step)
-rate_danger = _kernel(danger.rate_danger)
+motion = in_threads(_motion, "newer", "older", "moves", "out")
+track_step = in_threads(
+    _kernel(tracker.track_step), "robots", "steps", "images", "poses", "velocities", "moving_bins"
+)
+rate_danger = in_threads(
+    _kernel(danger.rate_danger), "robots", "poses", "images", "speeds_mps", "danger"
+)
 
 
-@jit.replaces(tracker.nearest, error_model="numpy")
+@jit.replaces(tracker.nearest, **jit.NO_ARRAYS)
 def _nearest(points: Array, place: complex) -> int:
     best, least = 0, np.inf
     for k in range(len(points)):
@@ -183,7 +190,29 @@ def _nearest(points: Array, place: complex) -> int:
     return best
 
 
-@jit.replaces(danger.rate_one, error_model="numpy", fastmath=True)
+@jit.replaces(danger.trace_paths, error_model="numpy")
+def _trace_paths(
+    candidates: danger.Candidates, image: Array, speed_mps: float, paths: Array
+) -> None:
+    ahead_m = np.empty(danger.CANDIDATES, np.float32)
+    ahead_m[:] = np.inf
+    for pooled in range(len(candidates.along)):
+        range_m = np.float32(NO_RETURN_M)
+        for k in range(danger.POOLED_BINS):
+            range_m = min(range_m, image[pooled * danger.POOLED_BINS + k])
+        for k in range(len(ahead_m)):
+            is_in_way = range_m < candidates.in_way_m[pooled, k]
+            along_m = range_m * candidates.along[pooled, k]
+            ahead_m[k] = min(ahead_m[k], along_m if is_in_way else np.float32(np.inf))
+    for k in range(len(ahead_m)):
+        free_m = max(ahead_m[k] - np.float32(candidates.radius_m), np.float32(0))
+        for knot in range(len(paths)):
+            travel_m = min(candidates.travel_m[knot, k], free_m)
+            reacted_m = speed_mps * candidates.reacting_s[knot, 0]
+            paths[knot, k] = reacted_m + travel_m * candidates.headings[k]
+
+
+@jit.replaces(danger.rate_one, fastmath=True, **jit.NO_ARRAYS)
 def _rate_one(paths: Array, course: Array, reach_m: float, blur_m: float, worst: Array) -> None:
     for knot in range(1, len(course)):
         start, end = danger.KNOTS[knot - 1], danger.KNOTS[knot]

@@ -70,7 +70,7 @@ class Perception:
         self._is_merged = len(robot.lidars) > 1
         self._kernels = kernels
         self.tracker = tracker.make_tracker(robot, period_s, count) if settings.tracks else None
-        self._candidates = danger.Candidates(robot)
+        self._candidates = danger.make_candidates(robot)
         self._footprint = Footprint(robot)
         top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])
         self._credible_speeds = _CREDIBLE_SPEED_FACTOR * top_speeds
@@ -169,11 +169,10 @@ class Perception:
 
     def _danger(self, still: Array, pose: Array, velocity: Array, robots: Array) -> Array:
         """Rate the candidates, given the range images of what stands still."""
-        candidates = self._candidates
-        paths = candidates.paths(still, velocity[:, 0])
+        speeds_mps = velocity[:, 0].copy()
         dangers = np.zeros((len(robots), danger.CANDIDATES))
         self._kernels.danger(
-            self.tracker, robots, pose, paths, candidates.radius_m, candidates.time_scale_s, dangers
+            self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers
         )
         return dangers
 

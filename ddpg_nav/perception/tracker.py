@@ -104,7 +104,7 @@ class Tracker(NamedTuple):
     delay_weight: Array  # Shape (robots,): the inverse of that estimate's variance.
     images: Array  # Shape (robots, steps kept, BINS): a ring of range images, by step.
     motions: Array  # Shape (robots, steps kept), of `MOTION`: a ring like it.
-    detections: Array  # Shape (BINS,), of `DETECTION`: room for one robot's.
+    detections: Array  # Shape (robots, BINS), of `DETECTION`: room to work in.
 
 
 def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
@@ -120,7 +120,7 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         delay_weight=np.zeros(count),
         images=np.zeros((count, ages.max() + 1, BINS), np.float32),
         motions=np.zeros((count, ages.max() + 1), MOTION),
-        detections=np.zeros(BINS, DETECTION),
+        detections=np.zeros((count, BINS), DETECTION),
     )
 
 
@@ -144,7 +144,8 @@ def track_step(
             tracker.delay_s[robot] = _USUAL_DELAY_S
             tracker.delay_weight[robot] = _DELAY_SPREAD_S**-2
         motion = remember(tracker, robot, step, images[row], poses[row], velocities[row])
-        found = tracker.detections[: detect(images[row], tracker.max_range_m, tracker.detections)]
+        found = tracker.detections[robot]
+        found = found[: detect(images[row], tracker.max_range_m, found)]
 
         # Where each detection lies, and how much that would change with the delay.
         origin, heading, mps, radps = scan_pose(motion, tracker.delay_s[robot], tracker.period_s)

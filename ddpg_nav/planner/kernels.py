@@ -26,17 +26,25 @@ from ddpg_nav.planner.planner import (
 )
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.threads import in_threads
+
+_FLAT_RAY_X, _FLAT_RAY_Y = RAY_X.ravel(), RAY_Y.ravel()
 
 jit.allow_in_kernels(planner.plan_of, error_model="numpy")
 jit.allow_in_kernels(planner.start_plan, error_model="numpy")
 jit.allow_in_kernels(planner.continue_plan, error_model="numpy")
-plan_step = jit.kernel(nogil=True, error_model="numpy")(planner.plan_step)
+_kernel = jit.kernel(nogil=True, error_model="numpy")
+plan_step = in_threads(
+    _kernel(planner.plan_step), "robots", "range_images", "poses", "turns_radps", "goals"
+)
 for _function in (
     *(lattice.nearest_heading, lattice.seed, lattice.spread),
     *(lattice.follow, lattice.best_start),
 ):
     jit.allow_in_kernels(_function, error_model="numpy")
-lattice_step = jit.kernel(nogil=True, error_model="numpy")(lattice.lattice_step)
+lattice_step = in_threads(
+    _kernel(lattice.lattice_step), "robots", "due", "poses", "goals", "waypoints"
+)
 
 
 @jit.replaces(costmap.clear, error_model="numpy")
@@ -44,21 +52,46 @@ def _clear(
     obstacles: Array, ranges: Array, pose: CellPose, min_range: float, max_range: float
 ) -> None:
     x, y, cos, sin = pose
-    reach = int(max_range) + 1
+    rows, columns = _marked_near(obstacles, int(x), int(y), int(max_range) + 1)
+    distances = np.empty(len(rows))
+    directions = np.empty(len(rows), np.uint16)
+    for k in range(len(rows)):
+        dx, dy = rows[k] + 0.5 - x, columns[k] + 0.5 - y
+        distances[k] = math.sqrt(dx * dx + dy * dy)
+        directions[k] = direction_of(cos * dx + sin * dy, cos * dy - sin * dx)
+    nearest = np.empty(BINS)
+    for k in range(BINS):
+        nearest[k] = min(ranges[k - 1], ranges[k], ranges[k + 1 - BINS])
+    for k in range(len(rows)):
+        distance, measured = distances[k], nearest[BIN_OF[directions[k]]]
+        beyond = NEAR_CLEARING if distance < NEAR_RANGE else FAR_CLEARING
+        is_free = (min_range < distance) & (distance < min(measured + beyond, max_range))
+        obstacles[uint64(rows[k]), uint64(columns[k])] = not (is_free & (measured < np.inf))
+
+
+@jit.kernel(inline="always")
+def _marked_near(obstacles: Array, x: int, y: int, reach: int) -> tuple[Array, Array]:
+    """Return the rows and columns of the marked cells within `reach` of (x, y), and a few more.
+
+    Each candidate is written down and then counted or not, since a branch would be mispredicted.
+    """
     words = obstacles.view(np.uint64)  # Most cells are free, so eight are skipped at a time.
-    for i in range(int(x) - reach, int(x) + reach + 1):
-        for word in range((int(y) - reach) // 8, (int(y) + reach) // 8 + 1):
-            if not words[i, word]:
-                continue
-            for j in range(8 * word, 8 * word + 8):
-                if obstacles[i, j]:
-                    dx, dy = i + 0.5 - x, j + 0.5 - y
-                    distance = math.sqrt(dx * dx + dy * dy)
-                    k = np.int64(BIN_OF[direction_of(cos * dx + sin * dy, cos * dy - sin * dx)])
-                    measured = min(ranges[k - 1], ranges[k], ranges[k + 1 - BINS])
-                    beyond = NEAR_CLEARING if distance < NEAR_RANGE else FAR_CLEARING
-                    free = min_range < distance < min(measured + beyond, max_range)
-                    obstacles[i, j] = not (free and measured < np.inf)
+    first_word, last_word = (y - reach) // 8, (y + reach) // 8
+    used = np.empty(((2 * reach + 1) * (last_word - first_word + 1) + 1, 2), np.int32)
+    count = uint64(0)
+    for i in range(uint64(x - reach), uint64(x + reach + 1)):
+        for word in range(uint64(first_word), uint64(last_word + 1)):
+            used[count, 0], used[count, 1] = i, word
+            count += uint64(words[i, word] != 0)
+    rows = np.empty(8 * int(count) + 1, np.int32)
+    columns = np.empty(len(rows), np.int32)
+    marked = uint64(0)
+    for k in range(count):
+        i, first = uint64(used[k, 0]), uint64(8 * used[k, 1])
+        for offset in range(uint64(8)):
+            rows[marked], columns[marked] = i, first + offset
+            marked += uint64(obstacles[i, first + offset])
+    return rows[:marked], columns[:marked]
 
 
 @jit.replaces(costmap.mark, error_model="numpy")
@@ -95,12 +128,13 @@ def _inflate(obstacles: Array, window: Array, inflation: Array, costs: Array) ->
     for i in range(rows // 2):
         upper, lower = squared[2 * i * columns :], squared[(2 * i + 1) * columns :]
         row_costs = costs[i * (columns // 2) :]
-        for j in range(columns // 2):
-            freest = max(upper[2 * j], upper[2 * j + 1], lower[2 * j], lower[2 * j + 1])
-            row_costs[j] = inflation[freest]
+        for j in range(columns):
+            upper[j] = max(upper[j], lower[j])
+        for j in range(uint64(columns // 2)):
+            row_costs[j] = inflation[max(upper[j + j], upper[j + j + uint64(1)])]
 
 
-@jit.replaces(planner.sweep, error_model="numpy")
+@jit.replaces(planner.sweep, **jit.NO_ARRAYS)
 def _sweep(potential: Array, costs: Array, stride: int, down_length: int, up_length: int) -> None:
     rows = len(potential) // stride
     for direction, length in ((1, down_length), (-1, up_length)):
@@ -115,33 +149,41 @@ def _sweep(potential: Array, costs: Array, stride: int, down_length: int, up_len
                 potential[at] = carried = min(potential[at], np.int32(carried + factor * costs[at]))
             continue
         for move in range(1, rows):
-            row = first + direction * move
-            here, previous = uint64(row * stride), uint64((row - direction) * stride)
-            for k in range(uint64(stride)):
-                via_previous = np.int32(potential[previous + k] + factor * costs[here + k])
-                potential[here + k] = min(potential[here + k], via_previous)
+            here = (first + direction * move) * stride
+            previous = here - direction * stride
+            _relax(potential[here:], potential[previous:], costs[here:], factor, stride)
+
+
+@jit.kernel(inline="always")
+def _relax(potential: Array, neighbour: Array, costs: Array, length: np.int32, count: int) -> None:
+    """Lower the first `count` cells to what a step of this length from their neighbours costs."""
+    for k in range(count):
+        potential[k] = min(potential[k], np.int32(neighbour[k] + np.int32(length * costs[k])))
 
 
 @jit.replaces(planner.best_ray, error_model="numpy")
 def _best_ray(
     potential: Array, costs: Array, columns: int, x: float, y: float, last_ray: int
 ) -> tuple[int, int]:
-    rows = len(costs) // columns
-    totals = np.zeros(RAYS, np.int64)
-    cells = np.empty(RAYS, np.uint32)
-    if last_ray != NO_RAY:
-        for ray in range(RAYS):
-            totals[ray] = -HYSTERESIS[ray - last_ray]
-    best, least = 0, 2**62
-    for along in range(RAY_CELLS):
-        for ray in range(RAYS):
-            i = min(max(int(RAY_X[along, ray] + np.float32(x)), 0), rows - 1)
-            j = min(max(int(RAY_Y[along, ray] + np.float32(y)), 0), columns - 1)
-            cells[ray] = i * columns + j
-        for ray in range(RAYS):
-            totals[ray] += costs[cells[ray]] * STRAIGHT - 1
-            if totals[ray] + potential[cells[ray]] < least:
-                best, least = along * RAYS + ray, totals[ray] + potential[cells[ray]]
+    last_i, last_j = np.float32(len(costs) // columns - 1), np.float32(columns - 1)
+    cells = np.empty(RAY_CELLS * RAYS, np.uint32)
+    for k in range(len(cells)):
+        i = np.int32(min(max(_FLAT_RAY_X[k] + np.float32(x), np.float32(0)), last_i))
+        j = np.int32(min(max(_FLAT_RAY_Y[k] + np.float32(y), np.float32(0)), last_j))
+        cells[k] = i * np.int32(columns) + j
+    totals = np.empty(len(cells), np.int32)
+    for ray in range(uint64(RAYS)):
+        so_far = 0 if last_ray == NO_RAY else -HYSTERESIS[np.int64(ray) - last_ray]
+        for along in range(uint64(RAY_CELLS)):
+            k = along * uint64(RAYS) + ray
+            so_far += costs[cells[k]] * STRAIGHT - 1
+            totals[k] = so_far + potential[cells[k]]
+    least = totals[0]
+    for k in range(len(totals)):
+        least = min(least, totals[k])
+    best = 0
+    while totals[best] != least:
+        best += 1
     return divmod(best, RAYS)
 
 
@@ -176,5 +218,4 @@ def _fill_costs(lattice: Lattice, obstacles: Array, low_i: int, low_j: int, cost
 
 @jit.replaces(lattice.turn, error_model="numpy")
 def _turn(potential: Array, neighbour: Array, costs: Array) -> None:
-    for k in range(len(potential)):
-        potential[k] = min(potential[k], np.int32(neighbour[k] + np.int32(TURN_LENGTH) * costs[k]))
+    _relax(potential, neighbour, costs, np.int32(TURN_LENGTH), len(potential))

@@ -13,6 +13,7 @@ from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.scan import Scan, SensorReadings, scan_from
 from ddpg_nav.sim.fleet_kernel import SHAPES, Body, Fleet, advance, follow_all
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.threads import in_threads
 from ddpg_nav.worlds.people.tracks import COLUMNS, NOBODY, Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -21,6 +22,8 @@ _FEW_SHAPES = 250  # In a scene with more, a robot holds only the shapes near it
 _RELOAD_DISTANCE_M = 0.5  # How far it goes before those are looked up anew.
 _SEED_SHIFT = 40  # A lidar's number goes into its seed above the bits that the ticks count up.
 _TURN_DRIFT_SHARE = 0.25  # The drift of odometry's heading, relative to that of its distance.
+
+_advance_in_threads = in_threads(advance, "robots")
 
 
 class PeopleTruth(NamedTuple):
@@ -205,7 +208,7 @@ class BuiltinSimulator:
     def _advance(self, robots: Array, commands: Array, ticks: int) -> None:
         """Drive the robots of these indices, scan with each lidar, and merge the scans."""
         fleet = self._fleet
-        advance(self._body, fleet, robots, commands, ticks)
+        _advance_in_threads(self._body, fleet, robots, commands, ticks)
         if not self._further:
             return
         for number, lidar in enumerate(self._further, 1):
@@ -218,7 +221,7 @@ class BuiltinSimulator:
                 clearance_m=fleet.clearance_m.copy(),
                 encounters=fleet.encounters.copy(),
             )
-            advance(lidar.body, scanning, robots, commands, 0)
+            _advance_in_threads(lidar.body, scanning, robots, commands, 0)
         scans = [replace(scan, ranges=np.asarray(scan.ranges)[robots]) for scan in self.scans()]
         np.asarray(self._merged.ranges)[robots] = merge(scans, self._lidars).ranges
 

@@ -24,6 +24,9 @@ from numba.extending import is_jitted, overload, register_jitable
 
 Function = Callable[..., Any]
 
+# The options of a helper that makes no array. It then counts no references, which would take
+# longer than its arithmetic. Numba refuses to compile it if it does make one.
+NO_ARRAYS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _MAX_AGE_S = 30 * 24 * 3600  # Files that outlive their kernel's name or signature go after this.
 
 # What Numba compiles, and with which options, where a kernel calls a plain function.
