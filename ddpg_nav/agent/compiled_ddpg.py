@@ -15,6 +15,7 @@ from ddpg_nav.agent.mlp_kernels import (
     adam,
     backward,
     forward,
+    inner_kernel,
     kernel,
     layer_of,
     make_activations,
@@ -54,7 +55,7 @@ class _Hyperparameters(NamedTuple):
     only_clones: bool
 
 
-@kernel
+@inner_kernel
 def _critic_inputs(inputs: Array, observations: Array, actions: Array) -> Array:
     """Fill `inputs` with the observations beside the clipped actions, and return it."""
     size = observations.shape[1]
@@ -66,7 +67,7 @@ def _critic_inputs(inputs: Array, observations: Array, actions: Array) -> Array:
     return inputs
 
 
-@kernel
+@inner_kernel
 def _update_critics(
     state: _State, hyper: _Hyperparameters, batch: Batch, noise: Array, td_errors: Array
 ) -> None:
@@ -102,7 +103,7 @@ def _update_critics(
     state.losses[_CRITIC] = loss
 
 
-@kernel
+@inner_kernel
 def _update_actor(state: _State, hyper: _Hyperparameters, batch: Batch) -> None:
     """Take a step along the deterministic policy gradient."""
     actor, critic = state.actor, state.critics[0]

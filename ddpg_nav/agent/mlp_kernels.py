@@ -22,6 +22,8 @@ _BETA2 = 0.999
 _TINY = np.float32(1e-30)  # Keeps an idle weight's moments from subnormal numbers, which are slow.
 
 kernel = jit.kernel(fastmath=True, nogil=True, error_model="numpy")
+# What only other kernels call needs no wrapper for Python, which is slow to compile.
+inner_kernel = jit.kernel(fastmath=True, error_model="numpy", no_cpython_wrapper=True)
 
 
 class Activations(NamedTuple):
@@ -42,7 +44,7 @@ def make_activations(sizes: list[int], layer_norm: bool, rows: int) -> Activatio
     return Activations(np.array(sizes), layer_norm, normalised, outputs, inverse_std)
 
 
-@kernel
+@inner_kernel
 def layer_of(params: Array, activations: Activations, layer: int) -> tuple[Array, Array]:
     """Return views of a layer's weight (outputs, inputs) and its vectors (1 or 3, outputs)."""
     sizes = activations.sizes
@@ -56,14 +58,14 @@ def layer_of(params: Array, activations: Activations, layer: int) -> tuple[Array
     return weight, params[middle:end].reshape(vectors, size_out)
 
 
-@kernel
+@inner_kernel
 def _matrix(buffer: Array, activations: Activations, layer: int, rows: int) -> Array:
     """Return a layer's part of a buffer such as `Activations.outputs`, as (rows, width)."""
     width = activations.sizes[layer + 1]
     return buffer[layer, : rows * width].reshape(rows, width)
 
 
-@kernel
+@inner_kernel
 def _activate(sums: Array, vectors: Array, outputs: Array, inverse_std: Array) -> None:
     """Apply the bias, layer norm and ReLU. `sums` is left normalised."""
     rows, width = sums.shape
@@ -86,7 +88,7 @@ def _activate(sums: Array, vectors: Array, outputs: Array, inverse_std: Array) -
             outputs[i, j] = max(normalised * vectors[_NORM_GAIN, j] + vectors[_NORM_BIAS, j], _ZERO)
 
 
-@kernel
+@inner_kernel
 def _activate_backward(
     grads: Array,
     vectors: Array,
@@ -142,7 +144,7 @@ def forward(params: Array, activations: Activations, inputs: Array) -> Array:
     return outputs
 
 
-@kernel
+@inner_kernel
 def backward(
     params: Array,
     activations: Activations,
@@ -178,7 +180,7 @@ def backward(
     return grads
 
 
-@kernel
+@inner_kernel
 def adam(params: Array, grads: Array, means: Array, squares: Array, lr: float, step: int) -> None:
     """Take step number `step` of Adam (Kingma and Ba, 2015), whose two moments are updated too."""
     step_size = np.float32(lr / (1 - _BETA1**step))
@@ -190,7 +192,7 @@ def adam(params: Array, grads: Array, means: Array, squares: Array, lr: float, s
         params[k] -= step_size * mean / (np.sqrt(square) * unbias + _ADAM_EPSILON)
 
 
-@kernel
+@inner_kernel
 def soft_update(target: Array, online: Array, tau: float) -> None:
     """Move a target network's parameters the share `tau` of the way to the online network's."""
     for k in range(len(target)):

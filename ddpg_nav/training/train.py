@@ -8,13 +8,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
-from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_ROS_BUDGET, Settings, load_settings
+from ddpg_nav.config.settings import (
+    DEFAULT_BUDGET,
+    DEFAULT_ROS_BUDGET,
+    Settings,
+    Split,
+    load_settings,
+)
 from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import PolicyFile
+from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.checkpoint import NAME, read_checkpoint
+from ddpg_nav.training.compiling import compiling
 from ddpg_nav.training.continuing import resumed_settings, starting_policy
 from ddpg_nav.training.learner import BaseLearner, Learner
 from ddpg_nav.training.learners import make_learner
@@ -59,12 +67,16 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
     if settings.train.live and not find_spec("rerun"):
         raise UserError("--live needs Rerun: pip install rerun-sdk")
-    worlds = [] if factory.real_time else checked_worlds(settings, robot)
-    settings = _resolved(settings, robot, factory)
-    phases = plan_phases(settings, factory)
-    _check_backend(settings, phases)
-    curriculum = _curriculum(settings, robot, checkpoint)
-    learner = make_learner(settings, robot, policy)
+    with compiling(settings, robot, simulates=not factory.real_time) as compilation:
+        worlds = [] if factory.real_time else checked_worlds(settings, robot)
+        settings = _resolved(settings, robot, factory)
+        phases = plan_phases(settings, factory)
+        _check_backend(settings, phases)
+        curriculum = _curriculum(settings, robot, checkpoint)
+        learner = make_learner(settings, robot, policy)
+        config = EnvConfig(settings, robot, worlds)
+        if compilation.functions and phases[0].factory.batched:  # The simulator will need it too.
+            make_builtin_env(config, Split.TRAIN, 1, 0).reset()
     if not checkpoint:
         learner.pretrain()
 
@@ -73,7 +85,6 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         explaining_a_full_disk(path, lambda: _way_on(settings, path)),
         RunFolder(path, settings.train) as folder,
     ):
-        config = EnvConfig(settings, robot, worlds)
         trainer = Trainer(config, learner, folder, started, curriculum)
         if checkpoint:
             trainer.restore(checkpoint)

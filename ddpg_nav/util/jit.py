@@ -37,7 +37,8 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """Return a decorator like `numba.njit(cache=True, **options)`, whose cache is never stale."""
 
     def decorate(function: Function) -> Function:
-        compiled = numba.njit(**options)(function)
+        # No kernel is passed to another, so that wrapper would only take time to compile.
+        compiled = numba.njit(no_cfunc_wrapper=True, **options)(function)
         if is_jitted(compiled):  # It is not under NUMBA_DISABLE_JIT.
             with suppress(RuntimeError):  # With no writable folder, each process compiles.
                 compiled._cache = _KernelCache(function, options)  # type: ignore[attr-defined]
@@ -48,13 +49,14 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
 def allow_in_kernels(function: Function, inline: str = "never", **options: Any) -> None:
     """Let kernels call a plain function, whose own module then need not import Numba."""
+    options["no_cfunc_wrapper"] = True
     _compiled_as[function] = function, {"inline": inline, **options}
     register_jitable(inline=inline, **options)(function)
 
 
 def replaces(original: Function, **options: Any) -> Callable[[Function], Function]:
     """Return a decorator for the function that kernels run wherever they call `original`."""
-    jit_options: Any = options
+    jit_options: Any = options | {"no_cfunc_wrapper": True}
 
     def decorate(replacement: Function) -> Function:
         _compiled_as[original] = replacement, options

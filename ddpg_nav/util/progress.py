@@ -45,15 +45,15 @@ class ProgressLine:
         wait_s = _BAR_EVERY_S if self._live else _PLAIN_EVERY_S
         return self._first is None or time.monotonic() - self._shown_at >= wait_s
 
-    def show(self, done: float, status: str) -> None:
-        """Show the share that is `done`, from 0 to 1, with a few words of status."""
+    def show(self, done: float | None, status: str) -> None:
+        """Show the share that is `done`, from 0 to 1 if it is known, with a few words of status."""
         self._shown_at = now = time.monotonic()
         if self._first is None:
-            self._first = now, done
+            self._first = now, done or 0.0
             return
         since, done_then = self._first
-        text = f"{done:4.0%}  {status}"
-        if done > done_then:
+        text = status if done is None else f"{done:4.0%}  {status}"
+        if done and done > done_then:
             left_s = round((now - since) * (1 - done) / (done - done_then))
             text += f"  {left_s // 60}:{left_s % 60:02d} left"
         if self._live:

@@ -36,6 +36,9 @@ def block_near(
     free: Array, origin: Array, segments: Array, circles: Array, reaches_m: Array
 ) -> None:
     """Clear the cells of each `free[k]` that lie within `reaches_m[k]` of a solid shape's edge."""
+    widest_m = 0.0
+    for reach_m in reaches_m:
+        widest_m = max(widest_m, reach_m)
     for k in range(len(segments) + len(circles)):
         if k < len(segments):
             x1, y1, x2, y2, flags = segments[k]
@@ -45,7 +48,7 @@ def block_near(
             x2, y2 = x1, y1
         if not int(flags) & SOLID:
             continue
-        reach = radius + reaches_m.max()
+        reach = radius + widest_m
         pieces = int(min(abs(x2 - x1), abs(y2 - y1))) + 1  # A long slant would cover a large box.
         dx, dy = (x2 - x1) / pieces, (y2 - y1) / pieces
         for piece in range(pieces):
