@@ -318,7 +318,7 @@ def test_a_loaded_actor_waits_for_a_new_critic_and_a_worse_policy_is_not_kept(ok
     assert not np.allclose(latest_weights("runs/002"), weights("burger"), atol=0.1)
     inherited, learned = (float(row["success_rate"]) for row in rows("runs/002/validation.csv"))
     assert inherited > learned
-    assert "does not replace the one from the starting policy" in wrecked.stderr
+    assert "and so does not replace, the one that the phase started with" in wrecked.stderr
     assert "from the starting policy" in wrecked.stdout
     assert np.array_equal(weights("runs/002"), weights("burger"))
 

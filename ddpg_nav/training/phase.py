@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ddpg_nav.config.files import Flat
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import EnvFactory
 from ddpg_nav.sim.backend import BUILTIN
@@ -11,6 +12,9 @@ from ddpg_nav.sim.backend import BUILTIN
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
 _STEPS_A_ROBOT = 500  # At least, through ROS, so that each has time for a few episodes.
 _MOST_ROBOTS = 512
+_STEPS_A_VALIDATION_EPISODE = 800  # An episode has about 80 steps, so validation takes a tenth.
+_EPISODES_A_VALIDATION = 100  # A budget for fewer than twice this has only one validation,
+_FEWEST_EPISODES = 32  # of at least this many.
 
 
 class _Pace(NamedTuple):
@@ -74,6 +78,19 @@ class PhaseRecord:
     seconds: float = 0.0
     inherited: dict[str, Any] | None = None  # How the policy that it started with scored here.
     best: dict[str, Any] | None = None  # The best score of a policy learned here.
+
+
+def validation_within(settings: Settings) -> Flat:
+    """Return fewer and shorter validations for a small step budget, unless the user chose them."""
+    train = settings.train
+    if {"validations", "validation_episodes"} & train.model_fields_set:
+        return {}
+    episodes = max(settings.steps // _STEPS_A_VALIDATION_EPISODE, _FEWEST_EPISODES)
+    validations = min(max(episodes // _EPISODES_A_VALIDATION, 1), train.validations)
+    return {
+        "train.validations": validations,
+        "train.validation_episodes": min(episodes // validations, train.validation_episodes),
+    }
 
 
 def plan_phases(settings: Settings, factory: EnvFactory) -> list[Phase]:

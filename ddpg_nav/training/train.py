@@ -26,7 +26,7 @@ from ddpg_nav.training.compiling import compiling
 from ddpg_nav.training.continuing import resumed_settings, starting_policy
 from ddpg_nav.training.learner import BaseLearner, Learner
 from ddpg_nav.training.learners import make_learner
-from ddpg_nav.training.phase import Phase, plan_phases
+from ddpg_nav.training.phase import Phase, plan_phases, validation_within
 from ddpg_nav.training.recipe import with_recipe
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Trainer
@@ -176,6 +176,8 @@ def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings
         changes["robot"] = robot.name
     if not settings.steps and not settings.minutes:
         changes |= DEFAULT_BUDGET if factory.batched else DEFAULT_ROS_BUDGET
+    if settings.steps and factory.batched:
+        changes = validation_within(settings) | changes
     return settings.changed(changes)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ddpg_nav.training.curriculum import Curriculum
 
 # The time set aside for the last checkpoint and curves, and for Python's exit.
-_LEAST_CLOSING_S = 3.0
+_LEAST_CLOSING_S = 1.5
 _MOST_CLOSING_S = 7.0
 _VALIDATION_MARGIN = 1.2  # The last validation may take this many times as long as the one before.
 _FIRST_CAUTION = 0.2

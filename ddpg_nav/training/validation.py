@@ -58,10 +58,10 @@ class BestPolicy:
             return is_ahead
         chance = chance_of_gain(self.inherited_merits, merits)
         is_better = is_ahead and chance <= _MOST_CHANCE
-        verdict = "replaces" if is_better else "is not shown to be better, and does not replace"
+        verdict = "beats" if is_better else "is not shown to beat, and so does not replace,"
         logger.info(
             f"On the same {len(merits)} episodes (p = {chance:.3f}), this policy {verdict} the "
-            f"one from {self.kept_from}."
+            "one that the phase started with."
         )
         return is_better
 

@@ -23,7 +23,7 @@ class SimulatorError(RunError):
 class FrozenError(SimulatorError):
     """A simulator that has just started takes requests, but its clock does not follow them.
 
-    On a busy machine Gazebo's Sensors system now and then deadlocks around its first scan.
+    Gazebo's Sensors system can deadlock around its first scan; see `modern.FIRST_SCAN_S`.
     """
 
 

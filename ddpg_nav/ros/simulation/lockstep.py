@@ -46,7 +46,10 @@ class Lockstep:
         control: Steppable,
         period_s: float,
         scan_topics: Sequence[str],
+        first_scan_s: float = 0.0,
     ) -> None:
+        """`first_scan_s` is the longest wait for a scan that comes before any step."""
+        self._first_scan_s = first_scan_s
         self.time_s = 0.0
         self._handle = handle
         self._control = control
@@ -92,6 +95,7 @@ class Lockstep:
             handle.spin_for(_DISCOVERY_POLL_S)
             if time.monotonic() > deadline:
                 raise handle.timeout_error("answer")
+        handle.wait(lambda: self._scan_topics[-1] in self._newest, self._first_scan_s)
         lags_s: list[float] = []
         while True:
             self._advance()

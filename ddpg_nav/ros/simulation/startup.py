@@ -11,7 +11,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.ros.gazebo.installed import Gazebo, classic_gazebo, modern_gazebo
-from ddpg_nav.ros.gazebo.modern import PHYSICS_STEP_S, GazeboServer
+from ddpg_nav.ros.gazebo.modern import FIRST_SCAN_S, PHYSICS_STEP_S, GazeboServer
 from ddpg_nav.ros.gazebo.storeys import StoreyControl
 from ddpg_nav.ros.gazebo.upper_robots import UpperRobots, UpperStepper
 from ddpg_nav.ros.isolation import checked_namespace, claim, local_environment, simulation_namespace
@@ -93,10 +93,10 @@ def _start_modern(
     steppers: list[Stepper]
     if above:
         upper = UpperRobots(handle, server, above, [each.beams for each in robot.lidars], period_s)
-        upper.ground = Lockstep(handle, upper, period_s, robot.scan_topics)
+        upper.ground = Lockstep(handle, upper, period_s, robot.scan_topics, FIRST_SCAN_S)
         steppers = [upper.ground, *(UpperStepper(upper, index) for index in range(above))]
     else:
-        steppers = [Lockstep(handle, server, period_s, robot.scan_topics)]
+        steppers = [Lockstep(handle, server, period_s, robot.scan_topics, FIRST_SCAN_S)]
     controls = [StoreyControl(server, storey, robot.lidar.z_m) for storey in range(above + 1)]
     return [
         RemoteSimulator(handle, stepper, control, settings, robot)
