@@ -62,6 +62,8 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         settings = factory.complete(settings)
         if recipe:
             settings = with_recipe(settings, over_ros=not factory.batched)
+            if settings.steps and factory.batched:
+                settings = settings.changed(validation_within(settings))
         settings, robot, policy = _new_run(settings)
     if settings.train.tensorboard and not find_spec("tensorboard"):
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
@@ -176,8 +178,6 @@ def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings
         changes["robot"] = robot.name
     if not settings.steps and not settings.minutes:
         changes |= DEFAULT_BUDGET if factory.batched else DEFAULT_ROS_BUDGET
-    if settings.steps and factory.batched:
-        changes = validation_within(settings) | changes
     return settings.changed(changes)
 
 
