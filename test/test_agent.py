@@ -230,3 +230,16 @@ def test_each_noise_has_its_deviation_and_correlation(kind, correlation):
     *_, before, after = (exploration.perturb(np.zeros((5000, 2)), 0).ravel() for _ in range(40))
     assert after.std() == pytest.approx(0.2, abs=0.01)
     assert np.corrcoef(before, after)[0, 1] == pytest.approx(correlation, abs=0.03)
+
+
+@pytest.mark.parametrize("added", [3000, 5040])
+def test_the_favoured_steps_are_the_newest_and_are_drawn_more_often(added):
+    replay = Replay(1, AgentSettings(replay_size=5000, n_step=1))
+    for numbers in np.arange(added, dtype=np.float32).reshape(-1, 10):
+        ended = np.ones(10, bool)
+        replay.add(numbers[:, None], np.zeros((10, 2)), numbers, numbers[:, None], ended, ended)
+    replay.favoured = 100
+    drawn = replay.sample(np.random.default_rng(0), 200).returns
+    newest = drawn[drawn >= added - 100]
+    assert len(newest) / len(drawn) == pytest.approx(2000 / (len(replay) + 1900), abs=0.01)
+    assert len(set(newest)) == 100

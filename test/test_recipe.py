@@ -18,6 +18,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.experiments.sweep import new_plan
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.world_summary import true_scan
+from ddpg_nav.training.phase import validation_within
 from ddpg_nav.training.recipe import recipe, with_recipe
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
@@ -126,3 +127,18 @@ def test_the_guard_lets_the_courier_cross_a_circle_of_people():
     ):
         assert (result.outcome, result.time_s < 20) == (Outcome.ARRIVAL, True)
         assert 0 < link.stand_in.least_clearance_m < 1.5
+
+
+@pytest.mark.parametrize(
+    ("given", "validations", "episodes"),
+    [
+        ({"steps": 3000}, 1, 32),
+        ({"steps": 200_000}, 2, 125),
+        ({"steps": 4_000_000}, 4, 500),
+        ({"steps": 3000, "train.validations": 3}, 3, 500),
+    ],
+)
+def test_validation_shrinks_with_a_small_budget_unless_it_is_given(given, validations, episodes):
+    settings = started(**given)
+    train = settings.changed(validation_within(settings)).train
+    assert (train.validations, train.validation_episodes) == (validations, episodes)

@@ -261,3 +261,20 @@ def test_classic_is_slowed_until_late_pauses_fit_and_sped_up_when_they_cease():
     assert run(0.06, 2000).outside <= 10  # A busy machine needs less than real time.
     assert run(0.001, 5000).outside == 0
     assert speed_control.speed > 5
+
+
+@pytest.mark.gazebo
+def test_the_first_step_waits_for_the_scan_of_time_zero(burger, monkeypatch):
+    from ddpg_nav.ros.simulation.lockstep import Lockstep
+
+    advance, began_s = Lockstep._advance, []
+
+    def note_wait(stepper):
+        began_s.append(("scan" in stepper._newest, time.monotonic()))
+        advance(stepper)
+
+    monkeypatch.setattr(Lockstep, "_advance", note_wait)
+    started_s = time.monotonic()
+    with opened("gazebo", burger):
+        had_scan, at_s = began_s[0]
+    assert had_scan or at_s - started_s > 5  # Discovery may lose that scan.

@@ -12,6 +12,7 @@ from ddpg_nav.util.errors import UserError
 
 MAX_BYTES = 16 * 2**30  # A larger buffer is more likely a slip of the finger than a plan.
 NO_SUCCESSOR = -1  # In place of a row, where a step has no successor.
+FAVOURED_WEIGHT = 20  # A slow simulator's steps are few, and would else be lost among the others.
 
 
 def check_replay_size(capacity: int, observation_size: int) -> None:
@@ -46,6 +47,7 @@ class Replay:
         """
         # If set, it adds to the reward of sampled rows, from their observations and actions.
         self.learned_reward: Callable[[Any, Any], Any] | None = None
+        self.favoured = 0  # This many of the newest steps weigh `FAVOURED_WEIGHT` in a draw.
         self._calm_of = calm_of
         self._mirror = mirror and (store(mirror[0]), store(mirror[1]))
         self._settings = settings
@@ -104,7 +106,12 @@ class Replay:
     def sample(self, rng: np.random.Generator, batches: int = 1, size: int = 0) -> Batch:
         """Return `batches` minibatches of random transitions, of `size` or else `batch_size`."""
         size = size or self._settings.batch_size
-        return self.transitions(rng.integers(len(self), size=batches * size))
+        stored, favoured = len(self), min(self.favoured, len(self))
+        rows = rng.integers(stored + (FAVOURED_WEIGHT - 1) * favoured, size=batches * size)
+        if favoured:  # Each draw beyond the stored rows stands for one of the newest.
+            newest = (self._added - 1 - rows % favoured) % self._capacity
+            rows = np.where(rows < stored, rows, newest)
+        return self.transitions(rows)
 
     def transitions(self, rows: Array) -> Batch:
         """Return the n-step transitions that begin at these rows, with scaled returns.

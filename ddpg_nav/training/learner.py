@@ -76,6 +76,9 @@ class BaseLearner(ABC):
     def pretrain(self) -> None:  # noqa: B027
         """Learn whatever can be learned before a new run's first step, which is usually nothing."""
 
+    def favour_newest(self, steps: int) -> None:  # noqa: B027
+        """Learn more from this many of the last steps, if it keeps older ones at all."""
+
     def report(self, kept: Actor) -> dict[str, Any]:
         """Return any entries of its own for `summary.json`, given the actor that the run kept."""
         return {}
@@ -168,6 +171,10 @@ class Learner(BaseLearner):
     def anneal(self, progress: float) -> None:
         """Set the learning rates for a point, from 0 to 1, in the training budget."""
         self.agent.anneal(progress)
+
+    def favour_newest(self, steps: int) -> None:
+        """Draw this many of the last steps more often than those before them."""
+        self.replay.favoured = steps
 
     def status(self) -> dict[str, float]:
         """Return `updates`, `critic_loss`, `actor_loss` and `noise`, for `learning.csv`."""

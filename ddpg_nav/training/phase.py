@@ -12,6 +12,7 @@ from ddpg_nav.sim.backend import BUILTIN
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
 _STEPS_A_ROBOT = 500  # At least, through ROS, so that each has time for a few episodes.
 _MOST_ROBOTS = 512
+_REFINING_LR_SHARE = 0.25  # A second phase goes through this last part of the step sizes' fall.
 _STEPS_A_VALIDATION_EPISODE = 800  # An episode has about 80 steps, so validation takes a tenth.
 _EPISODES_A_VALIDATION = 100  # A budget for fewer than twice this has only one validation,
 _FEWEST_EPISODES = 32  # of at least this many.
@@ -46,16 +47,18 @@ class Phase:
     factory: EnvFactory
     steps: float  # The budget, or infinity.
     deadline_s: float  # On the run's clock, or infinity.
-    refines: bool  # Whether it keeps to the small step sizes that annealing ends on.
+    refines: bool  # Whether it goes on from a policy that already drives, and so is gentle.
     robots: int  # Through ROS, it may get fewer.
-    updates_per_step: int  # For a step of all the robots in the built-in simulator, else of each.
+    updates_per_step: int  # For each step of all the robots.
     validations: int
     validation_episodes: int
     pace: _Pace
 
-    def updates_for(self, steps: int) -> int:
-        """Return how many updates follow a step of the robots, in which `steps` of them drove."""
-        return self.updates_per_step * (1 if self.factory.batched else steps)
+    def annealed(self, progress: float) -> float:
+        """Return how far the step sizes have fallen, from 0 to 1, at this share of the budget."""
+        if self.factory.real_time:
+            return 1.0
+        return 1 - _REFINING_LR_SHARE * (1 - progress) if self.refines else progress
 
     def validation_plan(self, span_s: float) -> ValidationPlan:
         """Fit the validations into a time budget of `span_s`, which may be infinite."""
@@ -113,6 +116,7 @@ def _phase(
     else:
         section = settings.ros
         robots = 1 if factory.real_time else math.ceil(min(steps / _STEPS_A_ROBOT, _MOST_ROBOTS))
-        updates, pace = section.updates_per_step, _ROS_PACE
+        instances = 1 if factory.real_time else section.instances
+        updates, pace = section.updates_per_step * instances, _ROS_PACE
     validations, episodes = section.validations, section.validation_episodes
     return Phase(factory, steps, deadline_s, refines, robots, updates, validations, episodes, pace)

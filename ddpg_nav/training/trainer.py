@@ -117,14 +117,16 @@ class Trainer:
         progress = 0.0
         with ProgressLine(record.name) as line:
             while progress < 1:
-                learner.anneal(1.0 if phase.refines else self._progress(phase))
+                learner.anneal(phase.annealed(self._progress(phase)))
+                if len(self.records) > 1:  # The replay also holds another simulator's steps.
+                    learner.favour_newest(record.steps)
                 env.caution = self._caution(phase)
                 steps_before = learner.steps
                 episodes = next(experience)
                 steps = learner.steps - steps_before
                 self._log_step(episodes, steps)
                 self._folder.show(env, learner.steps)
-                updater.start(phase.updates_for(steps), hold_actor=validation.holds_actor)
+                updater.start(phase.updates_per_step, hold_actor=validation.holds_actor)
                 if curriculum and curriculum.advances(episodes, learner.steps):
                     env = curriculum.make_env(Split.TRAIN, env.count, self._config.settings.seed)
                     experience = learner.experience(env)
