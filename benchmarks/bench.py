@@ -21,6 +21,7 @@ import demonstrations
 import learning
 import people
 import speeds
+import sprints
 from bench_report import write_report
 from threadpoolctl import threadpool_limits
 
@@ -37,8 +38,8 @@ PARTS = {
     "simulator": speeds.simulator,
     "updates": speeds.updates,
     "gazebo": speeds.gazebo,
-    "sprint": learning.sprint,
-    "peers": learning.peers,
+    "sprint": sprints.sprint,
+    "peers": sprints.peers,
     "training": learning.training,
     "stability": learning.stability,
     "navigation": arrivals.navigation,

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from learning import TARGET
 from matplotlib.figure import Figure
+from sprints import TARGET
 
 # Like stands beside like. Each has its offset from the world's tick, and its colour.
 _BARS = {
@@ -90,10 +90,9 @@ def _rows(results: dict) -> Iterator[tuple[str, str, str]]:
         yield "training", robot, _took(runs)
     if runs := results.get("sprint"):
         yield "sprint", "ours", f"{_took(runs)}: {_scores(runs)}"
-    for peer in results.get("peers", []):
-        seconds, rate = peer["curve"][-1]
-        reached = "reached" if rate >= TARGET else "did not reach"
-        yield "sprint", peer["name"], f"{reached} {TARGET:.0%} in {seconds} s: {_scores([peer])}"
+    for name, runs in results.get("peers", {}).items():
+        reached = sum(run["curve"][-1][1] >= TARGET for run in runs)
+        yield f"to {TARGET:.0%}", name, f"{reached} seeds got there; {_took(runs)}: {_scores(runs)}"
     if curves := results.get("stability"):
         for index, rates in enumerate(np.transpose(curves), 1):
             yield "stability", f"validation {index} of 10 seeds", f"{_spread(rates, scale=100)}%"
@@ -129,14 +128,15 @@ def write_report(results: dict, hardware: str, folder: Path) -> None:
         learning.plot(
             *np.transpose(points), "*", markersize=12, label="ours: whole command, tested"
         )
-    for peer in results.get("peers", []):
-        name = peer["name"].replace("Stable-Baselines3", "SB3")
-        learning.plot(*(np.array(peer["curve"]) * (1, 100)).T, "o-", label=name)
+    for index, (name, runs) in enumerate(results.get("peers", {}).items(), 1):
+        for seed, run in enumerate(runs):
+            points = (np.array(run["curve"]) * (1, 100)).T
+            learning.plot(*points, ".-", color=f"C{index}", label="" if seed else name)
     learning.axhline(100 * TARGET, color="grey", linestyle=":")
     learning.set(
-        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(4, 250), ylim=(0, 102)
+        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(2, 50), ylim=(0, 102)
     )
-    ticks_s = [5, 10, 20, 50, 100, 200]
+    ticks_s = [2, 5, 10, 20, 50]
     learning.set_xticks(ticks_s, map(str, ticks_s))
     for axes in (arriving, learning):
         if axes.get_legend_handles_labels()[0]:

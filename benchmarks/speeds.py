@@ -5,6 +5,7 @@ import time
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import ExitStack, contextmanager
 
 import ir_sim
 import numpy as np
@@ -17,6 +18,7 @@ from ddpg_nav.worlds.episodes import Episodes
 
 SETTINGS, ROBOT = load_settings(), ir_sim.ROBOT
 _REPEATS, _ROBOTS = 5, 256
+_GAZEBOS = ((1, 8), (2, 8))  # The servers, and the robots in each.
 _SPIN = np.array([0.02, 0.5])  # A tight circle, which touches nothing.
 
 
@@ -108,7 +110,10 @@ def updates(_: Namespace) -> dict:
 
 
 def gazebo(_: Namespace) -> dict | None:
-    """Bare is the same server and world, asked for one period at a time, with no ROS."""
+    """Bare is the same server and world, asked for one period at a time, with no ROS.
+
+    Ours are the steps of robots that drive in circles, so none is ever reset.
+    """
     from ddpg_nav.ros.gazebo.installed import modern_gazebo
 
     if not modern_gazebo().bindings:
@@ -116,19 +121,36 @@ def gazebo(_: Namespace) -> dict | None:
         return None
     from bare_gazebo import bare_gazebo
 
+    found = defaultdict(list)
+    with ExitStack() as stack:
+        steps = {"ours, one robot": stack.enter_context(_in_gazebo(1, 1))}
+        for instances, robots in _GAZEBOS:
+            name = f"ours, {instances} x {robots} robots"
+            steps[name] = stack.enter_context(_in_gazebo(instances, robots))
+        episode = _episode("stage2")
+        bare = stack.enter_context(bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN))
+        steps["bare, one robot"] = bare, 1
+        for _ in range(2 * _REPEATS):  # By turns, while the other servers are paused.
+            for name, (step, robots) in steps.items():
+                found[name] += rates(step, robots, repeats=1)
+    return found
+
+
+@contextmanager
+def _in_gazebo(instances: int, robots: int):
+    """Give a function that steps the robots of some servers, and the number of those robots."""
     from ddpg_nav.env.backend import EnvConfig
     from ddpg_nav.env.factory import choose_backend
     from ddpg_nav.worlds.catalogue import checked_worlds
 
-    settings = SETTINGS.changed({"sim": "gazebo", "world": "stage2", "episode.max_steps": 10**6})
-    config = EnvConfig(settings, ROBOT, checked_worlds(settings, ROBOT))
+    changes = {"sim": "gazebo", "world": "stage2", "episode.max_steps": 10**6}
+    settings = SETTINGS.changed(changes | {"ros.instances": instances, "ros.robots": robots})
+    count = instances * robots
+    config = EnvConfig(settings, ROBOT, checked_worlds(settings, ROBOT), robots=count)
     with choose_backend(settings).open(config) as make_env:
-        env = make_env(Split.TRAIN, 1, 0)
+        env = make_env(Split.TRAIN, count, 0)
         env.reset()
-        actions, episode = to_actions(env.limits, _SPIN[None]), env.backend.playing[0]
-        found = defaultdict(list)
-        with bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN) as step:
-            for _ in range(2 * _REPEATS):  # By turns, while the other's server is paused.
-                found["ours"] += rates(lambda: env.step(actions), 1, repeats=1)
-                found["bare"] += rates(step, 1, repeats=1)
-    return found
+        actions = to_actions(env.limits, np.tile(_SPIN, (count, 1)))
+        while env.backend.placing.any():
+            env.step(actions)
+        yield lambda: env.step(actions), count
