@@ -6,7 +6,7 @@ robots=("$@")
 [ $# -gt 0 ] || robots=(burger waffle_pi turtlebot4 courier jackal)
 for robot in "${robots[@]}"; do
   case $robot in
-    jackal) flags=(--world "$BARN" --steps 2000000 --set train.validations=2 --set train.validation_episodes=300) ;;
+    jackal) flags=(--world "$BARN" --steps 1500000 --set train.validations=1 --set train.validation_episodes=300) ;;
     burger | waffle_pi) flags=(--steps 2000000 --set train.validations=1) ;;
     *) flags=(--steps 2800000 --set train.validations=1) ;;
   esac
