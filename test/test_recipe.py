@@ -17,6 +17,7 @@ from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.experiments.sweep import new_plan
 from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.sim.backend import BUILTIN
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.training.phase import validation_within
 from ddpg_nav.training.recipe import recipe, with_recipe
@@ -140,5 +141,5 @@ def test_the_guard_lets_the_courier_cross_a_circle_of_people():
 )
 def test_validation_shrinks_with_a_small_budget_unless_it_is_given(given, validations, episodes):
     settings = started(**given)
-    train = settings.changed(validation_within(settings)).train
+    train = settings.changed(validation_within(settings, BUILTIN)).train
     assert (train.validations, train.validation_episodes) == (validations, episodes)

@@ -1,6 +1,6 @@
 """The replay buffer, which sums n-step returns as it samples."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -65,14 +65,15 @@ class Replay:
         self._dtypes = [column.dtype for column in columns.values()]
         self._columns = {name: store(column) for name, column in columns.items()}
         self._added = 0
-        self._last_rows: Array | None = None  # Each robot's, while its episode goes on.
+        # By environment: each robot's last row, while its episode goes on.
+        self._last_rows: dict[Hashable, Array] = {}
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
-    def break_episodes(self) -> None:
-        """Note that the next steps do not follow from the last ones."""
-        self._last_rows = None
+    def break_episodes(self, env: Hashable = None) -> None:
+        """Note that an environment's next steps do not follow from its last ones."""
+        self._last_rows.pop(env, None)
 
     def add(
         self,
@@ -83,10 +84,12 @@ class Replay:
         terminal: Array,
         ended: Array,
         broken: Array | None = None,
+        env: Hashable = None,
     ) -> None:
         """Add one step of each robot, a row each. A timeout has `ended` but is not `terminal`.
 
-        A `broken` step is left out, and no return is summed across the gap.
+        A `broken` step is left out, and no return is summed across the gap. `env` tells apart
+        the environments that take turns.
         """
         valid = np.ones(len(rewards), bool) if broken is None else ~broken
         rows = np.where(valid, (self._added + valid.cumsum() - 1) % self._capacity, NO_SUCCESSOR)
@@ -96,11 +99,12 @@ class Replay:
         for column, dtype, value in zip(self._columns.values(), self._dtypes, values, strict=True):
             kept = value if len(new) == len(rows) else value[valid]
             column[new] = self._store(np.asarray(kept, dtype))
-        if self._last_rows is not None:  # Linked last, since another thread may be sampling.
-            going_on = self._last_rows != NO_SUCCESSOR
-            earlier, later = self._store(self._last_rows[going_on]), self._store(rows[going_on])
+        last_rows = self._last_rows.get(env)
+        if last_rows is not None:  # Linked last, since another thread may be sampling.
+            going_on = last_rows != NO_SUCCESSOR
+            earlier, later = self._store(last_rows[going_on]), self._store(rows[going_on])
             self._columns["successor"][earlier] = later
-        self._last_rows = np.where(ended, NO_SUCCESSOR, rows)
+        self._last_rows[env] = np.where(ended, NO_SUCCESSOR, rows)
         self._added += len(new)
 
     def sample(self, rng: np.random.Generator, batches: int = 1, size: int = 0) -> Batch:
@@ -178,4 +182,4 @@ class Replay:
         state = state | {"next_observation": next_observations}
         for name, column in self._columns.items():
             column[: len(self)] = self._store(state[name])
-        self.break_episodes()
+        self._last_rows.clear()

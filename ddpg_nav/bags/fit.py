@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter1d
 from scipy.optimize import least_squares
 
 from ddpg_nav.bags.dead_band import find_dead_band
-from ddpg_nav.bags.timeline import Timeline, forward_distances
+from ddpg_nav.bags.timeline import Drive, forward_distances
 from ddpg_nav.config.robot import Response, Robot
 from ddpg_nav.sim.simulator import velocities_for
 from ddpg_nav.util.arrays import Array
@@ -38,6 +38,7 @@ _GAINS, _LOG_ACCELERATIONS = slice(2, 4), slice(4, 6)
 _LOWEST = np.array([0, 0.002, 0.2, 0.2, -3, -2])
 _HIGHEST = np.array([_LONGEST_DELAY_S, 2, 2, 2, 5, 7])
 _TYPICAL_CHANGE = [0.1, 0.1, 0.3, 0.3, 2, 2]
+_LOADED_FACTOR = 8  # One guess is that the accelerations are this many times lower.
 _DELAY_GUESSES_S = np.arange(0.02, 0.9, 0.08)  # The cost has local minima along the delay.
 
 
@@ -92,10 +93,10 @@ def _with_parameters(robot: Robot, values: Array) -> Robot:
     )
 
 
-def _liveliest(timeline: Timeline, scale: Array) -> tuple[float, float, Array]:
+def _liveliest(drive: Drive, scale: Array) -> tuple[float, float, Array]:
     """Return the window in which commands change most, and by how many top speeds each does."""
-    track, times_s = timeline.track, timeline.command_times_s
-    steps = np.diff(timeline.commands, axis=0, prepend=timeline.commands[:1])
+    track, times_s = drive.track, drive.command_times_s
+    steps = np.diff(drive.commands, axis=0, prepend=drive.commands[:1])
     changes = np.minimum(np.abs(steps) / scale, 1)
     changes[(times_s < track.times_s[0]) | (times_s > track.times_s[-1])] = 0
     so_far = np.cumsum(changes, axis=0)
@@ -118,9 +119,9 @@ def _stitched(poses: Array, jumps: Array) -> Array:
 class _Motion:
     """Velocities between poses a moment apart: the twist in odometry is often filtered or wrong."""
 
-    def __init__(self, timeline: Timeline, window: slice, top_speeds: Array) -> None:
-        times_s, poses = timeline.track.times_s[window], timeline.track.poses[window]
-        jumps_so_far = np.cumsum(timeline.track.jumps[window])
+    def __init__(self, drive: Drive, window: slice, top_speeds: Array) -> None:
+        times_s, poses = drive.track.times_s[window], drive.track.poses[window]
+        jumps_so_far = np.cumsum(drive.track.jumps[window])
         interval_s = float(np.median(np.diff(times_s)))
         if not 0 < interval_s <= _SLOWEST_ODOMETRY_S:
             raise PoorBagError("the odometry is too slow to time the response")
@@ -132,7 +133,7 @@ class _Motion:
         speeds = np.column_stack([arcs, turns]) / spans_s
         usable = (np.abs(speeds) < _IMPOSSIBLE_MOTION * top_speeds).all(axis=1)
         usable &= jumps_so_far[apart:] == jumps_so_far[:-apart]
-        usable &= times_s[:-apart] > timeline.command_times_s[0] + _SETTLING_S
+        usable &= times_s[:-apart] > drive.command_times_s[0] + _SETTLING_S
         shares = np.abs(speeds[usable] / top_speeds)
         if len(shares) < _FEWEST_SPEEDS or shares.max() < _LEAST_MOTION:
             raise PoorBagError("the robot does not move when it is told to")
@@ -144,10 +145,10 @@ class _Motion:
 class _Model:
     """The simulator's wheels, given the bag's commands."""
 
-    def __init__(self, timeline: Timeline, start_s: float, end_s: float, timeout_s: float) -> None:
+    def __init__(self, drive: Drive, start_s: float, end_s: float, timeout_s: float) -> None:
         # It starts early, so that it has caught up with the robot by the window's start.
         self._ticks_s = np.arange(start_s - 2 * _LONGEST_DELAY_S, end_s + _TICK_S, _TICK_S)
-        self.commands = timeline.commands_at(self._ticks_s + _TICK_S / 2, timeout_s)
+        self.commands = drive.commands_at(self._ticks_s + _TICK_S / 2, timeout_s)
 
     def _travel(self, robot: Robot) -> Array:
         """Return the distance and heading at the start of each tick."""
@@ -222,17 +223,19 @@ def _attempt(motion: _Motion, model: _Model, base: Robot, log_accelerations: Arr
     return _Attempt(found.cost, found.x, base, model)
 
 
-def _best_attempt(timeline: Timeline, motion: _Motion, robot: Robot) -> _Attempt:
+def _best_attempt(drive: Drive, motion: _Motion, robot: Robot) -> _Attempt:
     """The profile's limits may not be this robot's, so it also tries without each of them."""
     span_s = motion.start_s, motion.end_s
-    models = [_Model(timeline, *span_s, timeout_s) for timeout_s in (np.inf, _BASE_TIMEOUT_S)]
+    models = [_Model(drive, *span_s, timeout_s) for timeout_s in (np.inf, _BASE_TIMEOUT_S)]
     if np.array_equal(models[0].commands, models[1].commands):
         models.pop()
     bases = [robot]
     wheel_mps = float((np.abs(models[0].commands) @ (1, robot.wheel_separation_m / 2)).max())
     if wheel_mps > 1.01 * robot.max_wheel_mps:
         bases.append(robot.model_copy(update={"max_wheel_mps": round(wheel_mps, 3)}))
-    accelerations = _log_accelerations(robot), _HIGHEST[_LOG_ACCELERATIONS] - 0.5
+    # A limit that is never reached has no gradient, so a loaded robot's needs a start of its own.
+    own = _log_accelerations(robot)
+    accelerations = own, _HIGHEST[_LOG_ACCELERATIONS] - 0.5, own - np.log(_LOADED_FACTOR)
     attempts = [_attempt(motion, *each) for each in itertools.product(models, bases, accelerations)]
     return min(attempts, key=lambda a: a.cost * (1 if a.base is robot else _OTHER_WHEELS_PENALTY))
 
@@ -242,32 +245,30 @@ def _with_dead_band(robot: Robot, dead_band: Array) -> Robot:
     return robot.model_copy(update={"response": robot.response.model_copy(update=values)})
 
 
-def _fit_with_dead_band(
-    timeline: Timeline, motion: _Motion, robot: Robot
-) -> tuple[_Attempt, Array]:
+def _fit_with_dead_band(drive: Drive, motion: _Motion, robot: Robot) -> tuple[_Attempt, Array]:
     """Fit with no dead band, see which commands were ignored, and fit again without those."""
-    best = _best_attempt(timeline, motion, _with_dead_band(robot, np.zeros(2)))
+    best = _best_attempt(drive, motion, _with_dead_band(robot, np.zeros(2)))
     fitted = _with_parameters(best.base, best.values)
     sizes, expected = best.model.largest_commands(fitted, motion), best.model.speeds(fitted, motion)
     dead_band = find_dead_band(motion.to_s, sizes, expected, motion.speeds, _top_speeds(robot))
     if dead_band.any():
-        again = _best_attempt(timeline, motion, _with_dead_band(robot, dead_band))
+        again = _best_attempt(drive, motion, _with_dead_band(robot, dead_band))
         best = min(best, again, key=lambda attempt: attempt.cost)
     return best, dead_band
 
 
-def fit_response(timeline: Timeline, robot: Robot) -> Fit:
+def fit_response(drive: Drive, robot: Robot) -> Fit:
     """Fit the delay, response time, gains, accelerations and dead band, or raise `PoorBagError`."""
-    track, top_speeds = timeline.track, _top_speeds(robot)
-    if len(track) < 2 or len(timeline.commands) < 2:
+    track, top_speeds = drive.track, _top_speeds(robot)
+    if len(track) < 2 or len(drive.commands) < 2:
         raise PoorBagError("it needs both commands and odometry")
-    start_s, end_s, change = _liveliest(timeline, top_speeds)
+    start_s, end_s, change = _liveliest(drive, top_speeds)
     window = track.between(start_s, end_s)
     times_s, poses = track.times_s[window], _stitched(track.poses[window], track.jumps[window])
     if len(times_s) < _FEWEST_POSES or change.sum() < _LEAST_CHANGE:
         raise PoorBagError("the commands hardly change. Record a minute of starts, stops and turns")
-    motion = _Motion(timeline, window, top_speeds)
-    (_, values, base, model), dead_band = _fit_with_dead_band(timeline, motion, robot)
+    motion = _Motion(drive, window, top_speeds)
+    (_, values, base, model), dead_band = _fit_with_dead_band(drive, motion, robot)
 
     exercised = np.abs(model.commands / top_speeds).mean(axis=0) > _LEAST_USE
     gains = robot.response.linear_gain, robot.response.angular_gain

@@ -98,7 +98,23 @@ class Trajectory:
         return slice(*np.searchsorted(self.times_s, [start_s - ROUNDING_S, end_s + ROUNDING_S]))
 
 
-class Timeline:
+@dataclass(eq=False)
+class Drive:
+    """What a robot was told, and where it went, on one clock."""
+
+    track: Trajectory
+    command_times_s: Array
+    commands: Array  # Shape (n, 2), in m/s and rad/s.
+
+    def commands_at(self, times_s: Array, timeout_s: float) -> Array:
+        """Return the command in force at each time, on a base that stops after `timeout_s`."""
+        sent_s = self.command_times_s
+        commands = latest(sent_s, self.commands, times_s, before=0.0)
+        commands[times_s - latest(sent_s, sent_s, times_s, before=0.0) > timeout_s] = 0
+        return commands
+
+
+class Timeline(Drive):
     """A bag's trajectory, commands and scans, with their times on one clock."""
 
     def __init__(self, bag: BagContents, warnings: list[str]) -> None:
@@ -157,13 +173,6 @@ class Timeline:
     def scans_between(self, start_s: float, end_s: float) -> Array:
         """Tell for each scan whether it was taken from start to end, both included."""
         return (self.scan_times_s > start_s - ROUNDING_S) & (self.scan_times_s < end_s + ROUNDING_S)
-
-    def commands_at(self, times_s: Array, timeout_s: float) -> Array:
-        """Return the command in force at each time, on a base that stops after `timeout_s`."""
-        sent_s = self.command_times_s
-        commands = latest(sent_s, self.commands, times_s, before=0.0)
-        commands[times_s - latest(sent_s, sent_s, times_s, before=0.0) > timeout_s] = 0
-        return commands
 
     def _set_clock(self, odometry: Array, start_s: float, warnings: list[str]) -> None:
         self._bag_s, self._stamps_s = odometry[:, TIME], odometry[:, STAMP]

@@ -175,9 +175,9 @@ def _best_ray(
     for ray in range(uint64(RAYS)):
         so_far = 0 if last_ray == NO_RAY else -HYSTERESIS[np.int64(ray) - last_ray]
         for along in range(uint64(RAY_CELLS)):
-            k = along * uint64(RAYS) + ray
-            so_far += costs[cells[k]] * STRAIGHT - 1
-            totals[k] = so_far + potential[cells[k]]
+            at = along * uint64(RAYS) + ray
+            so_far += costs[cells[at]] * STRAIGHT - 1
+            totals[at] = so_far + potential[cells[at]]
     least = totals[0]
     for k in range(len(totals)):
         least = min(least, totals[k])

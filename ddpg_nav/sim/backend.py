@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ddpg_nav.config.limits import speed_capped
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Split
 from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.episode import EpisodeInfo
@@ -238,10 +239,15 @@ def make_sim_env(
     return NavigationEnv(backend, settings, config.robot, journal, COMPILED_KERNELS)
 
 
-def make_builtin_env(config: EnvConfig, split: Split, count: int, seed: int) -> NavigationEnv:
-    """Return an environment of `count` robots in the built-in simulator."""
+def make_builtin_env(
+    config: EnvConfig, split: Split, count: int, seed: int, body: Robot | None = None
+) -> NavigationEnv:
+    """Return an environment of `count` robots in the built-in simulator.
+
+    `body` is the robot that is simulated, if it is not the one that the policy is told of.
+    """
     settings = config.settings
-    body = config.robot
+    body = body or config.robot
     faults = settings.randomise if split == Split.TRAIN else settings.randomise.without_drift()
     if split == Split.TRAIN and settings.train.margin_m:  # It learns to keep its distance.
         body = body.model_copy(update={"radius_m": body.radius_m + settings.train.margin_m})

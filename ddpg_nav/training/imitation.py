@@ -68,7 +68,7 @@ class DemoLearner(Learner):
         self._demo_replay.learned_reward = self.replay.learned_reward
         for row in range(len(demonstrations.ended)):
             *step, is_held_out, _ = (column[row : row + 1] for column in demonstrations)
-            self._demo_replay.add(*step, broken=is_held_out)  # type: ignore[misc]
+            self._demo_replay.add(*step, broken=is_held_out)  # type: ignore[misc, arg-type]
         is_correction = demonstrations.is_correction[~demonstrations.is_held_out]
         weights = np.where(is_correction, _CORRECTION_WEIGHT, 1.0)
         self._cumulative_chances = weights.cumsum() / weights.sum()

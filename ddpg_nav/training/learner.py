@@ -191,7 +191,7 @@ class Learner(BaseLearner):
         exploration = Exploration(settings.noise, env.count, self._rng)
         q_start = np.zeros(env.count)
         returns = np.zeros(env.count)
-        self.replay.break_episodes()
+        self.replay.break_episodes(id(env))
         ended: Array = np.arange(env.count)  # The robots that need a new episode.
         while True:
             if len(ended):
@@ -211,7 +211,14 @@ class Learner(BaseLearner):
             next_observations, rewards, terminated, truncated = env.step(actions)
             done = terminated | truncated
             self.replay.add(
-                observations, actions, rewards, next_observations, terminated, done, env.void
+                observations,
+                actions,
+                rewards,
+                next_observations,
+                terminated,
+                done,
+                env.void,
+                id(env),
             )
             self.steps += int(np.count_nonzero(env.broken | ~env.void))
             returns += settings.agent.gamma ** (env.steps - 1) * rewards

@@ -16,6 +16,7 @@ _REFINING_LR_SHARE = 0.25  # A second phase goes through this last part of the s
 _STEPS_A_VALIDATION_EPISODE = 800  # An episode has about 80 steps, so validation takes a tenth.
 _EPISODES_A_VALIDATION = 100  # A budget for fewer than twice this has only one validation,
 _FEWEST_EPISODES = 32  # of at least this many.
+_MOST_ROS_EPISODES = 300  # If time allows. It takes a hundred to show a gain of ten points.
 
 
 class _Pace(NamedTuple):
@@ -27,7 +28,7 @@ class _Pace(NamedTuple):
 
 
 _BATCHED_PACE = _Pace(60, 0.025, 20)
-_ROS_PACE = _Pace(600, 0.12, 120)
+_ROS_PACE = _Pace(600, 0.2, 120)
 _LAST_EPISODE_S = 1.5  # However few episodes begin, the longest must be played out.
 
 
@@ -83,10 +84,14 @@ class PhaseRecord:
     best: dict[str, Any] | None = None  # The best score of a policy learned here.
 
 
-def validation_within(settings: Settings) -> Flat:
-    """Return fewer and shorter validations for a small step budget, unless the user chose them."""
+def validation_within(settings: Settings, factory: EnvFactory) -> Flat:
+    """Return the validations that suit a new run's budget, unless the user chose them."""
     train = settings.train
-    if {"validations", "validation_episodes"} & train.model_fields_set:
+    if not factory.batched:
+        is_chosen = "validation_episodes" in settings.ros.model_fields_set
+        is_timed = not (settings.steps or factory.real_time)
+        return {"ros.validation_episodes": _MOST_ROS_EPISODES} if is_timed and not is_chosen else {}
+    if not settings.steps or {"validations", "validation_episodes"} & train.model_fields_set:
         return {}
     episodes = max(settings.steps // _STEPS_A_VALIDATION_EPISODE, _FEWEST_EPISODES)
     validations = min(max(episodes // _EPISODES_A_VALIDATION, 1), train.validations)

@@ -62,8 +62,7 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         settings = factory.complete(settings)
         if recipe:
             settings = with_recipe(settings, over_ros=not factory.batched)
-            if settings.steps and factory.batched:
-                settings = settings.changed(validation_within(settings))
+            settings = settings.changed(validation_within(settings, factory))
         settings, robot, policy = _new_run(settings)
     if settings.train.tensorboard and not find_spec("tensorboard"):
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")

@@ -113,18 +113,24 @@ class Trainer:
         make_training_env = curriculum.make_env if curriculum else make_env
         env = make_training_env(Split.TRAIN, phase.robots, self._config.settings.seed)
         experience = learner.experience(env)
+        calibration = None
+        if len(self.records) > 1:  # Its robot may not be the one that the first phase had.
+            from ddpg_nav.training.calibration import Calibration
+
+            calibration = Calibration(self._config, learner)
         self._arrivals = deque(maxlen=10 * env.count + 20)
         progress = 0.0
         with ProgressLine(record.name) as line:
             while progress < 1:
                 learner.anneal(phase.annealed(self._progress(phase)))
-                if len(self.records) > 1:  # The replay also holds another simulator's steps.
-                    learner.favour_newest(record.steps)
                 env.caution = self._caution(phase)
                 steps_before = learner.steps
                 episodes = next(experience)
                 steps = learner.steps - steps_before
                 self._log_step(episodes, steps)
+                if calibration:
+                    calibration.after_step(env)
+                    learner.favour_newest(record.steps + calibration.steps)
                 self._folder.show(env, learner.steps)
                 updater.start(phase.updates_per_step, hold_actor=validation.holds_actor)
                 if curriculum and curriculum.advances(episodes, learner.steps):

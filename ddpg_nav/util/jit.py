@@ -27,6 +27,8 @@ Function = Callable[..., Any]
 # The options of a helper that makes no array. It then counts no references, which would take
 # longer than its arithmetic. Numba refuses to compile it if it does make one.
 NO_ARRAYS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+# No kernel is an argument of another, so this wrapper would only take time to compile.
+_NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}
 _MAX_AGE_S = 30 * 24 * 3600  # Files that outlive their kernel's name or signature go after this.
 
 # What Numba compiles, and with which options, where a kernel calls a plain function.
@@ -37,8 +39,7 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """Return a decorator like `numba.njit(cache=True, **options)`, whose cache is never stale."""
 
     def decorate(function: Function) -> Function:
-        # No kernel is passed to another, so that wrapper would only take time to compile.
-        compiled = numba.njit(no_cfunc_wrapper=True, **options)(function)
+        compiled = numba.njit(**options, **_NO_C_WRAPPER)(function)
         if is_jitted(compiled):  # It is not under NUMBA_DISABLE_JIT.
             with suppress(RuntimeError):  # With no writable folder, each process compiles.
                 compiled._cache = _KernelCache(function, options)  # type: ignore[attr-defined]
@@ -49,14 +50,13 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
 
 def allow_in_kernels(function: Function, inline: str = "never", **options: Any) -> None:
     """Let kernels call a plain function, whose own module then need not import Numba."""
-    options["no_cfunc_wrapper"] = True
     _compiled_as[function] = function, {"inline": inline, **options}
-    register_jitable(inline=inline, **options)(function)
+    register_jitable(inline=inline, **options, **_NO_C_WRAPPER)(function)
 
 
 def replaces(original: Function, **options: Any) -> Callable[[Function], Function]:
     """Return a decorator for the function that kernels run wherever they call `original`."""
-    jit_options: Any = options | {"no_cfunc_wrapper": True}
+    jit_options: Any = options | _NO_C_WRAPPER
 
     def decorate(replacement: Function) -> Function:
         _compiled_as[original] = replacement, options

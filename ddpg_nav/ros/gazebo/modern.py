@@ -82,7 +82,7 @@ def _robot(robot: Robot, period_s: float, storey: int, is_top: bool) -> dict[str
 def starting_world(robot: Robot, period_s: float, arrival_m: float, robots: int = 1) -> str:
     """Return the SDF of a world with a goal marker, and a floor for each of its robots."""
     ground, *upper = (_robot(robot, period_s, k, k == robots - 1) for k in range(robots))
-    world = bare_world(ground, arrival_m) | {
+    world: dict[str, Any] = bare_world(ground, arrival_m) | {
         "physics": {
             "@type": "ignored",
             "max_step_size": PHYSICS_STEP_S,
