@@ -30,8 +30,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--algorithm", choices=("DDPG", "TD3"), default="TD3")
     parser.add_argument("--robots", type=int, default=128)
-    parser.add_argument("--updates", type=int, default=2)
-    parser.add_argument("--lr", type=float, default=1.5e-3)
+    parser.add_argument("--updates", type=int, default=4)
+    parser.add_argument("--lr", type=float, default=3e-3)
     parser.add_argument("--no-recipe", action="store_true", help="Use the Gymnasium defaults.")
     options = parser.parse_args()
     torch.set_num_threads(1)  # A second thread does not speed these networks up.
