@@ -5,7 +5,7 @@ import time
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import ir_sim
 import numpy as np
@@ -18,7 +18,7 @@ from ddpg_nav.worlds.episodes import Episodes
 
 SETTINGS, ROBOT = load_settings(), ir_sim.ROBOT
 _REPEATS, _ROBOTS = 5, 256
-_GAZEBOS = ((1, 8), (2, 8))  # The servers, and the robots in each.
+_GAZEBOS = ((1, 1), (1, 8), (2, 8))  # The servers, and the robots in each.
 _SPIN = np.array([0.02, 0.5])  # A tight circle, which touches nothing.
 
 
@@ -121,18 +121,14 @@ def gazebo(_: Namespace) -> dict | None:
         return None
     from bare_gazebo import bare_gazebo
 
-    found = defaultdict(list)
-    with ExitStack() as stack:
-        steps = {"ours, one robot": stack.enter_context(_in_gazebo(1, 1))}
+    found, episode = defaultdict(list), _episode("stage2")
+    for _ in range(3):  # By turns, and one at a time, since even a paused server is busy.
         for instances, robots in _GAZEBOS:
-            name = f"ours, {instances} x {robots} robots"
-            steps[name] = stack.enter_context(_in_gazebo(instances, robots))
-        episode = _episode("stage2")
-        bare = stack.enter_context(bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN))
-        steps["bare, one robot"] = bare, 1
-        for _ in range(2 * _REPEATS):  # By turns, while the other servers are paused.
-            for name, (step, robots) in steps.items():
-                found[name] += rates(step, robots, repeats=1)
+            name = f"ours, {instances} x {robots} robots" if robots > 1 else "ours, one robot"
+            with _in_gazebo(instances, robots) as (step, count):
+                found[name] += rates(step, count, 2.0, 2)
+        with bare_gazebo(ROBOT, episode.floor.scene, episode.start, _SPIN) as step:
+            found["bare, one robot"] += rates(step, 1, 2.0, 2)
     return found
 
 
