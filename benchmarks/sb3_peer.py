@@ -20,6 +20,7 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import load_settings
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor, Layout
+from ddpg_nav.training.phase import caution
 from ddpg_nav.training.recipe import recipe
 
 
@@ -46,7 +47,9 @@ def main() -> None:
     def ramp_caution(*_: object) -> bool:
         """Raise the costs of contact as our own training loop does."""
         if ramp:
-            envs._env.caution = min(0.2 + 0.8 * model.num_timesteps / options.steps / ramp, 1.0)
+            envs._env.caution = caution(
+                model.num_timesteps / options.steps / ramp, model.num_timesteps
+            )
         return True
 
     model = getattr(stable_baselines3, options.algorithm)(

@@ -1,6 +1,5 @@
 """Speeds, each beside its peer's in the same run. All are lists of repeated timings."""
 
-import multiprocessing
 import time
 from argparse import Namespace
 from collections import defaultdict
@@ -50,13 +49,11 @@ def _episode(world: str = "clutter"):
     return Episodes([load_world(world, ROBOT)], SETTINGS.episode, Split.VALIDATION, 0)[0]
 
 
-def _our_rates(barrier=None, repeats: int = _REPEATS, robots: int = _ROBOTS) -> list[float]:
+def _our_rates(repeats: int = _REPEATS, robots: int = _ROBOTS) -> list[float]:
     episode, commands = _episode(), np.tile(_SPIN, (robots, 1))
     simulator = BuiltinSimulator(ROBOT, SETTINGS.randomise, 0.2, robots)
     for index in range(robots):
         simulator.place(index, episode.floor.scene, episode.start, 0.0, index)
-    if barrier:
-        barrier.wait()
     return rates(lambda: simulator.drive(commands), robots, repeats=repeats)
 
 
@@ -71,13 +68,10 @@ def simulator(_: Namespace) -> dict:
         found["ir-sim, one robot"] += rates(lambda: theirs.step(_SPIN[:, None]), 1, repeats=1)
         found["ours, one robot"] += _our_rates(repeats=1, robots=1)
         found[f"ours, {_ROBOTS} robots"] += _our_rates(repeats=1)
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, context.Pool(2) as pool:
-        both = pool.map(_our_rates, [manager.Barrier(2)] * 2, 1)
     envs = gymnasium.make_vec("ddpg_nav/Navigate-v0", _ROBOTS, world="clutter")
     envs.reset(seed=0)
     whole = rates(lambda: envs.step(envs.action_space.sample()), _ROBOTS)
-    return found | {"ours on two cores": np.sum(both, axis=0).tolist(), "our environment": whole}
+    return found | {"our environment": whole}
 
 
 def updates(_: Namespace) -> dict:

@@ -292,7 +292,7 @@ class TrainSettings(Section):
     memory: bool = setting(False, "Learn with `observation.memory` on too, which is slower.")
     caution_ramp: float = setting(
         0.0,
-        "Share of the budget in which the costs of contact and nearness rise to their full size.",
+        "Share of the budget, or 100,000 steps if more, in which the costs of contact rise.",
         ge=0,
         le=1,
     )

@@ -12,6 +12,8 @@ from ddpg_nav.sim.backend import BUILTIN
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.
 _STEPS_A_ROBOT = 500  # At least, through ROS, so that each has time for a few episodes.
 _MOST_ROBOTS = 512
+_FIRST_CAUTION = 0.2
+_LEAST_RAMP_STEPS = 100_000  # After a quicker rise, some seeds stand still at tight places.
 _REFINING_LR_SHARE = 0.25  # A second phase goes through this last part of the step sizes' fall.
 _STEPS_A_VALIDATION_EPISODE = 800  # An episode has about 80 steps, so validation takes a tenth.
 _EPISODES_A_VALIDATION = 100  # A budget for fewer than twice this has only one validation,
@@ -82,6 +84,12 @@ class PhaseRecord:
     seconds: float = 0.0
     inherited: dict[str, Any] | None = None  # How the policy that it started with scored here.
     best: dict[str, Any] | None = None  # The best score of a policy learned here.
+
+
+def caution(risen: float, steps: int) -> float:
+    """Return the share of the costs of contact that counts, with this share of its ramp behind."""
+    risen = min(risen, steps / _LEAST_RAMP_STEPS, 1.0)
+    return _FIRST_CAUTION + (1 - _FIRST_CAUTION) * risen
 
 
 def validation_within(settings: Settings, factory: EnvFactory) -> Flat:

@@ -16,7 +16,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.training.learner import BaseLearner, TrainingEpisode, Updater
-from ddpg_nav.training.phase import Phase, PhaseRecord
+from ddpg_nav.training.phase import Phase, PhaseRecord, caution
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
 from ddpg_nav.util.errors import RunError, StoppedError
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 _LEAST_CLOSING_S = 1.5
 _MOST_CLOSING_S = 7.0
 _VALIDATION_MARGIN = 1.2  # The last validation may take this many times as long as the one before.
-_FIRST_CAUTION = 0.2
 _LOG_EVERY_S = 0.5
 _REDRAW_EVERY_S = 40.0
 _LAST_REDRAW = 0.93  # After this share of the budget, a redraw would hold up the final one.
@@ -185,7 +184,7 @@ class Trainer:
         ramp = self._config.settings.train.caution_ramp
         if not ramp or phase.refines or not self._learner.acts_at_random:
             return 1.0
-        return min(_FIRST_CAUTION + (1 - _FIRST_CAUTION) * self._progress(phase) / ramp, 1.0)
+        return caution(self._progress(phase) / ramp, self._learner.steps)
 
     def _log_step(self, episodes: list[TrainingEpisode], steps: int) -> None:
         learner, record = self._learner, self.records[-1]

@@ -38,11 +38,11 @@ def in_threads(kernel: Callable[..., None], *by_row: str) -> Callable[..., None]
 
     def call(*arguments: Any) -> None:
         rows = len(arguments[positions[0]])
-        cores = min(usable_cores(), rows // _LEAST_ROWS)
-        if cores < 2:
+        most_parts = rows // _LEAST_ROWS
+        if most_parts < 2 or (cores := min(usable_cores(), most_parts)) < 2:
             kernel(*arguments)
             return
-        count = min(_PARTS_A_CORE * cores, rows // _LEAST_ROWS)
+        count = min(_PARTS_A_CORE * cores, most_parts)
         edges = [rows * part // count for part in range(count + 1)]
         parts = iter(list(pairwise(edges)))
 
