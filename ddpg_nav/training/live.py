@@ -128,7 +128,10 @@ def _circles(rows: Array) -> list[Array]:
 
 def _layout(robots: int) -> rrb.Blueprint:
     worlds = [rrb.Spatial2DView(origin=f"robot_{index}") for index in range(robots)]
-    curves = [rrb.TimeSeriesView(origin=origin) for origin in ("success", "losses")]
+    # Left to itself, the viewer shows only the steps around its cursor.
+    open_end = rrb.TimeRangeBoundary.infinite()
+    whole_run = rrb.TimeAxis(view_range=rr.TimeRange(start=open_end, end=open_end))
+    curves = [rrb.TimeSeriesView(origin=name, axis_x=whole_run) for name in ("success", "losses")]
     return rrb.Blueprint(
         rrb.Horizontal(rrb.Grid(*worlds), rrb.Vertical(*curves)),
         rrb.TimePanel(timeline="steps", state="collapsed"),
