@@ -303,7 +303,7 @@ def two_seeds(released):
     shutil.copytree(point / "seed-0", point / "seed-1")
     for seed, outcomes in enumerate((["arrival"] * 2, ["arrival", "timeout"])):
         path = point / f"seed-{seed}/test/episodes.csv"
-        table = [row | {"outcome": outcomes[k % 2]} for k, row in enumerate(rows(path))]
+        table = [row | {"outcome": outcomes[k % 2]} for k, row in enumerate(rows(path)[:2])]
         path.write_text(
             "".join(",".join(line) + "\n" for line in [table[0], *map(dict.values, table)])
         )

@@ -66,7 +66,9 @@ def test_every_import_is_declared():
     assert {"numpy", "rclpy", "PIL"} < imported
     providers = packages_distributions()
     for module in imported - declared:
-        assert declared & {name.lower() for name in providers.get(module, [])}, module
+        assert declared & {name.lower().replace("-", "_") for name in providers.get(module, [])}, (
+            module
+        )
 
 
 @pytest.mark.parametrize(

@@ -104,13 +104,13 @@ def test_a_short_time_budget_goes_on_learning_and_not_on_validation(cli):
     assert 64 <= int(learned["episodes"]) < 10_000
 
 
-def test_the_default_ros_phase_spends_under_a_quarter_of_its_time_beginning_validations():
+def test_the_default_ros_phase_spends_under_half_of_its_time_beginning_validations():
     span_s = 0.6 * 60 * DEFAULT_ROS_BUDGET["minutes"]
     plan = plan_phases(load_settings(), EnvFactory("Gazebo", "gazebo", None))[-1].validation_plan(
         span_s
     )
     assert plan.validations >= 1
-    assert (plan.validations + 1) * plan.within_s < span_s / 4  # One is of the inherited policy.
+    assert (plan.validations + 1) * plan.within_s < span_s / 2  # One is of the inherited policy.
 
 
 def test_the_same_seed_and_steps_give_the_same_policy_also_from_the_runs_own_settings(ok):

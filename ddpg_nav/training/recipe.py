@@ -10,7 +10,7 @@ import numpy as np
 
 from ddpg_nav.config.files import Flat
 from ddpg_nav.config.robot import Robot, load_robot
-from ddpg_nav.config.settings import DEFAULT_PERIOD_S, Settings
+from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_PERIOD_S, Settings
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.worlds.formats.barn import is_barn
@@ -79,6 +79,7 @@ _ANY_BODY: Flat = {
 }
 # These rewards are for each second at top speed, so that they weigh alike for every robot.
 _AT_TOP_SPEED = {"reward.progress": 1.5, "reward.reverse": -0.5, "reward.braking": -1.5}
+_SLOW_ROBOT_STEPS = 1_500_000  # With the recipe, more gain it next to nothing.
 _PERIOD_SPANS = 0.35  # At top speed, the robot covers this much of its span in a control period,
 _SHORTEST_PERIOD_S = 0.1  # unless that would outrun a common lidar.
 _DRIFT = 0.01  # Longer trips get less, or it would carry goals out of reach.
@@ -93,6 +94,14 @@ def recipe(robot: Robot) -> Flat:
     else:
         own = _FAST_ROBOT if robot.keeps_pace_with_people else _SLOW_ROBOT
     return _EVERY_ROBOT | own | {"agent.mirror": _is_symmetric(robot)}
+
+
+def default_budget(robot: Robot, settings: Settings) -> Flat:
+    """Return the steps and the minutes of a run in the built-in simulator that was given none."""
+    is_slow = robot.is_like_a_turtlebot and not robot.keeps_pace_with_people
+    if is_slow and settings.observation.tracks:
+        return DEFAULT_BUDGET | {"steps": _SLOW_ROBOT_STEPS}
+    return dict(DEFAULT_BUDGET)
 
 
 def _scaled_to(robot: Robot) -> Flat:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import (
-    DEFAULT_BUDGET,
     DEFAULT_ROS_BUDGET,
     Settings,
     Split,
@@ -27,7 +26,7 @@ from ddpg_nav.training.continuing import resumed_settings, starting_policy
 from ddpg_nav.training.learner import BaseLearner, Learner
 from ddpg_nav.training.learners import make_learner
 from ddpg_nav.training.phase import Phase, plan_phases, validation_within
-from ddpg_nav.training.recipe import with_recipe
+from ddpg_nav.training.recipe import default_budget, with_recipe
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Trainer
 from ddpg_nav.util.errors import UserError
@@ -176,7 +175,7 @@ def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings
     elif not settings.policy:
         changes["robot"] = robot.name
     if not settings.steps and not settings.minutes:
-        changes |= DEFAULT_BUDGET if factory.batched else DEFAULT_ROS_BUDGET
+        changes |= default_budget(robot, settings) if factory.batched else DEFAULT_ROS_BUDGET
     return settings.changed(changes)
 
 
