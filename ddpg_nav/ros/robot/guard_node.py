@@ -158,9 +158,7 @@ def _run_for_parent(settings_json: str, robot_json: str, *ros_arguments: str) ->
     stop = Event()
     with (
         signals_set(stop),
-        open_node(
-            NODE_NAME, local=False, arguments=list(ros_arguments), start_parameter_services=False
-        ) as node,
+        open_node(NODE_NAME, local=False, arguments=list(ros_arguments)) as node,
     ):
         guard = GuardNode(node, Sensors(node), settings, robot)
         guard.run(lambda: stop.is_set() or bool(select.select([sys.stdin], [], [], 0)[0]))
