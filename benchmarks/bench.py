@@ -40,6 +40,7 @@ PARTS = {
     "gazebo": speeds.gazebo,
     "sprint": sprints.sprint,
     "peers": sprints.peers,
+    "default": learning.default,
     "training": learning.training,
     "stability": learning.stability,
     "navigation": arrivals.navigation,

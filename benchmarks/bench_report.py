@@ -88,6 +88,8 @@ def _rows(results: dict) -> Iterator[tuple[str, str, str]]:
         yield "style", driver, f"even choices: {', '.join(shares)}; clutter: {_scores(found)}"
     for robot, runs in results.get("training", {}).items():
         yield "training", robot, _took(runs)
+    for task, runs in results.get("default", {}).items():
+        yield task, "the default training", f"{_took(runs)}: {_scores(runs)}"
     if runs := results.get("sprint"):
         yield "sprint", "ours", f"{_took(runs)}: {_scores(runs)}"
     for name, runs in results.get("peers", {}).items():
