@@ -21,13 +21,13 @@ SLIPPING = {"response": Response(linear_gain=0.7, angular_gain=0.6)}
 
 
 def calibrated(robot, changes):
-    """The learner and the calibration, after 310 steps of two robots that are not as told."""
+    """The learner and the calibration, after 160 steps of two robots that are not as told."""
     settings = load_settings("", {"world": "clutter", "train.robots": 3, "randomise.gain": 0.0})
     config = EnvConfig(settings, robot, checked_worlds(settings, robot))
     env = make_builtin_env(config, Split.TRAIN, 2, 0, body=robot.model_copy(update=changes))
     learner = Learner(settings, robot)
     calibration, experience = Calibration(config, learner), learner.experience(env)
-    for _ in range(310):
+    for _ in range(160):
         next(experience)
         calibration.after_step(env)
     return learner, calibration
@@ -35,7 +35,7 @@ def calibrated(robot, changes):
 
 def test_a_robot_that_is_as_known_gets_no_added_steps(burger, capfd):
     learner, calibration = calibrated(burger, {})
-    assert (calibration.steps, len(learner.replay)) == (0, 620)
+    assert (calibration.steps, len(learner.replay)) == (0, 320)
     assert "responds as the first phase had it" in capfd.readouterr().err
 
 
@@ -50,14 +50,14 @@ def test_another_response_is_measured_and_then_simulated(burger, capfd, changes,
     learner, calibration = calibrated(burger, changes)
     told = re.search(pattern, capfd.readouterr().err).groups()
     np.testing.assert_allclose(np.array(told, float), true, rtol=0.15)
-    assert (learner.steps, calibration.steps, len(learner.replay)) == (620, 60, 680)
+    assert (learner.steps, calibration.steps, len(learner.replay)) == (320, 120, 440)
 
     # Each environment's steps are linked among themselves, although the two take turns.
     stored = learner.replay._columns
-    linked = np.flatnonzero(stored["successor"][:680] >= 0)
+    linked = np.flatnonzero(stored["successor"][:440] >= 0)
     following = stored["observation"][stored["successor"][linked]]
     np.testing.assert_array_equal(stored["next_observation"][linked], following)
-    assert (linked >= 600).sum() > 60
+    assert (linked >= 300).sum() > 120
 
 
 @pytest.mark.gazebo

@@ -5,6 +5,7 @@ dozens of collisions. They are plenty to fit the response, and the built-in simu
 many steps to each of Gazebo's, as in Dyna (Sutton, 1991).
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,9 +21,9 @@ from ddpg_nav.training.learner import BaseLearner, TrainingEpisode
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
 
-MEASURED_S = 60.0  # Of the first robot's driving.
-_ADDED_STEPS = 2  # Of all the built-in robots, for each step of the slow simulator.
-_REST_S = 10.0  # Between its episodes, in which the model of the robot comes to a halt too.
+MEASURED_S = 60.0  # Of driving, summed over the robots.
+_ADDED_STEPS = 2  # Of all the built-in robots, for each step of each slow one.
+_REST_S = 10.0  # Between episodes, in which the model of the robot comes to a halt too.
 _LAG_TOLERANCE_S = 0.1  # A fit may be this far off,
 _GAIN_TOLERANCE = 0.05  # and this far.
 
@@ -35,41 +36,40 @@ class Calibration:
         self._config = config
         self._learner = learner
         self._steps_to_measure = round(MEASURED_S / config.settings.action.period_s)
-        self._time_s = 0.0
-        self._poses: list[Array] = []  # Each is the time, x, y, yaw, and 1 after a teleport.
-        self._commands: list[Array] = []  # Each is the time, m/s and rad/s.
+        # By robot, for each of its steps: whether it began an episode, its command, and its pose.
+        self._measured: defaultdict[int, list[Array]] = defaultdict(list)
         self._experience: Iterator[list[TrainingEpisode]] | None = None
 
     def after_step(self, env: NavigationEnv) -> None:
         """Measure the step that `env` has just made, or add the built-in robots' steps to it."""
         if self._experience:
             steps_before = self._learner.steps
-            for _ in range(_ADDED_STEPS):
+            for _ in range(_ADDED_STEPS * env.count):
                 next(self._experience)
+                self._learner.learn(self._config.settings.train.updates_per_step)
             self.steps += self._learner.steps - steps_before
             self._learner.steps = steps_before  # Budgets and logs count the phase's own steps.
-        elif self._steps_to_measure and not env.void[0]:
-            self._measure(env)
-            self._steps_to_measure -= 1
-            if not self._steps_to_measure:
+        elif self._steps_to_measure > 0:
+            rows = np.column_stack([env.steps == 1, env.commands_sent, env.ground_truth.pose])
+            for index in np.flatnonzero(~env.void).tolist():
+                self._measured[index].append(rows[index])
+                self._steps_to_measure -= 1
+            if self._steps_to_measure <= 0:
                 self._calibrate()
 
-    def _measure(self, env: NavigationEnv) -> None:
-        is_first = env.steps[0] == 1
-        if is_first:
-            self._commands.append(np.array([self._time_s, 0, 0]))
-            self._time_s += _REST_S
-        self._commands.append(np.array([self._time_s, *env.commands_sent[0]]))
-        self._time_s += env.period_s
-        self._poses.append(np.array([self._time_s, *env.ground_truth.pose[0], is_first]))
-
     def _drive(self) -> Drive:
-        poses, commands = np.array(self._poses), np.array(self._commands)
-        poses[:, 3] = np.unwrap(poses[:, 3])
-        jumps = poses[:, 4] > 0
-        unused = np.zeros(len(poses))  # The fit goes by the poses alone.
-        track = Trajectory(poses[:, 0], poses[:, 1:4], unused, jumps, jumps, unused)
-        return Drive(track, commands[:, 0], commands[:, 1:])
+        """Return all the episodes as one robot's drive, with a rest and a teleport before each."""
+        rows = np.concatenate(list(self._measured.values()))
+        begins, commands, poses = rows[:, 0] > 0, rows[:, 1:3], rows[:, 3:]
+        poses[:, 2] = np.unwrap(poses[:, 2])
+        period_s = self._config.settings.action.period_s
+        ends_s = np.cumsum(period_s + _REST_S * begins)
+        unused = np.zeros(len(rows))  # The fit goes by the poses alone.
+        track = Trajectory(ends_s, poses, unused, begins, begins, unused)
+
+        firsts = np.flatnonzero(begins)
+        sent_s = np.insert(ends_s - period_s, firsts, ends_s[firsts] - period_s - _REST_S)
+        return Drive(track, sent_s, np.insert(commands, firsts, 0, axis=0))
 
     def _calibrate(self) -> None:
         settings, robot = self._config.settings, self._config.robot
