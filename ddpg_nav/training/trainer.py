@@ -113,7 +113,8 @@ class Trainer:
         env = make_training_env(Split.TRAIN, phase.robots, self._config.settings.seed)
         experience = learner.experience(env)
         calibration = None
-        if len(self.records) > 1:  # Its robot may not be the one that the first phase had.
+        # A moving robot could not wait for the fit, nor for the added steps.
+        if len(self.records) > 1 and not phase.factory.real_time:
             from ddpg_nav.training.calibration import Calibration
 
             calibration = Calibration(self._config, learner)
