@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.recipe import recipe
-from ddpg_nav.util.threads import in_threads
+from ddpg_nav.util.threads import in_threads, leave_a_core_to
 from ddpg_nav.worlds.catalogue import checked_worlds
 
 
@@ -45,6 +46,17 @@ def test_every_core_gets_a_part_and_a_helpers_error_is_raised(cores):
     cores(4)
     with pytest.raises(ZeroDivisionError):
         in_threads(fail_elsewhere, "values")(np.zeros(64))
+
+
+def test_a_core_is_left_to_other_work_while_that_runs(cores):
+    sizes, work = [], Future()
+    note_size = in_threads(lambda values: sizes.append(len(values)), "values")
+    cores(2)
+    leave_a_core_to(work)
+    note_size(np.zeros(64))
+    work.set_result(None)
+    note_size(np.zeros(64))
+    assert sizes == [64, 16, 16, 16, 16]
 
 
 @pytest.mark.parametrize("body", ["first release", "burger", "corner_lidars"])

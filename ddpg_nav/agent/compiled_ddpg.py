@@ -23,6 +23,7 @@ from ddpg_nav.agent.mlp_kernels import (
 )
 from ddpg_nav.config.settings import AgentSettings
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.threads import leave_a_core_to
 
 # The rows of a network's array: its parameters, its target network's, Adam's two moments, and
 # the gradients. A checkpoint holds all but the last, in this order.
@@ -256,6 +257,7 @@ class CompiledDdpg(Agent):
         )
         self._copy_for_acting()
         self._running = self._worker.submit(_update, self._state, hyper, batch, noise)
+        leave_a_core_to(self._running)
         self.updates += len(noise) // settings.batch_size
 
     def act(self, observations: Array) -> Array:

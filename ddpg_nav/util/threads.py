@@ -3,13 +3,15 @@
 import inspect
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from typing import Any
+from weakref import WeakSet
 
 _LEAST_ROWS = 16  # Fewer are done before another thread has woken.
-_PARTS_A_CORE = 2  # So that a core that is busy with the learner can take less than its share.
+_PARTS_A_CORE = 2  # So that a core that gets the easy rows can take more of them.
+_other_work: WeakSet[Future[Any]] = WeakSet()
 
 
 def usable_cores() -> int:
@@ -17,6 +19,18 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):  # macOS has none.
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def leave_a_core_to(work: Future[Any]) -> None:
+    """Keep `in_threads` off one core until this work of another thread is done.
+
+    A helper that shares a core is often put aside in the middle of its part, and holds up the rest.
+    """
+    _other_work.add(work)
+
+
+def _free_cores() -> int:
+    return usable_cores() - sum(not work.done() for work in list(_other_work))
 
 
 @cache
@@ -39,7 +53,7 @@ def in_threads(kernel: Callable[..., None], *by_row: str) -> Callable[..., None]
     def call(*arguments: Any) -> None:
         rows = len(arguments[positions[0]])
         most_parts = rows // _LEAST_ROWS
-        if most_parts < 2 or (cores := min(usable_cores(), most_parts)) < 2:
+        if most_parts < 2 or (cores := min(_free_cores(), most_parts)) < 2:
             kernel(*arguments)
             return
         count = min(_PARTS_A_CORE * cores, most_parts)
