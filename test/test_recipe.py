@@ -20,7 +20,7 @@ from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.backend import BUILTIN
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.training.phase import validation_within
-from ddpg_nav.training.recipe import recipe, with_recipe
+from ddpg_nav.training.recipe import default_budget, recipe, with_recipe
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 
@@ -143,3 +143,19 @@ def test_validation_shrinks_with_a_small_budget_unless_it_is_given(given, valida
     settings = started(**given)
     train = settings.changed(validation_within(settings, BUILTIN)).train
     assert (train.validations, train.validation_episodes) == (validations, episodes)
+
+
+@pytest.mark.parametrize(
+    ("robot", "given", "steps", "validations"),
+    [
+        ("burger", {}, 1_100_000, 2),
+        ("burger", {"train.validations": 6}, 1_100_000, 6),
+        ("burger", {"observation.motion_steps": 4}, 4_000_000, 4),
+        ("courier", {}, 4_000_000, 4),
+    ],
+)
+def test_only_a_slow_robot_with_the_recipe_gets_the_short_budget(robot, given, steps, validations):
+    settings = started(robot=robot, **given)
+    settings = settings.changed(default_budget(load_robot(robot), settings))
+    assert (settings.steps, settings.minutes) == (steps, 4.8)
+    assert settings.train.validations == validations

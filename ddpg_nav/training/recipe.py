@@ -79,7 +79,8 @@ _ANY_BODY: Flat = {
 }
 # These rewards are for each second at top speed, so that they weigh alike for every robot.
 _AT_TOP_SPEED = {"reward.progress": 1.5, "reward.reverse": -0.5, "reward.braking": -1.5}
-_SLOW_ROBOT_STEPS = 1_500_000  # With the recipe, more gain it next to nothing.
+_SLOW_ROBOT_STEPS = 1_100_000  # With the recipe, more gain it next to nothing.
+_SLOW_ROBOT_VALIDATIONS = 2  # Each takes a twentieth of so short a run.
 _PERIOD_SPANS = 0.35  # At top speed, the robot covers this much of its span in a control period,
 _SHORTEST_PERIOD_S = 0.1  # unless that would outrun a common lidar.
 _DRIFT = 0.01  # Longer trips get less, or it would carry goals out of reach.
@@ -97,11 +98,14 @@ def recipe(robot: Robot) -> Flat:
 
 
 def default_budget(robot: Robot, settings: Settings) -> Flat:
-    """Return the steps and the minutes of a run in the built-in simulator that was given none."""
+    """Return the budget of a run in the built-in simulator that was given none."""
     is_slow = robot.is_like_a_turtlebot and not robot.keeps_pace_with_people
-    if is_slow and settings.observation.tracks:
-        return DEFAULT_BUDGET | {"steps": _SLOW_ROBOT_STEPS}
-    return dict(DEFAULT_BUDGET)
+    if not (is_slow and settings.observation.tracks):
+        return dict(DEFAULT_BUDGET)
+    budget: Flat = DEFAULT_BUDGET | {"steps": _SLOW_ROBOT_STEPS}
+    if "validations" not in settings.train.model_fields_set:
+        budget["train.validations"] = _SLOW_ROBOT_VALIDATIONS
+    return budget
 
 
 def _scaled_to(robot: Robot) -> Flat:
