@@ -19,6 +19,7 @@ _ROWS_A_POINT = 10  # Between those two bounds.
 _MARKED_BELOW = 10  # A curve of fewer points shows each of them.
 _MARGINS = {"left": 0.045, "right": 0.985, "bottom": 0.12, "hspace": 0.7, "wspace": 0.22}
 _LEGEND_BELOW = {"loc": "upper left", "bbox_to_anchor": (-0.03, -0.11), "ncols": 3}
+_TIGHT_LEGEND = {"handlelength": 1.0, "handletextpad": 0.5, "columnspacing": 1.0}
 _TITLES = (
     "Success",
     "Failures",
@@ -50,7 +51,7 @@ def draw_curves(folder: Path) -> None:
             axes.grid(alpha=0.3)
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
             if axes.get_legend_handles_labels()[0]:
-                axes.legend(fontsize=8, frameon=False, **_LEGEND_BELOW)
+                axes.legend(fontsize=8, frameon=False, **_LEGEND_BELOW, **_TIGHT_LEGEND)
             for steps in _stage_changes(episodes):
                 axes.axvline(steps, color="grey", linestyle=":", linewidth=1)
             axes.tick_params(labelbottom=True)
