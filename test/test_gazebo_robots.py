@@ -14,6 +14,7 @@ from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.worlds.scene import BOTH
 
 pytestmark = [pytest.mark.ros, pytest.mark.gazebo]
 ROBOTS = 3
@@ -44,6 +45,27 @@ def test_each_robot_sees_and_hits_only_its_own_scene(world):
     poses, clearances_m = world.truth()
     np.testing.assert_allclose(poses[:, 0], [0.58, 0.3 - 0.038, 0.44], atol=0.015)
     assert (clearances_m == 0).tolist() == [False, True, False]
+
+
+def test_an_obstacle_is_seen_on_its_orbit_and_hits_the_robot_on_every_storey(world):
+    scene = scene_of(movers=[(0, 1, 0.15, BOTH, 0, 0, 0.4)])
+    clocks_s = np.array([6.0, 7.0, 8.0])
+    for index, clock_s in enumerate(clocks_s):
+        world.place(index, scene, np.array([1.0, 0.0, np.pi]), clock_s, 0)
+    drive_until_placed(world, np.zeros((ROBOTS, 2)))
+    hit_at_s = {}
+    while len(hit_at_s) < ROBOTS and clocks_s[0] < 13:
+        world.drive(np.zeros((ROBOTS, 2)))
+        clocks_s += 0.2
+        for index in set(range(ROBOTS)) - set(hit_at_s):
+            away_m = np.hypot(*(scene.movers_at(clocks_s[index])[0, :2] - (1.032, 0))) - 0.15
+            if world.truth()[1][index] == 0:
+                hit_at_s[index] = clocks_s[index]
+            elif 0.15 < away_m < 1.5:
+                seen_m = np.sort(world.readings().scan.ranges[index])[2]
+                assert seen_m == pytest.approx(away_m, abs=0.04)
+    expected_s = (1.5 * np.pi - 0.24) / 0.4
+    assert list(hit_at_s.values()) == pytest.approx([expected_s] * ROBOTS, abs=0.3)
 
 
 @pytest.mark.parametrize("placed", [0, 2])

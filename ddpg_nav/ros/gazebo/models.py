@@ -28,6 +28,8 @@ _CASTER_M = 0.01  # The radius of a caster.
 _TYRE_FRICTION = 20.0
 _FLOOR_SURFACE = {"friction": {"ode": {"mu": _TYRE_FRICTION, "mu2": _TYRE_FRICTION}}}
 _FLOOR_SIZE_M = (700, 700)
+# A wheel that rounding leaves clear of an upper floor falls into it, and is slow for a second.
+_FLOOR_OVERLAP_M = 1e-5
 _CENTRE_OF_MASS_Z_M = 0.01
 _BLUE = (0.15, 0.39, 0.92, 1)
 _BLACK = (0.1, 0.1, 0.1, 1)
@@ -167,7 +169,8 @@ def upper_floor(name: str, height_m: float) -> dict[str, Any]:
     """Return the <model> of an unseen slab to drive on. A plane would fill all that is below it."""
     slab = {"@name": "slab", "geometry": {"box": {"size": (*_FLOOR_SIZE_M, 1)}}}
     link = {"@name": "floor", "collision": slab | {"surface": _FLOOR_SURFACE}}
-    return {"@name": name, "static": "true", "pose": (0, 0, height_m - 0.5, 0, 0, 0), "link": link}
+    pose = (0, 0, height_m - 0.5 + _FLOOR_OVERLAP_M, 0, 0, 0)
+    return {"@name": name, "static": "true", "pose": pose, "link": link}
 
 
 def planar_transform(x: float, y: float, yaw: float = 0.0) -> Array:

@@ -2,6 +2,9 @@
 
 The storeys lie one above another, too far apart for robots to touch or see each other. So x, y
 and yaw mean the same on each, whatever the size of a scene.
+
+On the ground floor, Gazebo drives the moving obstacles. Its plugin for that searches all entities
+at every step of physics, so on the other storeys they are put in place as people are.
 """
 
 import copy
@@ -14,7 +17,7 @@ from ddpg_nav.ros.gazebo.models import GOAL, ROBOT, SceneModels, planar_transfor
 from ddpg_nav.ros.gazebo.people import PeopleModels
 from ddpg_nav.ros.gazebo.services import MODEL, Fields
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.worlds.formats.sdf_output import document
+from ddpg_nav.worlds.formats.sdf_output import document, element
 from ddpg_nav.worlds.formats.sdf_poses import own_pose, set_pose
 from ddpg_nav.worlds.people.tracks import Tracks
 from ddpg_nav.worlds.scene import Scene
@@ -30,6 +33,15 @@ def on_storey(name: str, storey: int) -> str:
     return f"{name}_on_{storey}" if storey else name
 
 
+def _visuals_only(mover: ET.Element) -> ET.Element:
+    """Return a static model that a lidar sees. Contact with it is judged by the scene's shapes."""
+    link = element("link", {"@name": "body"})
+    link.extend(mover.findall("link/visual"))
+    model = element("model", {"@name": mover.attrib["name"], "static": "true"})
+    model.extend([*mover.findall("pose"), link])
+    return model
+
+
 class StoreyControl:
     """The SceneControl of one robot in a modern Gazebo."""
 
@@ -40,6 +52,7 @@ class StoreyControl:
         self._folder.mkdir()
         self._models = SceneModels(self._folder)
         self._people = PeopleModels(lidar_height_m)
+        self._clock_s = 0.0  # Of the obstacles' motion.
         self._lift = np.eye(4)
         self._lift[2, 3] = storey * STOREY_M
 
@@ -47,14 +60,16 @@ class StoreyControl:
         """Spawn the scene if it is new, move the robot and obstacles, and return if all agreed."""
         if scene is not self._models.scene:
             self._replace_scene(scene)
-        return self._move(ROBOT, planar_transform(*pose)) and all(
-            self._move(mover.model.attrib["name"], mover.pose_at(clock_s))
-            for mover in self._models.movers
-        )
+        self._clock_s = clock_s
+        poses = {ROBOT: planar_transform(*pose)} | ({} if self._storey else self._mover_poses())
+        return all(self._move(name, transform) for name, transform in poses.items())
 
     def move_people(self, people: Tracks, from_s: float, until_s: float) -> None:
         """Put people where they are at the next step's end, which is when the lidar scans."""
         new_models, poses = self._people.arrange(people, until_s)
+        self._clock_s += until_s - from_s
+        if self._storey:
+            poses |= self._mover_poses()
         for model in new_models:
             self._spawn(model, f"{model.attrib['name']}.sdf")
         if poses:
@@ -66,6 +81,10 @@ class StoreyControl:
         if not self._storey:
             self._move(GOAL, planar_transform(*goal))
 
+    def _mover_poses(self) -> dict[str, Array]:
+        movers = self._models.movers
+        return {mover.model.attrib["name"]: mover.pose_at(self._clock_s) for mover in movers}
+
     def _pose_request(self, name: str, transform: Array) -> Fields:
         return {"name": on_storey(name, self._storey)} | pose_fields(self._lift @ transform)
 
@@ -76,7 +95,8 @@ class StoreyControl:
         for name in self._models.names:
             self.server.require("remove", {"name": on_storey(name, self._storey), "type": MODEL})
         for index, model in enumerate(self._models.change_to(scene)):
-            self._spawn(model, f"model_{index}.sdf")
+            is_posed = self._storey and model.find("plugin") is not None
+            self._spawn(_visuals_only(model) if is_posed else model, f"model_{index}.sdf")
 
     def _spawn(self, model: ET.Element, file_name: str) -> None:
         lifted = copy.copy(model)
