@@ -136,12 +136,14 @@ def write_report(results: dict, hardware: str, folder: Path) -> None:
             learning.plot(*points, ".-", color=f"C{index}", label="" if seed else name)
     learning.axhline(100 * TARGET, color="grey", linestyle=":")
     learning.set(
-        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(2, 50), ylim=(0, 102)
+        title="Learning clutter", xlabel="Seconds", xscale="log", xlim=(2, 100), ylim=(0, 102)
     )
-    ticks_s = [2, 5, 10, 20, 50]
+    ticks_s = [2, 5, 10, 20, 50, 100]
     learning.set_xticks(ticks_s, map(str, ticks_s))
+    learning.minorticks_off()
     for axes in (arriving, learning):
-        if axes.get_legend_handles_labels()[0]:
+        axes.set_visible(bool(axes.get_legend_handles_labels()[0]))  # Its parts may not have run.
+        if axes.get_visible():
             axes.legend(
                 fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=2, frameon=False
             )

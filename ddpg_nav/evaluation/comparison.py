@@ -76,7 +76,8 @@ def chance_of_gain(before: Sequence[float], after: Sequence[float]) -> float:
     """
     gains = np.subtract(after, before)
     signs = np.random.default_rng(0).choice([-1, 1], (_RESAMPLES, len(gains)))
-    return float(np.mean(signs @ gains >= gains.sum() - 1e-9))
+    as_large = np.count_nonzero(signs @ gains >= gains.sum() - 1e-9)
+    return (as_large + 1) / (_RESAMPLES + 1)  # The signs as they are count too, so it is never 0.
 
 
 def _gain_interval(baseline: Array, other: Array) -> tuple[float, float]:

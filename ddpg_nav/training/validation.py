@@ -60,7 +60,7 @@ class BestPolicy:
         is_better = is_ahead and chance <= _MOST_CHANCE
         verdict = "beats" if is_better else "is not shown to beat, and so does not replace,"
         logger.info(
-            f"On the same {len(merits)} episodes (p = {chance:.3f}), this policy {verdict} the "
+            f"On the same {len(merits)} episodes (p = {chance:.2g}), this policy {verdict} the "
             "one that the phase started with."
         )
         return is_better
