@@ -67,6 +67,7 @@ class _UpperRelay:
 
     def __init__(self, node: Node, bindings: Bindings, count: int, beams: Sequence[int]) -> None:
         self._rows = np.zeros(count, upper_robots.step_layout(beams))
+        self._rows["stamps_s"][:, 2:] = -1  # So that time 0 is published once it has every scan.
         self._lock = Lock()
         self._steps = node.create_publisher(UInt8MultiArray, upper_robots.STEPS, 10)
         self._twist = bindings.message_type("twist", "Twist")

@@ -14,6 +14,7 @@ from std_msgs.msg import Empty, UInt8MultiArray
 
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.gazebo.modern import FIRST_SCAN_S
 from ddpg_nav.ros.simulation.handle import SimulatorHandle
 from ddpg_nav.ros.simulation.lockstep import RESEND_S, STAMP_SLACK_S, Lockstep, Steppable
 from ddpg_nav.ros.simulation.remote import StepMessages
@@ -62,6 +63,7 @@ class UpperRobots:
         self._period_s = period_s
         self._rows = np.zeros(count, step_layout(beams))
         self._taken = False
+        self._may_step = False  # Not before the scans of time 0, or a wait for them.
         self._publisher = handle.publisher(UInt8MultiArray, COMMANDS)
         handle.subscribe(Empty, TAKEN, self._on_taken, 10)
         handle.subscribe(UInt8MultiArray, STEPS, self._on_step, 10)
@@ -71,6 +73,7 @@ class UpperRobots:
 
     def _on_step(self, message: UInt8MultiArray) -> None:
         self._rows = np.frombuffer(message.data, self._rows.dtype)
+        self._may_step = True
 
     def ready(self) -> bool:
         """Return whether the server takes requests yet."""
@@ -78,6 +81,9 @@ class UpperRobots:
 
     def step(self) -> bool:
         """Send the commands, and once the server has them, start simulating one period."""
+        if not self._may_step:
+            self._handle.wait(lambda: self._may_step, FIRST_SCAN_S)
+            self._may_step = True
         publish = partial(self._publisher.publish, to_bytes_message(self.commands))
         self._taken = False
         publish()

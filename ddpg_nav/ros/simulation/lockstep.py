@@ -48,7 +48,7 @@ class Lockstep:
         scan_topics: Sequence[str],
         first_scan_s: float = 0.0,
     ) -> None:
-        """`first_scan_s` is the longest wait for a scan that comes before any step."""
+        """`first_scan_s` is the longest wait for the scans that come before any step."""
         self._first_scan_s = first_scan_s
         self.time_s = 0.0
         self._handle = handle
@@ -95,7 +95,7 @@ class Lockstep:
             handle.spin_for(_DISCOVERY_POLL_S)
             if time.monotonic() > deadline:
                 raise handle.timeout_error("answer")
-        handle.wait(lambda: self._scan_topics[-1] in self._newest, self._first_scan_s)
+        handle.wait(lambda: self._newest.keys() >= set(self._scan_topics), self._first_scan_s)
         lags_s: list[float] = []
         while True:
             self._advance()
