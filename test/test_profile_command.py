@@ -48,7 +48,7 @@ def test_the_file_holds_every_lidar_and_the_base_frame(cli):
     assert cart == build_profile("cart", urdf=urdf).robot
     assert [each.x_m for each in cart.lidars] == [0.45, -0.15]
     assert cart.base_frame == BaseFrame(name="base_link", x_m=0.15)
-    assert "format_version: 2\n" in Path("cart.yaml").read_text()
+    assert "format_version: 3\n" in Path("cart.yaml").read_text()
 
 
 def test_names_stay_inside_their_comments(cli):

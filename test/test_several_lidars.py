@@ -19,7 +19,6 @@ from stand_in import FastLink
 from test_bags_recorded import assert_replay_is_exact, write_reckless_policy
 
 from ddpg_nav import Scan, load_policy
-from ddpg_nav.config.files import read_yaml
 from ddpg_nav.config.robot import load_robot, save_robot
 from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, RandomiseSettings, Settings
 from ddpg_nav.perception.blind_spots import BlindSpots
@@ -56,13 +55,10 @@ def off_the_walls_m(scan, pose, scene=FURNISHED):
     return shapely.distance(solids(scene).boundary, shapely.points(points))
 
 
-def test_only_a_profile_with_several_lidars_has_the_new_version(burger):
-    save_robot(ROBOT, Path("two.yaml"))
-    assert load_robot("two.yaml") == ROBOT
-    with pytest.raises(UserError, match="format version 2.*Upgrade"):
-        read_yaml(Path("two.yaml"))  # As the first release reads a profile.
-    save_robot(burger, Path("one.yaml"))
-    assert not [key for key in read_yaml(Path("one.yaml")) if key.startswith(("lidar_", "base"))]
+def test_a_saved_profile_keeps_its_lidars(burger):
+    for robot in (ROBOT, burger):
+        save_robot(robot, Path("saved.yaml"))
+        assert load_robot("saved.yaml") == robot
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def profile(
             file.write(draw_profile(built))
         logger.info(f"Drew {png}")
     with atomic_write(out) as file:
-        file.write(report.as_yaml(built.draft, built.robot.format_version).encode())
+        file.write(report.as_yaml(built.draft).encode())
     guessed = sum(entry.guessed for entry in built.draft.values.values())
     check = f" Check the {guessed} GUESSED value(s) in it." if guessed else ""
     command = shlex.join(["ddpg-nav", "train", "--robot", str(out)])

@@ -3,16 +3,9 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from pydantic import (
-    Field,
-    SerializerFunctionWrapHandler,
-    field_validator,
-    model_serializer,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
 from ddpg_nav.config.files import Section, read_yaml, validate, write_yaml
 from ddpg_nav.util.arrays import Array
@@ -23,34 +16,15 @@ DEFAULT_ROBOT = "burger"
 SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4", "courier", "jackal")
 LIDAR_KEYS = ("lidar", "lidar_2", "lidar_3", "lidar_4")
 SCAN_TOPICS = ("scan", "scan_2", "scan_3", "scan_4")  # Of those lidars.
-_SEVERAL_LIDARS_VERSION = 2  # Of the format. A profile with one lidar is still written as 1.
+PROFILE_VERSION = 3  # Of the file format.
 _ROUNDING_M2 = 1e-9  # A smaller cross product means that three corners lie in line.
-_LATER_KEYS = (
-    "upside_down",
-    "mask_m",
-    "dead_band_mps",
-    "dead_band_radps",
-    "base_frame",
-    *LIDAR_KEYS[1:],
-)
 _SLOW_WALK_MPS = 0.6
 _USUAL_SPAN_M = 0.65  # The generated worlds are laid out for bodies up to this far across.
 _ROUND_WITHIN_M = 0.11  # A body that reaches no farther than this beyond its sides is nearly round.
 _WIDEST_MASK_M = 0.25  # In radius. The robot is blind to whatever is in a mask.
 
 
-class _ProfileSection(Section):
-    """Leaves the keys that the first release did not have out of a dump while they are unset.
-
-    So a robot that needs none of them is stored exactly as it always was.
-    """
-
-    @model_serializer(mode="wrap")
-    def _without_unset_later_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {key: value for key, value in dump(self).items() if value or key not in _LATER_KEYS}
-
-
-class Lidar(_ProfileSection):
+class Lidar(Section):
     """A planar lidar, and its pose in the base frame."""
 
     x_m: float = 0.0
@@ -128,7 +102,7 @@ class BaseFrame(Section):
     tracked_by_odometry: bool = False  # As by a lidar or a camera. Wheels track the axle.
 
 
-class Response(_ProfileSection):
+class Response(Section):
     """How the base follows a command. Randomisation varies it around these values."""
 
     delay_s: float = Field(default=0.0, ge=0, le=1)
@@ -144,7 +118,7 @@ class Response(_ProfileSection):
         return np.array([self.dead_band_mps, self.dead_band_radps])
 
 
-class Robot(_ProfileSection):
+class Robot(Section):
     """A differential-drive robot. Its body is `footprint_m`, grown by `radius_m`."""
 
     name: str
@@ -160,6 +134,10 @@ class Robot(_ProfileSection):
     max_wheel_mps: float = Field(gt=0)
     linear_accel_mps2: float = Field(gt=0)
     angular_accel_radps2: float = Field(gt=0)
+    # The hardest braking. With 0 it brakes as it accelerates, and in reverse as it does forwards.
+    linear_decel_mps2: float = Field(default=0.0, ge=0)
+    reverse_decel_mps2: float = Field(default=0.0, ge=0)
+    angular_decel_radps2: float = Field(default=0.0, ge=0)
     response: Response = Response()
     base_frame: BaseFrame | None = None  # With none, the odometry's child frame is at the axle.
     lidar: Lidar
@@ -231,10 +209,16 @@ class Robot(_ProfileSection):
         directions = np.exp(1j * np.radians(np.arange(360) + 0.5))
         return bool(np.any([lidar.faces(directions) for lidar in self.lidars], axis=0).all())
 
-    @property
-    def format_version(self) -> int:
-        """The oldest format that holds this profile."""
-        return _SEVERAL_LIDARS_VERSION if self.lidar_2 else 1
+    def braking(self, velocities: Array) -> Array:
+        """Return the hardest braking, in m/s² and rad/s², from velocities of shape (..., 2)."""
+        forwards = self.linear_decel_mps2 or self.linear_accel_mps2
+        backwards = self.reverse_decel_mps2 or forwards
+        turning = self.angular_decel_radps2 or self.angular_accel_radps2
+        return np.where(np.less(velocities, 0), (backwards, turning), (forwards, turning))
+
+    def stopping_s(self, velocities: Array) -> Array:
+        """Return the time that it takes to brake to rest from velocities of shape (..., 2)."""
+        return np.max(np.abs(velocities) / self.braking(velocities), axis=-1)
 
     @property
     def keeps_pace_with_people(self) -> bool:
@@ -289,10 +273,10 @@ def load_robot(name: str) -> Robot:
     path = shipped("config") / f"{name}.yaml" if name in SHIPPED_ROBOTS else Path(name).expanduser()
     if not path.is_file():
         raise UserError(f"No robot '{name}'. Give {', '.join(SHIPPED_ROBOTS)} or a YAML file.")
-    keys = read_yaml(path, newest=_SEVERAL_LIDARS_VERSION)
+    keys = read_yaml(path, newest=PROFILE_VERSION)
     return validate(Robot, {"name": path.stem} | keys, path)
 
 
 def save_robot(robot: Robot, path: Path) -> None:
     """Write a profile that `load_robot` reads."""
-    write_yaml(path, {"format_version": robot.format_version} | robot.model_dump())
+    write_yaml(path, {"format_version": PROFILE_VERSION} | robot.model_dump(exclude_none=True))

@@ -4,7 +4,7 @@ import json
 import textwrap
 
 from ddpg_nav.config.files import keys_of
-from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.robot import PROFILE_VERSION, Robot
 from ddpg_nav.description.draft import Draft, Value
 from ddpg_nav.util.tables import table
 
@@ -15,11 +15,11 @@ _OPENING = (
 )
 
 
-def as_yaml(draft: Draft, format_version: int) -> str:
+def as_yaml(draft: Draft) -> str:
     """Return the profile's file. It has no `name`, so the robot is named after the file."""
     notes = [*_OPENING, *(f"Warning: {warning}" for warning in draft.warnings)]
     lines = [f"# {line}" for note in notes for line in textwrap.wrap(_printable(note), _WIDTH)]
-    lines.append(f"format_version: {format_version}")
+    lines.append(f"format_version: {PROFILE_VERSION}")
     for key, entry in _in_order(draft):
         section, _, name = key.rpartition(".")
         if section and f"{section}:" not in lines:

@@ -21,7 +21,7 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write, check_format_version, shipped
 from ddpg_nav.util.npz import reading_npz
 
-FORMAT_VERSION = 2  # It adds the tracks, the footprint, the ramp, the brake and recurrence.
+FORMAT_VERSION = 3
 ROBOTS_AT_ONCE = 64  # The batch in which an evaluation plays its episodes.
 MAX_BYTES = 1_000_000_000  # Unpacked. The largest actor that the settings allow is half of it.
 # A policy serves any robot whose profile agrees with its own on these.
