@@ -67,7 +67,7 @@ def test_a_saved_profile_keeps_its_lidars(burger):
         ("lidar_2:", "lidar_3:", "lidar_2 is missing"),
         ("lidar_2:", "lidar2:", "Did you mean 'lidar_2"),
         ("beams: 271", "beams: 2", "lidar_2.beams = 2"),
-        ("version: 2", "version: 3", "Upgrade"),
+        ("version: 2", "version: 4", "Upgrade"),
     ],
 )
 def test_a_mistake_in_the_profile_is_named(old, new, words):
