@@ -13,32 +13,13 @@ from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.odometry import OdometryTrack
 from ddpg_nav.perception.scan import Scan, SensorReadings, is_valid, seen_from
+from ddpg_nav.perception.scan_rules import nonsense_in as nonsense_in
+from ddpg_nav.perception.scan_rules import trouble_with
 from ddpg_nav.perception.self_filter import SelfFilter
 from ddpg_nav.util.arrays import Array
 
 _REPEATS_WITHIN_S = 3.0  # A scan is a repeat if the same ranges came this recently,
 _REPEAT_RETURNS = 10  # and it has this many returns, so that it is not merely empty.
-_OPEN_SPACE_SHARE = 0.85  # Returns beyond this share of the lidar's reach may pass out of it.
-
-
-def nonsense_in(scan: Scan, blind_m: float) -> str | None:
-    """Say why a scan cannot be true, if it cannot. `blind_m` is the lidar's blind zone."""
-    ranges = np.asarray(scan.ranges, np.float32)
-    if (
-        not len(ranges)
-        or not scan.angle_increment
-        or not math.isfinite(scan.angle_min + scan.angle_increment)
-    ):
-        return "the scans have no beams or no angles"
-    if not scan.range_max > max(scan.range_min, 0):
-        return f"the scans' header has range_max = {scan.range_max:g}, so no range in them counts"
-    too_near = (ranges == -np.inf) | (ranges > 0) & (ranges <= max(scan.range_min, blind_m) + 0.005)
-    measured = is_valid(scan) | too_near
-    if measured.sum() <= 0.005 * len(ranges):
-        return "the scans have no returns, so the lidar may be dead"
-    if too_near.sum() > 0.9 * measured.sum() and too_near.mean() > 0.5:
-        return "the scans are all at minimum range, so the lidar may be covered"
-    return None
 
 
 class LidarState:
@@ -62,9 +43,7 @@ class LidarState:
 
     def judge(self, scan: Scan) -> None:
         """Set `nonsense` for a scan that has just come."""
-        self.nonsense = nonsense_in(scan, self._lidar.widest_blind_m)
-        if self.nonsense and self._is_open_space(scan):
-            self.nonsense = None
+        self.nonsense = trouble_with(scan, self.scan, self._lidar)
         if self.scan and scan.stamp and scan.stamp == self.scan.stamp:
             self.nonsense = "the lidar keeps sending the same scan"
 
@@ -90,16 +69,6 @@ class LidarState:
         """Return the scan, mounted so that it is right for a robot at `pose` (x, y, yaw)."""
         assert self.scan is not None
         return seen_from(pose, self.scan, self.pose, self._lidar)
-
-    def _is_open_space(self, scan: Scan) -> bool:
-        """Whether an empty scan follows a few far returns, as on driving into a large hall."""
-        if self.scan is None or np.count_nonzero(is_valid(scan)) >= 0.01 * np.size(scan.ranges):
-            return False
-        valid = is_valid(self.scan)
-        # Some lidars declare 100 m, whatever they reach.
-        reach_m = min(self.scan.range_max, self._lidar.range_max_m)
-        far = np.asarray(self.scan.ranges)[valid] > _OPEN_SPACE_SHARE * reach_m
-        return bool(valid.mean() < 0.15 and far.all() and not np.any(np.asarray(scan.ranges) < 0))
 
 
 class SensorMonitor:

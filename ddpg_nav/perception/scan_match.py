@@ -35,6 +35,12 @@ _MOST_TURNS = 40
 WIDEST_TURN_RAD = (_MOST_TURNS - 2) * _TURN_STEP_RAD  # Between the bounds of one match.
 _REFINEMENTS = 2  # Of a wide search, each around the best motion of the last.
 
+CLEAR_LEAD = 6  # Points of wall, about half a metre, by which one motion must fit better.
+# A wrong motion may contradict little, and only fail to confirm. Another one is far better if it
+_FAR_LEAD = 30  # confirms this many more points,
+_FAR_FACTOR = 2.5  # and this many times as many,
+_FAR_WRONG_SHARE = 0.1  # with at most this share as many contradicted.
+
 
 class Bounds(NamedTuple):
     """The least and the most that a lidar may have moved, as x, y and yaw from where it was."""
@@ -56,6 +62,25 @@ class Match(NamedTuple):
     def wrong(self) -> int:
         """The number of points that the later scan contradicts."""
         return self.shifted + self.gone
+
+
+def _far_more_than(fit: Match) -> float:
+    """Return how many points a far better match would confirm."""
+    return max(fit.confirmed + _FAR_LEAD, _FAR_FACTOR * fit.confirmed)
+
+
+def confirms_little(fit: Match) -> bool:
+    """Tell whether far more points lie in the lidar's view than a match confirms."""
+    return fit.in_view >= _far_more_than(fit)
+
+
+def is_better(fit: Match, other: Match) -> bool:
+    """Tell whether one match is clearly better than another."""
+    is_clean = fit.wrong <= _FAR_WRONG_SHARE * fit.confirmed
+    if is_clean and confirms_little(other) and fit.confirmed >= _far_more_than(other):
+        return True
+    lead = min(other.wrong - fit.wrong, fit.confirmed - other.confirmed)
+    return lead >= CLEAR_LEAD and 3 * fit.wrong <= other.wrong
 
 
 class ScanPoints:

@@ -14,7 +14,17 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import GuardSettings
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.perception.scan import Scan
-from ddpg_nav.perception.scan_match import WIDEST_TURN_RAD, Bounds, Match, ScanPoints, match, search
+from ddpg_nav.perception.scan_match import (
+    CLEAR_LEAD,
+    WIDEST_TURN_RAD,
+    Bounds,
+    Match,
+    ScanPoints,
+    confirms_little,
+    is_better,
+    match,
+    search,
+)
 from ddpg_nav.safety.motion_history import KEPT_S, MotionHistory
 from ddpg_nav.util.arrays import Array
 
@@ -33,14 +43,9 @@ _BASELINES = ((1.6, 0.8, 2.0), (10.0, 2.0, 6.0))
 _SCAN_LAGS_S = np.linspace(-0.1, 0.25, 5)  # How much older than it seems a scan may be.
 _SWEEP_S = (0.05, 0.2)  # The least and the most time that a lidar takes for one turn.
 _SUSPECT_KEPT_S = 1.5  # An earlier scan that was contradicted stays in the comparison this long.
-_CLEAR_LEAD = 6  # Points of wall, about half a metre, by which one motion must fit better.
 _LEAST_WRONG_SHARE = 0.15  # Of the confirmed points. Fewer contradicted ones raise no doubt.
 _SEARCH_MARGIN_M = 0.4  # Around the odometry's motion, and around none.
 _LEAST_LOST = 30  # If no motion fits at all, it takes this many points that are out of place.
-# A wrong motion may contradict little, and only fail to confirm. Another one is far better if it
-_FAR_LEAD = 30  # confirms this many more points,
-_FAR_FACTOR = 2.5  # and this many times as many,
-_FAR_WRONG_SHARE = 0.1  # with at most this share as many contradicted.
 _LITTLE_HIDDEN_S = 2.0  # After longer, walls go unconfirmed just because they are out of sight,
 _LITTLE_HIDDEN_M = 1.0  # and so they do after a longer way.
 _LATELY_SWEEPS = 5  # Over these, scans that stand still are told from scans that move.
@@ -104,25 +109,6 @@ class _Sweep:
     lateness_s: float  # How much earlier than that its stamp says, or 0.
     blur_rad: float
     repeated: bool
-
-
-def _far_more_than(fit: Match) -> float:
-    """Return how many points a far better match would confirm."""
-    return max(fit.confirmed + _FAR_LEAD, _FAR_FACTOR * fit.confirmed)
-
-
-def _confirms_little(fit: Match) -> bool:
-    """Tell whether far more points lie in the lidar's view than a match confirms."""
-    return fit.in_view >= _far_more_than(fit)
-
-
-def _is_better(fit: Match, other: Match) -> bool:
-    """Tell whether one match is clearly better than another."""
-    is_clean = fit.wrong <= _FAR_WRONG_SHARE * fit.confirmed
-    if is_clean and _confirms_little(other) and fit.confirmed >= _far_more_than(other):
-        return True
-    lead = min(other.wrong - fit.wrong, fit.confirmed - other.confirmed)
-    return lead >= _CLEAR_LEAD and 3 * fit.wrong <= other.wrong
 
 
 class ConsistencyCheck:
@@ -278,18 +264,18 @@ class ConsistencyCheck:
         bounds = self._bounds(earlier)
         fit = self._match(earlier, bounds)
         # People in a row may seem a wall, but they are soon gone, or few beside the true walls.
-        least_wrong = max(_CLEAR_LEAD, _LEAST_WRONG_SHARE * fit.confirmed)
+        least_wrong = max(CLEAR_LEAD, _LEAST_WRONG_SHARE * fit.confirmed)
         contradicts = fit.shifted + fit.gone / 3 >= least_wrong
         is_recent = self._sweeps[-1].time_s - earlier.time_s < _LITTLE_HIDDEN_S
         is_near = np.hypot(*fit.motion[:2]) < _LITTLE_HIDDEN_M
-        if not (contradicts or (is_recent and is_near and _confirms_little(fit))):
+        if not (contradicts or (is_recent and is_near and confirms_little(fit))):
             least_turn_rad = max(bounds.low[2], -bounds.high[2])
-            if least_turn_rad > _UPRIGHT_TURN_RAD and fit.confirmed >= _CLEAR_LEAD > 2 * fit.wrong:
+            if least_turn_rad > _UPRIGHT_TURN_RAD and fit.confirmed >= CLEAR_LEAD > 2 * fit.wrong:
                 self._is_upright = True
             return False
         if contradicts and fit.wrong >= max(_LEAST_LOST, fit.confirmed):
             return True
-        if _is_better(self._match(earlier, _STANDING), fit):
+        if is_better(self._match(earlier, _STANDING), fit):
             return True
         low, high = np.minimum(bounds.low, 0), np.maximum(bounds.high, 0)
         spare_rad = max(WIDEST_TURN_RAD - (high - low)[2], 0.0)
@@ -298,7 +284,7 @@ class ConsistencyCheck:
         best = self._match(earlier, wide, search)
         # The search is finer, so it may find a motion within the bounds that their grid missed.
         is_allowed = (bounds.low <= best.motion).all() and (best.motion <= bounds.high).all()
-        return _is_better(best, fit) and not is_allowed
+        return is_better(best, fit) and not is_allowed
 
     def _is_late(self) -> bool:
         """Tell lateness from another clock, by which of the two fits the motion."""
@@ -312,10 +298,10 @@ class ConsistencyCheck:
             return believed
         if_late = self._match(earlier, self._bounds(earlier, lags_s=_NARROW_LAGS_S, by_stamps=True))
         if_punctual = self._match(earlier, self._bounds(earlier, lags_s=_NARROW_LAGS_S))
-        if _is_better(if_punctual, if_late):
+        if is_better(if_punctual, if_late):
             self._clock_offset_s = (self._clock_offset_s or 0.0) + newest.lateness_s
             return False
-        return _is_better(if_late, if_punctual) or believed
+        return is_better(if_late, if_punctual) or believed
 
     def _vote(self, earlier: _Sweep) -> Cause | None:
         """Let the scans decide between the commands and the odometry, if they can."""
@@ -324,9 +310,9 @@ class ConsistencyCheck:
         by_odometry = self._match(earlier, self._bounds(earlier))
         lags_s = _SCAN_LAGS_S + _USUAL_COMMAND_DELAY_S
         by_commands = self._match(earlier, self._bounds(earlier, "commands", lags_s))
-        if _is_better(by_commands, by_odometry):
+        if is_better(by_commands, by_odometry):
             return Cause.ODOMETRY
-        return Cause.BASE if _is_better(by_odometry, by_commands) else None
+        return Cause.BASE if is_better(by_odometry, by_commands) else None
 
     def _blame_base_or_odometry(self) -> Cause:
         """Name the odd one out when the commands and the odometry disagree."""
@@ -345,7 +331,7 @@ class ConsistencyCheck:
         if not self._is_upright and self._is_mirrored(earlier):
             return Cause.MIRRORED_SCANS
         lately = self._sweeps[max(len(self._sweeps) - _LATELY_SWEEPS, 0)]
-        standing = self._match(lately, _STANDING).wrong < _CLEAR_LEAD
+        standing = self._match(lately, _STANDING).wrong < CLEAR_LEAD
         return Cause.STILL_SCANS if standing and self._has_moved(lately) else Cause.MOVED
 
     def _is_mirrored(self, earlier: _Sweep) -> bool:
@@ -353,7 +339,7 @@ class ConsistencyCheck:
         corners = np.array(bounds) * (1, -1, -1)
         fit = self._match(earlier, Bounds(corners.min(axis=0), corners.max(axis=0)))
         others = self._match(earlier, bounds), self._match(earlier, _STANDING)
-        return fit.wrong < _CLEAR_LEAD / 2 and all(_is_better(fit, other) for other in others)
+        return fit.wrong < CLEAR_LEAD / 2 and all(is_better(fit, other) for other in others)
 
     def _has_moved(self, earlier: _Sweep) -> bool:
         return bool((self._history.effort_since(np.array([earlier.time_s])) > _MOVED).any())
