@@ -33,11 +33,15 @@ _LEAST_EXPLAINED = 0.6  # Of the variance of the speeds.
 _OTHER_WHEELS_PENALTY = (
     1.05  # The profile's wheel limit is kept unless another fits clearly better.
 )
-# The parameters: delay, time constant, two gains, and the logarithms of the two accelerations.
+_ACCELERATIONS = ("linear_accel_mps2", "angular_accel_radps2")
+_DECELERATIONS = ("linear_decel_mps2", "angular_decel_radps2", "reverse_decel_mps2")
+# The parameters are the delay, the time constant, two gains, and the logarithms of those limits.
+# The decelerations are left off the end until the last fit.
 _GAINS, _LOG_ACCELERATIONS = slice(2, 4), slice(4, 6)
-_LOWEST = np.array([0, 0.002, 0.2, 0.2, -3, -2])
-_HIGHEST = np.array([_LONGEST_DELAY_S, 2, 2, 2, 5, 7])
-_TYPICAL_CHANGE = [0.1, 0.1, 0.3, 0.3, 2, 2]
+_LOWEST = np.array([0, 0.002, 0.2, 0.2, -3, -2, -3, -2, -3])
+_HIGHEST = np.array([_LONGEST_DELAY_S, 2, 2, 2, 5, 7, 5, 7, 5])
+_TYPICAL_CHANGE = np.array([0.1, 0.1, 0.3, 0.3, 2, 2, 2, 2, 2])
+_OTHER_BRAKING_PENALTY = 1.25  # The profile's braking is kept unless another fits clearly better.
 _LOADED_FACTOR = 8  # One guess is that the accelerations are this many times lower.
 _DELAY_GUESSES_S = np.arange(0.02, 0.9, 0.08)  # The cost has local minima along the delay.
 
@@ -87,10 +91,8 @@ def _with_parameters(robot: Robot, values: Array) -> Robot:
             "angular_gain": angular_gain,
         }
     )
-    linear, angular = np.exp(values[_LOG_ACCELERATIONS]).tolist()
-    return robot.model_copy(
-        update={"response": response, "linear_accel_mps2": linear, "angular_accel_radps2": angular}
-    )
+    limits = zip(_ACCELERATIONS + _DECELERATIONS, np.exp(values[4:]).tolist(), strict=False)
+    return robot.model_copy(update={"response": response, **dict(limits)})
 
 
 def _liveliest(drive: Drive, scale: Array) -> tuple[float, float, Array]:
@@ -201,22 +203,25 @@ def _log_accelerations(robot: Robot) -> Array:
     return np.log([robot.linear_accel_mps2, robot.angular_accel_radps2])
 
 
-def _attempt(motion: _Motion, model: _Model, base: Robot, log_accelerations: Array) -> _Attempt:
+def _attempt(motion: _Motion, model: _Model, base: Robot, log_limits: Array) -> _Attempt:
+    lowest, highest, typical = np.array([_LOWEST, _HIGHEST, _TYPICAL_CHANGE])[
+        :, : 4 + len(log_limits)
+    ]
+
     def errors(values: Array) -> Array:
         speeds = model.speeds(_with_parameters(base, values), motion)
         return ((speeds - motion.speeds) / _top_speeds(base)).ravel()
 
     guesses = [
-        np.clip([delay_s, 0.05, 1, 1, *log_accelerations], _LOWEST, _HIGHEST)
-        for delay_s in _DELAY_GUESSES_S
+        np.clip([delay_s, 0.05, 1, 1, *log_limits], lowest, highest) for delay_s in _DELAY_GUESSES_S
     ]
     found = least_squares(
         errors,
         min(guesses, key=lambda values: np.abs(errors(values)).sum()),
-        bounds=(_LOWEST, _HIGHEST),
+        bounds=(lowest, highest),
         loss="soft_l1",
         f_scale=0.05,
-        x_scale=_TYPICAL_CHANGE,
+        x_scale=typical,
         ftol=1e-4,
         max_nfev=40,
     )
@@ -257,8 +262,20 @@ def _fit_with_dead_band(drive: Drive, motion: _Motion, robot: Robot) -> tuple[_A
     return best, dead_band
 
 
+def _with_braking(best: _Attempt, motion: _Motion) -> _Attempt:
+    """Fit the decelerations too, and keep them if that fits clearly better."""
+    accelerations = best.values[_LOG_ACCELERATIONS]
+    # A limit that is never reached has no gradient, so each of the two kinds also starts low.
+    lower = accelerations - np.log(_LOADED_FACTOR)
+    starts = (accelerations, accelerations), (lower, accelerations), (accelerations, lower)
+    attempts = [
+        _attempt(motion, best.model, best.base, np.r_[up, down, down[0]]) for up, down in starts
+    ]
+    return min(best, *attempts, key=lambda a: a.cost * (1 if a is best else _OTHER_BRAKING_PENALTY))
+
+
 def fit_response(drive: Drive, robot: Robot) -> Fit:
-    """Fit the delay, response time, gains, accelerations and dead band, or raise `PoorBagError`."""
+    """Fit the response, the accelerations and the braking, or raise `PoorBagError`."""
     track, top_speeds = drive.track, _top_speeds(robot)
     if len(track) < 2 or len(drive.commands) < 2:
         raise PoorBagError("it needs both commands and odometry")
@@ -268,19 +285,21 @@ def fit_response(drive: Drive, robot: Robot) -> Fit:
     if len(times_s) < _FEWEST_POSES or change.sum() < _LEAST_CHANGE:
         raise PoorBagError("the commands hardly change. Record a minute of starts, stops and turns")
     motion = _Motion(drive, window, top_speeds)
-    (_, values, base, model), dead_band = _fit_with_dead_band(drive, motion, robot)
+    best, dead_band = _fit_with_dead_band(drive, motion, robot)
+    _, values, base, model = _with_braking(best, motion)
 
     exercised = np.abs(model.commands / top_speeds).mean(axis=0) > _LEAST_USE
     gains = robot.response.linear_gain, robot.response.angular_gain
-    accelerations = _log_accelerations(robot)
     values[_GAINS] = np.where(exercised, values[_GAINS], gains)
-    values[_LOG_ACCELERATIONS] = np.where(exercised, values[_LOG_ACCELERATIONS], accelerations)
-    fitted = _with_parameters(base, values)
+    reversed_ = np.maximum(-model.commands[:, 0], 0).mean() > _LEAST_USE * top_speeds[0]
+    used = zip(_ACCELERATIONS + _DECELERATIONS, [*exercised, *exercised, reversed_], strict=True)
+    kept = {name: getattr(robot, name) for name, is_used in used if not is_used}
+    fitted = _with_parameters(base, values).model_copy(update=kept)
     speeds = model.speeds(fitted, motion)
     unexplained = np.sum(((speeds - motion.speeds) / top_speeds) ** 2)
     varied = np.sum(((motion.speeds - motion.speeds.mean(axis=0)) / top_speeds) ** 2)
     explained = float(1 - unexplained / max(varied, 1e-9))
-    gain_margins = np.minimum(values - _LOWEST, _HIGHEST - values)[_GAINS]
+    gain_margins = np.minimum(values[_GAINS] - _LOWEST[_GAINS], _HIGHEST[_GAINS] - values[_GAINS])
     at_a_bound = values[0] > 0.95 * _LONGEST_DELAY_S or np.any(exercised & (gain_margins < 0.01))
     if at_a_bound or not explained > _LEAST_EXPLAINED:
         raise PoorBagError(
@@ -305,6 +324,5 @@ def fit_response(drive: Drive, robot: Robot) -> Fit:
 def _rounded(robot: Robot) -> Robot:
     """Round the fitted values, for a profile that people read and edit."""
     response = Response(**{name: round(value, 3) for name, value in robot.response})
-    names = "linear_accel_mps2", "angular_accel_radps2"
-    accelerations = {name: round(getattr(robot, name), 2) for name in names}
-    return robot.model_copy(update={"response": response} | accelerations)
+    limits = {name: round(getattr(robot, name), 2) for name in _ACCELERATIONS + _DECELERATIONS}
+    return robot.model_copy(update={"response": response} | limits)

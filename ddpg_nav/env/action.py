@@ -4,6 +4,7 @@ import numpy as np
 
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.util.acceleration import largest_change
 from ddpg_nav.util.arrays import Array
 
 
@@ -27,12 +28,12 @@ def to_actions(limits: VelocityLimits, commands: Array) -> Array:
 
 
 def ramped(robot: Robot, last: Array, commands: Array, period_s: float) -> Array:
-    """Go from the `last` commands towards these, as far as the robot's accelerations allow.
+    """Go from the `last` commands towards these, as far as the robot can speed up or brake.
 
     Both have shape (..., 2), in m/s and rad/s. The two parts of the change are cut alike, so the
     result lies between two commands that the wheels can drive.
     """
     accels = np.array([robot.linear_accel_mps2, robot.angular_accel_radps2])
-    needed_s = np.max(np.abs(commands - last) / accels, axis=-1, keepdims=True)
-    partway = last + (commands - last) * period_s / np.maximum(needed_s, 1e-9)
-    return np.where(needed_s > period_s, partway, commands)
+    most = largest_change(last, commands, accels, robot.braking(last), period_s)
+    share = np.min(most / np.maximum(np.abs(commands - last), 1e-12), axis=-1, keepdims=True)
+    return np.where(share < 1, last + (commands - last) * share, commands)

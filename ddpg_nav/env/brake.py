@@ -25,7 +25,7 @@ class Brake:
 
     def __init__(self, robot: Robot, period_s: float) -> None:
         self.footprint = Footprint(robot)
-        self._accels = np.array([robot.linear_accel_mps2, robot.angular_accel_radps2])
+        self._robot = robot
         self._in_flight_s = _IN_FLIGHT_S + robot.response.delay_s + robot.response.time_constant_s
         self._lookahead_s = period_s + _SPARE_S
 
@@ -55,7 +55,7 @@ class Brake:
         return best
 
     def _horizons_s(self, commands: Array) -> Array:
-        return self._lookahead_s + np.max(np.abs(commands) / self._accels, axis=1) / 2
+        return self._lookahead_s + self._robot.stopping_s(commands) / 2
 
     def _on_known_ground(self, commands: Array, pipeline: Pipeline) -> Array:
         reversing = np.flatnonzero(commands[:, 0] < 0)

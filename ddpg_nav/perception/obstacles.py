@@ -33,7 +33,11 @@ class NearbyObstacles:
 
     def __init__(self, robot: Robot) -> None:
         self._lidars, self.footprint = robot.lidars, Footprint(robot)
-        self._range_m = 0.3 + 2 * robot.max_linear_mps
+        speeds = np.array([[robot.max_linear_mps, 0], [-robot.max_reverse_mps, 0]])
+        # It keeps all that the robot could reach in two seconds and its braking.
+        self._range_m = 0.3 + float(
+            np.max(np.abs(speeds[:, 0]) * (2 + robot.stopping_s(speeds) / 2))
+        )
         self.forget()
 
     def forget(self) -> None:

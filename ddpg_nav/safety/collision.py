@@ -29,9 +29,7 @@ class CollisionCheck:
         in the robot's frame.
         """
         robot, footprint, margin_m = self._robot, self._footprint, self._settings.margin_m
-        braking_s = (
-            np.max(np.abs(command) / (robot.linear_accel_mps2, robot.angular_accel_radps2)) / 2
-        )
+        braking_s = robot.stopping_s(command) / 2
         horizon_s = self._settings.lookahead_s + self.extra_lookahead_s + braking_s
         travel = command[None] * horizon_s
         reach_m = self.body_speed_mps(command) * horizon_s + margin_m

@@ -7,6 +7,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.scan_match import Bounds
+from ddpg_nav.util.acceleration import largest_change
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
@@ -49,6 +50,7 @@ class MotionHistory:
         response = robot.response
         self._gains = np.array([response.linear_gain, response.angular_gain])
         self._accels = np.array([robot.linear_accel_mps2, robot.angular_accel_radps2])
+        self._braking = robot.braking
         self._dead_band = np.maximum(_DEAD_BAND, 1.2 * response.dead_band)
         self._lags_s = _COMMAND_LAGS_S * (1 + (response.delay_s + response.time_constant_s) / 0.6)
         self._samples: deque[Array] = deque(maxlen=round(KEPT_S / _SAMPLE_S))
@@ -105,7 +107,8 @@ class MotionHistory:
         if is_moving and not self._knows_command:
             self._commanded_since_s = sample[_TIME]
 
-        ramp = self._accels * step_s
+        decels = self._braking(self._velocity)
+        ramp = largest_change(self._velocity, self._command, self._accels, decels, step_s)
         self._velocity += np.clip(self._command - self._velocity, -ramp, ramp)
         asked = self._velocity * step_s
         heading = cmath.rect(1, sample[_POSES["commands"]][2] + asked[1] / 2)

@@ -20,7 +20,7 @@ class ReverseCheck:
         self._perception = Perception(ObservationSettings(), robot)
         self._ground = SeenGround(robot, 1)
         self._stopping_s = (
-            settings.lookahead_s + robot.max_reverse_mps / robot.linear_accel_mps2 / 2
+            settings.lookahead_s + robot.stopping_s(np.array([-robot.max_reverse_mps, 0])) / 2
         )
         self._resets = monitor.odometry.resets
 

@@ -9,6 +9,7 @@ from ddpg_nav.sim.contact_kernel import clearance
 from ddpg_nav.sim.lidar_kernel import add_noise, cast, cast_discs
 from ddpg_nav.sim.people_kernel import encounter
 from ddpg_nav.util import jit
+from ddpg_nav.util.acceleration import largest_change
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.people.tracks import Tracks, seen_discs, write_states
 
@@ -21,6 +22,8 @@ LINEAR_GAIN, ANGULAR_GAIN, DISTANCE_DRIFT, TURN_DRIFT, VEER_DRIFT = range(6, 11)
 SHAPES = ("segments", "circles", "movers")  # The columns of `Fleet.shape_counts`.
 _LINEAR, _ANGULAR = 3, 4  # The command's columns in `Fleet.history`, after the pose.
 
+jit.allow_in_kernels(largest_change, inline="always")
+
 
 class Body(NamedTuple):
     """A robot profile, in the form that kernels take."""
@@ -32,6 +35,9 @@ class Body(NamedTuple):
     max_wheel_mps: float
     linear_accel_mps2: float
     angular_accel_radps2: float
+    linear_decel_mps2: float
+    reverse_decel_mps2: float
+    angular_decel_radps2: float
     lidar_x_m: float
     lidar_y_m: float
     lidar_z_m: float
@@ -99,10 +105,12 @@ def _follow(
     left = min(max(linear - angular * body.half_track_m, -limit), limit)
     right = min(max(linear + angular * body.half_track_m, -limit), limit)
     target = (left + right) / 2 * faults[LINEAR_GAIN]
-    most = body.linear_accel_mps2 * body.tick_s
+    decel = body.reverse_decel_mps2 if velocity[0] < 0 else body.linear_decel_mps2
+    most = largest_change(velocity[0], target, body.linear_accel_mps2, decel, body.tick_s)
     velocity[0] += min(max(response * (target - velocity[0]), -most), most)
     target = (right - left) / (2 * body.half_track_m) * faults[ANGULAR_GAIN]
-    most = body.angular_accel_radps2 * body.tick_s
+    decel = body.angular_decel_radps2
+    most = largest_change(velocity[1], target, body.angular_accel_radps2, decel, body.tick_s)
     velocity[1] += min(max(response * (target - velocity[1]), -most), most)
 
 

@@ -294,6 +294,7 @@ def _fault_bounds(robot: Robot, faults: RandomiseSettings) -> Array:
 def _body_of(robot: Robot, tick_s: float) -> Body:
     lidar = robot.lidar
     angles = np.arange(lidar.beams) * lidar.angle_increment_rad
+    forwards, backwards = robot.braking(np.array([[1, 1], [-1, -1]])).tolist()
     return Body(
         corners=robot.corners,
         radius_m=robot.radius_m,
@@ -302,6 +303,9 @@ def _body_of(robot: Robot, tick_s: float) -> Body:
         max_wheel_mps=robot.max_wheel_mps,
         linear_accel_mps2=robot.linear_accel_mps2,
         angular_accel_radps2=robot.angular_accel_radps2,
+        linear_decel_mps2=forwards[0],
+        reverse_decel_mps2=backwards[0],
+        angular_decel_radps2=forwards[1],
         lidar_x_m=lidar.x_m,
         lidar_y_m=lidar.y_m,
         lidar_z_m=lidar.z_m,
