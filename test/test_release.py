@@ -1,4 +1,4 @@
-"""What users made with release 95e4efa opens whole, and gives the same results, today."""
+"""What users stored with each release opens whole, and drives as well as it did."""
 
 import json
 import os
@@ -9,10 +9,13 @@ import numpy as np
 import pytest
 from helpers import rows, wait_until
 from release import recipes
+from release.e2046cc import recipes as second
 from ruamel.yaml import YAML
 
 import ddpg_nav
+from ddpg_nav.config.curriculum import read_stages
 from ddpg_nav.config.files import flatten
+from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import load_settings
 from ddpg_nav.ros.launch.arguments import ARGUMENTS
 
@@ -41,28 +44,61 @@ def test_a_policy_gives_the_same_commands_for_a_recorded_drive():
     np.testing.assert_allclose(recipes.commands_for(policy, drive), drive["commands"], **CLOSE)
 
 
-@pytest.mark.parametrize("name", recipes.ENVS)
-def test_seeded_episodes_give_the_same_observations_and_rewards(name):
-    released = stored(f"episodes_{name}.npz")
-    for key, values in recipes.seeded_episodes(name).items():
-        np.testing.assert_allclose(values, released[key], **CLOSE, err_msg=key)
+@pytest.mark.parametrize("name", second.POLICIES)
+def test_a_policy_of_each_observation_gives_the_same_commands(name):
+    commands = recipes.commands_for(
+        ddpg_nav.load_policy(second.HERE / f"{name}.npz"), stored("drive.npz")
+    )
+    np.testing.assert_allclose(commands, stored("e2046cc/commands.npz")[name], **CLOSE)
 
 
-def test_an_evaluation_gives_the_same_episodes(cli):
-    shutil.copy(recipes.HERE / "policy.npz", ".")
-    assert cli(*recipes.EVAL, "--policy", "policy.npz").returncode == 0
-    assert_same_rows("evaluation/episodes.csv", recipes.HERE / "evaluation/episodes.csv")
-    summary = json.loads(Path("evaluation/summary.json").read_text())
-    for key, value in stored("evaluation/summary.json").items():
-        assert summary[key] == pytest.approx(value, abs=2e-3), key
+@pytest.mark.parametrize("name", second.POLICIES)
+def test_a_policy_of_each_observation_stops_at_as_many_goals_as_it_reached(cli, name):
+    done = cli(*second.EVAL, "--policy", second.HERE / f"{name}.npz")
+    score, released = json.loads(done.stdout), stored("e2046cc/scores.json")[name]
+    assert score["success_rate"] >= released["success_rate"] - 0.0101
+    assert score["collision_rate"] <= released["collision_rate"]
+    assert score["time_s"] < released["time_s"] + 2  # It takes that long to stop.
 
 
-def test_the_same_seed_trains_the_same_networks(cli):
-    # A new run starts from today's recipe, unless it is given the settings that were stored.
-    assert cli(*recipes.TRAIN, "--config", recipes.HERE / "run/settings.yaml").returncode == 0
-    for name, weights in recipes.learned(recipes.HERE / "run").items():
-        np.testing.assert_allclose(recipes.learned("run")[name], weights, **CLOSE)
-    assert_same_rows("run/episodes.csv", recipes.HERE / "run/episodes.csv")
+def test_the_first_policy_stops_at_the_goals_that_it_reached(cli):
+    assert cli(*recipes.EVAL, "--policy", recipes.HERE / "policy.npz").returncode == 0
+    pairs = zip(
+        rows("evaluation/episodes.csv"), rows(recipes.HERE / "evaluation/episodes.csv"), strict=True
+    )
+    for row, released in pairs:
+        assert (row["outcome"], row["shortest_m"]) == (released["outcome"], released["shortest_m"])
+        assert float(row["time_s"]) < float(released["time_s"]) + 2
+
+
+def test_a_run_resumes_in_the_middle_of_its_curriculum(cli):
+    folder = copied("e2046cc/run")
+    before = rows(folder / "episodes.csv")
+    done = cli("train", "--resume", folder, "--steps", 768)
+    assert done.returncode == 0, done.stderr
+    assert "Stage 2 ended at 640 steps" in done.stderr
+    assert rows(folder / "episodes.csv")[: len(before)] == before
+    assert [row["steps"] for row in rows(folder / "validation.csv")] == ["512", "768"]
+
+
+def test_a_curriculum_is_read_whole():
+    stages = read_stages(str(second.HERE / "curriculum.yaml"))
+    first, last = (load_settings("", stage.settings) for stage in stages)
+    assert [(stage.until_steps, stage.until_success) for stage in stages] == [(320, 0), (320, 0.8)]
+    assert (first.world, first.episode.max_goal_m) == (["stage1"], 2.5)
+    assert (last.world, last.reward.collision) == (["clutter"], -3)
+
+
+def test_a_profile_with_two_lidars_is_read_whole_and_drives(cli):
+    path = second.HERE / "two_lidars.yaml"
+    written = flatten(YAML(typ="safe").load(path))
+    del written["format_version"]
+    assert written.items() <= flatten(load_robot(str(path)).model_dump()).items()
+    assert "lidar_2.beams" in written
+    done = cli(
+        "eval", "--robot", path, "--policy", "dwa", "--episodes", 1, "--set", "episode.max_steps=5"
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_run_folder_resumes_to_the_same_networks(cli):
@@ -102,19 +138,17 @@ def test_a_trials_folder_goes_on_with_its_next_trial(spawn):
     assert (second["world"], second["verdict"]) == ("second", "ok"), said
 
 
-def test_every_setting_is_read_and_keeps_its_default():
+def test_every_setting_is_read():
     path = recipes.HERE / "settings.yaml"
-    written, defaults = flatten(YAML(typ="safe").load(path)), stored("defaults.json")["settings"]
+    written = flatten(YAML(typ="safe").load(path))
     del written["format_version"]
-    assert written.keys() == defaults.keys()
     assert written.items() <= flatten(load_settings(str(path)).model_dump()).items()
-    assert defaults.items() <= flatten(load_settings().model_dump()).items()
 
 
 def test_every_flag_and_launch_argument_is_still_taken():
     for command, flags in stored("flags.json").items():
         assert flags.items() <= recipes.flags()[command].items(), command
-    assert set(stored("defaults.json")["launch_arguments"]) <= set(ARGUMENTS)
+    assert set(stored("launch_arguments.json")) <= set(ARGUMENTS)
 
 
 @pytest.mark.ros

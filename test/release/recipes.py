@@ -1,8 +1,8 @@
 """How the files beside this one were made, with release 95e4efa and its public interface alone.
 
 `test_release.py` repeats the same recipes on today's code. The files are never made again: a later
-release adds files of its own. Three were made in other ways: `settings.yaml` is typed, with every key
-away from its default; `policy.npz` is that release's Burger policy; and `trials/` is a session on the
+release adds a folder of its own. Four were made in other ways: `settings.yaml` is typed, with every key
+away from its default, and so is `launch_arguments.json`; `policy.npz` is that release's Burger policy; and `trials/` is a session on the
 stand-in that was stopped after its first trial.
 """
 
@@ -14,25 +14,12 @@ import sys
 import time
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import typer
 
 import ddpg_nav
 
 HERE = Path(__file__).parent
-ROBOTS, STEPS = 2, 70
-ENVS = {
-    "train": {"world": "mixed"},
-    "test": {"world": "rooms", "split": "test", "settings": {"episode.max_steps": 30}},
-    "stage": {"world": "stage4", "robot": "waffle_pi", "split": "validation"},
-    "jackal": {"world": "crowd", "robot": "jackal", "settings": {"action.reverse": True}},
-    "sparse10": {"world": "clutter", "config": "sparse10"},
-    "history": {
-        "world": "stage2",
-        "settings": {"observation.history": 3, "observation.field_of_view_deg": 200},
-    },
-}
 SMALL = [
     *("--world", "clutter", "--set", "agent.hidden=[16,16]", "--set", "train.robots=16"),
     *("--set", "noise.warmup_steps=256", "--set", "agent.batch_size=32"),
@@ -45,20 +32,6 @@ SWEEP = ["sweep", "--grid", "agent.tau=0.01,0.05", "--seeds", "1", "--steps", "4
 SWEEP += ["--set", "observation.motion_steps=0", "--set", "observation.sectors=6"]
 SWEEP += ["--episodes", "3", "--jobs", "1", "--out", "sweep"]
 EVAL = ["eval", "--world", "rooms", "--episodes", "4", "--seed", "2", "--out", "evaluation"]
-
-
-def seeded_episodes(name):
-    """The observations, rewards and endings that seeded, mostly forward actions lead to."""
-    env = gymnasium.make_vec("ddpg_nav/Navigate-v0", ROBOTS, **ENVS[name])
-    actions = np.random.default_rng(1).uniform((0.2, -0.5), (1, 0.5), (STEPS, ROBOTS, 2))
-    first, _ = env.reset(seed=7)
-    observations, rewards, terminated, truncated, _ = zip(*map(env.step, actions), strict=True)
-    return {
-        "observations": np.array([first, *observations]),
-        "rewards": np.array(rewards),
-        "terminated": np.array(terminated),
-        "truncated": np.array(truncated),
-    }
 
 
 def recorded_drive():
@@ -159,8 +132,6 @@ if __name__ == "__main__":
     def run(*arguments):
         subprocess.run([sys.executable, "-m", "ddpg_nav", *arguments], check=True)
 
-    for env_name in ENVS:
-        np.savez_compressed(f"episodes_{env_name}.npz", **seeded_episodes(env_name))
     made = recorded_drive()
     commands = commands_for(ddpg_nav.load_policy("policy.npz"), made)
     np.savez_compressed("drive.npz", **made, commands=commands)

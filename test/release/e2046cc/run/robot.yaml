@@ -1,0 +1,46 @@
+format_version: 1
+name: burger
+footprint_m:
+- 0.038
+- 0.07
+- 0.033
+- 0.089
+- -0.033
+- 0.089
+- -0.102
+- 0.07
+- -0.102
+- -0.07
+- -0.033
+- -0.089
+- 0.033
+- -0.089
+- 0.038
+- -0.07
+radius_m: 0.0
+height_m: 0.192
+mass_kg: 1.0
+wheel_radius_m: 0.033
+wheel_separation_m: 0.16
+max_linear_mps: 0.211
+max_reverse_mps: 0.211
+max_angular_radps: 2.635
+max_wheel_mps: 0.267
+linear_accel_mps2: 1.0
+angular_accel_radps2: 10.0
+response:
+  delay_s: 0.0
+  time_constant_s: 0.0
+  linear_gain: 1.0
+  angular_gain: 1.0
+lidar:
+  x_m: -0.032
+  y_m: 0.0
+  z_m: 0.182
+  yaw_rad: 0.0
+  beams: 360
+  angle_min_rad: 0.0
+  field_of_view_deg: 360.0
+  range_min_m: 0.12
+  range_max_m: 3.5
+  blind_m: 0.16

@@ -1,0 +1,49 @@
+format_version: 2
+name: corner_lidars
+footprint_m:
+- 0.6
+- 0.4
+- -0.6
+- 0.4
+- -0.6
+- -0.4
+- 0.6
+- -0.4
+radius_m: 0.0
+height_m: 0.35
+mass_kg: 120.0
+wheel_radius_m: 0.1
+wheel_separation_m: 0.65
+max_linear_mps: 1.5
+max_reverse_mps: 0.5
+max_angular_radps: 1.5
+max_wheel_mps: 2.0
+linear_accel_mps2: 1.5
+angular_accel_radps2: 3.0
+response:
+  delay_s: 0.0
+  time_constant_s: 0.0
+  linear_gain: 1.0
+  angular_gain: 1.0
+lidar:
+  x_m: 0.6
+  y_m: 0.4
+  z_m: 0.2
+  yaw_rad: 0.7853982
+  beams: 541
+  angle_min_rad: -2.3561945
+  field_of_view_deg: 270.0
+  range_min_m: 0.05
+  range_max_m: 20.0
+  blind_m: 0.0
+lidar_2:
+  x_m: -0.6
+  y_m: -0.4
+  z_m: 0.2
+  yaw_rad: -2.3561945
+  beams: 271
+  angle_min_rad: -2.3561945
+  field_of_view_deg: 270.0
+  range_min_m: 0.05
+  range_max_m: 20.0
+  blind_m: 0.0
