@@ -1,5 +1,13 @@
 # Each target sets up what it needs, in a virtual environment of its own.
 PYTHON ?= python3
+ifneq ($(filter test-ros,$(MAKECMDGOALS)),)
+ifndef ROS_DISTRO
+$(error Source a ROS 2 first, as with: source /opt/ros/jazzy/setup.bash)
+endif
+# The usual environment may hold the ROS wheels, which must not mix with a real ROS.
+VENV ?= .venv-$(ROS_DISTRO)
+VENV_FLAGS ?= --system-site-packages
+endif
 VENV ?= .venv
 # Set it to --system-site-packages where PYTHON holds Gazebo's bindings.
 VENV_FLAGS ?=
@@ -7,7 +15,7 @@ BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PYTEST = $(BIN)/python -m pytest --dist worksteal
 
-.PHONY: train test test-slow test-wheel lint bench setup
+.PHONY: train test test-slow test-ros test-wheel lint bench setup
 
 train: setup
 	$(BIN)/ddpg-nav train $(ARGS)
@@ -18,6 +26,10 @@ test: $(VENV)/.test-tools
 # Many of these mostly wait, in real time, so three at once suit even two cores.
 test-slow: $(VENV)/.test-tools
 	$(PYTEST) -m slow --numprocesses 3 $(ARGS)
+
+# The tests that need more of ROS than the wheels have. It ends by naming what was missing.
+test-ros: $(VENV)/.test-tools
+	$(PYTEST) -m "needs or bridge or classic" --numprocesses 2 $(ARGS)
 
 test-wheel: $(VENV)/.test-tools
 	$(BIN)/python -m pytest test/check_wheel.py $(ARGS)
@@ -44,6 +56,7 @@ $(VENV)/.installed: setup.py requirements.txt requirements-robot.txt constraints
 
 $(VENV)/.test-tools: $(VENV)/.installed test/requirements.txt test/requirements-ros.txt
 	$(PIP) --requirement test/requirements.txt
-	$(BIN)/python -c "import rclpy" 2> /dev/null || $(PIP) --requirement test/requirements-ros.txt \
+	[ -n "$$ROS_DISTRO" ] || $(BIN)/python -c "import rclpy" 2> /dev/null \
+		|| $(PIP) --requirement test/requirements-ros.txt \
 		|| echo "There are no ROS wheels for this Python, so the ROS tests will be skipped."
 	touch $@

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from threadpoolctl import threadpool_limits
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.ros.gazebo.installed import classic_gazebo, modern_gazebo
 from ddpg_nav.ros.isolation import local_environment
+
+MISSING = "Missing: "
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -29,25 +32,45 @@ os.environ.update(_local)
 
 
 def pytest_itemcollected(item):
-    if any(map(item.get_closest_marker, ("ros", "gazebo", "bridge", "classic"))):
+    if any(map(item.get_closest_marker, ("ros", "gazebo", "needs", "bridge", "classic"))):
         item.add_marker("slow")
 
 
+def _is_sourced(package):
+    prefixes = filter(None, os.getenv("AMENT_PREFIX_PATH", "").split(os.pathsep))
+    index = "share/ament_index/resource_index/packages"
+    return any(Path(prefix, index, package).exists() for prefix in prefixes)
+
+
 def pytest_runtest_setup(item):
-    # No package registry has these two, so even a strict run goes without them.
-    if item.get_closest_marker("classic") and classic_gazebo().missing:
-        pytest.skip(classic_gazebo().missing)
-    if item.get_closest_marker("bridge") and not modern_gazebo().bridge:
-        pytest.skip("Gazebo is not reached through ros_gz_bridge here")
-    missing = None
-    if item.get_closest_marker("gazebo"):
-        missing = modern_gazebo().missing
-    if (item.get_closest_marker("ros") or item.get_closest_marker("gazebo")) and not find_spec(
-        "rclpy"
-    ):
-        missing = "rclpy is not installed"
-    if missing:
-        (pytest.fail if os.getenv("DDPG_NAV_TEST_STRICT") else pytest.skip)(missing)
+    marked = item.get_closest_marker
+    # Only a ROS installation has these, so even a strict run goes without them.
+    packages = [package for mark in item.iter_markers("needs") for package in mark.args]
+    lacking = [package for package in packages if not _is_sourced(package)]
+    if marked("classic") and classic_gazebo().missing:
+        lacking.append("Gazebo Classic with gazebo_ros")
+    if marked("bridge") and not modern_gazebo().bridge:
+        lacking.append("Gazebo through ros_gz_bridge")
+    if lacking:
+        pytest.skip(MISSING + ", ".join(lacking))
+
+    lacking = ["Gazebo"] if marked("gazebo") and modern_gazebo().missing else []
+    if (marked("ros") or marked("gazebo")) and not find_spec("rclpy"):
+        lacking.append("rclpy")
+    if lacking:
+        end = pytest.fail if os.getenv("DDPG_NAV_TEST_STRICT") else pytest.skip
+        end(MISSING + ", ".join(lacking))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(terminalreporter):
+    """End by naming each missing part, and how many tests were skipped for want of it."""
+    yield
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = [report.longrepr[-1].partition(MISSING)[2] for report in skipped]
+    counts = Counter(part for reason in reasons if reason for part in reason.split(", "))
+    for part, count in sorted(counts.items()):
+        terminalreporter.line(f"{MISSING}{part} (tests skipped: {count})", yellow=True)
 
 
 @pytest.fixture(autouse=True)

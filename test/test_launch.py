@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -18,12 +17,7 @@ from rig import Rig, has_ended
 from ddpg_nav.training.checkpoint import read_checkpoint
 
 ROS2 = shutil.which("ros2")
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        not (find_spec("launch_ros") and ROS2), reason="ros2 launch is not installed"
-    ),
-]
+pytestmark = pytest.mark.needs("ros2launch", "launch_ros")
 LAUNCH = (ROS2, "launch", "ddpg_nav")
 
 
