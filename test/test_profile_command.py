@@ -16,7 +16,15 @@ from rig import ROOM
 from urdf_samples import BOX, CORNERS, WHEELS, guessed, joint, lidar, link, robot, warned, write
 
 from ddpg_nav import Scan
-from ddpg_nav.config.robot import BaseFrame, load_robot
+from ddpg_nav.config.files import dotted, validate
+from ddpg_nav.config.robot import (
+    SHIPPED_ROBOTS,
+    BaseFrame,
+    Robot,
+    load_robot,
+    read_robot,
+    save_robot,
+)
 from ddpg_nav.description.profile import build_profile
 from ddpg_nav.description.running_robot import RunningLidar, RunningRobot
 from ddpg_nav.policy.loading import read_policy
@@ -35,7 +43,7 @@ def test_the_file_loads_and_both_it_and_the_terminal_give_each_source(cli):
         assert re.search(r"max_linear_mps\W+0.5\W+GUESSED: ", text)
         assert re.search(r"beams\W+271\W+the URDF's Gazebo sensor on laser", text)
     assert (
-        "Check the 5 GUESSED value(s) in it. Train with: ddpg-nav train --robot 'my cart.yaml'"
+        "Check the 7 GUESSED value(s) in it. Train with: ddpg-nav train --robot 'my cart.yaml'"
         in done.stderr
     )
     assert Image.open("cart.png").format == "PNG"
@@ -82,6 +90,35 @@ def test_a_mistake_writes_nothing(cli, arguments, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert {path: path.read_text() for path in Path().iterdir()} == dict.fromkeys(before, CART)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"wheel_separation_m": 0.8}, "puts a wheel outside the body"),
+        ({"footprint_m": [1, 1, 1, -1, 0.5, 0]}, "does not hold .0, 0."),
+        ({"wheel_radius_m": 80}, "larger than the body"),
+        ({"response.dead_band_mps": 1}, "could never drive"),
+        ({"response.dead_band_radps": 2}, "could never turn"),
+        ({"lidar.x_m": 0.3, "lidar.y_m": -0.4}, "0.20 m outside the body"),
+        ({"lidar.z_m": 1.2}, "above height_m"),
+        ({"lidar.range_max_m": 0.2}, "ends inside the body"),
+        ({"lidar.angle_min_rad": -135}, "Give radians"),
+        ({"lidar.field_of_view_deg": 4.71}, "Give degrees"),
+    ],
+)
+def test_a_profile_that_contradicts_itself_is_refused_but_a_stored_one_opens(changes, message):
+    keys = dotted(load_robot("courier").model_dump(exclude_none=True)) | changes
+    stored = validate(Robot, keys, "A policy's profile")
+    save_robot(stored, Path("robot.yaml"))
+    with pytest.raises(UserError, match=f"robot.yaml contradicts itself: .*{message}"):
+        load_robot("robot.yaml")
+    assert read_robot(Path("robot.yaml")) == stored
+
+
+def test_the_shipped_profiles_and_the_examples_load():
+    names = [*SHIPPED_ROBOTS, *map(str, (ROOT / "examples" / "bodies").glob("*.yaml"))]
+    assert [load_robot(name).name for name in names] == [Path(name).stem for name in names]
 
 
 def running(description, frame="laser", base="base_link", pose=None):

@@ -6,6 +6,7 @@ from urdf_samples import (
     CORNERS,
     JOINTS,
     WHEELS,
+    braking,
     corners,
     guessed,
     plugin,
@@ -45,10 +46,10 @@ def limits(profile):
 
 DWB = (
     "plugin: 'dwb_core::DWBLocalPlanner', max_vel_x: 1, max_speed_xy: 0.8, min_vel_x: -1e-1, max_vel_y: 0.0, "
-    "max_vel_theta: 1.4, acc_lim_x: 2.5, decel_lim_x: -1.5, acc_lim_theta: 3, decel_lim_theta: -4, vx_max: 0.1"
+    "max_vel_theta: 1.4, acc_lim_x: 1.5, decel_lim_x: -2, acc_lim_theta: 3, decel_lim_theta: -4, vx_max: 0.1"
 )
-MPPI = "vx_max: 0.8, vx_min: -0.1, vy_max: 0.5, wz_max: 1.4, ax_max: 1.5, ax_min: -3, az_max: 3"
-RPP = "desired_linear_vel: 0.8, rotate_to_heading_angular_vel: 1.4, max_angular_accel: 3, max_linear_decel: 1.5"
+MPPI = "vx_max: 0.8, vx_min: -0.1, vy_max: 0.5, wz_max: 1.4, ax_max: 1.5, ax_min: -2, az_max: 3"
+RPP = "desired_linear_vel: 0.8, rotate_to_heading_angular_vel: 1.4, max_angular_accel: 3, max_linear_accel: 1.5, max_linear_decel: -2"
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,9 @@ RPP = "desired_linear_vel: 0.8, rotate_to_heading_angular_vel: 1.4, max_angular_
     ids=["DWB", "MPPI", "shim", "nested shim", "RPP"],
 )
 def test_limits_of_each_controller(parameters, reverse_mps):
-    assert limits(profile_of(DISC, controller(parameters))) == (0.8, reverse_mps, 1.4, 1.5, 3)
+    profile = profile_of(DISC, controller(parameters))
+    assert limits(profile) == (0.8, reverse_mps, 1.4, 1.5, 3)
+    assert braking(profile.robot) == (2, 2, 4 if parameters == DWB else 3)
 
 
 def test_the_lowest_limit_holds():
@@ -76,19 +79,39 @@ def test_the_lowest_limit_holds():
         robot(BOX, WHEELS, plugin("gz-sim-diff-drive-system", **JOINTS, max_linear_velocity=0.6)),
     )
     profile = profile_of(controller(DWB), node("velocity_smoother", smoother), urdf=urdf)
-    assert limits(profile) == (0.6, 0.1, 1.2, 0.7, 3)
+    assert limits(profile) == (0.6, 0.1, 1.2, 1.5, 3)
+    assert braking(profile.robot) == (0.7, 0.7, 4)
     assert profile.robot.response.dead_band.tolist() == [0.02, 0.1]
-    assert (
-        profile.draft.values["linear_accel_mps2"].source
-        == "velocity_smoother max_decel in nav2.yaml"
-    )
+    source = profile.draft.values["linear_decel_mps2"].source
+    assert source.startswith("velocity_smoother max_decel in nav2.yaml")
 
 
-def test_what_a_controller_prefers_yields_to_the_smoother():
-    prefers = controller("min_vel_x: 0.0, rotate_to_heading_angular_vel: 0.5")
-    assert {"max_reverse_mps", "max_angular_radps"} < guessed(profile_of(DISC, prefers))
-    smoother = node("velocity_smoother", "min_velocity: [-0.3, 0, 0, 0, 0, -2]")
-    assert limits(profile_of(DISC, prefers, smoother))[1:3] == (0.3, 2)
+def test_a_gentle_start_leaves_the_braking_to_the_smoothers_default():
+    smoother = node("velocity_smoother", "max_accel: [0.2, 0, 0, 0, 0, 0.5]")
+    cart = profile_of(DISC, smoother, controller("decel_lim_x: -5")).robot
+    assert (cart.linear_accel_mps2, cart.angular_accel_radps2) == (0.2, 0.5)
+    assert braking(cart) == (2.5, 2.5, 3.2)
+
+
+def test_it_drives_at_its_controllers_speeds_and_not_at_its_motors_limits():
+    motors = plugin("gz-sim-diff-drive-system", **JOINTS, max_velocity=9, min_velocity=-9)
+    profile = profile_of(controller(RPP), urdf=write("cart.urdf", robot(BOX, WHEELS, motors)))
+    assert limits(profile)[:3] == (0.8, 0.8, 1.4)
+    assert not guessed(profile) & {"max_linear_mps", "max_angular_radps"}
+
+
+def test_recoveries_back_up_though_the_controller_does_not():
+    smoother = node("velocity_smoother", "min_velocity: [-0.3, 0, -2]")
+    assert profile_of(DISC, controller("min_vel_x: 0.0"), smoother).robot.max_reverse_mps == 0.3
+
+
+def test_a_limit_that_only_nav2_gives_is_a_guess_and_a_turtlebots_firmware_is_known():
+    asks = controller("max_vel_x: 0.3, decel_lim_x: -2.5")
+    assert {"max_linear_mps", "linear_decel_mps2"} < guessed(profile_of(DISC, asks))
+    burger = write("burger.urdf", robot(BOX, WHEELS).replace("cart", "turtlebot3_burger"))
+    profile = profile_of(asks, urdf=burger)
+    assert (profile.robot.max_linear_mps, profile.robot.max_wheel_mps) == (0.211, 0.267)
+    assert "max_linear_mps" not in guessed(profile)
 
 
 @pytest.mark.parametrize("quote", ["", '"'])

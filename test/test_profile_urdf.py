@@ -1,6 +1,7 @@
 """A profile from a URDF or xacro file."""
 
 import math
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from urdf_samples import (
     BOX,
     CORNERS,
     JOINTS,
+    WHEEL,
     WHEELS,
+    braking,
     corners,
     guessed,
     joint,
@@ -31,7 +34,10 @@ from urdf_samples import (
 from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.description.outline import MOST_CORNERS, footprint_of
 from ddpg_nav.description.profile import build_profile
+from ddpg_nav.description.urdf import Urdf
 from ddpg_nav.util.errors import UserError
+
+RAMPS = {"linear_accel_mps2", "linear_decel_mps2", "angular_accel_radps2", "angular_decel_radps2"}
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +59,7 @@ def test_lengths_start_on_the_floor_below_the_axle():
     assert (*cart.lidar.mount, cart.lidar.z_m) == (0.45, 0, 0, 0.25)
     assert warned(profile, "base_link is 0.150 m from the middle of the axle")
     speeds = {"max_linear_mps", "max_reverse_mps", "max_angular_radps"}
-    assert guessed(profile) == speeds | {"linear_accel_mps2", "angular_accel_radps2"}
+    assert guessed(profile) == speeds | RAMPS
 
 
 def test_a_skid_steer_base_turns_about_the_middle_of_its_wheels():
@@ -187,7 +193,8 @@ def test_limits_of_modern_gazebos_plugin():
     }
     cart = profile_of(BOX, WHEELS, plugin("gz-sim-diff-drive-system", **JOINTS, **tags)).robot
     assert (cart.max_linear_mps, cart.max_reverse_mps, cart.max_angular_radps) == (0.8, 0.2, 2)
-    assert (cart.linear_accel_mps2, cart.angular_accel_radps2, cart.max_wheel_mps) == (1.5, 6, 1.2)
+    assert (cart.linear_accel_mps2, cart.angular_accel_radps2, cart.max_wheel_mps) == (3, 6, 1.2)
+    assert braking(cart) == (1.5, 3, 6)
 
 
 def test_wheels_and_acceleration_of_classics_plugin():
@@ -196,6 +203,7 @@ def test_wheels_and_acceleration_of_classics_plugin():
     cart = profile.robot
     assert (cart.wheel_radius_m, cart.wheel_separation_m, cart.height_m) == (0.05, 0.41, 0.3)
     assert (cart.linear_accel_mps2, cart.angular_accel_radps2) == (0.82, 4)
+    assert braking(cart) == (0.82, 0.82, 4)
     assert warned(profile, "wheel_radius_m is 0.05")
     assert not warned(profile, "wheel_separation_m")
 
@@ -225,12 +233,167 @@ def test_limits_of_ros2_control(limit_radps, wheel_mps):
     cart = profile.robot
     assert (cart.max_linear_mps, cart.max_reverse_mps, cart.max_angular_radps) == (0.9, 0.9, 1.5)
     assert (cart.linear_accel_mps2, cart.wheel_separation_m, cart.max_wheel_mps) == (
-        1.2,
+        2,
         0.42,
         wheel_mps,
     )
     assert "angular_accel_radps2" in guessed(profile)
     assert warned(profile, "below the top speed") == (limit_radps == 2)
+
+
+def controlled(linear, angular="", *parts):
+    wheels = "left_wheel_names: [left_joint], right_wheel_names: [right_joint]"
+    limits = f"linear.x: {{{linear}}}, angular.z: {{{angular}}}"
+    file = write("c.yaml", f"drive: {{ros__parameters: {{{wheels}, {limits}}}}}")
+    return profile_of(BOX, WHEELS, *parts, controllers=file)
+
+
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ("has_acceleration_limits: true", (0.5, 0.5, 0.5)),
+        ("has_acceleration_limits: true, min_acceleration: -3", (3, 0.5, 0.5)),
+        ("max_deceleration: -3, max_deceleration_reverse: 2", (3, 2, 2)),
+        ("max_deceleration: -3, max_deceleration_reverse: .NAN", (3, 0.5, 0.5)),
+        ("max_deceleration: .NAN, max_acceleration_reverse: -0.2", (0.2, 0.5, 0.2)),
+    ],
+)
+def test_braking_of_ros2_control_in_each_distribution(limits, expected):
+    profile = controlled(*[f"max_acceleration: 0.5, {limits}"] * 2)
+    assert (profile.robot.linear_accel_mps2, braking(profile.robot)) == (0.5, expected)
+    assert not guessed(profile) & RAMPS
+
+
+def test_limits_that_humble_leaves_off_are_guesses():
+    profile = controlled("max_velocity: 0.9, max_acceleration: 2, has_acceleration_limits: True")
+    assert "max_linear_mps" in guessed(profile)
+    assert "needs has_velocity_limits" in profile.draft.values["max_linear_mps"].source
+    assert "linear_accel_mps2" not in guessed(profile)
+
+
+def test_a_deceleration_is_off_without_an_acceleration():
+    assert "linear_decel_mps2" in guessed(controlled("max_deceleration: -9"))
+
+
+def test_a_file_of_controllers_needs_a_differential_drive():
+    with pytest.raises(UserError, match="c.yaml has no diff_drive_controller"):
+        profile_of(BOX, WHEELS, controllers=write("c.yaml", "a: {ros__parameters: {b: 1}}"))
+
+
+def test_a_skid_steers_wide_separation_yields_to_its_wheels():
+    drive = plugin("gz-sim-diff-drive-system", **JOINTS, wheel_separation=0.75)
+    assert profile_of(BOX, WHEELS, drive).robot.wheel_separation_m == 0.4
+
+
+@pytest.mark.parametrize(
+    ("base", "other"),
+    [
+        ("rover_base_link", "arm_base_link"),
+        ("chassis", "arm_base_link"),
+        ("chassis", "base_link"),
+        ("base_link", "arm_base_footprint"),
+    ],
+)
+def test_the_base_is_the_link_that_carries_the_wheels(base, other):
+    arm = link(other) + joint(other, "0 0 0.1", "0 0 3.1416", parent=base)
+    arm += link("hand") + joint("hand", "0 0 0", kind="revolute", parent=other)
+    assert corners(profile_of((BOX + WHEELS).replace("base_link", base), arm)) == CORNERS
+
+
+def test_the_base_may_hang_below_an_arm():
+    arm = link("arm_base_link") + joint("b_base_link", "0 0 0", "0 0 3", parent="arm_base_link")
+    assert corners(profile_of(arm, (BOX + WHEELS).replace("base_link", "b_base_link"))) == CORNERS
+
+
+def test_an_origin_may_have_a_quaternion():
+    turned = 'quat_xyzw="0 0 0.7071068 0.7071068"'
+    box = BOX.replace("0.7 0.5", "0.5 0.7").replace('rpy="0 0 0"', turned)
+    assert corners(profile_of(box, WHEELS)) == CORNERS
+
+
+def test_a_stray_tag_beside_a_shape_leaves_nothing_out():
+    profile = profile_of(BOX.replace("</geometry>", '<contact mu="1"/></geometry>'), WHEELS)
+    assert "footprint_m" not in guessed(profile)
+    assert not warned(profile, "left out")
+    assert warned(
+        profile_of(BOX, link("a", "<torus/>"), joint("a", "0 0 0")), "<torus> is not read"
+    )
+
+
+def test_a_long_chain_of_links_reads_each_joint_a_few_times(monkeypatch):
+    reads, parent_of = [], Urdf.parent_of
+    monkeypatch.setattr(Urdf, "parent_of", staticmethod(lambda j: reads.append(j) or parent_of(j)))
+    names = ["base_link", *(f"laser_wheel_{number}" for number in range(1000))]
+    chain = [
+        link(name, '<box size="0.01 0.01 0.01"/>') + joint(name, "0 0 1e-3", parent=parent)
+        for parent, name in pairwise(names)
+    ]
+    assert profile_of(BOX, WHEELS, *reversed(chain)).robot.height_m == 1.205
+    assert len(reads) < 30_000
+
+
+def view_deg(profile, key="lidar"):
+    found = getattr(profile.robot, key)
+    first_deg = math.degrees(math.remainder(found.yaw_rad + found.angle_min_rad, 2 * math.pi))
+    return first_deg, found.field_of_view_deg
+
+
+def mast(width_m, xyz="-0.21 0 0.3", name="mast"):
+    return link(name, f'<box size="0.02 {width_m} 0.4"/>') + joint(name, xyz)
+
+
+@pytest.mark.parametrize(
+    ("xyz", "rpy", "more", "expected"),
+    [
+        ("0.35 0 0", "0 0 0", "", (-90, 180)),
+        ("0.32 0 0", "3.1416 0 1", "", (-90, 180)),
+        ("0.35 0.25 0", "0 0 0", "", (-90, 270)),
+        ("0 0 0.2", "0 0 0", mast(0.4), (-135, 270)),
+        ("0 0 0.2", "0 0 0", mast(0.02), (-180, 360)),
+        ("0 0 0.2", "0 0 0", mast(0.1, "0 0 0.3"), (-180, 360)),
+        ("0 0 0.1", "0 0 0", "", (-180, 360)),
+        ("0 0 0", "0 0 0", "", (-180, 360)),
+    ],
+    ids=["nose", "recess", "corner", "tower", "post", "housing", "on top", "slot all round"],
+)
+def test_a_lidar_has_the_view_that_the_body_leaves(xyz, rpy, more, expected):
+    profile = profile_of(BOX, WHEELS, more, lidar("laser", xyz, rpy, (-180, 180), 360))
+    first_deg, span_deg = view_deg(profile)
+    assert span_deg == pytest.approx(expected[1], abs=1.5)
+    assert span_deg == 360 or first_deg == pytest.approx(expected[0], abs=1.5)
+    assert profile.robot.lidar.beams == pytest.approx(span_deg, abs=1)
+
+
+def test_a_mesh_blocks_the_view_of_each_lidar():
+    trimesh.creation.box((700, 500, 200)).export("shell.stl")
+    front, rear = lidar("front", "0.35 0 0"), lidar("rear", "-0.35 0 0", "0 0 3.1416")
+    profile = profile_of(shell("shell.stl"), WHEELS, front, rear)
+    assert view_deg(profile) == pytest.approx((-90, 180), abs=1)
+    assert view_deg(profile, "lidar_2") == pytest.approx((90, 180), abs=1)
+
+
+def test_a_lidar_with_no_shape_is_within_the_footprint():
+    assert profile_of(BOX, WHEELS, lidar(xyz="0.5 0 0")).robot.nose_m == 0.65
+
+
+def test_lost_meshes_and_a_footprint_that_is_too_small_are_refused():
+    parts = shell("gone.stl"), WHEELS.replace(WHEEL, '<mesh filename="gone.stl"/>')
+    nav2 = write("nav2.yaml", "/**: {ros__parameters: {robot_radius: 0.1}}")
+    with pytest.raises(UserError, match="contradict itself: .*outside the body.*gone.stl was not"):
+        profile_of(*parts, plugin("gz-sim-diff-drive-system", **JOINTS), nav2_params=nav2)
+
+
+ENDLESS = (
+    '<xacro:macro name="m" params="n"><xacro:if value="${n}"><xacro:m n="${n - 1}"/>'
+    '<xacro:m n="${n - 1}"/></xacro:if></xacro:macro><xacro:m n="40"/>'
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", [ENDLESS, '<a b="${9**9**9}"/>'], ids=["macro", "power"])
+def test_a_xacro_file_that_never_ends_is_refused(part):
+    with pytest.raises(UserError, match="Cannot expand cart.urdf in 5 s"):
+        profile_of(BOX, part)
 
 
 STEERED = link("knuckle") + wheel("front", "0 0 0", parent="knuckle")
@@ -334,6 +497,17 @@ def test_xacro_files_as_windows_saves_them(encoding):
         ("<sdf/>", "not a URDF"),
         (robot(), "has no links"),
         (robot(link("base_link")), "Nothing gives the robot's footprint"),
+        (robot(BOX, link("base_link")), "two links are named 'base_link'"),
+        (robot(BOX, link("a"), 2 * joint("a", "0 0 0")), "two joints are named 'a_joint'"),
+        (
+            robot(BOX, link("a"), joint("a", "0 0 0"), joint("a", "0 0 0").replace("a_joint", "b")),
+            "the link a is the child of both a_joint and b",
+        ),
+        (robot(BOX.replace("</link>", "<collision/></link>")), "of base_link has no shape"),
+        (robot(BOX, lidar(degrees=np.degrees([-135, 135]))), "from -135 to 135.*not degrees"),
+        (robot(BOX, lidar(rpy="0 0 180")), "of laser_joint has 180. Give radians"),
+        (robot(BOX.replace("rpy=", 'quat_xyzw="0 0 0 1" rpy=')), "not both"),
+        (robot(BOX.replace('rpy="', 'quat_xyzw="0 ')), "quat_xyzw of length 1"),
         (robot(BOX, link("loose")), "no joint connects"),
         (robot(BOX, joint("lost", "0 0 0")), "names the link 'lost'"),
         (

@@ -68,6 +68,12 @@ def corners(profile):
     return set(map(tuple, profile.robot.corners.tolist()))
 
 
+def braking(robot):
+    """Forwards, in reverse, and in a turn."""
+    (forwards, turning), (backwards, _) = robot.braking([[1, 1], [-1, -1]])
+    return forwards, backwards, turning
+
+
 def guessed(profile):
     return {key for key, entry in profile.draft.values.items() if entry.guessed}
 

@@ -21,6 +21,9 @@ def profile(
         list[str] | None, Option(metavar="NAME:=VALUE", help="For the xacro file. Repeatable.")
     ] = None,
     nav2_params: Annotated[Path | None, Option(metavar="F", help="Nav2's parameter file.")] = None,
+    controllers: Annotated[
+        Path | None, Option(metavar="F", help="The parameter file of ros2_control's controllers.")
+    ] = None,
     real: Annotated[
         bool, Option("--real", help="Read the running robot's description, TF and scans.")
     ] = False,
@@ -51,6 +54,7 @@ def profile(
         urdf=urdf and urdf.expanduser(),
         xacro_arguments=arguments,
         nav2_params=nav2_params and nav2_params.expanduser(),
+        controllers=controllers and controllers.expanduser(),
         running=running,
         namespace=settings.namespace,
     )

@@ -1,7 +1,7 @@
 """Robot profiles: footprint, limits, response and lidars."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4", "courier", "jackal")
 LIDAR_KEYS = ("lidar", "lidar_2", "lidar_3", "lidar_4")
 SCAN_TOPICS = ("scan", "scan_2", "scan_3", "scan_4")  # Of those lidars.
 PROFILE_VERSION = 3  # Of the file format.
+LARGEST_ANGLE_RAD = 6.4  # A full turn, rounded up. A larger angle was meant in degrees.
+_STANDS_OUT_M = 0.05  # A lidar may stand this far out from the body, as one on a bracket does.
 _ROUNDING_M2 = 1e-9  # A smaller cross product means that three corners lie in line.
 _SLOW_WALK_MPS = 0.6
 _USUAL_SPAN_M = 0.65  # The generated worlds are laid out for bodies up to this far across.
@@ -169,6 +171,42 @@ class Robot(Section):
             raise ValueError("footprint_m must list each corner of a convex shape once, in order")
         return self
 
+    def contradictions(self) -> Iterator[str]:
+        """Yield each way in which its values cannot all be true of one robot.
+
+        It is no validator, because a policy or a run that was stored with such a robot must open.
+        """
+        y_m = self.corners[:, 1]
+        side_m = min(y_m.max(), -y_m.min()) + self.radius_m
+        if self.wheel_separation_m / 2 > side_m + min(_STANDS_OUT_M, side_m / 4):
+            yield f"wheel_separation_m = {self.wheel_separation_m:g} puts a wheel outside the body"
+        if self._beyond_body_m(0, 0) > _STANDS_OUT_M:
+            yield "footprint_m does not hold (0, 0), which is the middle of the axle"
+        if self.wheel_radius_m > max(self.height_m, self.span_m):
+            yield f"wheel_radius_m is {self.wheel_radius_m:g}, which is larger than the body"
+        if self.response.dead_band_mps >= min(self.max_linear_mps, self.max_wheel_mps):
+            yield "response.dead_band_mps is as high as its top speed, so it could never drive"
+        if self.response.dead_band_radps >= self.max_angular_radps:
+            yield "response.dead_band_radps is as high as max_angular_radps, so it could never turn"
+        for key, lidar in zip(LIDAR_KEYS, self.lidars, strict=False):
+            if (beyond_m := self._beyond_body_m(lidar.x_m, lidar.y_m)) > _STANDS_OUT_M:
+                yield f"{key}.x_m and {key}.y_m put the lidar {beyond_m:.2f} m outside the body"
+            if lidar.z_m > self.height_m + _STANDS_OUT_M:
+                yield f"{key}.z_m is {lidar.z_m:g}, which is above height_m"
+            if lidar.range_max_m < -beyond_m:
+                yield f"{key}.range_max_m is {lidar.range_max_m:g}, which ends inside the body"
+            if max(abs(lidar.yaw_rad), abs(lidar.angle_min_rad)) > LARGEST_ANGLE_RAD:
+                yield f"{key}.yaw_rad or {key}.angle_min_rad is beyond a full turn. Give radians"
+            if lidar.field_of_view_deg < LARGEST_ANGLE_RAD:
+                yield f"{key}.field_of_view_deg is only {lidar.field_of_view_deg:g}. Give degrees"
+
+    def _beyond_body_m(self, x_m: float, y_m: float) -> float:
+        """Return how far a point is outside the body, which is negative inside it."""
+        angles_rad = np.radians(np.arange(360))
+        # A convex body is as far from a point as it falls short of it in the worst direction.
+        short_m = ((x_m, y_m) - self.corners) @ [np.cos(angles_rad), np.sin(angles_rad)]
+        return float(short_m.min(axis=0).max() - self.radius_m)
+
     @property
     def corners(self) -> Array:
         """The footprint's corners in metres, (corners, 2), counter-clockwise. A disc has one."""
@@ -273,6 +311,14 @@ def load_robot(name: str) -> Robot:
     path = shipped("config") / f"{name}.yaml" if name in SHIPPED_ROBOTS else Path(name).expanduser()
     if not path.is_file():
         raise UserError(f"No robot '{name}'. Give {', '.join(SHIPPED_ROBOTS)} or a YAML file.")
+    robot = read_robot(path)
+    if contradiction := next(robot.contradictions(), None):
+        raise UserError(f"{path} contradicts itself: {contradiction}.")
+    return robot
+
+
+def read_robot(path: Path) -> Robot:
+    """Read a profile's file as it is, as for a stored run, even if it contradicts itself."""
     keys = read_yaml(path, newest=PROFILE_VERSION)
     return validate(Robot, {"name": path.stem} | keys, path)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -36,9 +37,9 @@ class Body:
         return [shape._replace(points=shape.points - self.origin) for shape in self.urdf.shapes]
 
 
-def read_body(urdf: Urdf, namespace: str, draft: Draft) -> Body:
+def read_body(urdf: Urdf, controllers_file: Path | None, namespace: str, draft: Draft) -> Body:
     """Add a URDF's height, mass, wheels and limits. It refuses another kind of base."""
-    controllers = read_controllers(urdf, namespace, draft)
+    controllers = read_controllers(urdf, controllers_file, namespace, draft)
     wheels = driven_wheels(urdf, controllers.wheel_joints)
     declared = draft.values.get("wheel_radius_m")
     origin = axle_origin(urdf, wheels, declared.value if declared else 0.0)
@@ -50,9 +51,11 @@ def read_body(urdf: Urdf, namespace: str, draft: Draft) -> Body:
         )
     if accel_mps2 := controllers.wheel_accel_mps2:
         source = "the wheel acceleration of the URDF's drive plugin"
-        draft.limit("linear_accel_mps2", accel_mps2, source)
+        for key in ("linear_accel_mps2", "linear_decel_mps2", "reverse_decel_mps2"):
+            draft.limit(key, accel_mps2, source)
         if track := draft.values.get("wheel_separation_m"):
-            draft.limit("angular_accel_radps2", 2 * accel_mps2 / track.value, source)
+            for key in ("angular_accel_radps2", "angular_decel_radps2"):
+                draft.limit(key, 2 * accel_mps2 / track.value, source)
     if urdf.mass_kg > 0:
         draft.add("mass_kg", urdf.mass_kg, "the sum over the URDF's links")
     limit_radps = wheel_limit_radps(urdf, [wheel.joint for wheel in wheels])
@@ -99,12 +102,15 @@ def _add_wheels(draft: Draft, wheels: list[Wheel], origin: Array) -> None:
     for key, length_m in measured.items():
         if length_m <= 0:
             continue
-        draft.add(key, length_m, f"the URDF's links {links}")
-        if not math.isclose(draft[key], length_m, rel_tol=_NOTABLE_SHARE):
+        declared = draft.values.get(key)
+        if declared and not math.isclose(declared.value, length_m, rel_tol=_NOTABLE_SHARE):
             draft.warnings.append(
-                f"{key} is {draft[key]:g} by {draft.values[key].source}, but {length_m:.3f} by "
+                f"{key} is {declared.value:g} by {declared.source}, but {length_m:.3f} by "
                 "the wheels' links. Check which is right."
             )
+            if key == "wheel_separation_m" and declared.value > length_m:
+                del draft.values[key]  # A skid-steer base declares a wider one, for its slip.
+        draft.add(key, length_m, f"the URDF's links {links}")
 
 
 def _check_size(shapes: list[Shape]) -> None:

@@ -49,9 +49,15 @@ class Draft:
         if value == 0 and key != "max_reverse_mps":
             return
         known = self.values.get(key)
-        if known and known.guessed == guessed and abs(value) < known.value:
+        if known and round(abs(value), _DECIMALS) > known.value:
+            return
+        if known and round(abs(value), _DECIMALS) < known.value:
             del self.values[key]
         self.add(key, abs(value), source, guessed=guessed)
+
+    def is_known(self, key: str) -> bool:
+        """Tell whether a key has a value that is no guess."""
+        return key in self.values and not self.values[key].guessed
 
 
 class UnsupportedBaseError(UserError):

@@ -53,6 +53,8 @@ def _from_shapes(draft: Draft, body: Body, nav2: Nav2Footprint | None) -> tuple[
         return both, f"{source}, with {nav2.source} for those left out", False
     if body.urdf.left_out:
         return points, f"{source}, of which some are left out", True
+    # A lidar's link often has no shape, and may stand out from the body all the same.
+    points = np.vstack([points, *((each.pose[:3, 3] - body.origin)[:2] for each in body.lidars)])
     if nav2:
         hulls = convex_hull(points), convex_hull(in_profile_frame(nav2, body))
         if (apart_m := shapely.hausdorff_distance(*hulls)) > _NOTABLE_DIFFERENCE_M:
@@ -75,12 +77,8 @@ def _source_of(shapes: list[Shape]) -> str:
 
 def _warn_of_moving_parts(draft: Draft, body: Body) -> None:
     wheels = {wheel.link for wheel in body.wheels}
-
-    def moves(shape: Shape) -> bool:
-        kinds = {joint.get("type") for joint in body.urdf.joints_above(shape.link)}
-        return shape.link not in wheels and bool(kinds & {"revolute", "prismatic"})
-
-    rigid = [shape for shape in body.shapes if not moves(shape)]
+    moved = body.urdf.nearest_joints(lambda joint: joint.get("type") in ("revolute", "prismatic"))
+    rigid = [shape for shape in body.shapes if shape.link in wheels or shape.link not in moved]
     if rigid and (links := _links_beyond(rigid, body.shapes, _NOTABLE_REACH_M)):
         draft.warnings.append(
             f"The footprint includes {', '.join(links)} with every joint at zero. "

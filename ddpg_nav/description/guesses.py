@@ -9,7 +9,7 @@ from ddpg_nav.description.draft import Draft
 
 _LINEAR_MPS = 0.5
 _ANGULAR_RADPS = 1.0
-# Both are low, since the guard brakes by them.
+# Both are low, since a guess of the braking follows them.
 _LINEAR_ACCEL_MPS2 = 1.0
 _ANGULAR_ACCEL_RADPS2 = 2.0
 _LIDAR_HEIGHT_M = 0.2
@@ -26,7 +26,7 @@ _SCAN = {
 }
 
 
-def _lidar_keys(draft: Draft) -> list[str]:
+def lidar_keys(draft: Draft) -> list[str]:
     """Name the draft's lidars. It always has the first."""
     sections = {key.partition(".")[0] for key in draft.values}
     return [LIDAR_KEYS[0], *(key for key in LIDAR_KEYS[1:] if key in sections)]
@@ -36,7 +36,7 @@ def guess_lidars(draft: Draft) -> None:
     """Add what each lidar still lacks."""
     height = draft.values.get("height_m")
     z_m = min(_LIDAR_HEIGHT_M, height.value) if height else _LIDAR_HEIGHT_M
-    for lidar in _lidar_keys(draft):
+    for lidar in lidar_keys(draft):
         for key in ("x_m", "y_m", "yaw_rad"):
             draft.guess(f"{lidar}.{key}", 0.0, "above the middle of the axle, facing ahead")
         draft.guess(f"{lidar}.z_m", z_m, "a usual height")
@@ -49,15 +49,17 @@ def guess_body(draft: Draft) -> None:
     if "radius_m" in draft.values:
         length_m = width_m = 2 * draft["radius_m"]
     else:
-        length_m, width_m = np.ptp(np.reshape(draft["footprint_m"], (-1, 2)), axis=0)
-    lidar_m = max(draft[f"{lidar}.z_m"] for lidar in _lidar_keys(draft))
+        x_m, y_m = np.reshape(draft["footprint_m"], (-1, 2)).T
+        length_m, width_m = np.ptp(x_m), 2 * min(abs(y_m.min()), abs(y_m.max())) or np.ptp(y_m)
+    lidar_m = max(draft[f"{lidar}.z_m"] for lidar in lidar_keys(draft))
     if "height_m" in draft.values and draft["height_m"] < lidar_m:
         del draft.values["height_m"]  # The URDF has no shape for the lidar or its mast.
     draft.guess("height_m", lidar_m + _ABOVE_LIDAR_M, "a little above the lidar")
     mass_kg = _DENSITY_KG_PER_M3 * length_m * width_m * draft["height_m"]
     draft.guess("mass_kg", float(f"{mass_kg:.2g}"), "by the body's size")
     draft.guess("wheel_separation_m", _SEPARATION_SHARE * width_m, "by the body's width")
-    draft.guess("wheel_radius_m", _WHEEL_SHARE * draft["wheel_separation_m"], "by the body's width")
+    radius_m = min(_WHEEL_SHARE * draft["wheel_separation_m"], draft["height_m"] / 2)
+    draft.guess("wheel_radius_m", radius_m, "by the body's size")
 
 
 def guess_limits(draft: Draft, wheel_limit_radps: float) -> None:
@@ -69,10 +71,16 @@ def guess_limits(draft: Draft, wheel_limit_radps: float) -> None:
         draft.guess("max_linear_mps", wheel_limit_mps, by_joints)
     draft.guess("max_linear_mps", _LINEAR_MPS, "a cautious speed")
     draft.guess("max_reverse_mps", 0.0, "no source says that it reverses")
+    forwards = draft.values["max_linear_mps"]
+    draft.limit(
+        "max_reverse_mps", forwards.value, "no faster than forwards", guessed=forwards.guessed
+    )
     angular_radps = min(_ANGULAR_RADPS, wheel_limit_mps / half_track_m)
     draft.guess("max_angular_radps", angular_radps, "a cautious speed")
-    draft.guess("linear_accel_mps2", _LINEAR_ACCEL_MPS2, "gentle braking")
-    draft.guess("angular_accel_radps2", _ANGULAR_ACCEL_RADPS2, "gentle braking")
+    draft.guess("linear_accel_mps2", _LINEAR_ACCEL_MPS2, "a gentle start")
+    draft.guess("angular_accel_radps2", _ANGULAR_ACCEL_RADPS2, "a gentle start")
+    for key in ("linear_decel_mps2", "angular_decel_radps2"):
+        draft.guess(key, draft[key.replace("decel", "accel")], "as it accelerates")
 
     both_mps = draft["max_linear_mps"] + draft["max_angular_radps"] * half_track_m
     if round(wheel_limit_mps, 4) < draft["max_linear_mps"]:

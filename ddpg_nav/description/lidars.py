@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ddpg_nav.config.robot import LARGEST_ANGLE_RAD
 from ddpg_nav.description.draft import Draft
 from ddpg_nav.description.urdf import Urdf
 from ddpg_nav.perception.scan import Scan, mounted
@@ -22,7 +23,7 @@ _HOLDER_NAME = re.compile(r"mount|bracket|holder|plate|support|stand|cover", re.
 _MOST_BEAMS = 10_000  # As in a profile.
 # A sensor with fewer beams or a narrower view is a sonar, or a cliff sensor.
 _FEWEST_BEAMS = 10
-_NARROWEST_RAD = math.radians(45)
+NARROWEST_RAD = math.radians(45)
 _LEVEL_COSINE = math.cos(math.radians(10))
 _AHEAD_RAD = np.radians(np.arange(-60, 61, 5))  # The bearings that count as ahead.
 
@@ -130,8 +131,14 @@ def _from_sensor(sensor: ET.Element, link: str, link_pose: Array) -> list[UrdfLi
     # The defaults are those of the SDF specification.
     beams = round(number("scan/horizontal/samples", 640) * number("scan/horizontal/resolution", 1))
     first_rad = number("scan/horizontal/min_angle", 0)
-    span_rad = number("scan/horizontal/max_angle", 0) - first_rad
-    if beams < _FEWEST_BEAMS or abs(span_rad) < _NARROWEST_RAD:
+    last_rad = number("scan/horizontal/max_angle", 0)
+    span_rad = last_rad - first_rad
+    if max(abs(first_rad), abs(last_rad), abs(span_rad)) > LARGEST_ANGLE_RAD:
+        raise UserError(
+            f"the sensor on {link} scans from {first_rad:g} to {last_rad:g}, which is beyond a "
+            "full turn. Give min_angle and max_angle in radians, not degrees"
+        )
+    if beams < _FEWEST_BEAMS or abs(span_rad) < NARROWEST_RAD:
         return []
     if beams > _MOST_BEAMS:
         raise UserError(f"the sensor on {link} has {beams} beams, and {_MOST_BEAMS} is the most")
@@ -145,5 +152,5 @@ def _named_as_lidars(urdf: Urdf) -> list[str]:
     """Where such a link carries another, the one is the housing and the other the scan's frame."""
     named = [link for link in urdf.links if _LIDAR_NAME.search(link)]
     named = [link for link in named if not _HOLDER_NAME.search(link)]
-    housings = {urdf.child_of(joint) for link in named for joint in urdf.joints_above(link)[1:]}
-    return [link for link in named if link not in housings]
+    below = urdf.carried(set(named))
+    return [link for link in named if not below[link]]

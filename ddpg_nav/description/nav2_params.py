@@ -13,51 +13,48 @@ from ddpg_nav.description.parameters import ParameterFile, Parameters
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 
-# The profile's key for each parameter, by a part of the controller plugin's name. The profile has
-# one acceleration for speeding up and for braking, so a deceleration limits it too.
+# The parameters that give each limit, by a part of the controller plugin's name.
 _CONTROLLER_LIMITS = {
     "DWB": {
-        "max_vel_x": "max_linear_mps",
-        "max_speed_xy": "max_linear_mps",
-        "min_vel_x": "max_reverse_mps",
-        "max_vel_theta": "max_angular_radps",
-        "acc_lim_x": "linear_accel_mps2",
-        "decel_lim_x": "linear_accel_mps2",
-        "acc_lim_theta": "angular_accel_radps2",
-        "decel_lim_theta": "angular_accel_radps2",
-        "min_speed_xy": "response.dead_band_mps",
-        "min_speed_theta": "response.dead_band_radps",
+        "max_linear_mps": ["max_vel_x", "max_speed_xy"],
+        "max_reverse_mps": ["min_vel_x"],
+        "max_angular_radps": ["max_vel_theta"],
+        "linear_accel_mps2": ["acc_lim_x"],
+        "linear_decel_mps2": ["decel_lim_x"],
+        "angular_accel_radps2": ["acc_lim_theta"],
+        "angular_decel_radps2": ["decel_lim_theta"],
     },
     "MPPI": {
-        "vx_max": "max_linear_mps",
-        "vx_min": "max_reverse_mps",
-        "wz_max": "max_angular_radps",
-        "ax_max": "linear_accel_mps2",
-        "ax_min": "linear_accel_mps2",
-        "az_max": "angular_accel_radps2",
+        "max_linear_mps": ["vx_max"],
+        "max_reverse_mps": ["vx_min"],
+        "max_angular_radps": ["wz_max"],
+        "linear_accel_mps2": ["ax_max"],
+        "linear_decel_mps2": ["ax_min"],
+        "angular_accel_radps2": ["az_max"],
     },
     "RegulatedPurePursuit": {
-        "desired_linear_vel": "max_linear_mps",
-        "max_linear_vel": "max_linear_mps",
-        "min_linear_vel": "max_reverse_mps",
-        "max_angular_vel": "max_angular_radps",
-        "rotate_to_heading_angular_vel": "max_angular_radps",
-        "max_linear_accel": "linear_accel_mps2",
-        "max_linear_decel": "linear_accel_mps2",
-        "max_angular_accel": "angular_accel_radps2",
+        "max_linear_mps": ["desired_linear_vel", "max_linear_vel"],
+        "max_reverse_mps": ["min_linear_vel"],
+        "max_angular_radps": ["max_angular_vel", "min_angular_vel"],
+        "linear_accel_mps2": ["max_linear_accel"],
+        "linear_decel_mps2": ["max_linear_decel"],
+        "angular_accel_radps2": ["max_angular_accel"],
+        "angular_decel_radps2": ["max_angular_decel"],
     },
-    "Graceful": {"v_linear_max": "max_linear_mps", "v_angular_max": "max_angular_radps"},
+    "Graceful": {"max_linear_mps": ["v_linear_max"], "max_angular_radps": ["v_angular_max"]},
 }
-# These say how the controller likes to drive, and so only hint at what the base can do.
-_HINTS = ("rotate_to_heading_angular_vel", "min_speed_xy", "min_speed_theta")
-_DEAD_BAND = ("response.dead_band_mps", "response.dead_band_radps")
-# The profile's keys for the x and the yaw of each list.
+# The profile's keys for the x and the yaw of each of the velocity smoother's lists.
 _SMOOTHER_LIMITS = {
     "max_velocity": ("max_linear_mps", "max_angular_radps"),
     "min_velocity": ("max_reverse_mps", "max_angular_radps"),
     "max_accel": ("linear_accel_mps2", "angular_accel_radps2"),
-    "max_decel": ("linear_accel_mps2", "angular_accel_radps2"),
-    "deadband_velocity": _DEAD_BAND,
+    "max_decel": ("linear_decel_mps2", "angular_decel_radps2"),
+}
+_SMOOTHER_DECEL = (2.5, 3.2)  # Its default, in m/s² and rad/s².
+# The profile's dead bands, each with DWB's least speed, which only hints at it.
+_DEAD_BANDS = {
+    "response.dead_band_mps": "min_speed_xy",
+    "response.dead_band_radps": "min_speed_theta",
 }
 _CIRCLE_RAD = np.linspace(0, 2 * np.pi, 128, endpoint=False)
 
@@ -110,8 +107,11 @@ class Nav2Params:
             frame = costmap.text("robot_base_frame") or "base_link"
             if len(corners := _corners(costmap)):
                 return Nav2Footprint(corners, frame, costmap.source("footprint"))
-            if (radius_m := costmap.number("robot_radius")) is not None:
-                source = costmap.source("robot_radius")
+            if costmap.text("robot_radius"):
+                radius_m, source = (
+                    costmap.number("robot_radius") or 0,
+                    costmap.source("robot_radius"),
+                )
                 if not 0 < radius_m <= LARGEST_M:
                     raise UserError(f"{source} must be more than 0, and up to {LARGEST_M:g} m.")
                 circle = radius_m * np.column_stack([np.cos(_CIRCLE_RAD), np.sin(_CIRCLE_RAD)])
@@ -119,40 +119,68 @@ class Nav2Params:
         return None
 
     def add_limits(self, draft: Draft) -> None:
-        """Add the limits of the velocity smoother and of the controller."""
-        for name, keys in _SMOOTHER_LIMITS.items():
-            _add_twist(draft, self._smoother, name, keys)
-        for name in self._named("VelocityDeadbandCritic.deadband_velocities"):
-            _add_twist(draft, self._server, name, _DEAD_BAND)
-        for parameter, key in self._controller_limits().items():
-            for name in self._named(parameter):
-                value, is_hint = self._server.number(name), parameter in _HINTS
-                if key == "max_reverse_mps" and value is not None and value >= 0:
-                    value, is_hint = 0.0, True  # Nav2's recoveries may back up all the same.
-                elif "_speed_" in parameter:
-                    value = max(value or 0, 0)  # DWB takes a negative one for no limit.
-                draft.limit(key, value, self._server.source(name), guessed=is_hint)
+        """Lower the base's own limits, which the draft has by now, to those that Nav2 keeps to.
 
-    def _named(self, parameter: str) -> list[str]:
-        """Return the controller's parameter in full if it is set, also behind a rotation shim."""
+        Nav2 may ask for more than a base can do, so a limit that only Nav2 gives is a guess.
+        """
+        nav2 = Draft()
+        self._add_controller(nav2)
+        self._add_smoother(nav2)
+        if braking := nav2.values.get("linear_decel_mps2"):  # Nav2 has one for both directions.
+            nav2.values["reverse_decel_mps2"] = braking
+        for key, (value, source, _) in nav2.values.items():
+            guessed = not draft.is_known(key)
+            draft.limit(
+                key, value, source + guessed * ", which the base may not reach", guessed=guessed
+            )
+        self._add_dead_bands(draft)
+
+    def _add_controller(self, draft: Draft) -> None:
+        tables = [limits for word, limits in _CONTROLLER_LIMITS.items() if self._runs(word)]
+        for key, parameters in (row for limits in tables for row in limits.items()):
+            for name in self._named(*parameters):
+                value = self._server.number(name) or 0
+                # Nav2's recoveries back up, even where its controller only drives forwards.
+                if value < 0 or key != "max_reverse_mps":
+                    draft.limit(key, value, self._server.source(name))
+        if "max_angular_radps" not in draft.values:
+            for name in self._named("rotate_to_heading_angular_vel"):
+                draft.limit(
+                    "max_angular_radps", self._server.number(name), self._server.source(name)
+                )
+
+    def _add_smoother(self, draft: Draft) -> None:
+        smoother = self._smoother
+        for name, keys in _SMOOTHER_LIMITS.items():
+            for key, value in zip(keys, (smoother.twist(name) or [])[::2], strict=False):
+                draft.limit(key, value, smoother.source(name))
+        if smoother.values.keys() & _SMOOTHER_LIMITS and "max_decel" not in smoother.values:
+            for key, value in zip(_SMOOTHER_LIMITS["max_decel"], _SMOOTHER_DECEL, strict=True):
+                draft.limit(key, value, "velocity_smoother's default max_decel")
+
+    def _add_dead_bands(self, draft: Draft) -> None:
+        critics = self._named("VelocityDeadbandCritic.deadband_velocities")
+        lists = [(self._smoother, "deadband_velocity"), *((self._server, name) for name in critics)]
+        for node, name in lists:
+            for key, value in zip(_DEAD_BANDS, (node.twist(name) or [])[::2], strict=False):
+                if value:
+                    draft.add(key, abs(value), node.source(name))
+        for key, parameter in _DEAD_BANDS.items():
+            for name in self._named(parameter):
+                if (value := self._server.number(name) or 0) > 0 and self._runs("DWB"):
+                    draft.guess(key, value, self._server.source(name))
+
+    def _named(self, *parameters: str) -> list[str]:
+        """Return in full the controller's parameters that are set, also behind a rotation shim."""
         groups = (self._controller, f"{self._controller}.primary_controller")
-        names = [f"{group}.{parameter}" for group in groups]
+        names = [f"{group}.{parameter}" for group in groups for parameter in parameters]
         return [name for name in names if name in self._server.values]
 
-    def _controller_limits(self) -> dict[str, str]:
-        """A file often keeps the parameters of the controller that it had before."""
-        names = self._named("plugin") + self._named("primary_controller")
-        plugins = " ".join(map(self._server.text, names))
-        tables = [limits for word, limits in _CONTROLLER_LIMITS.items() if word in plugins]
-        # Other controllers mostly borrow these names.
-        tables = tables or list(_CONTROLLER_LIMITS.values())
-        return {parameter: key for limits in tables for parameter, key in limits.items()}
-
-
-def _add_twist(draft: Draft, node: Parameters, name: str, keys: tuple[str, str]) -> None:
-    if twist := node.twist(name):
-        draft.limit(keys[0], twist[0], node.source(name))
-        draft.limit(keys[1], twist[2], node.source(name))
+    def _runs(self, controller: str) -> bool:
+        """Tell whether a controller's parameters count. A file often keeps an earlier one's."""
+        plugins = " ".join(map(self._server.text, self._named("plugin", "primary_controller")))
+        # Other controllers mostly borrow the names of these.
+        return controller in plugins or not any(word in plugins for word in _CONTROLLER_LIMITS)
 
 
 def _corners(costmap: Parameters) -> Array:

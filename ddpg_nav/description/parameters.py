@@ -1,16 +1,17 @@
 """The parameters that a ROS parameter file gives to other people's nodes."""
 
-import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ddpg_nav.config.files import dotted, read_numbers, read_tree
+from pydantic import TypeAdapter, ValidationError
+
+from ddpg_nav.config.files import dotted, read_tree
 from ddpg_nav.config.node_sections import Flat, merge_sections, our_sections
 from ddpg_nav.util.errors import UserError
 
-_NOT_FINITE = re.compile(r"[+-]?\.(inf|nan)", re.IGNORECASE)  # As YAML spells them.
+_NOT_FINITE = re.compile(r"[+-]?\.?(inf|nan)", re.IGNORECASE)  # As YAML spells them.
 # A costmap's node is in a namespace of its own name, below the robot's.
 _COSTMAP_TWICE = re.compile(r"(\w+_costmap)[./]+\1(?=\.ros__parameters)")
 
@@ -37,11 +38,14 @@ class Parameters:
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
     def number(self, name: str) -> float | None:
-        """Return a parameter that holds a number, or None if it is not set."""
-        value = self.values.get(name)
-        return None if value is None else self._as_number(value, name)
+        """Return a parameter that holds a number, or None if it is not set or not finite."""
+        return self._as_number(self.values.get(name), name)
 
-    def twist(self, name: str) -> list[float] | None:
+    def flag(self, name: str) -> bool | None:
+        """Return a parameter that is true or false, or None if it is not set."""
+        return self._as(bool, self.values.get(name), name, "Give true or false")
+
+    def twist(self, name: str) -> list[float | None] | None:
         """Return a list's x, y and yaw. Newer releases of Nav2 take all six axes as well."""
         value = self.values.get(name)
         if value is None:
@@ -50,15 +54,16 @@ class Parameters:
             raise UserError(f"{self.source(name)} must be a list of x, y and yaw.")
         return [self._as_number(value[axis], name) for axis in (0, 1, -1)]
 
-    def _as_number(self, text: Any, name: str) -> float:
+    def _as_number(self, text: Any, name: str) -> float | None:
         if _NOT_FINITE.fullmatch(str(text)):
-            return math.nan
-        value = read_numbers(text)
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise UserError(
-                f"{self.source(name)} is {str(text)[:40]!r}. Give a number, with a decimal point."
-            )
-        return float(value)
+            return None
+        return self._as(float, text, name, "Give a number, with a decimal point")
+
+    def _as(self, kind: type, text: Any, name: str, fix: str) -> Any:
+        try:
+            return None if text is None else TypeAdapter(kind).validate_python(text)
+        except ValidationError as error:
+            raise UserError(f"{self.source(name)} is {str(text)[:40]!r}. {fix}.") from error
 
 
 class ParameterFile:

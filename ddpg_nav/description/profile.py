@@ -17,6 +17,7 @@ from ddpg_nav.description.footprint import add_footprint, in_profile_frame
 from ddpg_nav.description.lidars import UrdfLidar, add_mounting, add_sensor, apart_from, best_ahead
 from ddpg_nav.description.nav2_params import Nav2Params
 from ddpg_nav.description.running_robot import RunningRobot, add_running_lidar
+from ddpg_nav.description.shadows import narrow_view
 from ddpg_nav.description.urdf import Urdf
 from ddpg_nav.description.xacro_file import read_urdf
 from ddpg_nav.util.arrays import Array
@@ -41,6 +42,7 @@ def build_profile(
     urdf: Path | None = None,
     xacro_arguments: Mapping[str, str] | None = None,
     nav2_params: Path | None = None,
+    controllers: Path | None = None,
     running: RunningRobot | None = None,
     namespace: str = "",
 ) -> Profile:
@@ -50,10 +52,15 @@ def build_profile(
     """
     draft, body = Draft(), None
     if urdf:
-        body = _read_body(read_urdf(urdf, xacro_arguments or {}), urdf, namespace, draft)
+        body = _read_body(
+            read_urdf(urdf, xacro_arguments or {}), urdf, controllers, namespace, draft
+        )
     elif running and running.description:
         topic = Path("robot_description")
-        body = _read_body(parse_xml(running.description.encode(), topic), topic, namespace, draft)
+        root = parse_xml(running.description.encode(), topic)
+        body = _read_body(root, topic, controllers, namespace, draft)
+    elif controllers:
+        raise UserError("--controllers names the joints of a URDF, so give --urdf too.")
     elif running:
         draft.warnings.append("Nothing was heard on robot_description.")
     if body:
@@ -68,15 +75,20 @@ def build_profile(
     unused_lidars = _add_lidars(draft, body, running)
 
     guesses.guess_lidars(draft)
+    if body:
+        for key in guesses.lidar_keys(draft):
+            narrow_view(draft, key, body.shapes)
     guesses.guess_body(draft)
     guesses.guess_limits(draft, body.wheel_limit_radps if body else math.inf)
     outline = in_profile_frame(footprint, body) if footprint else None
     return Profile(_validated(name, draft), draft, body, outline, unused_lidars)
 
 
-def _read_body(root: ET.Element, file: Path, namespace: str, draft: Draft) -> Body:
+def _read_body(
+    root: ET.Element, file: Path, controllers: Path | None, namespace: str, draft: Draft
+) -> Body:
     try:
-        return read_body(Urdf(root, file), namespace, draft)
+        return read_body(Urdf(root, file), controllers, namespace, draft)
     except UnsupportedBaseError:
         raise
     except UserError as error:
@@ -157,7 +169,16 @@ def _warn_of_lidars(
 def _validated(name: str, draft: Draft) -> Robot:
     keys = {key: entry.value for key, entry in draft.values.items()}
     try:
-        return validate(Robot, {"name": name} | keys, "The profile")
+        robot = validate(Robot, {"name": name} | keys, "The profile")
     except UserError as error:
         sources = [entry.source for key, entry in draft.values.items() if f" {key} =" in str(error)]
         raise UserError(f"{error} That is from {sources[0]}." if sources else str(error)) from error
+    if contradiction := next(robot.contradictions(), None):
+        sources = [
+            f"{key} is from {entry.source}."
+            for key, entry in draft.values.items()
+            if key in contradiction or key in ("radius_m", "footprint_m")
+        ]
+        problem = f"The profile would contradict itself: {contradiction}."
+        raise UserError(" ".join([problem, *sources, *draft.warnings]))
+    return robot

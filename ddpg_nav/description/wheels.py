@@ -76,7 +76,7 @@ def _lowest_m(urdf: Urdf) -> float:
 def _wheel(urdf: Urdf, joint: ET.Element) -> Wheel:
     link = urdf.child_of(joint)
     centre, radius_m = urdf.poses[link][:3, 3].copy(), 0.0
-    if shapes := [shape.points for shape in urdf.shapes if shape.link == link]:
+    if shapes := [shape.points for shape in urdf.shapes_of[link]]:
         points = np.vstack(shapes)
         low, high = points.min(axis=0), points.max(axis=0)
         centre[1] = (low[1] + high[1]) / 2  # The joint is often at the wheel's inner face.
@@ -88,6 +88,7 @@ def _wheel(urdf: Urdf, joint: ET.Element) -> Wheel:
 def _likely_wheels(urdf: Urdf, joint_types: tuple[str, ...]) -> list[Wheel]:
     """Return the largest of the wheels on joints of these types, without the casters."""
     candidates, floor_m = [], _lowest_m(urdf)
+    swivels = urdf.nearest_joints(lambda joint: _turns_about_the_vertical(urdf, joint))
     for joint in urdf.joints.values():
         wheel = _wheel(urdf, joint)
         if joint.get("type") not in joint_types or abs(wheel.axis[2]) > _UPRIGHT_SINE:
@@ -97,7 +98,7 @@ def _likely_wheels(urdf: Urdf, joint_types: tuple[str, ...]) -> list[Wheel]:
         is_low = wheel.centre[2] - floor_m < 2 * wheel.radius_m
         if "wheel" not in names.lower() and not (is_low and joint.get("type") in _TURNING):
             continue
-        swivel = _swivel_above(urdf, wheel)
+        swivel = swivels.get(urdf.parent_of(joint))
         if swivel is not None and _steers(urdf, swivel):
             raise UnsupportedBaseError(
                 "car-like, or a swerve drive", f"its joint {swivel.get('name')} steers a wheel"
@@ -108,12 +109,8 @@ def _likely_wheels(urdf: Urdf, joint_types: tuple[str, ...]) -> list[Wheel]:
     return [wheel for wheel in candidates if wheel.radius_m >= _SAME_SIZE * largest_m]
 
 
-def _swivel_above(urdf: Urdf, wheel: Wheel) -> ET.Element | None:
-    """Return the joint that turns a wheel about the vertical, if there is one."""
-    for joint in urdf.joints_above(wheel.link)[1:]:
-        if joint.get("type") in _TURNING and abs(urdf.axis_of(joint)[2]) > _PARALLEL_COSINE:
-            return joint
-    return None
+def _turns_about_the_vertical(urdf: Urdf, joint: ET.Element) -> bool:
+    return joint.get("type") in _TURNING and abs(urdf.axis_of(joint)[2]) > _PARALLEL_COSINE
 
 
 def _steers(urdf: Urdf, swivel: ET.Element) -> bool:

@@ -64,7 +64,11 @@
       <right_joint>right_wheel_joint</right_joint>
       <wheel_separation>${wheel_separation}</wheel_separation>
       <wheel_radius>${wheel_radius}</wheel_radius>
+      <min_linear_velocity>-0.6</min_linear_velocity>
       <max_linear_velocity>0.6</max_linear_velocity>
+      <max_angular_velocity>3</max_angular_velocity>
+      <min_acceleration>-5</min_acceleration>
+      <max_acceleration>5</max_acceleration>
     </plugin>
   </gazebo>
 </robot>
