@@ -98,9 +98,17 @@ class Guard:
     def on_base_command(self, command: Array, now_s: float) -> None:
         """Inside Nav2, take in a command that has reached the base, whoever sent it."""
         assert self._nav2 is not None
-        is_nav2s = self._nav2.on_output(command, now_s)
-        if not is_nav2s and now_s - self._asked_to_move_s < REQUEST_TIMEOUT_S:
+        if not self._nav2.on_output(command, now_s):
             self._takeover_s = now_s
+
+    def switch_is_released(self, now_s: float) -> bool:
+        """Tell whether there is a dead man's switch, and nobody holds it."""
+        has_switch = self._settings.guard.deadman_button >= 0
+        return has_switch and now_s - self._pressed_s > _JOYSTICK_TIMEOUT_S
+
+    def brake_as(self, robot: Robot) -> None:
+        """Allow for this profile's braking from now on, in place of the robot's own."""
+        self._collisions = CollisionCheck(robot, self._settings.guard)
 
     def decide(self, now_s: float) -> Verdict:
         """Return the verdict for this tick. Call it at least once every `TICK_S`."""
@@ -142,10 +150,7 @@ class Guard:
             return Verdict(State.WAITING, trouble)
         if self._in_recovery(now_s):
             return Verdict(State.HELD, "Nav2 is sending commands of its own")
-        if (
-            self._settings.guard.deadman_button >= 0
-            and now_s - self._pressed_s > _JOYSTICK_TIMEOUT_S
-        ):
+        if self.switch_is_released(now_s):
             return Verdict(State.HELD, "the dead man's switch is not pressed")
         if now_s - self._request_s > REQUEST_TIMEOUT_S:
             return Verdict(State.IDLE, "no commands from the policy")
