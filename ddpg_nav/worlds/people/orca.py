@@ -1,14 +1,16 @@
-"""Simulates people who avoid each other by ORCA (van den Berg et al., 2011), with RVO2."""
+"""Simulates people who avoid each other by ORCA (van den Berg et al., 2011)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.errors import UserError
+from ddpg_nav.worlds.people.orca_kernel import orca_velocities
 from ddpg_nav.worlds.people.tracks import (
     AHEAD_S,
     COLUMNS,
@@ -26,12 +28,10 @@ Steer = Callable[[float, Array, Array], Array]
 Outline = list[list[float]]  # The corners of an obstacle, anticlockwise, or the ends of a wall.
 
 _BERTH_M = 0.15  # Those who make way leave the robot this much room.
-_FAR_AWAY_M = 1e8
 
 
-@dataclass(frozen=True)
-class OrcaParameters:
-    """RVO2's parameters, which all people of a crowd share."""
+class OrcaParameters(NamedTuple):
+    """ORCA's parameters, which all people of a crowd share."""
 
     step_s: float
     neighbour_m: float
@@ -53,54 +53,37 @@ class Agents:
 
 
 class Rvo:
-    """RVO2 among some obstacles. It keeps no state, so crowds can share it, which saves time."""
+    """Reciprocal velocity obstacles among some walls. It keeps no state, so crowds can share it."""
 
     def __init__(self, parameters: OrcaParameters, obstacles: Sequence[Outline] = ()) -> None:
-        try:
-            from pyrvo import RVOSimulator
-        except ImportError as error:  # It has no build for ARM Linux, so it is not required there.
-            raise UserError("Simulated people need RVO2: pip install pyrvo") from error
         self.parameters = parameters
-        self._simulator = RVOSimulator(
-            parameters.step_s,
-            parameters.neighbour_m,
-            parameters.neighbours,
-            parameters.horizon_s,
-            parameters.obstacle_horizon_s,
-            0.0,
-            0.0,
-        )
-        for outline in obstacles:
-            self._simulator.add_obstacle(outline)
-        self._simulator.process_obstacles()
-        self._bodies: list[tuple[float, float]] = []
-        self._agents = 0
+        self._numbers = tuple(map(float, parameters))  # Each mix of types would compile anew.
+        edges = [(a, b) for ring in obstacles for a, b in pairwise([*ring, ring[0]]) if a != b]
+        self._walls = _complex(edges).reshape(-1, 2)
 
     def velocities(
-        self, bodies: list[tuple[float, float]], positions: list, velocities: list, preferred: list
+        self,
+        bodies: ArrayLike,
+        positions: ArrayLike,
+        velocities: ArrayLike,
+        preferred: ArrayLike,
+        avoided: Array | None = None,
     ) -> Array:
         """Return the next velocities of the agents that have a preferred one, which come first.
 
-        `bodies` holds each agent's radius and top speed. Any agents left over are put far away.
+        Each argument has a row of two for each agent. `bodies` holds its radius and top speed.
+        Agent i takes notice of the first `avoided[i]` agents, or by default of all.
         """
-        simulator = self._simulator
-        if bodies is not self._bodies:
-            self._bodies = bodies
-            while self._agents < len(bodies):
-                self._agents = simulator.add_agent((0.0, 0.0)) + 1
-            for agent, (radius_m, top_speed_mps) in enumerate(bodies):
-                simulator.set_agent_radius(agent, radius_m + self.parameters.margin_m)
-                simulator.set_agent_max_speed(agent, top_speed_mps)
-        for agent, position in enumerate(positions):
-            simulator.set_agent_position(agent, position)
-            simulator.set_agent_velocity(agent, velocities[agent])
-        for agent in range(len(positions), self._agents):
-            simulator.set_agent_position(agent, (_FAR_AWAY_M * (agent + 1), _FAR_AWAY_M))
-        for agent, velocity in enumerate(preferred):
-            simulator.set_agent_pref_velocity(agent, velocity)
-        simulator.do_step()
-        chosen = [simulator.get_agent_velocity(agent).to_tuple() for agent in range(len(preferred))]
-        return np.fromiter(chain.from_iterable(chosen), float).reshape(-1, 2)
+        bodies = np.asarray(bodies, float)
+        if avoided is None:
+            avoided = np.full(len(bodies), len(bodies))
+        state = map(_complex, (positions, velocities, preferred))
+        chosen = orca_velocities(self._numbers, self._walls, bodies, *state, avoided)
+        return chosen.view(float).reshape(-1, 2)
+
+
+def _complex(points: ArrayLike) -> Array:
+    return np.ascontiguousarray(points, float).ravel().view(complex)
 
 
 class OrcaCrowd:
@@ -116,15 +99,14 @@ class OrcaCrowd:
         self._steer = steer
         self._rvo = rvo
         self._step_s = rvo.parameters.step_s
-        self._positions = agents.positions.astype(float)
-        self._velocities = agents.velocities.astype(float)
-        self._makes_way = agents.makes_way
+        # The robot is the last agent, and only those who make way take notice of it.
+        self._places = np.vstack([agents.positions, (0.0, 0.0)])
+        self._motions = np.vstack([agents.velocities, (0.0, 0.0)])
+        self._positions, self._velocities = self._places[:-1], self._motions[:-1]
+        people = np.column_stack([agents.radii_m, agents.top_speeds_mps])
+        self._bodies = np.vstack([people, (robot_radius_m + _BERTH_M, 0.0)])
+        self._avoided = len(people) + agents.makes_way.astype(int)
         self._reacts = bool(agents.makes_way.any())
-        self._bodies = list(
-            zip(agents.radii_m.tolist(), agents.top_speeds_mps.tolist(), strict=True)
-        )
-        if self._reacts:
-            self._bodies.append((robot_radius_m + _BERTH_M, 0.0))
 
         self._samples = np.zeros((64, len(agents.positions), COLUMNS), np.float32)
         self._last = 0  # The newest sample.
@@ -148,35 +130,12 @@ class OrcaCrowd:
     def _step(self, robot: Array, robot_age_s: float) -> None:
         positions, velocities = self._positions, self._velocities
         preferred = self._steer(self._last * self._step_s, positions, velocities)
-        state = positions.tolist(), velocities.tolist(), preferred.tolist()
-        # An agent of RVO2 avoids all its neighbours, so one who ignores the robot needs a step
-        # without it.
-        avoided, ignored = False, False
-        if self._reacts:
-            neighbour_m = self._rvo.parameters.neighbour_m
-            avoided, ignored = _neighbours(self._makes_way, positions, robot, neighbour_m)
-        if ignored or not avoided:
-            velocities = self._rvo.velocities(self._bodies, *state)
-        if avoided:
-            x, y, vx, vy = robot.tolist()
-            state[0].append([x + vx * robot_age_s, y + vy * robot_age_s])
-            state[1].append([vx, vy])
-            avoiding = self._rvo.velocities(self._bodies, *state)
-            if ignored:
-                avoiding = np.where(self._makes_way[:, None], avoiding, velocities)
-            velocities = avoiding
-        self._velocities = velocities
+        self._places[-1], self._motions[-1] = robot[:2] + robot_age_s * robot[2:], robot[2:]
+        velocities[:] = self._rvo.velocities(
+            self._bodies, self._places, self._motions, preferred, self._avoided
+        )
         self._last += 1
         _walk(positions, velocities, self._step_s, self._samples, self._last)
-
-
-@jit.kernel()
-def _neighbours(
-    makes_way: Array, positions: Array, robot: Array, neighbour_m: float
-) -> tuple[bool, bool]:
-    """Tell whether anyone near the robot avoids it, and whether anyone near it ignores it."""
-    is_near = np.hypot(positions[:, 0] - robot[0], positions[:, 1] - robot[1]) < neighbour_m
-    return (is_near & makes_way).any(), (is_near & ~makes_way).any()
 
 
 @jit.kernel()

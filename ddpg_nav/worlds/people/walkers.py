@@ -129,7 +129,7 @@ def _spread_out(cells: Array, rng: np.random.Generator) -> Array:
 
 
 def _outlines(scene: Scene, low: Array, high: Array) -> list[Outline]:
-    """Return the solid shapes in a window, with few corners, since RVO2 is slow to take many."""
+    """Return the solid shapes in a window, with few corners, since each costs time in ORCA."""
     import shapely
 
     error_m = _STAIRS_CELLS * scene.grid.resolution_m if scene.grid else _OUTLINE_ERROR_M
