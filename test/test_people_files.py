@@ -10,6 +10,7 @@ from helpers import episodes
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.catalogue import load_world, load_worlds
+from ddpg_nav.worlds.formats.people_table import read_table
 from ddpg_nav.worlds.people.paths import Scripted
 
 COURIER = load_robot("courier")
@@ -29,6 +30,12 @@ def table(text, name="people.txt"):
 
 def plain(rows=ROWS):
     return "".join(f"{10 * k}\t{person}\t{x}\t{y}\n" for k, person, x, y in rows)
+
+
+def headed(headings, row):
+    """The same people, with `row` formatted from the row's number `n`, and `k`, `p`, `x` and `y`."""
+    rows = (row.format(n=n, k=k, p=p, x=x, y=y) for n, (k, p, x, y) in enumerate(ROWS))
+    return "\n".join([headings, *rows, ""])
 
 
 def people_at(people, time_s, robot=FAR_AWAY):
@@ -51,8 +58,33 @@ def people_at(people, time_s, robot=FAR_AWAY):
         ),
         "x,y,Frame,ID\n" + "".join(f"{x},{y},{k},{p}\n" for k, p, x, y in ROWS),
         "# Hall\n" + plain().replace("\t", ";").replace(".", ","),
+        plain().replace("\t", " ").replace(".", ",") + "# end\n",
+        headed("time,id,x,y,z,vx,vy,vz", "{k}0,{p},{x},{y},0,0,0,0"),
+        headed("\tframe\tperson\tx\ty", "{n}\t{k}\t{p}\t{x}\t{y}"),
+        headed('"frame" "person" "x" "y"', '"{n}" {k} {p} {x} {y}'),
+        headed("id,frame,person,x,y", "{n},{k},{p},{x},{y}"),
+        headed("frame id x (m) y (m)", "{k} {p} {x} {y}"),
+        headed("frame,id,x_vel,y_vel,x,y", "{k},{p},0,0,{x},{y}"),
+        headed("frameId,trackId,xVelocity,xCenter,yCenter,note", "{k},{p},0,{x},{y},"),
+        headed("Bild;Nummer;X [mm];Y [mm]", "{k};{p};{x}e3;{y}e3"),
     ],
-    ids=["tabs", "unsorted", "windows", "obsmat", "headings", "spreadsheet"],
+    ids=[
+        "tabs",
+        "unsorted",
+        "windows",
+        "obsmat",
+        "headings",
+        "spreadsheet",
+        "comment",
+        "eight",
+        "pandas",
+        "R",
+        "row id",
+        "units",
+        "velocities",
+        "camel case",
+        "millimetres",
+    ],
 )
 def test_the_robot_makes_a_recorded_persons_trip_among_the_others(text):
     series = episodes(table(text), COURIER)
@@ -63,6 +95,16 @@ def test_the_robot_makes_a_recorded_persons_trip_among_the_others(text):
     assert people_at(series[0].people, 3.0)[1] == pytest.approx([5, 0.5, -1, 0, 0.25], abs=1e-4)
     assert people_at(second.people, 1.0)[0] == pytest.approx([3.75, 0, 1.25, 0, 0.25], abs=1e-4)
     assert not len(people_at(first.people, 8.2))
+
+
+@pytest.mark.parametrize(
+    ("heading", "step"),
+    [("time_s", 0.2), ("t", 0.2), ("Time (ms)", 200), ("stamp", 2e8), ("", 0.2)],
+)
+def test_a_table_with_times_is_played_at_its_own_pace(heading, step):
+    rows = "".join(f"{(1000 + k) * step},ped {p},{x},{y}\n" for k, p, x, y in ROWS)
+    stays = dict(read_table(Path(table(f"{heading},id,x,y\n" * bool(heading) + rows))))
+    assert stays["ped 2"].times_s == pytest.approx(1 + 0.2 * np.arange(16))
 
 
 def test_nobody_recorded_is_on_the_start_or_appears_on_the_robot():
@@ -85,6 +127,13 @@ def test_nobody_recorded_is_on_the_start_or_appears_on_the_robot():
         (plain() + "300\t1\tnan\t1\n", "'nan'"),
         (plain() + "0\t1\t9\t9\n", "person 1 in two places in frame 0"),
         (plain((k, p, 50 * x, 50 * y) for k, p, x, y in ROWS), "pixels"),
+        (headed("frame,id,x,z,v", "{k},{p},{x},{y},0"), "no columns for the y"),
+        (
+            headed("frame,id,x_head,y_head,x_foot,y_foot", "{k},{p},{x},{y},0,0"),
+            "2 columns for the x",
+        ),
+        (headed("", "{k},{p},{x},{y},0,0"), "6 column.*no headings"),
+        (headed("time_s,id,x,y", "{k}0,{p},{x},{y}"), "not walking"),
         (plain(ROWS[:8]), "no trip"),
         (plain() + "0\t9\t900\t0\n10\t9\t900\t0\n", "600 m"),
     ],

@@ -1,59 +1,49 @@
-"""Reads a table of recorded people, in the forms that the ETH and UCY data sets come in."""
+"""Reads a table of recorded people, such as those of the ETH and UCY data sets."""
 
-import csv
 import math
-import re
 from pathlib import Path
 
 import numpy as np
 
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.worlds.formats.people_columns import FORM, read_columns
 from ddpg_nav.worlds.people.paths import TimedPath, with_headings
 from ddpg_nav.worlds.people.tracks import OUT_OF_STEP_RAD
 
 ROW_S = 0.4  # Between a person's rows. Frame numbers differ by 10 in most tables, but 6 in some.
-MAX_BYTES = 50_000_000
 
-# Where frame, person, x and y are in a row, by its length. ETH's obsmat.txt has z between x and y.
-_COLUMNS = {4: [0, 1, 2, 3], 8: [0, 1, 2, 4]}
-_HEADINGS = (
-    r"frame.*",
-    r"(person|ped|agent|track).*|id",
-    r"(pos.?)?x(\W.*|_.*)?",
-    r"(pos.?)?y(\W.*|_.*)?",
-)
-_FORM = "Each row must be frame, person, x and y in metres, or the 8 columns of ETH's obsmat.txt."
-_LONGEST_GAP_S = 2.0  # A person who is missing for longer has left, and comes back.
-_WALKING_MPS = (0.3, 3.0)
-_BRISK_PERCENTILE = 90  # This speed must be one of walking, however many people stand.
-_LARGEST = 1e12
+_PER_SECOND = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_LONGEST_GAP_S = 2.2  # A person who is missing for longer has left, and comes back.
+_BRISK_PERCENTILE = 90  # This speed must be one of people on foot, however many of them stand.
+_SLOWEST_MPS = 0.3
+_WALKING_MPS = 3.0  # The most that is believed where the time between rows is assumed.
+_RUNNING_MPS = 8.0  # The most that is believed where the table gives times.
 
 
 def read_table(path: Path) -> list[tuple[str, TimedPath]]:
-    """Return each stay of each person, with their number as text, in the order of their coming."""
-    rows = np.unique(_rows(path)[:, [1, 0, 2, 3]], axis=0)  # By person, and then by frame.
-    people, frames, positions = rows[:, 0], rows[:, 1], rows[:, 2:]
-    same_person, frame_steps = np.diff(people) == 0, np.diff(frames)
-    if (twice := np.flatnonzero(same_person & (frame_steps == 0))).size:
+    """Return each stay of each person, with their number or name, in the order of their coming."""
+    table = read_columns(path)
+    ids, people = np.unique(table.people, return_inverse=True)
+    names = [name if isinstance(name, str) else f"{name:.12g}" for name in ids.tolist()]
+    rows = np.unique(np.column_stack([people, table.times, table.positions]), axis=0)
+    people, times, positions = rows[:, 0].astype(int), rows[:, 1], rows[:, 2:]
+    same_person = np.diff(people) == 0
+    if (twice := np.flatnonzero(same_person & (np.diff(times) == 0))).size:
         raise UserError(
-            f"{path} has person {people[twice[0]]:.12g} in two places in frame "
-            f"{frames[twice[0]]:.12g}. Give each recording a file of its own. {_FORM}"
+            f"{path} has person {names[people[twice[0]]]} in two places in frame "
+            f"{times[twice[0]]:.12g}. Give each recording a file of its own. {FORM}"
         )
     if not same_person.any():
-        raise UserError(f"{path} has no person in more than one row. {_FORM}")
-    steps, counts = np.unique(frame_steps[same_person].round(6), return_counts=True)
-    frames_per_row = steps[counts.argmax()]
-    times_s = (frames - frames.min()) * ROW_S / frames_per_row
+        raise UserError(f"{path} has no person in more than one row. {FORM}")
 
-    goes_on = same_person & (np.diff(times_s) < _LONGEST_GAP_S + ROW_S / 2)
-    speeds_mps = np.hypot(*np.diff(positions, axis=0)[goes_on].T) / np.diff(times_s)[goes_on]
-    brisk_mps = np.percentile(speeds_mps, _BRISK_PERCENTILE)
-    if not _WALKING_MPS[0] < brisk_mps < _WALKING_MPS[1]:
-        raise UserError(
-            f"In {path}, brisk people would move at {brisk_mps:.2g} m/s, which is not walking. "
-            f"A person's rows must be {ROW_S} s apart, and in metres, not pixels. {_FORM}"
-        )
+    steps = np.diff(times)[same_person]
+    speeds = np.hypot(*np.diff(positions, axis=0)[same_person].T) / steps
+    brisk = float(np.percentile(speeds, _BRISK_PERCENTILE))
+    times_s = _in_seconds(path, times - times.min(), table.time_heading, steps, brisk)
+    goes_on = same_person & (np.diff(times_s) < _LONGEST_GAP_S)
+    if not goes_on.any():
+        raise UserError(f"In {path}, a person's rows are over 2 s apart, which is too far.")
 
     stays: list[tuple[str, TimedPath]] = []
     for stay in np.split(np.arange(len(rows)), np.flatnonzero(~goes_on) + 1):
@@ -61,71 +51,34 @@ def read_table(path: Path) -> list[tuple[str, TimedPath]]:
             points = with_headings(times_s[stay], positions[stay])
             gait = OUT_OF_STEP_RAD * len(stays) % math.tau
             path_of_stay = TimedPath(times_s[stay], points, gait=gait, stays=False)
-            stays.append((f"{people[stay[0]]:.12g}", path_of_stay))
+            stays.append((names[people[stay[0]]], path_of_stay))
     return sorted(stays, key=lambda stay: stay[1].times_s[0])
 
 
-def _rows(path: Path) -> Array:
-    """Return frame, person, x and y of each row. Titles and headings may stand above the rows."""
-    if path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB. Give a part of the recording.")
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text. Save it as that.") from error
-    rows: list[list[float]] = []
-    columns: list[int] | None = None
-    width = 0
-    for number, line in enumerate(lines, 1):
-        cells = _cells(line)
-        values = [_number(cell) for cell in cells]
-        if not cells:
-            continue
-        if not rows and values[0] is None and (None in values[1:2] or len(cells) < 4):
-            columns = _named_columns(_cells(line.lstrip("#% "))) or columns
-            continue
-        where = f"Line {number} of {path}"
-        width = width or len(cells)
-        columns = columns or _COLUMNS.get(width)
-        if columns is None or len(cells) != width or max(columns) >= width:
-            raise UserError(f"{where} has {len(cells)} column(s). {_FORM}")
-        for column in columns:
-            if values[column] is None:
-                raise UserError(f"{where} has '{cells[column][:40]}' for a number. {_FORM}")
-        rows.append([values[column] or 0.0 for column in columns])
-    if not rows:
-        raise UserError(f"{path} holds no rows of numbers. {_FORM}")
-    return np.array(rows)
+def _in_seconds(path: Path, times: Array, heading: str, steps: Array, brisk: float) -> Array:
+    """Return the times in seconds. Brisk people go `brisk` metres in one unit of them.
 
-
-def _cells(line: str) -> list[str]:
-    """Split a line at semicolons, tabs, commas or spaces: the first of these that it has."""
-    line = line.strip()
-    has_decimal_commas = re.fullmatch(r"[-\d,]*\d( +[-\d,]*\d){3,}", line)
-    delimiter = next((mark for mark in ";\t," if mark in line and not has_decimal_commas), " ")
-    if delimiter in " \t" and '"' not in line:
-        return line.split() if delimiter == " " else re.split(r"\s*\t\s*", line)
-    cells = next(
-        csv.reader([line[:10_000].replace("\0", "?")], delimiter=delimiter, skipinitialspace=True)
+    `steps` lie between each person's rows. Where the heading leaves the unit open, it is the first
+    at which people move as people do.
+    """
+    values, counts = np.unique(steps.round(6), return_counts=True)
+    usual_step = values[counts.argmax()]
+    readings: list[tuple[float, float, float]]  # Seconds, in so many units, and the top speed.
+    as_frames = [(ROW_S, usual_step, _WALKING_MPS)]
+    if stated := _PER_SECOND.get(heading.rpartition(" ")[2]):
+        readings = [(1, stated, _RUNNING_MPS)]
+    elif heading in ("t", "time", "timestamp", "time stamp", "stamp"):
+        readings = [(1, units, _RUNNING_MPS) for units in (1, 1e3, 1e6, 1e9)] + as_frames
+    elif usual_step < 1:  # Frames are whole numbers.
+        readings = [(1, 1, _RUNNING_MPS)]
+    else:
+        readings = as_frames
+    for seconds, units, fastest_mps in readings:
+        if _SLOWEST_MPS < brisk * units / seconds < fastest_mps:
+            return times * seconds / units
+    seconds, units, _ = readings[0]
+    raise UserError(
+        f"In {path}, brisk people would move at {brisk * units / seconds:.2g} m/s, which is not "
+        f"walking. Positions must be in metres, not pixels. A person's rows must be {ROW_S} s "
+        "apart, unless a column with the heading time_s gives their times."
     )
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _number(cell: str) -> float | None:
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        return None
-    return value if abs(value) < _LARGEST else None
-
-
-def _named_columns(headings: list[str]) -> list[int] | None:
-    """Return where frame, person, x and y are, if the headings name them all."""
-    found = [
-        [index for index, text in enumerate(headings) if re.fullmatch(pattern, text.lower())]
-        for pattern in _HEADINGS
-    ]
-    return [indices[0] for indices in found] if all(found) else None
