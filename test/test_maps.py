@@ -1,7 +1,6 @@
 """Nav2 maps, and the `world` command."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -12,12 +11,13 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
-from ddpg_nav.config.settings import NO_FAULTS
+from ddpg_nav.config.settings import NO_FAULTS, load_settings
+from ddpg_nav.env.maps import load_map
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import from_local
-from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.catalogue import checked_worlds, load_world, load_worlds
 from ddpg_nav.worlds.formats import nav2_map
 from ddpg_nav.worlds.formats.map_shapes import map_scene
 from ddpg_nav.worlds.formats.nav2_map import Nav2Map, read_map
@@ -36,25 +36,20 @@ def room():
         ({}, [100, 100, -1, -1, 0]),
         ({"negate": 1}, [0, 0, -1, 100, 100]),
         ({"negate": "true"}, [0, 0, -1, 100, 100]),
-        ({"mode": "scale"}, [100, 100, 67, 0, 0]),
-        ({"mode": "raw"}, [0, 40, -1, -1, -1]),
+        ({"mode": "scale"}, [100, 100, 0, 0, 0]),
+        ({"mode": "raw"}, [0, 0, -1, -1, -1]),
+        ({"free_thresh": 0.25}, [100, 100, -1, -1, 0]),
+        ({"free_thresh": 0.25, "unknown_is_free": "true"}, [100, 100, -1, 0, 0]),
     ],
 )
 def test_greys_become_cells_by_map_servers_rules(changes, values):
-    grid = read_map(write_map([[0, 40, 128, 205, 254]], **changes), [])
+    grid = read_map(write_map([[0, 40, 128, 205, 254]], **changes))
     assert grid.values[:, 0].tolist() == values
 
 
 def test_a_transparent_pixel_is_unknown():
     path = write_map([[[254, 254, 254, 255], [254, 254, 254, 100]]], suffix="png")
-    assert read_map(path, []).values[:, 0].tolist() == [0, -1]
-
-
-@pytest.mark.parametrize(("free_thresh", "warned"), [(0.196, 0), (0.25, 1)])
-def test_thresholds_that_free_the_unknown_grey_are_warned_of(free_thresh, warned):
-    warnings = []
-    read_map(write_map([[205, 254]], free_thresh=free_thresh), warnings)
-    assert len(warnings) == warned
+    assert read_map(path).values[:, 0].tolist() == [0, -1]
 
 
 @pytest.mark.parametrize("origin", [(0, 0, 0), (-7, 3, 2.0)])
@@ -76,10 +71,11 @@ def test_outlines_enclose_exactly_the_free_cells(solid):
     assert area_m2 == pytest.approx(0.25 * np.count_nonzero(~solid))
 
 
-def test_no_episode_starts_or_ends_in_unknown_space(burger):
+@pytest.mark.parametrize("free_thresh", [0.196, 0.25])
+def test_no_episode_starts_or_ends_in_unknown_space(burger, free_thresh):
     pixels = np.full((80, 160), 205)
     pixels[10:70, 10:70] = 254
-    source = episodes(write_map(pixels), burger)
+    source = episodes(write_map(pixels, free_thresh=free_thresh), burger)
     points = np.array([(*source[n].start[:2], *source[n].route.goal) for n in range(30)])
     assert np.all((points > 0.7) & (points < 3.3))
 
@@ -97,6 +93,62 @@ def test_a_keep_out_zone_is_unseen_but_solid_and_holds_no_goal(burger):
         simulator.drive(np.array([[0.2, 0]]))
     pose, clearance_m = simulator.truth()
     assert (pose[0, 0], clearance_m[0]) == (pytest.approx(2.1 - 0.038, abs=0.002), 0)
+
+
+def zone(colour=0, on=None, **changes):
+    """A mask for `room`, with a zone from (1, 1) to (2, 2)."""
+    pixels = np.dstack([np.full((64, 84), 254) if on is None else on] * 3)
+    pixels[24:44, 20:40] = colour
+    return str(write_map(pixels, "mask", suffix="png", **changes))
+
+
+@pytest.mark.parametrize(
+    ("mask", "cause"),
+    [
+        ({"colour": 100}, "no occupied cell.* grey"),
+        ({"colour": (255, 20, 20), "occupied_thresh": 0.7}, "no occupied cell.* colour"),
+        ({"colour": 128, "mode": "scale"}, "no occupied cell"),
+        ({"origin": [10, 10, 0]}, "x from 11.0 to 12.0 .* origin"),
+        ({"origin": [2.2, 1.2, 0]}, "none of the floor"),
+        ({"colour": 100, "on": room()}, "none of the floor.* grey"),
+    ],
+    ids=["grey", "red", "scale", "misplaced", "in a wall", "grey on a copy of the map"],
+)
+def test_a_mask_that_keeps_the_robot_out_of_nothing_is_refused(cli, burger, mask, cause):
+    lab = str(write_map(room()))
+    settings = load_settings("", {"world": [lab], "map": lab, "keep_out": [zone(**mask)]})
+    for load in (checked_worlds, load_map):
+        with pytest.raises(UserError, match=cause):
+            load(settings, burger)
+    done = cli("world", lab, "--set", "keep_out=[mask.yaml]")
+    assert (done.returncode, "mask.yaml" in done.stderr) == (2, True)
+
+
+def test_a_mask_must_cover_floor_in_one_of_the_worlds(burger):
+    lab, mask = str(write_map(room(), origin=[10, 0, 0])), [zone(origin=[10, 0, 0])]
+    for name, cause in (("stage1", "none of the floor"), ("clutter", "needs a map or an SDF")):
+        with pytest.raises(UserError, match=cause):
+            load_worlds([name], burger, mask)
+    assert len(load_worlds(["stage1", "clutter", lab], burger, mask)) == 3
+    assert load_worlds(["clutter"], burger, mask, is_stage=True)
+    (world,) = load_worlds(["stage1"], burger, [zone()])
+    assert not world.floor(None).fits(np.array([1.5, 1.5]))
+
+
+@pytest.mark.parametrize(
+    ("map_yaw", "real", "centre"),
+    [(0, False, (1.5, 1.5)), (np.pi / 2, False, (-1.5, 1.5)), (np.pi / 2, True, (1.5, 1.5))],
+)
+def test_a_mask_covers_the_cells_that_it_does_in_nav2_whatever_its_yaw(
+    burger, map_yaw, real, centre
+):
+    lab, mask = str(write_map(room(), origin=[0, 0, map_yaw])), zone(origin=[0, 0, 2.5])
+    settings = load_settings("", {"mode": "eval", "real": real, "map": lab, "keep_out": [mask]})
+    points = np.add(centre, [(0.4, 0.4), (-0.4, -0.4), (0.7, 0), (0, -0.7)])
+    assert load_map(settings, burger).keeps_out(points).tolist() == [True, True, False, False]
+    if not real:
+        floor = load_world(lab, burger, [mask]).floor(None)
+        assert floor.are_passable(points).tolist() == [False, False, True, True]
 
 
 @pytest.mark.parametrize(
@@ -140,7 +192,7 @@ def test_an_oversized_image_is_refused_by_its_header_alone():
     path = write_map(room())
     Path("my map.pgm").write_bytes(b"P5\n%d 1000\n255\n" % (nav2_map.MAX_PIXELS // 1000 + 1))
     with pytest.raises(UserError, match="megapixels"):
-        read_map(path, [])
+        read_map(path)
 
 
 @pytest.mark.slow
@@ -149,7 +201,11 @@ def test_every_shared_world_and_map_has_its_cell_counts_and_trains(data, cli):
     names = [name for name in facts if name.startswith(("maps/", "worlds/"))]
     for name in names:
         if name.startswith("maps/"):
-            assert read_map(data / name, []).counts() == facts[name]["cells_current"]
+            grid, expected = read_map(data / name), facts[name]["cells_current"]
+            if "free_thresh: 0.25" in (data / name).read_text():  # Nav2 frees the unknown grey.
+                greys = np.count_nonzero(np.asarray(Image.open(grid.image)) == 205)
+                expected |= {"free": expected["free"] - greys, "unknown": greys}
+            assert grid.counts() == expected
     worlds = [word for name in names for word in ("--world", data / name)]
     run = cli("train", *worlds, "--steps", 4000, "--out", "run", *QUICK)
     assert (run.returncode, len(names)) == (0, 14), run.stderr
@@ -195,7 +251,7 @@ def contents():
 )
 def test_no_output_replaces_an_input_or_a_file_of_the_users(cli, arguments):
     write_map(room(), suffix="png")
-    write_map(np.full((4, 4), 254), "mask", suffix="png")
+    write_map(np.zeros((4, 4)), "mask", suffix="png")
     shutil.copytree(ROOT / "worlds", "worlds")
     Path("link.sdf").symlink_to("worlds/stage1.sdf")
     assert cli("world", "stage1", "--sdf", "ours.sdf").returncode == 0
@@ -221,15 +277,3 @@ def test_our_own_output_is_rewritten_and_a_mesh_of_the_users_beside_it_is_kept(c
     assert written[0] != written[1]
     assert Path("lab_walls.stl").read_text() == "solid mine"
     assert sorted(map(str, Path().glob("*.stl"))) == ["lab_walls.stl", "lab_walls_2.stl"]
-
-
-def test_output_from_before_there_were_stamps_is_rewritten_too(cli):
-    from matplotlib.image import imread, imsave
-
-    command = ("world", "stage3", "--sdf", "old.sdf", "--png", "old.png")
-    assert cli(*command).returncode == 0
-    stamped = contents()
-    Path("old.sdf").write_text(re.sub("<!--.*-->\n", "", Path("old.sdf").read_text()))
-    imsave("old.png", imread("old.png"))
-    assert cli(*command).returncode == 0
-    assert contents() == stamped

@@ -14,7 +14,7 @@ from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import from_local
-from ddpg_nav.worlds.catalogue import FAMILIES, STAGES, load_world
+from ddpg_nav.worlds.catalogue import FAMILIES, STAGES, load_worlds
 from ddpg_nav.worlds.episodes import Episode, Episodes
 from ddpg_nav.worlds.grid_kernels import CELL_M
 from ddpg_nav.worlds.people.paths import Scripted
@@ -25,6 +25,7 @@ _FARTHEST_POSE_M = 1e7
 _ANY_PERIOD_S = 0.1  # The simulator needs one, though it takes no step.
 _DRAWN_S = 10.0  # Of the ways that people walk, with a dot for each of these steps.
 _DOT_S = 0.2
+_START_AREA_COLOUR = "#e3f3e6"
 _WIDEST_PICTURE_CELLS = 2000  # A finer grid is thinned out, as the picture could not show it.
 
 
@@ -47,7 +48,8 @@ class WorldSummary:
             raise UserError(f"{name} is a folder. Give one world's file.")
         if pose and not np.all(np.abs(pose) < _FARTHEST_POSE_M):
             raise UserError("--scan needs three finite numbers: x and y in metres, yaw in radians.")
-        self.world = world = load_world(name, robot, settings.keep_out, settings.parts.world)
+        (world,) = load_worlds([name], robot, settings.keep_out, settings.parts.world)
+        self.world = world
         self._settings = settings
         self._robot = robot
         self._warnings = list(world.warnings)
@@ -132,7 +134,7 @@ class WorldSummary:
 
         from ddpg_nav.util.video import GOAL, PERSON, ROBOT, SCAN
         from ddpg_nav.worlds.drawing import MOVER, UNSEEN, WALL, draw_people, draw_scene
-        from ddpg_nav.worlds.formats.own_files import BLANK_STAMP, START_AREA_COLOUR, write_stamped
+        from ddpg_nav.worlds.formats.own_files import BLANK_STAMP, write_stamped
 
         floor, scene = self.floor, self.floor.scene
         low, high = np.reshape(scene.bounds, (2, 2))
@@ -146,7 +148,7 @@ class WorldSummary:
         size = CELL_M * np.array(floor.spots.shape)
         axes.imshow(
             floor.spots[::stride, ::stride].T,
-            ListedColormap(["white", START_AREA_COLOUR]),
+            ListedColormap(["white", _START_AREA_COLOUR]),
             vmin=0,
             vmax=1,
             origin="lower",
@@ -156,7 +158,7 @@ class WorldSummary:
         keys = {
             "seen and solid": WALL,
             "solid, unseen by the lidar": UNSEEN,
-            "room to start": START_AREA_COLOUR,
+            "room to start": _START_AREA_COLOUR,
         }
         if len(scene.movers):
             keys["moving"] = MOVER

@@ -49,6 +49,7 @@ _AMONG_MOVERS_FAST = {"plaza": 1}  # A large body loses many of these, and more 
 _SLOWEST_FOR_FIXED_LIMIT_MPS = 0.2  # A slower robot could not cross `clutter` in the usual time.
 _BUSY_ROOMS_SHARE = 0.7  # The rest of `busy` is `clutter`.
 _BUSY_WALKERS_PER_M2 = (0.02, 0.12)
+_WALL_BLUR_M = 0.1  # A mask's cells that are this near to a wall are only a map's copy of it.
 _MAP_SUFFIXES = (".yaml", ".yml")
 _TABLE_SUFFIXES = (".txt", ".csv", ".tsv")
 _IMAGE_SUFFIXES = (".pgm", ".png", ".bmp")
@@ -66,25 +67,23 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
     """
     radius_m = robot.enclosing_radius_m
     if name in FAMILIES or (own and name == own):
-        warnings = ["keep_out does not apply to a generated world."] if keep_out else []
         if name == own:
             from ddpg_nav.worlds.generators.own import own_generator
 
             generate = own_generator(name)
-            return World(name, lambda rng: _floor(generate(rng), robot, walled=False), warnings)
+            return World(name, lambda rng: _floor(generate(rng), robot, walled=False))
         if name == "everything":
             mixture = _everything(robot)
-            return World(name, mixture[0].floor, warnings, mixture=mixture)
+            return World(name, mixture[0].floor, mixture=mixture)
         if name in _OPEN_FLOORS:
-            return replace(_OPEN_FLOORS[name](radius_m), warnings=warnings)
+            return _OPEN_FLOORS[name](radius_m)
         if name in _NARROWS:
-            return replace(_NARROWS[name](robot), warnings=warnings)
+            return _NARROWS[name](robot)
         scale = robot.scale
         is_usual = scale == 1 and robot.max_linear_mps >= _SLOWEST_FOR_FIXED_LIMIT_MPS
         return World(
             name,
             lambda rng: _floor(_generate(name, rng, robot).enlarged(scale), robot, walled=True),
-            warnings=warnings,
             fixed_time_limit=name in ("clutter", "crowd") and is_usual,
             scale=scale,
             walkers_per_m2=_BUSY_WALKERS_PER_M2 if name == "busy" else None,
@@ -102,9 +101,7 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
     if path.suffix.lower() in _TABLE_SUFFIXES:
         recording = Recording(read_table(path))
         _check_size(recording.scene, path)
-        warnings = ["keep_out does not apply to a table of people."] if keep_out else []
-        world = recorded_world(name, recording, radius_m)
-        return replace(world, warnings=warnings, files=frozenset([path]))
+        return replace(recorded_world(name, recording, radius_m), files=frozenset([path]))
     log = ReadLog(files={path})
     scene = _read(path, robot, keep_out, log)
     _check_size(scene, path)
@@ -115,13 +112,23 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
         warnings=list(dict.fromkeys(log.warnings)),
         incomplete=" ".join(dict.fromkeys(log.left_out)),
         files=frozenset(log.files),
+        idle_masks=log.idle_masks,
     )
 
 
 def load_worlds(
-    names: Sequence[str], robot: Robot, keep_out: Sequence[str] = (), own: str = ""
+    names: Sequence[str],
+    robot: Robot,
+    keep_out: Sequence[str] = (),
+    own: str = "",
+    *,
+    is_stage: bool = False,
 ) -> list[World]:
-    """Load the worlds named, with a folder standing for each SDF file and map in it."""
+    """Load the worlds named, with a folder standing for each SDF file and map in it.
+
+    Each mask must cover some floor in one of them. In a stage of a curriculum that has only
+    generated worlds, the masks may be meant for other stages.
+    """
     files: list[str] = []
     masks = [Path(mask).expanduser().resolve() for mask in keep_out]
     for name in names:
@@ -137,12 +144,21 @@ def load_worlds(
                 f"The folder {folder} holds no .sdf, .world, .yaml or .txt file of a world."
             )
         files += sorted(map(str, found))
-    return [load_world(file, robot, keep_out, own) for file in files]
+    worlds = [load_world(file, robot, keep_out, own) for file in files]
+    idle = {world.name: world.idle_masks for world in worlds if world.idle_masks is not None}
+    if keep_out and not idle and not is_stage:
+        raise UserError(f"keep_out needs a map or an SDF file, and {files[0]} is neither.")
+    for mask in keep_out:
+        if idle and all(mask in causes for causes in idle.values()):
+            name, causes = next(iter(idle.items()))
+            raise UserError(f"The keep-out mask {mask} does nothing in {name}: {causes[mask]}")
+    return worlds
 
 
 def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     """Load the worlds of the settings, warn of their faults, and check that each has an episode."""
-    worlds = load_worlds(settings.world, robot, settings.keep_out, settings.parts.world)
+    own, is_stage = settings.parts.world, bool(settings.curriculum)
+    worlds = load_worlds(settings.world, robot, settings.keep_out, own, is_stage=is_stage)
     if settings.trials:
         worlds = [_with_trials(world, load_trials(settings.trials), robot) for world in worlds]
     has_rules = any(world.rules_in(Split.TRAIN) for world in worlds)
@@ -206,6 +222,7 @@ def _generate(family: str, rng: np.random.Generator, robot: Robot) -> Scene:
 
 def _read(path: Path, robot: Robot, keep_out: Sequence[str], log: ReadLog) -> Scene:
     # Imported here because they are slow to load, and generated worlds do without them.
+    from ddpg_nav.worlds.formats.keep_out import read_mask, why_idle
     from ddpg_nav.worlds.formats.map_shapes import map_scene, with_keep_out
     from ddpg_nav.worlds.formats.nav2_map import read_map
     from ddpg_nav.worlds.formats.sdf_file import read_world
@@ -216,16 +233,22 @@ def _read(path: Path, robot: Robot, keep_out: Sequence[str], log: ReadLog) -> Sc
     if path.suffix.lower() == ".vsp":
         raise UserError(f"{path} holds splines in pixels. Give the recording as a table in metres.")
     if path.suffix.lower() in _MAP_SUFFIXES:
-        grid = read_map(path, log.warnings)
+        grid = read_map(path)
         log.files.add(grid.image)
         scene = map_scene(grid, path)
     else:
         scene = slice_world(read_world(path, log), robot, path, log)
-    for mask in keep_out:
-        mask_path = Path(mask).expanduser()
-        grid = read_map(mask_path, [])  # The warning about unknown space is not for masks.
-        log.files.add(grid.image)
-        scene = with_keep_out(scene, grid, mask_path)
+    _check_size(scene, path)
+    if not keep_out:
+        return scene
+    is_floor = scene.grid.is_free if scene.grid else Floor(scene, _WALL_BLUR_M).are_passable
+    for name in keep_out:
+        mask = read_mask(name, scene.grid)
+        log.files.add(mask.image)
+        if cause := why_idle(mask, is_floor):
+            log.idle_masks[name] = cause
+        else:
+            scene = with_keep_out(scene, mask, Path(name))
     return scene
 
 

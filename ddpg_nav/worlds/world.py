@@ -34,6 +34,7 @@ class ReadLog:
     warnings: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # The warnings about missing obstacles.
     files: set[Path] = field(default_factory=set)  # Includes, meshes and images.
+    idle_masks: dict[str, str] = field(default_factory=dict)  # Why each covers none of the floor.
 
     def leave_out(self, obstacle: str, reason_and_fix: str) -> None:
         """Note an obstacle that the world will lack."""
@@ -55,6 +56,8 @@ class World:
     incomplete: str = ""  # If obstacles had to be left out: which, and how to get them.
     episodes: int = 0  # In a whole evaluation, if it says.
     files: frozenset[Path] = frozenset()  # The SDF files, meshes and images that it was read from.
+    # Why each keep-out mask that covers none of its floor does not. None if it takes no masks.
+    idle_masks: Mapping[str, str] | None = None
     plays_paths: bool = True  # False where a simulator moves the scene's actors by itself.
     walkers_per_m2: tuple[float, float] | None = None  # Each episode draws from this range.
     scale: float = 1.0  # It has been enlarged by this, and so are the distances to its goals.

@@ -17,8 +17,6 @@ _BORDER_M = 0.15  # The thickness of the wall around the free space.
 
 def map_scene(grid: Nav2Map, path: Path) -> Scene:
     """Trace all that is not free as wall: many maps show their walls as unknown space."""
-    if not (grid.values == FREE).any():
-        raise UserError(f"{path} has no free cell. Check its negate, mode and thresholds.")
     rings = _outlines(grid, grid.values != FREE, path, beyond=True)
     corners = np.concatenate(rings)
     low, high = corners.min(axis=0) - _BORDER_M, corners.max(axis=0) + _BORDER_M
@@ -61,8 +59,6 @@ def _placed(grid: Nav2Map, cells: Array) -> Array:
 
 def _outlines(grid: Nav2Map, solid: Array, path: Path, *, beyond: bool) -> list[Array]:
     """`beyond` says whether all around the image is solid."""
-    if not beyond and not solid.any():
-        return []
     corners, ends = _trace(np.pad(solid, 1, constant_values=beyond), MAX_CORNERS)
     if len(corners) > MAX_CORNERS:
         raise UserError(

@@ -1,4 +1,4 @@
-"""Reads a Nav2 map, a YAML file and its image, by the rules of map_server since Jazzy."""
+"""Reads a Nav2 map, a YAML file and its image, as map_server and the costmaps do since Jazzy."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,13 +11,14 @@ from pydantic import Field, model_validator
 from ddpg_nav.config.files import Section, keys_of, read_yaml, validate
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.util.frames import from_local, to_local
 
 MAX_PIXELS = 85_000_000
 # The values of a nav_msgs/OccupancyGrid.
 FREE = 0
 OCCUPIED = 100
 UNKNOWN = -1
-_UNKNOWN_GREY = 205  # What map_saver writes for unknown space.
+_UNKNOWN_GREYS = [204, 205]  # map_saver writes 205 for unknown space, and some editors make it 204.
 
 
 class _MapFile(Section):
@@ -30,6 +31,7 @@ class _MapFile(Section):
     occupied_thresh: float = Field(ge=0, le=1)
     free_thresh: float = Field(ge=0, le=1)
     mode: Literal["trinary", "scale", "raw"] = "trinary"
+    unknown_is_free: bool = False  # A key of ours, which map_server ignores.
 
     @model_validator(mode="after")
     def _thresholds_rise(self) -> "_MapFile":
@@ -38,34 +40,63 @@ class _MapFile(Section):
         return self
 
     def values_by_grey(self) -> Array:
-        """Return the cell value for each of the 256 greys."""
+        """Return the cell value for each of the 256 greys.
+
+        The modes `scale` and `raw` also give 1 to 99. Those are free, as in Nav2's static layer.
+        """
         grey = np.arange(256)
         if self.mode == "raw":
-            return np.where(grey <= OCCUPIED, grey, UNKNOWN).astype(np.int8)
+            return np.select([grey < OCCUPIED, grey == OCCUPIED], [FREE, OCCUPIED], UNKNOWN)
         chance = grey / 255 if self.negate else 1 - grey / 255
-        span = max(self.occupied_thresh - self.free_thresh, 1e-9)
-        between = np.rint((chance - self.free_thresh) / span * 100) if self.mode == "scale" else -1
-        extremes = [chance >= self.occupied_thresh, chance <= self.free_thresh]
-        return np.select(extremes, [OCCUPIED, FREE], between).astype(np.int8)
+        if self.mode == "scale":
+            span = max(self.occupied_thresh - self.free_thresh, 1e-9)
+            return np.where(np.rint(100 * (chance - self.free_thresh) / span) < 100, FREE, OCCUPIED)
+        is_free = chance <= self.free_thresh
+        # Humble's map_saver writes a free_thresh of 0.25, by which its own unknown grey is free.
+        is_free[_UNKNOWN_GREYS] = self.unknown_is_free and not self.negate
+        return np.select([is_free, chance >= self.occupied_thresh], [FREE, OCCUPIED], UNKNOWN)
 
 
 @dataclass(frozen=True, eq=False)
 class Nav2Map:
     """An occupancy grid and its place in the world."""
 
-    values: Array  # [x, y], from FREE to OCCUPIED, or UNKNOWN.
+    values: Array  # [x, y], each FREE, OCCUPIED or UNKNOWN.
     resolution_m: float
     origin: Array  # The pose of the lower left corner.
     image: Path
 
     def counts(self) -> dict[str, int]:
-        """Count the free, occupied and unknown cells. Those partly occupied count as occupied."""
-        free, unknown = (int(np.count_nonzero(self.values == kind)) for kind in (FREE, UNKNOWN))
-        return {"free": free, "occupied": self.values.size - free - unknown, "unknown": unknown}
+        """Count the free, occupied and unknown cells."""
+        kinds = {"free": FREE, "occupied": OCCUPIED, "unknown": UNKNOWN}
+        return {name: int(np.count_nonzero(self.values == kind)) for name, kind in kinds.items()}
+
+    def centres(self, cells: Array) -> Array:
+        """Return the points (n, 2), in metres, of the cells that are true in an array [x, y]."""
+        return from_local(self.origin, self.resolution_m * (np.argwhere(cells) + 0.5))
+
+    def is_free(self, points: Array) -> Array:
+        """Tell which points (n, 2), in metres, lie in free cells."""
+        cells = np.floor(to_local(self.origin, points) / self.resolution_m)
+        i, j = cells.clip(0, np.subtract(self.values.shape, 1)).astype(int).T
+        return (cells[:, 0] == i) & (cells[:, 1] == j) & (self.values[i, j] == FREE)
 
 
-def read_map(path: Path, warnings: list[str]) -> Nav2Map:
-    """Read a map from its YAML file. As in map_server, unknown keys are ignored."""
+def read_map(path: Path) -> Nav2Map:
+    """Read a map that has room for a robot."""
+    grid = read_grid(path)
+    if not (grid.values == FREE).any():
+        raise UserError(
+            f"{path} has no free cell. Check its negate, mode and thresholds. If its floor is the "
+            "light grey of unknown space, add the line `unknown_is_free: true`."
+        )
+    return grid
+
+
+def read_grid(path: Path) -> Nav2Map:
+    """Read a map or a mask from its YAML file. As in map_server, unknown keys are ignored."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        raise UserError(f"{path} is not a Nav2 map. Give the YAML file that names the image.")
     keys = {key: value for key, value in read_yaml(path).items() if key in keys_of(_MapFile)}
     if "image" not in keys:
         raise UserError(f"{path} names no `image`, so it is not a Nav2 map.")
@@ -74,15 +105,9 @@ def read_map(path: Path, warnings: list[str]) -> Nav2Map:
     file = validate(_MapFile, keys, path)
     image = path.parent / Path(file.image).expanduser()
     grey, opaque = _read_image(image, path)
-    values_by_grey = file.values_by_grey()
-    values = values_by_grey[grey]
+    values = file.values_by_grey().astype(np.int8)[grey]
     if opaque is not None and file.mode != "raw":
         values[~opaque] = UNKNOWN
-    if values_by_grey[_UNKNOWN_GREY] == FREE and (greys := np.count_nonzero(grey == _UNKNOWN_GREY)):
-        warnings.append(
-            f"free_thresh {file.free_thresh:g} turns the grey of unknown space into free space: "
-            f"{greys / grey.size:.0%} of the map. Set it to 0.196 to keep the robot out of there."
-        )
     return Nav2Map(values[::-1].T, file.resolution, np.array(file.origin), image)
 
 
