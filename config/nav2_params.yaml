@@ -1,5 +1,6 @@
 # Put these lines in your Nav2 parameters, in place of any of the same names. See docs/nav2.md.
-# On Humble, the trees are to_pose_humble.xml and through_poses_humble.xml.
+# As they stand, they suit Jazzy and a colcon build. `ddpg-nav nav2-params` prints them for any
+# release and any install.
 bt_navigator:
   ros__parameters:
     default_nav_to_pose_bt_xml: $(find-pkg-share ddpg_nav)/behavior_trees/to_pose.xml

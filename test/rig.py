@@ -48,7 +48,9 @@ class Rig:
         )
 
     def start(self, *command, log="log.txt", **options):
+        """A TurtleBot 3's shell names its model, unless `env` is given."""
         self.log = Path(log)
+        options.setdefault("env", os.environ | {"TURTLEBOT3_MODEL": self.stand_in.robot.name})
         with self.log.open("w") as file:
             self.process = self._spawn(*command, stdout=file, **options)
         return self

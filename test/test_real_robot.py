@@ -35,8 +35,8 @@ def rig(spawn):
 @pytest.mark.parametrize(
     ("robot", "lidar", "base", "said"),
     [
-        ("burger", "lds01", "Twist", "assuming a Burger"),
-        ("burger", "lds02", "TwistStamped", "assuming a Burger"),
+        ("burger", "lds01", "Twist", "burger, going by TURTLEBOT3_MODEL"),
+        ("burger", "lds02", "TwistStamped", "burger, going by TURTLEBOT3_MODEL"),
         (
             "turtlebot4",
             "rplidar",

@@ -81,14 +81,14 @@ class GoalQueue:
         self._rng = np.random.default_rng(seed)
         self._origin: Array | None = None
         self._offered: Goal | None = None
-        self._suspended = False
+        self.is_suspended = False  # Whether it waits for a person after a stop for safety.
         self.current: Goal | None = None
         self.on_suspend: Callable[[], None] = lambda: None
 
     def offer(self, goal: Goal) -> None:
         """Make this the next goal, in place of the current one."""
         self.withdraw("a new goal replaced it")
-        self._offered, self._suspended = goal, False
+        self._offered, self.is_suspended = goal, False
 
     def withdraw(self, reason: str, failure: Failure = Failure.WITHDRAWN) -> None:
         """Drop the current goal, and any that is waiting."""
@@ -104,7 +104,7 @@ class GoalQueue:
         self.on_suspend()
         self.withdraw(reason, Failure.SAFETY_STOP)
         self._waypoints.clear()
-        self._suspended = True
+        self.is_suspended = True
 
     @property
     def has_offer(self) -> bool:
@@ -120,7 +120,7 @@ class GoalQueue:
         if self._origin is None:
             self._origin = readings.pose[0].copy()
         self.current, self._offered = self._offered, None
-        if self.current is None and not self._suspended:
+        if self.current is None and not self.is_suspended:
             if self._waypoints:
                 point = self._waypoints.popleft()
                 if self._settings.waypoint_frame == "start":

@@ -10,8 +10,14 @@ from ddpg_nav.perception.scan import Scan
 from ddpg_nav.util.frames import wrap
 
 MODEL_VARIABLE = "TURTLEBOT3_MODEL"
+UNKNOWN_ROBOT = (
+    "Not driving: cannot tell which robot this is, and the guard must know its size. Name it with "
+    "--robot or robot:=, as burger, waffle_pi, turtlebot4 or a profile from `ddpg-nav robot`."
+)
 _CREATE3_TOPICS = {"hazard_detection", "dock_status", "ir_intensity", "wheel_ticks"}
 _TURTLEBOT3_LIDAR_X_M = {"burger": -0.032, "waffle_pi": -0.064}
+_SAME_MOUNT_M = 0.005
+_TURTLEBOT4_LIDAR_M = 0.05  # Either model's lidar is within this of its centre.
 
 # What a TurtleBot 4's own bring-up does with its controller's buttons.
 TURTLEBOT4_BUTTONS = {
@@ -32,12 +38,15 @@ def recognise(
 
     `topics` are those in the robot's namespace, and `model` is `TURTLEBOT3_MODEL`.
     """
-    if "rplidar_link" in scan_frame or _CREATE3_TOPICS & set(topics):
+    # Many robots have a frame of that name, but few have the lidar at the centre.
+    is_central = scan.mount is None or math.hypot(*scan.mount[:2]) < _TURTLEBOT4_LIDAR_M
+    if ("rplidar_link" in scan_frame and is_central) or _CREATE3_TOPICS & set(topics):
         return "turtlebot4", "its topics and frames"
-    for name, x_m in _TURTLEBOT3_LIDAR_X_M.items():
-        if scan.mount and abs(scan.mount[0] - x_m) < 0.005:
-            return name, "where TF puts its lidar"
-    if model.startswith(("burger", "waffle")):  # A Waffle has a Waffle Pi's body.
+    if scan.mount:  # TF is the robot's own word, and a shell's variable may be left from another.
+        for name, x_m in _TURTLEBOT3_LIDAR_X_M.items():
+            if math.dist(scan.mount[:2], (x_m, 0)) < _SAME_MOUNT_M:
+                return name, "where TF puts its lidar"
+    elif model.startswith(("burger", "waffle")):  # A Waffle has a Waffle Pi's body.
         return "burger" if model.startswith("burger") else "waffle_pi", MODEL_VARIABLE
     return None
 

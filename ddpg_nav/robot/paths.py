@@ -11,14 +11,14 @@ from ddpg_nav.robot.goals import Failure, Goal, GoalQueue, LostGoalError
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, wrap
 
-# Jazzy's behaviour trees run their recoveries after the first three, and give up after the rest.
+# Nav2's behaviour trees run their recoveries after the first two, and give up after the rest.
 ERROR_CODES = {
     Failure.WITHDRAWN: 100,  # UNKNOWN
     Failure.NO_PROGRESS: 105,  # FAILED_TO_MAKE_PROGRESS
-    Failure.CONTACT: 106,  # NO_VALID_CONTROL
     Failure.NO_TRANSFORM: 102,  # TF_ERROR
     Failure.INVALID: 103,  # INVALID_PATH
     Failure.SAFETY_STOP: 107,  # CONTROLLER_TIMED_OUT
+    Failure.CONTACT: 107,
 }
 # To a robot that has arrived, a new path asks nothing more if it stays this near to the old end,
 _SAME_END_M = 0.4

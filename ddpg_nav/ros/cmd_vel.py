@@ -12,6 +12,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.clock import stamp_now_s
 from ddpg_nav.util.arrays import Array
 
 NAV2_TOPIC = "cmd_vel_nav"  # Nav2's velocity smoother listens here.
@@ -135,8 +136,9 @@ class CmdVel:
         if self.kind == "twist_stamped":
             message = TwistStamped(twist=twist)
             # A base drops a command that is old by its own clock, but takes one from the future.
-            now_s = self._node.get_clock().now().nanoseconds * 1e-9
-            message.header.stamp = messages.to_time(now_s + max(self.clock_lead_s, 0))
+            # Nav2's smoother would repeat one from the future until its own clock got there.
+            lead_s = 0.0 if self._settings.nav2 else max(self.clock_lead_s, 0)
+            message.header.stamp = messages.to_time(stamp_now_s(self._node) + lead_s)
             message.header.frame_id = self.frame
         self._unheard.append(tuple(messages.from_twist(twist)))
         self._moving = bool(command.any())

@@ -2,16 +2,42 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.util.arrays import Array
 
 _INPUT_LASTS_S = 1.5  # The smoother repeats a command for 1 s, if no other comes.
 _OUTPUT_LASTS_S = 0.5
-_TOLERANCE = np.array(
-    [0.05, 0.15]
-)  # In m/s and rad/s. A closed-loop smoother adds odometry's noise.
+# A closed-loop smoother adds the odometry's noise, up to these m/s and rad/s.
+_TOLERANCE = np.array([0.05, 0.15])
+
+
+class SmootherLimits(NamedTuple):
+    """The parameters of Nav2's velocity smoother, each for the speed and for the turn."""
+
+    min_velocity: tuple[float, float]  # In m/s and rad/s.
+    max_velocity: tuple[float, float]
+    max_decel: tuple[float, float]  # In m/s² and rad/s², negative.
+
+    def within(self, command: Array) -> Array:
+        """Slow a command along its arc, since the smoother would clamp each axis and bend it."""
+        if not np.isfinite(command).all():  # The guard refuses it.
+            return command
+        clamped = command.clip(self.min_velocity, self.max_velocity)
+        moves = clamped * command > 0  # An axis with a limit of 0 is dropped.
+        return command * moves * (clamped[moves] / command[moves]).min(initial=1.0)
+
+    def braked(self, robot: Robot) -> Robot:
+        """Return the profile with no harder braking than the smoother lets through."""
+        most = np.where(self.max_decel, np.abs(self.max_decel), np.inf)
+        (forwards, turning), (backwards, _) = robot.braking(np.array([[1, 1], [-1, 1]])).clip(
+            0, most
+        )
+        keys = ("linear_decel_mps2", "reverse_decel_mps2", "angular_decel_radps2")
+        return robot.model_copy(update=dict(zip(keys, (forwards, backwards, turning), strict=True)))
 
 
 class Nav2Chain:

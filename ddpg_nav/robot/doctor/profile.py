@@ -33,7 +33,7 @@ def judge_name(
         )
         return Finding(
             "warning",
-            "cannot tell which robot this is, so it is taken for a burger",
+            "cannot tell which robot this is, so it will not be driven until it is named",
             f"Name it: {', '.join(SHIPPED_ROBOTS)} or a profile's file. If it is a {guess}:",
             str(replace(command, robot=guess)),
         )

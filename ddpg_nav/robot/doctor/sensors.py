@@ -8,8 +8,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import GuardSettings
-from ddpg_nav.perception.monitor import nonsense_in
 from ddpg_nav.perception.scan import is_valid
+from ddpg_nav.perception.scan_rules import nonsense_in
 from ddpg_nav.robot.doctor.findings import DoctorCommand, Finding
 from ddpg_nav.robot.doctor.profile import is_upside_down
 from ddpg_nav.robot.doctor.recording import HeardOdometry, HeardScan, Recording, Replay, replay
@@ -85,6 +85,8 @@ def _fix_for(trouble: str) -> str:
     """Return the fix for one of the monitor's reasons to hold the robot still."""
     if "range_max" in trouble:
         return "Set range_max to the lidar's reach in metres, in the parameters of its driver."
+    if "not in metres" in trouble or "not in radians" in trouble:
+        return "Have the lidar's driver publish metres and radians, as LaserScan asks."
     if "lidar may be" in trouble:
         return "Uncover the lidar, undock the robot, and check that the lidar spins."
     return _RESTART_BASE if "odometry" in trouble else _RESTART_LIDAR

@@ -1,11 +1,11 @@
 """Serves Nav2's actions, and hears its speed limits. All of it needs `nav2_msgs`."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
+from geometry_msgs.msg import PoseStamped
 from rclpy.action import ActionServer, CancelResponse, GoalResponse
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.duration import Duration
@@ -17,6 +17,7 @@ from ddpg_nav.robot.goals import Failure, Goal, GoalQueue, LostGoalError
 from ddpg_nav.robot.paths import ERROR_CODES, PathGoals, speed_limit_mps
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.robot.goals import ACTION, GoalFrames, other_servers
+from ddpg_nav.ros.robot.nav2_tasks import Nav2Tasks
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
 
@@ -38,11 +39,20 @@ class _GoalServer:
     _type_name: str
     _results_kept_s = 900  # As by rclpy's default.
 
-    def __init__(self, node: Node, name: str, frames: GoalFrames, goal_queue: GoalQueue) -> None:
+    def __init__(
+        self,
+        node: Node,
+        name: str,
+        frames: GoalFrames,
+        goal_queue: GoalQueue,
+        check_sender: Callable[[], None],
+    ) -> None:
+        """`check_sender` raises LostGoalError while goals are taken to be a program's."""
         from nav2_msgs import action
 
         self._type = getattr(action, self._type_name)
         self._node, self._frames, self._goal_queue = node, frames, goal_queue
+        self._paths, self._check_sender = PathGoals(goal_queue), check_sender
         self._goals: dict[bytes, Goal] = {}  # Those that have not ended, by their ids.
         self._server = ActionServer(
             node,
@@ -68,18 +78,25 @@ class _GoalServer:
     def _error_code(self, failure: Failure) -> int:
         raise NotImplementedError
 
+    def _stamped(self, pose: Array) -> PoseStamped:
+        stamped = PoseStamped(pose=messages.to_pose(pose))
+        stamped.header.frame_id = self._frames.sensors.odom_frame
+        stamped.header.stamp = self._node.get_clock().now().to_msg()
+        return stamped
+
     def _cancel(self, handle: Any) -> Any:
         if goal := self._goals.get(bytes(handle.goal_id.uuid)):
             goal.withdraw("it was cancelled")
         return CancelResponse.ACCEPT
 
     def _start(self, handle: Any, ended: Future) -> None:
-        key, began_s = bytes(handle.goal_id.uuid), time.monotonic()
+        self._check_sender()
+        now_s = self._frames.sensors.clock.now_s
+        key, began_s = bytes(handle.goal_id.uuid), now_s()
         goal = self._goals[key] = self._offer(handle.request)
 
         def on_progress(pose: Array, distance_m: float) -> None:
-            elapsed_s = time.monotonic() - began_s
-            handle.publish_feedback(self._feedback(goal, pose, distance_m, elapsed_s))
+            handle.publish_feedback(self._feedback(goal, pose, distance_m, now_s() - began_s))
 
         def on_end(arrived: bool, reason: str) -> None:
             del self._goals[key]
@@ -135,9 +152,7 @@ class NavigateToPose(_GoalServer):
 
     def _feedback(self, goal: Goal, pose: Array, distance_m: float, elapsed_s: float) -> Any:
         feedback = self._type.Feedback(distance_remaining=distance_m)
-        feedback.current_pose.header.frame_id = self._frames.sensors.odom_frame
-        feedback.current_pose.header.stamp = self._node.get_clock().now().to_msg()
-        feedback.current_pose.pose = messages.to_pose(pose)
+        feedback.current_pose = self._stamped(pose)
         feedback.navigation_time = Duration(seconds=elapsed_s).to_msg()
         remaining_s = min(distance_m / _TYPICAL_MPS, 1e9)
         feedback.estimated_time_remaining = Duration(seconds=remaining_s).to_msg()
@@ -172,13 +187,7 @@ class FollowPath(_GoalServer):
     _type_name = "FollowPath"
     _results_kept_s = 10  # A path comes every second, and each status message lists them all.
 
-    def __init__(self, node: Node, name: str, frames: GoalFrames, goal_queue: GoalQueue) -> None:
-        super().__init__(node, name, frames, goal_queue)
-        self.on_path: Callable[[], None] = lambda: None
-        self._paths = PathGoals(goal_queue)
-
     def _offer(self, request: Any) -> Goal:
-        self.on_path()
         try:
             return self._paths.offer(self._frames.path(request.path))
         except LostGoalError:
@@ -192,8 +201,14 @@ class FollowPath(_GoalServer):
 
     def _feedback(self, goal: Goal, pose: Array, distance_m: float, elapsed_s: float) -> Any:
         assert self._frames.sensors.monitor is not None
-        speed_mps = abs(float(self._frames.sensors.monitor.odometry.velocity[0]))
-        return self._type.Feedback(distance_to_goal=distance_m, speed=speed_mps)
+        feedback = self._type.Feedback()
+        tracking = getattr(feedback, "tracking_feedback", feedback)  # Lyrical wraps the fields.
+        tracking.distance_to_goal = distance_m
+        tracking.speed = abs(float(self._frames.sensors.monitor.odometry.velocity[0]))
+        if tracking is not feedback:
+            tracking.robot_pose = self._stamped(pose)
+            tracking.header, tracking.remaining_path_length = tracking.robot_pose.header, distance_m
+        return feedback
 
     def _error_code(self, failure: Failure) -> int:
         return ERROR_CODES[failure]
@@ -216,9 +231,24 @@ def serve_in_place_of_nav2(
     if not prefix:
         node.create_timer(1.0, look_for_other_servers)
     if available():  # The node keeps each server alive.
-        NavigateToPose(node, prefix + ACTION, frames, goal_queue)
-        NavigateThroughPoses(node, prefix + THROUGH_POSES, frames, goal_queue)
-        FollowPath(node, prefix + FOLLOW_PATH, frames, goal_queue)
+        check = _sender_check(node, goal_queue, prefix, inside_nav2=False)
+        NavigateToPose(node, prefix + ACTION, frames, goal_queue, check)
+        NavigateThroughPoses(node, prefix + THROUGH_POSES, frames, goal_queue, check)
+        FollowPath(node, prefix + FOLLOW_PATH, frames, goal_queue, check)
+
+
+def serve_inside_nav2(node: Node, frames: GoalFrames, goal_queue: GoalQueue, prefix: str) -> None:
+    """Serve the action that our behaviour trees send their paths to. `prefix` is a dry run's."""
+    check = _sender_check(node, goal_queue, prefix, inside_nav2=True)
+    FollowPath(node, prefix + NAV2_FOLLOW_PATH, frames, goal_queue, check)
+
+
+def _sender_check(
+    node: Node, goal_queue: GoalQueue, prefix: str, *, inside_nav2: bool
+) -> Callable[[], None]:
+    if prefix:  # A dry run leaves Nav2's tasks alone.
+        return lambda: None
+    return Nav2Tasks(node, goal_queue, inside_nav2=inside_nav2).check_goal
 
 
 def listen_for_speed_limits(node: Node, backend: RobotBackend, top_mps: float) -> None:

@@ -18,6 +18,7 @@ from ddpg_nav.robot.doctor.findings import LISTEN_S, DoctorCommand, Finding
 from ddpg_nav.robot.doctor.profile import corrected, judge_name, judge_profile
 from ddpg_nav.robot.doctor.recording import HeardCommand, HeardOdometry, HeardScan, Recording
 from ddpg_nav.robot.doctor.sensors import judge_rate, judge_scans, judge_together
+from ddpg_nav.ros.clock import stamp_now_s
 from ddpg_nav.ros.cmd_vel import command_of, listeners, not_simulated
 from ddpg_nav.ros.robot.doctor_graph import (
     check_base,
@@ -67,7 +68,7 @@ def _listen(node: Node, sensors: Sensors, seconds: float) -> list[Recording]:
     epoch_s = time.time() - time.monotonic()  # So that a clock being set makes no gap.
 
     def now_s() -> float:
-        return epoch_s + time.monotonic()
+        return stamp_now_s(node) if sensors.clock.is_simulated else epoch_s + time.monotonic()
 
     def on_scan(index: int, scan: Scan) -> None:
         recordings[index].scans.append(HeardScan(now_s(), scan.stamp or 0.0, scan))
@@ -80,8 +81,8 @@ def _listen(node: Node, sensors: Sensors, seconds: float) -> list[Recording]:
         recording.commands.append(HeardCommand(now_s(), command))
 
     def spin(for_s: float, is_done: Callable[[], object] = bool) -> None:
-        until_s = now_s() + for_s
-        while now_s() < until_s and not is_done():
+        until_s = time.monotonic() + for_s
+        while time.monotonic() < until_s and not is_done():
             node.executor.spin_once(0.05)
 
     sensors.on_scan, sensors.on_odometry = on_scan, on_odometry

@@ -14,7 +14,8 @@ from ddpg_nav.robot.doctor.findings import DoctorCommand, Finding
 from ddpg_nav.robot.doctor.recording import Recording
 from ddpg_nav.robot.doctor.topics import NAMES, Wiring, find_wiring
 from ddpg_nav.robot.identity import TURTLEBOT4_BUTTONS, TURTLEBOT4_FREE_BUTTON
-from ddpg_nav.ros.cmd_vel import listeners, not_simulated
+from ddpg_nav.ros.cmd_vel import NAV2_TOPIC, listeners, not_simulated
+from ddpg_nav.ros.robot.actions import NAV2_FOLLOW_PATH
 from ddpg_nav.ros.robot.goals import ACTION, other_servers
 from ddpg_nav.ros.robot.sensors import Sensors
 
@@ -211,14 +212,28 @@ def check_base(
             "Let it follow the base.",
             str(command.setting("drive.cmd_vel_type", "auto")),
         )
-    yield from _check_senders(node, recording)
+    yield from _check_nav2(node) if settings.nav2 else _check_senders(node, recording)
     joy = node.resolve_topic_name("joy")
     if settings.guard.deadman_button >= 0 and not node.count_publishers(joy):
         text = f"nothing publishes {joy}, so the dead man's switch would hold the robot still"
         yield Finding("problem", text, "Start the joystick's driver.")
-    if rivals := set(other_servers(node)) - {"ddpg_nav"}:
-        text = f"{', '.join(rivals)} serves {ACTION}"
-        yield Finding("warning", text, "Stop Nav2's navigation. Its localisation may stay.")
+    if not settings.nav2 and (rivals := set(other_servers(node)) - {"ddpg_nav"}):
+        fix = "Stop Nav2's navigation; its localisation may stay. Or, to be its controller:"
+        inside = str(command.setting("nav2", "true"))
+        yield Finding("warning", f"{', '.join(rivals)} serves {ACTION}", fix, inside)
+
+
+def _check_nav2(node: Node) -> Iterator[Finding]:
+    """Find what is missing of the way from Nav2's navigator to us, and on to its smoother."""
+    topic, action = (node.resolve_topic_name(name) for name in (NAV2_TOPIC, NAV2_FOLLOW_PATH))
+    if smoothers := listeners(node, NAV2_TOPIC):
+        yield Finding("ok", f"{smoothers[0].node_name} takes the guard's commands on {topic}")
+    else:
+        text = f"Nav2's velocity smoother does not listen on {topic}"
+        yield Finding("problem", text, "Start Nav2's bring-up, with its velocity smoother.")
+    if not node.count_subscribers(f"{action}/_action/status"):
+        fix = "Put the lines that this prints in Nav2's parameters, and start Nav2 again."
+        yield Finding("warning", f"no behaviour tree calls {action}", fix, "ddpg-nav nav2-params")
 
 
 def _check_senders(node: Node, recording: Recording) -> Iterator[Finding]:

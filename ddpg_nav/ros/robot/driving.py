@@ -11,7 +11,7 @@ import numpy as np
 from rclpy.node import Node
 
 from ddpg_nav.config.limits import VelocityLimits
-from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot
+from ddpg_nav.config.robot import DEFAULT_ROBOT, SHIPPED_ROBOTS, Robot
 from ddpg_nav.config.settings import NAV2_DEFAULTS, ROBOT_TRAINING_DEFAULTS, Settings
 from ddpg_nav.env.backend import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.env.navigation_env import NavigationEnv
@@ -20,14 +20,19 @@ from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import default_policy
 from ddpg_nav.robot.backend import RobotBackend
 from ddpg_nav.robot.goals import GoalQueue
-from ddpg_nav.robot.identity import TURTLEBOT4_BUTTONS, TURTLEBOT4_FREE_BUTTON, lidar_mismatches
+from ddpg_nav.robot.identity import (
+    TURTLEBOT4_BUTTONS,
+    TURTLEBOT4_FREE_BUTTON,
+    UNKNOWN_ROBOT,
+    lidar_mismatches,
+)
+from ddpg_nav.ros.clock import stamp_now_s
 from ddpg_nav.ros.cmd_vel import listeners, not_simulated
 from ddpg_nav.ros.journal import RosJournal
 from ddpg_nav.ros.recorder import ignore_message, recording, require_rosbags
 from ddpg_nav.ros.robot import actions, goals
 from ddpg_nav.ros.robot.commander import CommanderServices
 from ddpg_nav.ros.robot.link import HAZARD_TOPIC, GuardWatch, RosLink
-from ddpg_nav.ros.robot.nav2_tasks import Nav2Tasks
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.rviz import open_rviz, remaps_like
 from ddpg_nav.safety.guard import TICK_S, State
@@ -55,15 +60,14 @@ class Connection:
             from ddpg_nav.env.maps import check_map
 
             check_map(settings)
+        if settings.drive.guard == "none" and settings.guard.deadman_button >= 0:
+            raise UserError("The dead man's switch is the guard's. Drop drive.guard=none.")
         self._node, self.sensors, self._watch = node, Sensors(node), GuardWatch(node)
         self.goal_queue = GoalQueue(settings.drive, settings.seed)
         self._prefix = goals.DRY_RUN_PREFIX if settings.dry_run else ""
         self._frames = goals.GoalFrames(self.sensors)
         if settings.nav2:
-            name = self._prefix + actions.NAV2_FOLLOW_PATH
-            server = actions.FollowPath(node, name, self._frames, self.goal_queue)
-            if not settings.dry_run:
-                server.on_path = Nav2Tasks(node, self.goal_queue).claim
+            actions.serve_inside_nav2(node, self._frames, self.goal_queue, self._prefix)
         else:
             goals.listen_for_goals(node, self._frames, self.goal_queue, self._prefix)
             actions.serve_in_place_of_nav2(node, self._frames, self.goal_queue, self._prefix)
@@ -81,6 +85,9 @@ class Connection:
             return settings.changed({"policy": self.sensors.robot_name()})
         if (name := stored.trained_for) is None:
             return settings.changed({"robot": settings.robot or self.sensors.robot_name()})
+        # Training takes the default robot unasked, so such a policy does not say which this is.
+        if name == DEFAULT_ROBOT and not (found or settings.robot or settings.policy == [name]):
+            raise UserError(UNKNOWN_ROBOT)
         if found and name in SHIPPED_ROBOTS and found[0] != name:
             mismatch = f"the policy is for a {name}, but going by {found[1]} this is a {found[0]}"
             if not settings.robot:
@@ -103,7 +110,7 @@ class Connection:
         _warn_of_other_lidars(sensors.wait_for_robot(should_stop), settings, robot)
         with ExitStack() as stack:
             if settings.record:
-                sensors.on_message = stack.enter_context(recording(bag, time.time))
+                sensors.on_message = stack.enter_context(recording(bag, lambda: stamp_now_s(node)))
                 sensors.frames.record(sensors.on_message)
                 stack.callback(sensors.frames.record, ignore_message)
                 stack.callback(setattr, sensors, "on_message", ignore_message)
@@ -116,7 +123,7 @@ class Connection:
             journal = RosJournal(
                 node, namespace, sensors.odom_frame, settings, robot, sensors.on_message
             )
-            self._wait_until_ready(link, settings, robot, should_stop)
+            self._wait_until_ready(link, should_stop)
             self._announce(settings, robot)
             if not settings.nav2:
                 CommanderServices(node, self._frames, self._prefix)  # Its timer keeps it alive.
@@ -135,28 +142,24 @@ class Connection:
             gc.freeze()  # Going through all that is loaded would hold up a command for 0.1 s.
             yield env
 
-    def _wait_until_ready(
-        self, link: RosLink, settings: Settings, robot: Robot, should_stop: Callable[[], bool]
-    ) -> None:
+    def _wait_until_ready(self, link: RosLink, should_stop: Callable[[], bool]) -> None:
         began_s, told = time.monotonic(), ""
         while True:
             if should_stop():
                 raise StoppedError
-            link.send(_STILL, time.monotonic() + TICK_S)
+            link.send(_STILL, link.now_s() + TICK_S)
             state, reason, _ = link.verdict()
             unheard = self._watch.status is None and state == State.HELD and "guard" in reason
-            reason_to_wait = link.monitor.trouble(link.now_s()) or (
-                (unheard or state == State.WAITING) and reason
+            reason_to_wait = (
+                self.sensors.clock.trouble()
+                or link.monitor.trouble(link.now_s())
+                or ((unheard or state == State.WAITING) and reason)
             )
             if not reason_to_wait:
                 break
             if time.monotonic() - began_s > 3 and reason_to_wait != told:
                 logger.info(f"Not ready: {reason_to_wait}.")
                 told = reason_to_wait
-        if self._watch.status and self._watch.status.hardware_id != robot.name:
-            raise UserError(
-                f"The running guard is for a {self._watch.status.hardware_id}, not a {robot.name}."
-            )
 
     def _announce(self, settings: Settings, robot: Robot) -> None:
         """Say what was found, and where to send a goal."""

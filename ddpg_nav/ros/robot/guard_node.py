@@ -1,5 +1,6 @@
 """The guard's process, which is the only way from the policy to the base."""
 
+import json
 import select
 import sys
 import time
@@ -20,8 +21,12 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.cmd_vel import CmdVel, command_of
 from ddpg_nav.ros.node import open_node
+from ddpg_nav.ros.robot.guard_settings import guard_settings
+from ddpg_nav.ros.robot.nav2_tasks import DOCKING, RECOVERIES, Nav2Action
 from ddpg_nav.ros.robot.sensors import NEWEST_ONLY, Sensors
-from ddpg_nav.safety.guard import TICK_S, Guard, State, Verdict
+from ddpg_nav.ros.robot.smoother import SmootherWatch
+from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, Guard, State, Verdict
+from ddpg_nav.safety.nav2_chain import SmootherLimits
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import StoppedError
 from ddpg_nav.util.log import logger
@@ -30,6 +35,7 @@ from ddpg_nav.util.processes import signals_set
 NODE_NAME = "ddpg_nav_guard"
 REQUEST_TOPIC = "guard/cmd_vel"
 STATE_TOPIC = "guard/state"
+_SAFETY_STOPS = (State.EMERGENCY, State.TAKEN_OVER)
 _LEVELS = dict.fromkeys((State.IDLE, State.CLEAR), DiagnosticStatus.OK)
 _LEVELS |= dict.fromkeys(
     (State.WAITING, State.DISAGREEMENT, State.EMERGENCY), DiagnosticStatus.ERROR
@@ -37,7 +43,7 @@ _LEVELS |= dict.fromkeys(
 
 
 def to_status(verdict: Verdict, robot: Robot) -> DiagnosticStatus:
-    """Return a verdict as the message of `guard/state`."""
+    """Return a verdict as the status for `/diagnostics`. `guard/state` adds the settings."""
     return DiagnosticStatus(
         level=_LEVELS.get(verdict.state, DiagnosticStatus.WARN),
         name=NODE_NAME,
@@ -52,20 +58,31 @@ def from_status(status: DiagnosticStatus) -> Verdict:
     return Verdict(State(status.values[0].value), status.message)
 
 
+def settings_in(status: DiagnosticStatus) -> str:
+    """Return the guard's settings in a message of `guard/state`, as JSON. An old one has none."""
+    return next((str(each.value) for each in status.values if each.key == "settings"), "")
+
+
 class GuardNode:
     """Connects the guard's rules to the topics, and reports what it does."""
 
     def __init__(self, node: Node, sensors: Sensors, settings: Settings, robot: Robot) -> None:
-        self._node, self._sensors, self._robot = node, sensors, robot
+        self._node, self._sensors, self._robot, self._clock = node, sensors, robot, sensors.clock
         self._guard = Guard(robot, settings)
         sensors.feed(self._guard.monitor)
         self._base = CmdVel(node, settings, self._on_cmd_vel)
+        self._smoother: SmootherWatch | None = None
+        self._recoveries = [Nav2Action(node, name) for name in RECOVERIES if settings.nav2]
+        self._dockings = [Nav2Action(node, name) for name in DOCKING if settings.nav2]
         if settings.nav2:
             self._base.on_base_command = self._on_base_command
-        self._request = np.zeros(2)
+            self._smoother = SmootherWatch(node, self._on_smoother_limits)
+        self._request, self._other_s = np.zeros(2), -np.inf
         self._due_s = self._reported_s = self._logged_s = 0.0
         self._reported = self._logged = (State.IDLE, "")
         self._started_s = time.monotonic()
+        told = json.dumps(guard_settings(node, settings, robot))
+        self._settings = KeyValue(key="settings", value=told)
         self._state = node.create_publisher(DiagnosticStatus, STATE_TOPIC, NEWEST_ONLY)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         node.create_subscription(Twist, REQUEST_TOPIC, self._on_request, NEWEST_ONLY)
@@ -74,19 +91,32 @@ class GuardNode:
 
     def _on_request(self, twist: Twist) -> None:
         request = messages.from_twist(twist)
-        self._guard.on_request(request, time.monotonic())
+        if self._smoother and self._smoother.limits:
+            request = self._smoother.limits.within(request)
+        self._guard.on_request(request, self._clock.now_s())
         if not np.array_equal(request, self._request):
             self._request, self._due_s = request, 0.0
 
+    def _on_smoother_limits(self, limits: SmootherLimits) -> None:
+        self._guard.brake_as(limits.braked(self._robot))
+
     def _on_joystick(self, joy: Joy) -> None:
-        self._guard.on_joystick(list(joy.buttons), time.monotonic())
+        self._guard.on_joystick(list(joy.buttons), self._clock.now_s())
 
     def _on_cmd_vel(self, message: Any, ours: bool) -> None:
         if not ours:
-            self._guard.on_other_command(command_of(message), time.monotonic())
+            self._other_s = self._clock.now_s()
+            self._guard.on_other_command(command_of(message), self._other_s)
 
     def _on_base_command(self, command: Array) -> None:
-        self._guard.on_base_command(command, time.monotonic())
+        """Tell a person from Nav2's docking and Humble's recoveries, which skip the smoother."""
+        now_s = self._clock.now_s()
+        # A docking task begins with a path to the dock, which the policy drives.
+        actions = self._recoveries if self._request.any() else self._recoveries + self._dockings
+        skips_smoother = now_s - self._other_s > REQUEST_TIMEOUT_S
+        if command.any() and skips_smoother and any(action.has_task for action in actions):
+            self._guard.on_other_command(command, now_s)
+        self._guard.on_base_command(command, now_s)
 
     def _on_emergency_stop(self, request: Any, response: Any) -> Any:
         self._guard.emergency, self._due_s = request.data, 0.0
@@ -97,19 +127,30 @@ class GuardNode:
         base, verdict = self._base, self._guard.decide(now_s)
         base.frame = self._sensors.base_frame
         base.clock_lead_s = self._sensors.odometry_lead_s
-        if (problem := base.problem()) and verdict.state != State.EMERGENCY:
-            # A base that starts late is waited for; one that goes away is a gap.
-            state = State.WAITING if base.ever_connected else State.HELD
+        # A base that starts late is waited for; one that goes away is a gap.
+        problem, state = base.problem(), State.WAITING if base.ever_connected else State.HELD
+        if not problem:
+            problem = self._clock.trouble() or (self._smoother and self._smoother.problem())
+            state = State.HELD
+        if problem and verdict.state not in _SAFETY_STOPS:
             verdict = Verdict(state, problem, None if verdict.command is None else np.zeros(2))
         if verdict.command is not None:
             base.publish(verdict.command)
-        status = to_status(verdict, self._robot)
-        self._state.publish(status)
+        # Nav2's own motions do not pass through the guard, so they are ended at their source.
+        if verdict.state in _SAFETY_STOPS or self._guard.switch_is_released(now_s):
+            for action in self._recoveries + self._dockings:
+                action.cancel()
+        self._report(verdict)
+
+    def _report(self, verdict: Verdict) -> None:
+        status, now_s = to_status(verdict, self._robot), time.monotonic()
         if verdict[:2] != self._reported or now_s - self._reported_s >= 1:
             report = DiagnosticArray(status=[status])
             report.header.stamp = self._node.get_clock().now().to_msg()
             self._diagnostics.publish(report)
             self._reported, self._reported_s = verdict[:2], now_s
+        status.values.append(self._settings)
+        self._state.publish(status)
         self._log(verdict, now_s)
 
     def _log(self, verdict: Verdict, now_s: float) -> None:
@@ -124,13 +165,15 @@ class GuardNode:
 
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Guard until `should_stop`, and leave zero as the last command."""
+        ticked_s, is_simulated = time.monotonic(), self._clock.is_simulated
         try:
             while not should_stop():
-                now_s = time.monotonic()
-                if now_s >= self._due_s:
-                    self._due_s = now_s + TICK_S
+                now_s, has_stalled = self._clock.now_s(), self._clock.trouble()
+                if now_s >= self._due_s or (has_stalled and time.monotonic() > ticked_s + TICK_S):
+                    self._due_s, ticked_s = now_s + TICK_S, time.monotonic()
                     self._tick(now_s)
-                self._node.executor.spin_once(max(self._due_s - time.monotonic(), 0))
+                left_s = max(self._due_s - self._clock.now_s(), 0)
+                self._node.executor.spin_once(TICK_S if left_s and is_simulated else left_s)
         finally:
             self._base.stop_for_good()
 

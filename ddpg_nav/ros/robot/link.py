@@ -14,15 +14,17 @@ from geometry_msgs.msg import Twist
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
-from ddpg_nav.config.robot import SCAN_TOPICS, Robot
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.cmd_vel import NAV2_TOPIC, CmdVel
+from ddpg_nav.ros.clock import clock_of
+from ddpg_nav.ros.cmd_vel import CmdVel
 from ddpg_nav.ros.recorder import MessageCallback
-from ddpg_nav.ros.robot.guard_node import REQUEST_TOPIC, STATE_TOPIC, from_status
+from ddpg_nav.ros.robot.guard_node import REQUEST_TOPIC, STATE_TOPIC, from_status, settings_in
+from ddpg_nav.ros.robot.guard_settings import WIRED_TOPICS, check_guard
 from ddpg_nav.ros.robot.sensors import NEWEST_ONLY, Sensors
-from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, State, Verdict
+from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, State, Verdict
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError
 from ddpg_nav.util.log import logger
@@ -30,13 +32,10 @@ from ddpg_nav.util.processes import python_module
 
 HAZARD_TOPIC = "hazard_detection"
 _GUARDS_TOPICS = (
-    *SCAN_TOPICS,
-    "odom",
-    "cmd_vel",
-    NAV2_TOPIC,
-    "joy",
+    *WIRED_TOPICS,
     "tf",
     "tf_static",
+    "/clock",
     "/diagnostics",
     REQUEST_TOPIC,
     STATE_TOPIC,
@@ -50,17 +49,17 @@ class GuardWatch:
     """Hears the guard's heartbeat. It is made early, to notice a guard that already runs."""
 
     def __init__(self, node: Node) -> None:
-        self.heard_s = -math.inf
+        self._clock, self.heard_s = clock_of(node), -math.inf
         self.status: DiagnosticStatus | None = None
         node.create_subscription(DiagnosticStatus, STATE_TOPIC, self._on_state, NEWEST_ONLY)
 
     def _on_state(self, status: DiagnosticStatus) -> None:
-        self.status, self.heard_s = status, time.monotonic()
+        self.status, self.heard_s = status, self._clock.now_s()
 
     @property
     def silent_s(self) -> float:
         """The time since the last heartbeat."""
-        return time.monotonic() - self.heard_s
+        return self._clock.now_s() - self.heard_s
 
 
 class RosLink:
@@ -78,6 +77,8 @@ class RosLink:
         self.monitor = SensorMonitor(robot, settings.guard)
         sensors.feed(self.monitor)
         self.bumps = 0
+        self._clock, self._spun_s = sensors.clock, time.monotonic()
+        self._checked_settings: str | None = None  # The guard's.
         self._node, self._watch, self._settings, self._robot = node, watch, settings, robot
         self._guarded = settings.drive.guard != "none" and not settings.dry_run
         self._guard: subprocess.Popen[bytes] | None = None
@@ -112,6 +113,7 @@ class RosLink:
             "ddpg_nav.ros.robot.guard_node",
             *(self._settings.model_dump_json(), self._robot.model_dump_json(), "--ros-args"),
             *(word for rule in rules for word in ("-r", rule)),
+            *("-p", f"use_sim_time:={str(self._clock.is_simulated).lower()}"),
         )
         # In a session of its own, so that what kills this process's group leaves it to send zero.
         self._guard = subprocess.Popen(
@@ -138,12 +140,17 @@ class RosLink:
         )
 
     def now_s(self) -> float:
-        """Return the time on the monotonic clock."""
-        return time.monotonic()
+        """Return the time in seconds, which with `use_sim_time` is the simulator's."""
+        if self._clock.is_simulated and time.monotonic() - self._spun_s > REQUEST_TIMEOUT_S:
+            self._spin(self._clock.now_s() + TICK_S)  # That clock moves only while the node spins.
+        return self._clock.now_s()
 
     def send(self, command: Array, until_s: float) -> None:
-        """Ask the guard for m/s and rad/s, then spin until `until_s`. A dry run only logs it."""
-        now_s = time.monotonic()
+        """Ask the guard for m/s and rad/s, then spin until `until_s`. A dry run only logs it.
+
+        On a simulated clock that is slow or paused, it returns early.
+        """
+        now_s = self._clock.now_s()
         if command.any():
             self._moved_s = now_s
         lately_moving = now_s - self._moved_s < 1
@@ -154,18 +161,37 @@ class RosLink:
         elif self._guarded:
             self._requests.publish(messages.to_twist(command))
         elif lately_moving:
-            self._base.publish(command if np.isfinite(command).all() else _STILL)
+            is_sound = np.isfinite(command).all() and not self._clock.trouble()
+            self._base.publish(command if is_sound else _STILL)
         if until_s <= now_s:
             return
         if not self._settings.dry_run:
             self._problem = self._base.problem()
+        self._spin(until_s)
+        if self._guarded:
+            self._check_guard()
+            self._stop_if_guard_failed(lately_moving)
+
+    def _spin(self, until_s: float) -> None:
+        clock, executor = self._clock, self._node.executor
         # Only two timeouts: each new one restarts rclpy's round of callbacks, and then a waiting
         # action would starve every subscription.
-        while (left_s := until_s - time.monotonic()) > _SPIN_S / 2:
-            self._node.executor.spin_once(_LONG_SPIN_S if left_s > _LONG_SPIN_S else _SPIN_S)
-        time.sleep(max(until_s - time.monotonic(), 0))
-        if self._guarded:
-            self._stop_if_guard_failed(lately_moving)
+        if clock.is_simulated:
+            latest_s = time.monotonic() + TICK_S
+            while clock.now_s() < until_s and time.monotonic() < latest_s:
+                executor.spin_once(_SPIN_S)
+        else:
+            while (left_s := until_s - time.monotonic()) > _SPIN_S / 2:
+                executor.spin_once(_LONG_SPIN_S if left_s > _LONG_SPIN_S else _SPIN_S)
+            time.sleep(max(until_s - time.monotonic(), 0))
+        self._spun_s = time.monotonic()
+
+    def _check_guard(self) -> None:
+        """Refuse a guard that lacks our settings, even one that takes another's place later."""
+        status = self._watch.status
+        if status and (told := settings_in(status)) != self._checked_settings:
+            check_guard(told, self._node, self._settings, self._robot)
+            self._checked_settings = told
 
     def _stop_if_guard_failed(self, lately_moving: bool) -> None:
         guard, watch = self._guard, self._watch

@@ -13,12 +13,13 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import LaserScan
 
-from ddpg_nav.config.robot import DEFAULT_ROBOT, SCAN_TOPICS, BaseFrame, Robot
+from ddpg_nav.config.robot import SCAN_TOPICS, BaseFrame, Robot
 from ddpg_nav.perception.base_frame import odometry_of_axle, placed_by_tf
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.perception.scan import Scan, mounted
-from ddpg_nav.robot.identity import recognise
+from ddpg_nav.robot.identity import UNKNOWN_ROBOT, recognise
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.clock import clock_of, stamp_now_s
 from ddpg_nav.ros.recorder import MessageCallback, ignore_message
 from ddpg_nav.ros.transforms import Frames, NoTransformError
 from ddpg_nav.util.arrays import Array
@@ -51,7 +52,7 @@ class Sensors:
     """
 
     def __init__(self, node: Node) -> None:
-        self.frames = Frames(node)
+        self.frames, self.clock = Frames(node), clock_of(node)
         self.monitor: SensorMonitor | None = None
         self.on_message: MessageCallback = ignore_message
         # These get a lidar's index and scan, or a stamp, pose and velocity, all from the axle.
@@ -100,7 +101,7 @@ class Sensors:
         scan = messages.from_laser_scan(message)
         lidar.scan = mounted(scan, *lidar.mount) if lidar.mount else scan
         if self.monitor:
-            self.monitor.on_scan(lidar.scan, time.monotonic(), index)
+            self.monitor.on_scan(lidar.scan, self.clock.now_s(), index)
         self.on_scan(index, lidar.scan)
         self.on_message(lidar.topic, message)
 
@@ -113,12 +114,11 @@ class Sensors:
     def _on_odometry(self, message: Odometry) -> None:
         self.odom_frame, self.base_frame = message.header.frame_id, message.child_frame_id
         self._has_odometry = True
-        now_s = self._node.get_clock().now().nanoseconds * 1e-9
-        self.odometry_lead_s = messages.stamp_s(message) - now_s
+        self.odometry_lead_s = messages.stamp_s(message) - stamp_now_s(self._node)
         sent = messages.from_pose(message.pose.pose), messages.from_twist(message.twist.twist)
         pose, velocity = odometry_of_axle(*sent, self._base)
         if self.monitor:
-            self.monitor.on_odometry(pose, velocity, messages.stamp_s(message), time.monotonic())
+            self.monitor.on_odometry(pose, velocity, messages.stamp_s(message), self.clock.now_s())
         self.on_odometry(messages.stamp_s(message), pose, velocity)
         self.on_message(self._odometry.topic_name, message)
 
@@ -182,12 +182,8 @@ class Sensors:
         return recognise(lidar.frame, topics, lidar.scan, os.getenv("TURTLEBOT3_MODEL", ""))
 
     def robot_name(self) -> str:
-        """Return the name of the robot that this seems to be, or else the default, and say so."""
-        if found := self.recognised():
-            logger.info(f"The robot is a {found[0]}, going by {found[1]}.")
-            return found[0]
-        logger.warning(
-            "Cannot tell which robot this is, so assuming a Burger. A Waffle Pi is twice as large, "
-            "and would hit things. Name the robot with --robot, robot:= or TURTLEBOT3_MODEL."
-        )
-        return DEFAULT_ROBOT
+        """Return the name of the robot that this is, and say so. Refuse one that is not known."""
+        if not (found := self.recognised()):
+            raise UserError(UNKNOWN_ROBOT)
+        logger.info(f"The robot is a {found[0]}, going by {found[1]}.")
+        return found[0]

@@ -16,6 +16,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.trials import TrialFrame, TrialLog, TrialScorer
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.clock import clock_of
 from ddpg_nav.ros.robot.trial_inputs import START_TOPIC, Operator, pose_listener, turn_listener
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
@@ -59,7 +60,7 @@ class TrialRunner:
         settings: Settings,
         robot: Robot,
     ) -> None:
-        self.finished = False
+        self.finished, self._now_s = False, clock_of(node).now_s
         self._log, self._navigator, self._monitor = log, navigator, monitor
         self._settings, self._robot, self._operator = settings, robot, Operator(node)
         self._starts = node.create_publisher(PoseStamped, START_TOPIC, 1)
@@ -87,8 +88,8 @@ class TrialRunner:
             yield
 
     def _pause(self) -> Iterator[None]:
-        until_s = time.monotonic() + _SETTLE_S
-        yield from self._until(lambda: time.monotonic() > until_s, "the robot to settle")
+        until_s = self._now_s() + _SETTLE_S
+        yield from self._until(lambda: self._now_s() > until_s, "the robot to settle")
 
     def _ask(self, question: str, answers: list[str]) -> Iterator[None]:
         """The answer is appended to `answers`."""
@@ -129,14 +130,14 @@ class TrialRunner:
         self._starts.publish(marker)
         yield from self._pause()
         monitor.obstacles.forget()
-        yield from self._until(lambda: not monitor.trouble(time.monotonic()), "the sensors")
+        yield from self._until(lambda: not monitor.trouble(self._now_s()), "the sensors")
         if self._settings.trial.pose_topic:
             yield from self._until(lambda: self._frame, f"a pose on {self._listeners[-1].topic}")
         else:
             self._frame = TrialFrame(monitor.pose, np.array(trial.start))
 
     def _drive(self, trial: Trial, scorer: TrialScorer) -> Iterator[None]:
-        navigator, monitor, began_s = self._navigator, self._monitor, time.monotonic()
+        navigator, monitor, began_s = self._navigator, self._monitor, self._now_s()
         assert self._frame is not None
         resets = monitor.odometry.resets
         goal = self._frame.in_odometry(np.array([*trial.goal[:2], trial.goal_yaw_rad]))
@@ -153,7 +154,7 @@ class TrialRunner:
                 scorer.outcome = Outcome.DROPPED
                 break
             clearance_m, velocity = monitor.obstacles.clearance_m(pose), monitor.odometry.velocity
-            time_s = time.monotonic() - began_s
+            time_s = self._now_s() - began_s
             scorer.update(self._frame.pose(pose), velocity, clearance_m, self._turn_radps, time_s)
             if ending and not scorer.outcome:
                 logger.info(f"The navigator ended short of the goal: {ending}.")
