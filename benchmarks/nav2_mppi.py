@@ -69,7 +69,10 @@ def delivery(
         stack.callback(thread.join)
         stack.callback(stop.set)
         params = nav2_stack.parameters(robot, map_file, with_us=with_us)
-        yield episode, base, nav2_stack.start(stack, folder, params, ROBOT if with_us else None)
+        ours = ("--nav2", "--policy", ROBOT) if with_us else ()
+        processes = nav2_stack.start(stack, folder, params, ours)
+        nav2_stack.favour_controllers(processes)
+        yield episode, base, processes
 
 
 def _cpu_s(process: psutil.Process | None) -> float:

@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -13,13 +13,15 @@ import numpy as np
 import psutil
 import yaml
 from ament_index_python import get_package_prefix, get_package_share_path
-from geometry_msgs.msg import TransformStamped, Twist
+from geometry_msgs.msg import TransformStamped, Twist, TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
+from rosgraph_msgs.msg import Clock
 from tf2_ros import StaticTransformBroadcaster, TransformBroadcaster
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.cmd_vel import command_of
 from ddpg_nav.ros.robot.stand_in_node import StandInNode
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.util.frames import frame_origin
@@ -33,19 +35,34 @@ SERVERS = {  # Each with its package, in the order in which they are activated.
     "velocity_smoother": "nav2_velocity_smoother",
     "collision_monitor": "nav2_collision_monitor",
     "bt_navigator": "nav2_bt_navigator",
+    "waypoint_follower": "nav2_waypoint_follower",
+}
+# Which servers each release's bring-up starts, and how it remaps their topics.
+_TO_SMOOTHER = ("cmd_vel:=cmd_vel_nav",)
+JAZZY = dict.fromkeys(SERVERS, ()) | dict.fromkeys(
+    ("controller_server", "behavior_server", "velocity_smoother"), _TO_SMOOTHER
+)
+HUMBLE = {name: rules for name, rules in JAZZY.items() if name != "collision_monitor"} | {
+    "behavior_server": (),
+    "velocity_smoother": (*_TO_SMOOTHER, "cmd_vel_smoothed:=cmd_vel"),
 }
 _CONTROLLER_NICENESS = -10
-_ON_CMD_VEL_NAV = ("controller_server", "behavior_server", "velocity_smoother")
 
 
 class LocalisedStandIn(StandInNode):
-    """The stand-in on the wall clock, with its TF tree, and a localiser that knows the truth."""
+    """The stand-in with its TF tree, and a localiser that knows the truth.
 
-    def __init__(self, node: Node, stand_in: StandIn) -> None:
-        super().__init__(node, stand_in)
+    It is on the wall clock, or with `simulated` on its own, which it then publishes.
+    """
+
+    def __init__(
+        self, node: Node, stand_in: StandIn, base: type = Twist, *, simulated: bool = False
+    ) -> None:
+        super().__init__(node, stand_in, base)
         for each in stand_in.lidars:  # Nav2 takes no scan that is stamped by another clock.
             each.model = each.model._replace(stamp="capture")
         self.edit_odometry = self._with_transforms
+        self._clock = node.create_publisher(Clock, "/clock", 10) if simulated else None
         self._broadcaster = TransformBroadcaster(node)
         self._static = StaticTransformBroadcaster(node)
         lidar = stand_in.robot.lidar
@@ -56,11 +73,14 @@ class LocalisedStandIn(StandInNode):
             ]
         )
 
-    def on_command(self, message: Twist) -> None:
-        self.stand_in.command = messages.from_twist(message)
+    def on_command(self, message: Twist | TwistStamped) -> None:
+        self.stand_in.command = command_of(message)
 
     def _with_transforms(self, odometry: Odometry) -> Odometry:
-        stand_in, now_s = self.stand_in, time.time()
+        stand_in = self.stand_in
+        now_s = stand_in.time_s if self._clock else time.time()
+        if self._clock:
+            self._clock.publish(Clock(clock=messages.to_time(now_s)))
         self._lead_s = now_s - stand_in.time_s
         odometry.header.stamp = messages.to_time(now_s)
         odom_in_map = frame_origin(stand_in.true_pose, stand_in.odometry)
@@ -95,9 +115,6 @@ def parameters(robot: Robot, map_file: Path, *, with_us: bool) -> dict:
         "visualize": False,  # Markers that nobody views would count against its processor time.
     }
     found["map_server"] = {"ros__parameters": {"yaml_filename": str(map_file.resolve())}}
-    found["lifecycle_manager"] = {
-        "ros__parameters": {"autostart": True, "node_names": list(SERVERS)}
-    }
     lines = (ROOT / "config" / "nav2_params.yaml").read_text()
     ours = yaml.safe_load(lines.replace("$(find-pkg-share ddpg_nav)", str(ROOT)))
     for key, value in ours["bt_navigator"]["ros__parameters"].items():
@@ -124,37 +141,52 @@ def running(folder: Path, name: str, *command: object) -> Iterator[psutil.Proces
 
 
 def start(
-    stack: ExitStack, folder: Path, params: dict, policy: str | None
+    stack: ExitStack,
+    folder: Path,
+    params: dict,
+    ours: Sequence[object],
+    wiring: Mapping[str, Sequence[str]] = JAZZY,
+    ros_arguments: Sequence[str] = (),
 ) -> dict[str, psutil.Process]:
-    """Start Nav2, and our controller if a policy is named. Return the processes once all is up."""
+    """Start Nav2, and `ddpg-nav eval` with the arguments `ours`, if there are any.
+
+    Every node gets `ros_arguments`. Return the processes once all is up.
+    """
     params_file = folder / "params.yaml"
-    params_file.write_text(yaml.dump(params))
+    # On a busy machine a late heartbeat would have the manager shut everything down.
+    manager = {"autostart": True, "node_names": list(wiring), "bond_timeout": 0.0}
+    params_file.write_text(yaml.dump(params | {"lifecycle_manager": {"ros__parameters": manager}}))
     commands: dict[str, list] = {}
-    if policy:
-        commands["ddpg_nav"] = [sys.executable, "-m", "ddpg_nav", "eval", "--nav2"]
-        commands["ddpg_nav"] += ["--policy", policy, "--out", folder / "run"]
-    for name, package in (SERVERS | {"lifecycle_manager": "nav2_lifecycle_manager"}).items():
+    if ours:
+        commands["ddpg_nav"] = [sys.executable, "-m", "ddpg_nav", "eval", *ours]
+        commands["ddpg_nav"] += ["--out", folder / "run", "--ros-args", *ros_arguments]
+    for name, rules in {**wiring, "lifecycle_manager": ()}.items():
+        package = SERVERS.get(name, "nav2_lifecycle_manager")
         commands[name] = [Path(get_package_prefix(package)) / "lib" / package / name]
-        commands[name] += ["--ros-args", "--params-file", params_file]
-        if name in _ON_CMD_VEL_NAV:
-            commands[name] += ["-r", "cmd_vel:=cmd_vel_nav"]
+        commands[name] += ["--ros-args", "--params-file", params_file, *ros_arguments]
+        commands[name] += [word for rule in rules for word in ("-r", rule)]
     processes = {
         name: stack.enter_context(running(folder, name, *command))
         for name, command in commands.items()
     }
-    if os.geteuid() == 0:  # Neither the robot nor a controller should wait for the others.
-        controllers = {"controller_server", "ddpg_nav"} & set(processes)
-        for process in (psutil.Process(), *(processes[name] for name in controllers)):
-            for thread in process.threads():
-                os.setpriority(os.PRIO_PROCESS, thread.id, _CONTROLLER_NICENESS)
     _wait_for(folder / "lifecycle_manager.log", "Managed nodes are active")
-    if policy:
+    if ours:
         _wait_for(folder / "ddpg_nav.log", "Ready.")
     return processes
 
 
+def favour_controllers(processes: dict[str, psutil.Process]) -> None:
+    """As root, let neither this process's robot nor a controller wait for the other nodes."""
+    if os.geteuid() == 0:
+        controllers = [processes[name] for name in {"controller_server", "ddpg_nav"} & set(processes)]
+        guards = [child for process in controllers for child in process.children()]
+        for process in (psutil.Process(), *controllers, *guards):
+            for thread in process.threads():
+                os.setpriority(os.PRIO_PROCESS, thread.id, _CONTROLLER_NICENESS)
+
+
 def _wait_for(log: Path, text: str) -> None:
-    until_s = time.monotonic() + 35
+    until_s = time.monotonic() + 60
     while text not in log.read_text():
         if time.monotonic() > until_s:
             raise TimeoutError(f"{log} does not say '{text}'.")

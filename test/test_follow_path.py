@@ -1,6 +1,6 @@
 """What the robot does with paths, vias and speed limits, and the guard's part inside Nav2.
 
-Only the tests that are marked `ros` need `nav2_msgs`. None runs Nav2's own nodes.
+Only the tests that are marked `ros` need `nav2_msgs`. `test_nav2.py` runs Nav2's own nodes.
 """
 
 from collections import deque
@@ -23,7 +23,7 @@ from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import Failure, LostGoalError, fixed_goal
 from ddpg_nav.robot.paths import ERROR_CODES, FramedPath, PathGoals, speed_limit_mps
 from ddpg_nav.safety.guard import TICK_S, State
-from ddpg_nav.safety.nav2_chain import Nav2Chain
+from ddpg_nav.safety.nav2_chain import Nav2Chain, SmootherLimits
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.util.frames import frame_origin, wrap
 
@@ -207,6 +207,29 @@ def test_a_command_is_nav2s_if_a_ramp_or_a_slowdown_can_have_made_it():
     assert chain.output(5) is None
 
 
+@pytest.mark.parametrize(
+    ("command", "sent"),
+    [
+        ((0.3, 1.5), (0.2, 1.0)),
+        ((0.52, -0.5), (0.26, -0.25)),
+        ((0.1, -2.0), (0.025, -0.5)),
+        ((-0.2, 0.4), (0, 0.4)),
+        ((0.2, 0.5), (0.2, 0.5)),
+        ((0, 0), (0, 0)),
+    ],
+)
+def test_a_command_keeps_its_arc_within_the_smoothers_limits(command, sent):
+    limits = SmootherLimits((0.0, -0.5), (0.26, 1.0), (-2.5, -3.2))
+    assert limits.within(np.array(command, float)) == pytest.approx(sent)
+
+
+def test_the_guard_allows_for_a_smoother_that_brakes_more_gently_than_the_robot():
+    robot, both_ways = load_robot("waffle_pi"), np.array([(1, 1), (-1, -1)])
+    gentle = SmootherLimits((-1, -1), (1, 1), (-0.2, -99.0)).braked(robot)
+    assert gentle.braking(both_ways)[:, 0] == pytest.approx([0.2, 0.2])
+    assert gentle.braking(both_ways)[:, 1] == pytest.approx(robot.braking(both_ways)[:, 1])
+
+
 def guarded(seconds, at_base, other=None, nav2=True):
     """Ask for 0.3 m/s, while the base gets `at_base` in its place, and return the verdicts."""
     link = Drive(nav2=nav2).link
@@ -257,6 +280,26 @@ def test_the_shipped_parameters_name_trees_that_send_their_paths_to_us():
         assert ("error_code_id" in follow.attrib) != tree.stem.endswith("humble")
 
 
+@pytest.mark.parametrize(
+    ("distro", "to_pose", "through_poses"),
+    [
+        ("humble", "to_pose_humble.xml", "through_poses_humble.xml"),
+        ("jazzy", "to_pose.xml", "through_poses.xml"),
+        ("kilted", "to_pose.xml", "through_poses_kilted.xml"),
+        ("lyrical", "to_pose.xml", "through_poses_kilted.xml"),
+    ],
+)
+def test_the_printed_parameters_need_no_ament_index(cli, distro, to_pose, through_poses):
+    printed = yaml.safe_load(cli("nav2-params", "--distro", distro).stdout)
+    lines = printed["bt_navigator"]["ros__parameters"]
+    assert lines["default_nav_to_pose_bt_xml"] == str(ROOT / "behavior_trees" / to_pose)
+    tree = ElementTree.parse(lines["default_nav_through_poses_bt_xml"])
+    assert Path(lines["default_nav_through_poses_bt_xml"]).name == through_poses
+    (removal,) = tree.iter("RemovePassedGoals")
+    assert ("input_waypoint_statuses" in removal.attrib) == (distro in ("kilted", "lyrical"))
+    assert lines["default_server_timeout"] > 20
+
+
 @pytest.mark.ros
 @pytest.mark.parametrize("flags", [("--map", "lab.yaml"), ("--set", "drive.waypoints=[1,0]")])
 def test_inside_nav2_it_takes_no_goals_or_map_of_its_own(cli, flags):
@@ -300,8 +343,12 @@ def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spaw
         limits.publish(SpeedLimit(speed_limit=0.1))
         first = ask((0, 0), (2.6, 0))
         wait_until(lambda: len(feedback) > 10)
-        assert feedback[-1].feedback.speed == pytest.approx(0.1, abs=0.02)
-        assert 2 < feedback[-1].feedback.distance_to_goal < feedback[0].feedback.distance_to_goal
+        early, late = (
+            getattr(each.feedback, "tracking_feedback", each.feedback)  # As from Lyrical on.
+            for each in (feedback[0], feedback[-1])
+        )
+        assert late.speed == pytest.approx(0.1, abs=0.02)
+        assert 2 < late.distance_to_goal < early.distance_to_goal
         heard = len(rig.robot.heard)
         second = ask((0, 0), (2.6, 0.3))
         assert ending(first)[0] == aborted

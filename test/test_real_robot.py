@@ -20,6 +20,10 @@ import pytest
 from helpers import NODE, ROOT, parameters, rows, wait_until
 from rig import REAL, Rig, has_ended
 
+from ddpg_nav.config.robot import load_robot, save_robot
+from ddpg_nav.perception.scan import Scan
+from ddpg_nav.robot.identity import recognise
+from ddpg_nav.sim.stand_in import STEP_S
 from ddpg_nav.util.frames import to_local, wrap
 
 pytestmark = pytest.mark.ros
@@ -369,6 +373,105 @@ def test_a_policy_for_another_robot_is_refused(rig):
     assert (rig.process.wait(10), rig.robot.heard) == (2, [])
 
 
+@pytest.mark.parametrize(
+    "command",
+    [REAL, (*REAL, "--policy", "dwa"), (*REAL, "--policy", "mine.npz"), ("-m", "ddpg_nav", "guard")],
+    ids=["shipped", "dwa", "trained", "guard"],
+)
+def test_a_robot_that_is_not_recognised_is_refused_until_it_is_named(rig, command):
+    shutil.copy(ROOT / "policies" / "burger.npz", "mine.npz")
+    shell = os.environ | {"TURTLEBOT3_MODEL": ""}
+    rig = rig().launch(*command, env=shell).says("cannot tell which robot")
+    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+    rig.launch(*command, "--robot", "burger", env=shell)
+    rig.says("Guarding" if "guard" in command else "Ready.")
+
+
+@pytest.mark.parametrize(
+    ("frame", "mount", "model", "name"),
+    [
+        ("rplidar_link", (-0.04, 0, 1.57), "", "turtlebot4"),
+        ("rplidar_link", (0.3, 0, 0), "", None),
+        ("base_scan", None, "waffle", "waffle_pi"),
+        ("laser", (0.3, 0, 0), "burger", None),
+        ("laser", (-0.032, 0.2, 0), "", None),
+    ],
+)
+def test_a_name_that_tf_contradicts_is_no_evidence(frame, mount, model, name):
+    found = recognise(frame, [], Scan([1.0], 0, 1, 0.1, 5, mount=mount), model)
+    assert (found and found[0]) == name
+
+
+def test_a_running_guard_that_lacks_a_setting_that_is_asked_for_is_refused(rig):
+    save_robot(load_robot("burger").model_copy(update={"radius_m": 0.01}), Path("wide.yaml"))
+    rig = rig()
+    rig.launch("-m", "ddpg_nav", "guard", "--max-speed", 0.15, log="guard.txt").says("Guarding")
+    asked = ["guard.deadman_button=2", "guard.margin_m=0.1", "guard.lookahead_s=1.5"]
+    asked += ["guard.sensor_timeout_s=0.5", "max_speed=0.1"]
+    rig.launch(
+        *(*REAL, "--policy", "dwa", "--robot", "wide.yaml"),
+        *(word for each in asked for word in ("--set", each)),
+        ros=("-r", "cmd_vel:=cmd_vel_ddpg_nav", "-p", "use_sim_time:=true"),
+    ).says("Not driving: the running guard's")
+    for key in (*(each.partition("=")[0] for each in asked), "radius_m", "cmd_vel", "use_sim_time"):
+        assert key in rig.log.read_text().partition("Not driving")[2]
+    assert (rig.process.wait(10), rig.stand_in.travelled_m) == (2, 0)
+    rig.driving("--max-speed", 0.2, "--set", "guard.margin_m=0.03")  # It is stricter than these.
+
+
+def test_a_remote_guard_that_comes_back_without_its_settings_is_refused(rig):
+    rig, guard = rig(), ("-m", "ddpg_nav", "guard")
+    first = rig.launch(*guard, "--max-speed", 0.1, log="first.txt").process
+    rig.launch(*REAL, "--set", "drive.guard=remote", "--max-speed", 0.1).says("Ready.")
+    policy = rig.process
+    first.terminate()
+    rig.launch(*guard, "--nav2", log="second.txt")
+    assert policy.wait(40) == 2
+    assert "max_speed is 0.0, and not 0.1; its nav2 is True" in Path("log.txt").read_text()
+
+
+def test_a_dead_mans_switch_with_no_guard_is_refused(cli):
+    done = cli("eval", "--real", "--set", "drive.guard=none", "--set", "guard.deadman_button=1")
+    assert (done.returncode, "Drop drive.guard=none" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("by_file", [False, True])
+def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, by_file):
+    from geometry_msgs.msg import TwistStamped
+    from rosgraph_msgs.msg import Clock
+
+    from ddpg_nav.ros.messages import stamp_s
+
+    rig, ages_s = rig(base="TwistStamped"), []
+    clock = rig.node.create_publisher(Clock, "clock", 1)
+
+    def with_clock(odometry):
+        clock.publish(Clock(clock=odometry.header.stamp))
+        return odometry
+
+    rig.node.create_subscription(
+        TwistStamped,
+        "cmd_vel",
+        lambda command: ages_s.append(rig.stand_in.time_s - stamp_s(command)),
+        10,
+    )
+    Path("sim.yaml").write_text("/**:\n  ros__parameters:\n    use_sim_time: true\n")
+    given = ("-p", "config:=sim.yaml") if by_file else ("-p", "use_sim_time:=true")
+    rig.launch(*REAL, ros=(*given, "-r", f"/clock:={clock.topic_name}"))
+    rig.says("/clock does not advance")
+    rig.robot.edit_odometry = with_clock
+    rig.says("Ready.")
+    rig.robot.real_time_factor = 0.25  # Its scans are then 0.8 s apart on the wall.
+    rig.send((0.6, 0))
+    wait_until(lambda: rig.stand_in.travelled_m > 0.1)
+    assert "no scans" not in rig.log.read_text()
+    rig.robot.real_time_factor = STEP_S / 4  # One step of 4 s, which is longer than drive.gap_s.
+    wait_until(lambda: not rig.robot.moving, 3)
+    rig.robot.real_time_factor = 1.0
+    rig.says("Arrived")
+    assert -0.1 < min(ages_s) <= max(ages_s) < 0.5
+
+
 def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
     tf2_msgs = pytest.importorskip("tf2_msgs.msg", reason="tf2 is not installed")
     from geometry_msgs.msg import TransformStamped
@@ -543,7 +646,6 @@ def test_the_doctor_finds_faults_gives_fixes_and_moves_nothing(rig):
 def test_numbers_of_any_type_go_into_messages():
     from rclpy.serialization import serialize_message
 
-    from ddpg_nav import Scan
     from ddpg_nav.ros import messages
 
     twist = messages.to_twist((1, np.float32(0.5)))

@@ -36,6 +36,7 @@ class StandInNode:
         """`base` is the type that the base takes on `cmd_vel`, or None for no base yet."""
         self.node = node
         self.stand_in = stand_in
+        self.real_time_factor = 1.0
         # Each may change a message, or drop it by giving None.
         self.edit_scan: Callable[[Any], Any] = lambda message: message
         self.edit_odometry: Callable[[Any], Any] = lambda message: message
@@ -88,7 +89,7 @@ class StandInNode:
             self.node.executor.spin_once(max(due_s - time.monotonic(), 0))
             if time.monotonic() < due_s:
                 continue
-            due_s = max(due_s + STEP_S, time.monotonic() - 4 * STEP_S)
+            due_s = max(due_s + STEP_S / self.real_time_factor, time.monotonic() - 4 * STEP_S)
             odometry, *scans = self.stand_in.step()
             if odometry:
                 self._publish_odometry(odometry)
