@@ -37,6 +37,10 @@ SERVERS = {  # Each with its package, in the order in which they are activated.
     "bt_navigator": "nav2_bt_navigator",
     "waypoint_follower": "nav2_waypoint_follower",
 }
+_HELPERS = {
+    "lifecycle_manager": "nav2_lifecycle_manager",
+    "costmap_filter_info_server": "nav2_map_server",
+}
 # Which servers each release's bring-up starts, and how it remaps their topics.
 _TO_SMOOTHER = ("cmd_vel:=cmd_vel_nav",)
 JAZZY = dict.fromkeys(SERVERS, ()) | dict.fromkeys(
@@ -140,6 +144,12 @@ def running(folder: Path, name: str, *command: object) -> Iterator[psutil.Proces
             process.wait()
 
 
+def program(name: str) -> Path:
+    """Return the path of one of Nav2's programs."""
+    package = (SERVERS | _HELPERS)[name]
+    return Path(get_package_prefix(package)) / "lib" / package / name
+
+
 def start(
     stack: ExitStack,
     folder: Path,
@@ -161,9 +171,7 @@ def start(
         commands["ddpg_nav"] = [sys.executable, "-m", "ddpg_nav", "eval", *ours]
         commands["ddpg_nav"] += ["--out", folder / "run", "--ros-args", *ros_arguments]
     for name, rules in {**wiring, "lifecycle_manager": ()}.items():
-        package = SERVERS.get(name, "nav2_lifecycle_manager")
-        commands[name] = [Path(get_package_prefix(package)) / "lib" / package / name]
-        commands[name] += ["--ros-args", "--params-file", params_file, *ros_arguments]
+        commands[name] = [program(name), "--ros-args", "--params-file", params_file, *ros_arguments]
         commands[name] += [word for rule in rules for word in ("-r", rule)]
     processes = {
         name: stack.enter_context(running(folder, name, *command))

@@ -388,7 +388,7 @@ def test_a_point_cloud_gets_its_converter(robot, paste):
 
 
 @pytest.mark.ros
-@pytest.mark.skipif(not find_spec("tf2_ros"), reason="tf2_ros is not installed")
+@pytest.mark.needs("tf2_ros")
 def test_odometry_from_tf_alone_will_do(robot, paste):
     robot(stand_in_of("tf-odometry"))
     report = paste(AT_BOT)

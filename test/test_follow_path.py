@@ -309,9 +309,10 @@ def test_inside_nav2_it_takes_no_goals_or_map_of_its_own(cli, flags):
 
 
 @pytest.mark.ros
+@pytest.mark.needs("nav2_msgs")
 def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spawn):
-    action = pytest.importorskip("nav2_msgs.action", reason="nav2_msgs is not installed").FollowPath
     from action_msgs.msg import GoalStatus
+    from nav2_msgs.action import FollowPath
     from nav2_msgs.msg import SpeedLimit
     from rclpy.action import ActionClient
 
@@ -320,7 +321,7 @@ def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spaw
         return future.result()
 
     def ask(*places, frame="odom"):
-        goal = action.Goal()
+        goal = FollowPath.Goal()
         goal.path.header.frame_id = frame
         goal.path.poses = [rig.pose(place) for place in places]
         return result_of(client.send_goal_async(goal, feedback.append))
@@ -331,7 +332,7 @@ def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spaw
 
     with ExitStack() as stack:
         rig, feedback = Rig(stack, spawn), []
-        client = ActionClient(rig.node, action, "follow_path")
+        client = ActionClient(rig.node, FollowPath, "follow_path")
         limits = rig.node.create_publisher(SpeedLimit, "speed_limit", 1)
         rig.launch(*REAL).says("Ready.")
         assert client.wait_for_server(10)

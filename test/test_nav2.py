@@ -15,7 +15,7 @@ from rig import ROOM
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.sim.stand_in import StandIn
 
-pytestmark = [pytest.mark.ros, pytest.mark.nav2]
+pytestmark = [pytest.mark.ros, pytest.mark.needs("nav2_bringup", "nav2_waypoint_follower")]
 CORNERS = [(1.8, 1.8), (-1.8, 1.8), (-1.8, -1.8), (1.8, -1.8)]
 OFF_THE_MAP = (2.95, 0)  # In a wall, so that the planner fails and the recoveries begin.
 SUCCEEDED = 4  # As in GoalStatus.
@@ -30,15 +30,13 @@ def nav2_stack():
     return nav2_stack
 
 
-def write_map(folder):
-    cells = np.zeros((124, 124), np.uint8)
-    cells[12:-12, 12:-12] = 254
-    Image.fromarray(cells).save(folder / "room.pgm")
-    (folder / "room.yaml").write_text(
-        "image: room.pgm\nresolution: 0.05\norigin: [-3.1, -3.1, 0]\n"
+def write_map(folder, name, cells):
+    Image.fromarray(cells).save(folder / f"{name}.pgm")
+    (folder / f"{name}.yaml").write_text(
+        f"image: {name}.pgm\nresolution: 0.05\norigin: [-3.1, -3.1, 0]\n"
         "negate: 0\noccupied_thresh: 0.65\nfree_thresh: 0.196\n"
     )
-    return folder / "room.yaml"
+    return folder / f"{name}.yaml"
 
 
 def result_of(future, timeout_s=60):
@@ -73,7 +71,8 @@ class Site:
         thread.start()
         stack.callback(thread.join)
         stack.callback(stop.set)
-        params = nav2.parameters(robot, write_map(folder), with_us=True)
+        room = np.pad(np.full((100, 100), 254, np.uint8), 12)
+        params = nav2.parameters(robot, write_map(folder, "room", room), with_us=True)
         for server, values in (changes or {}).items():
             params[server]["ros__parameters"] |= values
         simulation = ("-p", "use_sim_time:=true", "-p", "enable_stamped_cmd_vel:=true")
@@ -285,12 +284,14 @@ class TestWiredAsHumble:
         timer.cancel()
 
     def test_the_smoother_has_nothing_to_clamp(self, site):
+        from rclpy.qos import qos_profile_sensor_data
+
         from ddpg_nav.ros.cmd_vel import command_of
 
         heard = {"guard/cmd_vel": [], "cmd_vel_nav": []}
         for topic, commands in heard.items():
             hear = lambda message, commands=commands: commands.append(command_of(message))  # noqa: E731
-            site.node.create_subscription(site.kind, topic, hear, best_effort())
+            site.node.create_subscription(site.kind, topic, hear, qos_profile_sensor_data)
         site.assert_arrives(site.go_to((-0.8, 0.3)), (-0.8, 0.3))
         asked, sent = (np.abs(commands).max(axis=0) for commands in heard.values())
         assert asked[1] > 1.2
@@ -317,6 +318,37 @@ class TestWiredAsHumble:
         assert_the_stop_holds(site, "take-over")
 
 
+class TestWithAKeepOutFilter:
+    """The planner is not told of the zone, so its path leads straight through."""
+
+    @staticmethod
+    def options(nav2):
+        return {"ours": INSIDE, "wiring": nav2.JAZZY}
+
+    def test_the_robot_keeps_out_of_the_filters_zone(self, site):
+        nav2, folder = nav2_stack(), site.folder
+        cells = np.full((124, 124), 254, np.uint8)
+        cells[57:67, 78:86] = 0  # From x = 0.8 to 1.2 m, and within 0.25 m of y = 0.
+        mask = write_map(folder, "mask", cells)
+        track = []
+        site.node.create_timer(0.1, lambda: track.append(site.stand_in.true_pose[:2].copy()))
+        servers = {
+            "map_server": ("-p", f"yaml_filename:={mask}", "-p", "topic_name:=zones"),
+            "costmap_filter_info_server": ("-p", "type:=0", "-p", "mask_topic:=/zones"),
+            "lifecycle_manager": (
+                *("-p", "autostart:=true", "-p", "bond_timeout:=0.0", "-p"),
+                "node_names:=[zone_map_server,zone_costmap_filter_info_server]",
+            ),
+        }
+        with ExitStack() as stack:
+            for name, arguments in servers.items():
+                command = nav2.program(name), "--ros-args", "-r", f"__node:=zone_{name}", *arguments
+                stack.enter_context(nav2.running(folder, f"zone_{name}", *command))
+            wait_until(lambda: "Keeping out of the zones on /zones" in site.log())
+            site.assert_arrives(site.go_to((2.1, 0)), (2.1, 0))
+        assert not (np.abs(np.array(track) - (1, 0)) < (0.2, 0.25)).all(axis=1).any()
+
+
 class TestOnASimulatedClock:
     @staticmethod
     def options(nav2):
@@ -341,9 +373,3 @@ class TestOnASimulatedClock:
         finally:
             for process in ours:
                 process.resume()
-
-
-def best_effort():
-    from rclpy.qos import qos_profile_sensor_data
-
-    return qos_profile_sensor_data

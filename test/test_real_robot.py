@@ -435,8 +435,8 @@ def test_a_dead_mans_switch_with_no_guard_is_refused(cli):
     assert (done.returncode, "Drop drive.guard=none" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("by_file", [False, True])
-def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, by_file):
+@pytest.mark.parametrize("given", ["--ros-args -p use_sim_time:=true", "--config sim.yaml"])
+def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, given):
     from geometry_msgs.msg import TwistStamped
     from rosgraph_msgs.msg import Clock
 
@@ -456,8 +456,7 @@ def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, by_
         10,
     )
     Path("sim.yaml").write_text("/**:\n  ros__parameters:\n    use_sim_time: true\n")
-    given = ("-p", "config:=sim.yaml") if by_file else ("-p", "use_sim_time:=true")
-    rig.launch(*REAL, ros=(*given, "-r", f"/clock:={clock.topic_name}"))
+    rig.launch(*REAL, *given.split(), ros=("-r", f"/clock:={clock.topic_name}"))
     rig.says("/clock does not advance")
     rig.robot.edit_odometry = with_clock
     rig.says("Ready.")
@@ -472,8 +471,9 @@ def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, by_
     assert -0.1 < min(ages_s) <= max(ages_s) < 0.5
 
 
+@pytest.mark.needs("tf2_ros")
 def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
-    tf2_msgs = pytest.importorskip("tf2_msgs.msg", reason="tf2 is not installed")
+    from tf2_msgs.msg import TFMessage
     from geometry_msgs.msg import TransformStamped
     from rclpy.qos import DurabilityPolicy, QoSProfile
 
@@ -487,17 +487,17 @@ def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
             pose.position.y,
         )
         message.transform.rotation = pose.orientation
-        return tf2_msgs.TFMessage(transforms=[message])
+        return TFMessage(transforms=[message])
 
     rig, shift = rig(robot="waffle_pi"), [0.0]
     static = rig.node.create_publisher(
-        tf2_msgs.TFMessage,
+        TFMessage,
         "tf_static",
         QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
     )
     static.publish(link("base_footprint", "base_scan", (-0.064, 0, 0)))
     moving, start = (
-        rig.node.create_publisher(tf2_msgs.TFMessage, "tf", 10),
+        rig.node.create_publisher(TFMessage, "tf", 10),
         rig.stand_in.odometry.copy(),
     )
     rig.node.create_timer(
@@ -514,8 +514,9 @@ def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
     np.testing.assert_allclose(rig.stand_in.true_pose[:2], (1.2, -0.6), atol=0.28)
 
 
+@pytest.mark.needs("tf2_ros")
 def test_a_lidar_that_tf_shows_turned_and_upside_down_is_allowed_for(rig):
-    tf2_ros = pytest.importorskip("tf2_ros", reason="tf2 is not installed")
+    import tf2_ros
     from geometry_msgs.msg import Quaternion, TransformStamped
 
     def remounted(scan):
@@ -530,15 +531,14 @@ def test_a_lidar_that_tf_shows_turned_and_upside_down_is_allowed_for(rig):
     assert_goes_round_the_box(rig.launch(*REAL).says("turned by 90 degrees").says("Ready."))
 
 
+@pytest.mark.needs("nav2_msgs")
 def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_heading(rig):
-    action = pytest.importorskip(
-        "nav2_msgs.action", reason="nav2_msgs is not installed"
-    ).NavigateToPose
+    from nav2_msgs.action import NavigateToPose
     from action_msgs.msg import GoalStatus
     from rclpy.action import ActionClient, ActionServer
 
     rig, feedback = rig(), []
-    client = ActionClient(rig.node, action, "navigate_to_pose")
+    client = ActionClient(rig.node, NavigateToPose, "navigate_to_pose")
     rig.launch(*REAL).says("Ready.")
     assert client.wait_for_server(10)
 
@@ -548,7 +548,7 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
 
     def ask(*goal, **options):
         return result_of(
-            client.send_goal_async(action.Goal(pose=rig.pose(*goal, **options)), feedback.append)
+            client.send_goal_async(NavigateToPose.Goal(pose=rig.pose(*goal, **options)), feedback.append)
         )
 
     assert not ask((1, 0), frame="map").accepted
@@ -566,17 +566,17 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
     assert abs(wrap(rig.stand_in.odometry[2] - 1.0)) < 0.25
 
     last = ask((-2, 0)).get_result_async()
-    rival = ActionServer(rig.node, action, "navigate_to_pose", lambda _: action.Result())
+    rival = ActionServer(rig.node, NavigateToPose, "navigate_to_pose", lambda _: NavigateToPose.Result())
     rig.says("robot_base also serves navigate_to_pose")
     rig.process.terminate()
     assert result_of(last).status == GoalStatus.STATUS_ABORTED
     del rival
 
 
+@pytest.mark.needs("irobot_create_msgs")
 def test_a_turtlebot4s_bump_is_a_collision(rig):
-    create = pytest.importorskip(
-        "irobot_create_msgs.msg", reason="irobot_create_msgs is not installed"
-    )
+    from irobot_create_msgs import msg as create
+
     rig = rig(robot="turtlebot4", lidar="rplidar")
     hazards = rig.node.create_publisher(create.HazardDetectionVector, "hazard_detection", 10)
     rig.driving()

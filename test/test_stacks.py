@@ -145,8 +145,8 @@ def test_it_answers_for_nav2s_nodes_only_while_they_are_asked_for_and_absent(rig
 
 
 @pytest.mark.ros
+@pytest.mark.needs("nav2_simple_commander")
 def test_nav2s_own_commander_waits_and_then_drives(rig, spawn):
-    pytest.importorskip("nav2_simple_commander", reason="nav2_simple_commander is not installed")
     script = """if True:
         import rclpy
         from geometry_msgs.msg import PoseStamped

@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from ddpg_nav.cli.unused_settings import warn_of_unused_in_run
-from ddpg_nav.config.ros_arguments import parameters_as_typed
+from ddpg_nav.config.ros_arguments import asks_for_sim_time, parameters_as_typed
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.util.errors import require_ros
@@ -43,7 +45,22 @@ def robot_node(name: str, settings: Settings) -> Iterator[tuple[Any, Settings]]:
 
     namespace = checked_namespace(settings.namespace) or None
     with open_node(name, local=False, arguments=ros_arguments(), namespace=namespace) as node:
-        yield node, node_settings(node, settings)
+        settings = node_settings(node, settings)
+        _take_clock_from_config(node)
+        yield node, settings
+
+
+def _take_clock_from_config(node: Any) -> None:
+    """Set `use_sim_time` if the file of settings does, and the command line does not."""
+    from rclpy.parameter import Parameter
+
+    if any("use_sim_time:=" in word for word in ros_arguments()):
+        return
+    words = [part for word in sys.argv for part in word.split("=", word.startswith("--config="))]
+    named = [name for flag, name in pairwise(words) if flag == "--config"]
+    files = [Path(name).expanduser() for name in (*named, node.get_parameter("config").value)]
+    if any(asks_for_sim_time(f, node.get_namespace().strip("/")) for f in files if f.is_file()):
+        node.set_parameters([Parameter("use_sim_time", value=True)])
 
 
 def run(settings: Settings, started: float, node: Any = None, *, as_json: bool = False) -> None:

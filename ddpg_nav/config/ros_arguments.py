@@ -40,6 +40,17 @@ def parameters_as_typed(
     return parameters
 
 
+def asks_for_sim_time(config: Path, namespace: str) -> bool:
+    """Tell whether a file of settings has `use_sim_time: true` for our nodes. ROS never sees it."""
+    keys = {  # Under its own name, `our_sections` would leave it to ROS.
+        key.replace(".use_sim_time", ".simulated"): value
+        for key, value in dotted(read_tree(config)).items()
+        if key.endswith(".ros__parameters.use_sim_time")
+    }
+    asked = merge_sections(our_sections(keys, namespace)).get("simulated")
+    return str(asked).lower() in ("true", "yes", "on")
+
+
 def _keys_of_file(path: Path) -> Flat:
     try:
         return dotted(read_tree(path))

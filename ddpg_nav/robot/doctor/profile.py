@@ -19,6 +19,9 @@ from ddpg_nav.robot.doctor.recording import Recording, Replay, replay
 from ddpg_nav.robot.identity import MODEL_VARIABLE, beam_keys, lidar_mismatches
 from ddpg_nav.safety.consistency import Cause
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.frames import wrap
+
+_SAME_YAW_RAD = 0.1
 
 
 def judge_name(
@@ -138,6 +141,13 @@ def _lidar_keys(scan: Scan, robot: Robot) -> dict[str, float]:
     keys["range_min_m"] = max(scan.range_min, robot.lidar.range_min_m)
     keys["range_max_m"] = min(scan.range_max, robot.lidar.range_max_m)
     keys |= zip(("x_m", "y_m", "yaw_rad"), scan.mount or robot.lidar.mount, strict=True)
+    # A profile leaves out the part of the scans that the robot's own body blocks.
+    all_round = np.exp(1j * np.radians(np.arange(360) + 0.5))
+    seen, heard = robot.lidar.faces(all_round), robot.lidar.model_copy(update=keys).faces(all_round)
+    is_turned = abs(wrap(keys["yaw_rad"] - robot.lidar.yaw_rad)) > _SAME_YAW_RAD
+    if not is_turned and heard[seen].all() and heard.sum() > seen.sum():
+        keys["beams"] = round(keys["beams"] * seen.sum() / heard.sum())
+        del keys["angle_min_rad"], keys["field_of_view_deg"]
     return {key: round(value, 4) for key, value in keys.items()}
 
 

@@ -7,16 +7,15 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from lifecycle_msgs.msg import State
 from lifecycle_msgs.srv import GetState
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.robot.goals import MAP_FRAME, GoalFrames
+from ddpg_nav.ros.robot.sensors import LATCHED
 from ddpg_nav.util.log import logger
 
 _NAVIGATOR = "bt_navigator"
 _LOCALISER = "amcl"
 _LOOK_PERIOD_S = 0.5
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class CommanderServices:
@@ -51,7 +50,7 @@ class CommanderServices:
     def _offer(self, name: str, service: str) -> None:
         node, kind = self._node, PoseWithCovarianceStamped
         if name == _LOCALISER:
-            self._poses = node.create_publisher(kind, f"{self._prefix}amcl_pose", _LATCHED)
+            self._poses = node.create_publisher(kind, f"{self._prefix}amcl_pose", LATCHED)
             self._initial_poses = node.create_subscription(
                 kind, f"{self._prefix}initialpose", self._on_initial_pose, 1
             )

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from scipy.spatial.transform import Rotation
 from std_msgs.msg import String
 
@@ -17,7 +16,7 @@ from ddpg_nav.description.running_robot import RunningLidar, RunningRobot
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.robot.doctor_graph import other_scan_topics
-from ddpg_nav.ros.robot.sensors import Sensors
+from ddpg_nav.ros.robot.sensors import LATCHED, Sensors
 from ddpg_nav.ros.transforms import NoTransformError
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import StoppedError, UserError
@@ -35,8 +34,7 @@ def listen_to_robot(node: Node) -> RunningRobot:
         if hasattr(message, "ranges"):
             scans[topic].append(messages.from_laser_scan(message))
 
-    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    node.create_subscription(String, "robot_description", descriptions.append, latched)
+    node.create_subscription(String, "robot_description", descriptions.append, LATCHED)
     sensors = Sensors(node)
     sensors.on_message = on_sensor
     until_s = time.monotonic() + _WAIT_S

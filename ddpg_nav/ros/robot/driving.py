@@ -32,6 +32,7 @@ from ddpg_nav.ros.journal import RosJournal
 from ddpg_nav.ros.recorder import ignore_message, recording, require_rosbags
 from ddpg_nav.ros.robot import actions, goals
 from ddpg_nav.ros.robot.commander import CommanderServices
+from ddpg_nav.ros.robot.keep_out import KeepOutMasks
 from ddpg_nav.ros.robot.link import HAZARD_TOPIC, GuardWatch, RosLink
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.rviz import open_rviz, remaps_like
@@ -136,6 +137,8 @@ class Connection:
                 static_map,
                 self._frames.map_origin,
             )
+            if settings.nav2:
+                KeepOutMasks(node, backend, robot)  # Its timer keeps it alive.
             top_mps = VelocityLimits.of(robot, settings.action).linear_mps
             actions.listen_for_speed_limits(node, backend, top_mps)
             env = NavigationEnv(backend, settings, robot, journal)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.config.robot import SCAN_TOPICS, BaseFrame, Robot
@@ -29,6 +29,7 @@ from ddpg_nav.util.log import logger
 
 # Best effort matches every publisher, and a queue of one never serves old news.
 NEWEST_ONLY = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _TF_WAIT_S = 0.7
 _ODOM_WAIT_S = 1.0  # If nothing publishes `odom` by then, TF serves in its place.
 _BASE_FRAMES = ("base_footprint", "base_link")
