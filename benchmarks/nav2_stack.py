@@ -186,7 +186,9 @@ def start(
 def favour_controllers(processes: dict[str, psutil.Process]) -> None:
     """As root, let neither this process's robot nor a controller wait for the other nodes."""
     if os.geteuid() == 0:
-        controllers = [processes[name] for name in {"controller_server", "ddpg_nav"} & set(processes)]
+        controllers = [
+            processes[name] for name in {"controller_server", "ddpg_nav"} & set(processes)
+        ]
         guards = [child for process in controllers for child in process.children()]
         for process in (psutil.Process(), *controllers, *guards):
             for thread in process.threads():

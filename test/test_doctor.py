@@ -5,7 +5,6 @@ import shlex
 import subprocess
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +157,15 @@ def test_a_wall_or_a_box_beside_the_robot_is_never_masked(length_m, gap_m):
     recording = record(stand_in)
     assert "something wide" in judged(recording, stand_in.robot)[1]
     assert corrected(recording, stand_in.robot, Settings()).lidar.mask_m == []
+
+
+def test_a_corrected_profile_keeps_the_view_that_the_body_leaves(burger):
+    view = {"angle_min_rad": -1.5, "field_of_view_deg": 180.0, "beams": 180}
+    robot = burger.with_lidars([burger.lidar.model_copy(update=view | {"range_min_m": 0.01})])
+    robot = robot.with_lidars([robot.lidar.model_copy(update={"blind_m": 0.0})])
+    lidar = corrected(record(stand_in_of()), robot, Settings()).lidar
+    assert lidar.range_min_m > 0.1
+    assert lidar.model_dump(include=set(view)) == view
 
 
 def test_a_slow_sensor_gets_a_timeout_that_it_meets_and_one_that_stops_does_not():

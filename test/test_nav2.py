@@ -241,7 +241,9 @@ class TestInsideNav2:
     def test_the_doctor_knows_this_wiring(self, site, cli):
         found = cli("doctor", "--robot", "waffle_pi", "--seconds", 2, "--set", "nav2=true").stdout
         assert "velocity_smoother takes the guard's commands" in found
-        assert not any(words in found for words in ("no behaviour tree", "Stop Nav2", "can publish"))
+        assert not any(
+            words in found for words in ("no behaviour tree", "Stop Nav2", "can publish")
+        )
 
 
 class TestInPlaceOfNav2sNavigator:

@@ -375,7 +375,12 @@ def test_a_policy_for_another_robot_is_refused(rig):
 
 @pytest.mark.parametrize(
     "command",
-    [REAL, (*REAL, "--policy", "dwa"), (*REAL, "--policy", "mine.npz"), ("-m", "ddpg_nav", "guard")],
+    [
+        REAL,
+        (*REAL, "--policy", "dwa"),
+        (*REAL, "--policy", "mine.npz"),
+        ("-m", "ddpg_nav", "guard"),
+    ],
     ids=["shipped", "dwa", "trained", "guard"],
 )
 def test_a_robot_that_is_not_recognised_is_refused_until_it_is_named(rig, command):
@@ -473,9 +478,9 @@ def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, giv
 
 @pytest.mark.needs("tf2_ros")
 def test_tf_names_the_robot_and_a_map_goal_follows_the_localisation(rig):
-    from tf2_msgs.msg import TFMessage
     from geometry_msgs.msg import TransformStamped
     from rclpy.qos import DurabilityPolicy, QoSProfile
+    from tf2_msgs.msg import TFMessage
 
     from ddpg_nav.ros.messages import to_pose, to_time
 
@@ -533,8 +538,8 @@ def test_a_lidar_that_tf_shows_turned_and_upside_down_is_allowed_for(rig):
 
 @pytest.mark.needs("nav2_msgs")
 def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_heading(rig):
-    from nav2_msgs.action import NavigateToPose
     from action_msgs.msg import GoalStatus
+    from nav2_msgs.action import NavigateToPose
     from rclpy.action import ActionClient, ActionServer
 
     rig, feedback = rig(), []
@@ -548,7 +553,9 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
 
     def ask(*goal, **options):
         return result_of(
-            client.send_goal_async(NavigateToPose.Goal(pose=rig.pose(*goal, **options)), feedback.append)
+            client.send_goal_async(
+                NavigateToPose.Goal(pose=rig.pose(*goal, **options)), feedback.append
+            )
         )
 
     assert not ask((1, 0), frame="map").accepted
@@ -566,7 +573,9 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
     assert abs(wrap(rig.stand_in.odometry[2] - 1.0)) < 0.25
 
     last = ask((-2, 0)).get_result_async()
-    rival = ActionServer(rig.node, NavigateToPose, "navigate_to_pose", lambda _: NavigateToPose.Result())
+    rival = ActionServer(
+        rig.node, NavigateToPose, "navigate_to_pose", lambda _: NavigateToPose.Result()
+    )
     rig.says("robot_base also serves navigate_to_pose")
     rig.process.terminate()
     assert result_of(last).status == GoalStatus.STATUS_ABORTED

@@ -37,7 +37,10 @@ class KeepOutMasks:
 
         home = self._node.get_namespace().rstrip("/")
         for topic, kinds in self._node.get_topic_names_and_types():
-            if "nav2_msgs/msg/CostmapFilterInfo" in kinds and topic.rpartition("/")[0] in ("", home):
+            if "nav2_msgs/msg/CostmapFilterInfo" in kinds and topic.rpartition("/")[0] in (
+                "",
+                home,
+            ):
                 self._subscribe(CostmapFilterInfo, topic, self._on_filter)
 
     def _subscribe(self, kind: Any, topic: str, callback: Any) -> None:
@@ -58,7 +61,9 @@ class KeepOutMasks:
         blocked = np.reshape(grid.data, (info.height, info.width)).T == _LETHAL
         self._masks[topic] = Layer(blocked, info.resolution, np.array([corner.x, corner.y, 0.0]))
         masks = list(self._masks.values())
-        ends = [mask.origin[:2] + mask.resolution_m * np.array(mask.blocked.shape) for mask in masks]
+        ends = [
+            mask.origin[:2] + mask.resolution_m * np.array(mask.blocked.shape) for mask in masks
+        ]
         low = np.min([mask.origin for mask in masks], axis=0)
         metres = np.ceil(np.max(ends, axis=0) - low[:2]).astype(int)
         no_walls = Layer(np.zeros(metres, bool), 1.0, low)
