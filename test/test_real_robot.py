@@ -432,7 +432,7 @@ def test_a_remote_guard_that_comes_back_without_its_settings_is_refused(rig):
     first.terminate()
     rig.launch(*guard, "--nav2", log="second.txt")
     assert policy.wait(40) == 2
-    assert "max_speed is 0.0, and not 0.1; its nav2 is True" in Path("log.txt").read_text()
+    assert "nav2 is True, and not False; its max_speed is 0.0" in Path("log.txt").read_text()
 
 
 def test_a_dead_mans_switch_with_no_guard_is_refused(cli):
