@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 from contextlib import ExitStack, closing
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -219,7 +218,7 @@ def test_a_running_robot_is_read_and_sent_nothing(cli, bring_up, model, beams, r
 
 
 @pytest.mark.ros
-@pytest.mark.skipif(not find_spec("tf2_ros"), reason="tf2_ros is not installed")
+@pytest.mark.needs("tf2_ros")
 def test_a_running_robots_tf_places_the_lidar(cli, bring_up):
     from ddpg_nav.ros.transforms import SimulatedFrames
 

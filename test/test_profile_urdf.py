@@ -364,6 +364,10 @@ def test_a_lidar_has_the_view_that_the_body_leaves(xyz, rpy, more, expected):
     assert profile.robot.lidar.beams == pytest.approx(span_deg, abs=1)
 
 
+def test_the_body_does_not_narrow_a_lidar_whose_place_is_unknown():
+    assert view_deg(profile_of(BOX, WHEELS.replace("-0.15", "-0.3")))[1] == 360
+
+
 def test_a_mesh_blocks_the_view_of_each_lidar():
     trimesh.creation.box((700, 500, 200)).export("shell.stl")
     front, rear = lidar("front", "0.35 0 0"), lidar("rear", "-0.35 0 0", "0 0 3.1416")

@@ -26,7 +26,7 @@ _SCAN = {
 }
 
 
-def lidar_keys(draft: Draft) -> list[str]:
+def _lidar_keys(draft: Draft) -> list[str]:
     """Name the draft's lidars. It always has the first."""
     sections = {key.partition(".")[0] for key in draft.values}
     return [LIDAR_KEYS[0], *(key for key in LIDAR_KEYS[1:] if key in sections)]
@@ -36,7 +36,7 @@ def guess_lidars(draft: Draft) -> None:
     """Add what each lidar still lacks."""
     height = draft.values.get("height_m")
     z_m = min(_LIDAR_HEIGHT_M, height.value) if height else _LIDAR_HEIGHT_M
-    for lidar in lidar_keys(draft):
+    for lidar in _lidar_keys(draft):
         for key in ("x_m", "y_m", "yaw_rad"):
             draft.guess(f"{lidar}.{key}", 0.0, "above the middle of the axle, facing ahead")
         draft.guess(f"{lidar}.z_m", z_m, "a usual height")
@@ -51,7 +51,7 @@ def guess_body(draft: Draft) -> None:
     else:
         x_m, y_m = np.reshape(draft["footprint_m"], (-1, 2)).T
         length_m, width_m = np.ptp(x_m), 2 * min(abs(y_m.min()), abs(y_m.max())) or np.ptp(y_m)
-    lidar_m = max(draft[f"{lidar}.z_m"] for lidar in lidar_keys(draft))
+    lidar_m = max(draft[f"{lidar}.z_m"] for lidar in _lidar_keys(draft))
     if "height_m" in draft.values and draft["height_m"] < lidar_m:
         del draft.values["height_m"]  # The URDF has no shape for the lidar or its mast.
     draft.guess("height_m", lidar_m + _ABOVE_LIDAR_M, "a little above the lidar")

@@ -74,9 +74,10 @@ def build_profile(
     add_footprint(draft, body, footprint)
     unused_lidars = _add_lidars(draft, body, running)
 
+    placed = [key for key in LIDAR_KEYS if f"{key}.z_m" in draft.values]
     guesses.guess_lidars(draft)
     if body:
-        for key in guesses.lidar_keys(draft):
+        for key in placed:
             narrow_view(draft, key, body.shapes)
     guesses.guess_body(draft)
     guesses.guess_limits(draft, body.wheel_limit_radps if body else math.inf)
