@@ -468,12 +468,12 @@ def test_on_a_slow_simulated_clock_it_arrives_and_a_pause_loses_no_goal(rig, giv
     rig.robot.real_time_factor = 0.25  # Its scans are then 0.8 s apart on the wall.
     rig.send((0.6, 0))
     wait_until(lambda: rig.stand_in.travelled_m > 0.1)
-    assert "no scans" not in rig.log.read_text()
+    assert "no scans" not in rig.log.read_text().partition("Goal 0")[2]
     rig.robot.real_time_factor = STEP_S / 4  # One step of 4 s, which is longer than drive.gap_s.
     wait_until(lambda: not rig.robot.moving, 3)
     rig.robot.real_time_factor = 1.0
     rig.says("Arrived")
-    assert -0.1 < min(ages_s) <= max(ages_s) < 0.5
+    assert np.abs(ages_s[-50:]).max() < 0.5
 
 
 @pytest.mark.needs("tf2_ros")

@@ -132,7 +132,7 @@ def test_a_map_with_tabs_and_an_image_named_like_a_number():
     Image.new("L", (4, 3), 254).save("1.10", "PPM")
     text = "image:\t1.10\nresolution: 0.05\t# m\norigin: [0,\t0, 0]\nnegate:\t0\n"
     path = Path(written(text + "occupied_thresh: 0.65\nfree_thresh: 0.196\t\n"))
-    assert read_map(path, []).values.shape == (4, 3)
+    assert read_map(path).values.shape == (4, 3)
 
 
 def test_merge_keys_and_aliases_are_followed():

@@ -129,7 +129,7 @@ class GuardNode:
         base.clock_lead_s = self._sensors.odometry_lead_s
         # A base that starts late is waited for; one that goes away is a gap.
         problem, state = base.problem(), State.WAITING if base.ever_connected else State.HELD
-        if not problem:
+        if not problem and verdict.state not in (State.WAITING, State.DISAGREEMENT):
             problem = self._clock.trouble() or (self._smoother and self._smoother.problem())
             state = State.HELD
         if problem and verdict.state not in _SAFETY_STOPS:
