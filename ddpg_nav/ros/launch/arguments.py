@@ -1,9 +1,11 @@
 """Declares and checks the launch files' arguments. It needs only the standard library."""
 
 import difflib
+import re
 import shlex
 import signal
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 LAUNCHER_VARIABLE = "DDPG_NAV_LAUNCHER"  # Tells the node the id of the process that launched it.
 ARGUMENTS = {
@@ -37,8 +39,9 @@ ARGUMENTS = {
     "gui": "true opens the window of a Gazebo that this launch starts.",
     "rviz": "true opens RViz.",
     "namespace": "ROS namespace. A simulated run keeps its topics in `sim` below it.",
+    "use_sim_time": "true takes the time from /clock, for a robot that is simulated.",
     "params_file": "A YAML file of settings, or a preset: sparse10, dense360 or barn.",
-    "config": "The same as params_file.",
+    "config": "The same as params_file. Use it in a launch file that also includes Nav2.",
     "set": 'Single settings, as "agent.tau=0.01 reward.time=0". '
     "Put a value with spaces in single quotes.",
 }
@@ -46,11 +49,19 @@ _ROS_LAUNCH_ARGUMENTS = (
     "launch-prefix",
     "launch-prefix-filter",
     "emulate_tty",
-    "use_sim_time",
     "sigterm_timeout",
     "sigkill_timeout",
 )
 _NORMAL_STATUSES = (0, 128 + signal.SIGINT, -signal.SIGINT, -signal.SIGTERM)
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}  # As launch reads a condition.
+_NODE_HEADING = re.compile(r"""(\w+)["']?\s*:[\s{"']*ros__parameters""")
+
+
+def is_included(file: Path, command: Sequence[str]) -> bool:
+    """Return whether a `ros2 launch` command line names another file than ours, which is `file`."""
+    if "ddpg_nav" in command and file.name in command:
+        return False
+    return not any(Path(word).resolve() == file.resolve() for word in command if ":=" not in word)
 
 
 def check_names(command: Sequence[str]) -> None:
@@ -58,9 +69,6 @@ def check_names(command: Sequence[str]) -> None:
 
     `ros2 launch` itself ignores a mistyped one, so `dryrun:=true` would set a robot going.
     """
-    files = [index for index, word in enumerate(command) if ".launch." in word and ":=" not in word]
-    if not files or "ddpg_nav" not in command[: files[0]]:
-        return  # Another launch file includes ours, and has arguments of its own.
     for name in (word.partition(":=")[0] for word in command if ":=" in word):
         if name in ARGUMENTS or name in _ROS_LAUNCH_ARGUMENTS:
             continue
@@ -70,14 +78,52 @@ def check_names(command: Sequence[str]) -> None:
         raise ValueError(f"ddpg_nav has no launch argument '{name}'. {hint}")
 
 
-def node_parameters(arguments: Mapping[str, str]) -> dict[str, str]:
-    """Return the arguments that were given, as text. The node converts and checks them."""
+def own_arguments(shared: Mapping[str, str], defaults: Mapping[str, str]) -> dict[str, str]:
+    """Return our arguments among those of an including file, without other programs' values.
+
+    All files of a launch share one set of arguments, and Nav2 and simulators use some of our names.
+    """
+    own = {name: shared[name] for name in ARGUMENTS if shared.get(name)}
+    if "nav2" in defaults:  # TurtleBot 4's simulator sets `nav2` to false.
+        own |= defaults
+    others = []
+    if _is_true(own, "nav2"):
+        others += ["map"]
+    if _is_true(own, "real"):
+        others += ["sim", "world", "gui"]
+    if _is_true(own, "attach"):
+        others += ["sim", "gui"]
+    if _is_for_other_nodes(Path(own.get("params_file", "")).expanduser()):
+        others += ["params_file"]
+    return {name: value for name, value in own.items() if name not in others}
+
+
+def _is_true(arguments: Mapping[str, str], name: str) -> bool:
+    return _FLAGS.get(arguments.get(name, "").lower(), False)
+
+
+def _is_for_other_nodes(file: Path) -> bool:
+    """Return whether this is a ROS parameter file that names nodes, of which none is ours."""
+    if not file.is_file():
+        return False
+    text = re.sub("#.*", "", file.read_text("utf-8", errors="replace"))
+    nodes = _NODE_HEADING.findall(text)
+    return bool(nodes) and not any("ddpg_nav" in node for node in nodes)
+
+
+def node_parameters(arguments: Mapping[str, str]) -> dict[str, str | bool]:
+    """Return the arguments that were given. Ours stay text, which the node converts and checks."""
     given = {name: arguments[name] for name in ARGUMENTS if arguments.get(name)}
     if "params_file" in given:
         if "config" in given:
             raise ValueError("Give params_file or config, not both.")
         given["config"] = given.pop("params_file")
-    return _assignments(given.pop("set", "")) | given
+    given = _assignments(given.pop("set", "")) | given
+    if "use_sim_time" not in given:
+        return {**given}
+    if given["use_sim_time"].lower() not in _FLAGS:
+        raise ValueError(f"use_sim_time must be true or false, not '{given['use_sim_time']}'.")
+    return {**given, "use_sim_time": _is_true(given, "use_sim_time")}  # ROS itself reads this one.
 
 
 def _assignments(text: str) -> dict[str, str]:

@@ -8,8 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction, RegisterEventHandler
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    OpaqueFunction,
+    RegisterEventHandler,
+)
 from launch.event_handlers import OnProcessIO
+from launch.logging import get_logger
 from launch_ros.actions import Node
 
 from ddpg_nav.ros.launch.arguments import (
@@ -17,13 +23,15 @@ from ddpg_nav.ros.launch.arguments import (
     LAUNCHER_VARIABLE,
     check_names,
     failure_line,
+    is_included,
     node_parameters,
+    own_arguments,
 )
 
 _STDERR_TAIL_BYTES = 10_000  # Enough to hold the node's last message.
 
 
-def _write_parameter_file(parameters: dict[str, str]) -> Path:
+def _write_parameter_file(parameters: dict[str, str | bool]) -> Path:
     """Write the parameters as JSON, which is YAML with every string in quotes.
 
     In the file that launch_ros would write, `008`, `1e3` and `y` stand bare, and ROS would then
@@ -36,9 +44,20 @@ def _write_parameter_file(parameters: dict[str, str]) -> Path:
     return Path(file.name)
 
 
-def _start_node(context: Any) -> list[Any]:
-    check_names(sys.argv)
-    parameter_file = _write_parameter_file(node_parameters(context.launch_configurations))
+def _arguments(context: Any, defaults: dict[str, str]) -> dict[str, str]:
+    given: dict[str, str] = context.launch_configurations
+    if not is_included(Path(context.locals.current_launch_file_path), sys.argv):
+        check_names(sys.argv)
+        return given
+    own = own_arguments(given, defaults)
+    for name in ARGUMENTS:
+        if given[name] not in ("", own.get(name)):
+            get_logger("ddpg_nav").info(f"{name}:={given[name]} is taken to be another program's.")
+    return own
+
+
+def _start_node(context: Any, defaults: dict[str, str]) -> list[Any]:
+    parameter_file = _write_parameter_file(node_parameters(_arguments(context, defaults)))
     stderr = bytearray()
 
     def on_stderr(event: Any) -> None:
@@ -68,4 +87,6 @@ def describe(**defaults: str) -> Any:
         DeclareLaunchArgument(name, default_value=defaults.get(name, ""), description=meaning)
         for name, meaning in ARGUMENTS.items()
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=_start_node)])
+    start = OpaqueFunction(function=_start_node, args=[defaults])
+    # Outside a group, our defaults would replace those of any file that is included after ours.
+    return LaunchDescription([GroupAction([*declared, start])])
