@@ -7,6 +7,7 @@ from threading import Event
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.episode import EpisodeResult
+from ddpg_nav.evaluation.conditions import robot_identity
 from ddpg_nav.evaluation.results import ResultsWriter
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.policy.drivers import load_driver
@@ -22,9 +23,8 @@ def drive(settings: Settings, factory: EnvFactory, *, as_json: bool = False) -> 
     settings = factory.complete(settings)
     driver, settings, robot = load_driver(settings.policy[0], settings)
     writer = ResultsWriter.in_new_folder(settings, prefix="real-")
-    evaluation = writer.begin(
-        {"policy": settings.policy[0], "world": "real", "sim": "none", "seed": settings.seed}
-    )
+    about = {"policy": settings.policy[0], "world": "real", "sim": "none", "seed": settings.seed}
+    evaluation = writer.begin(about | robot_identity(robot))
 
     def record(result: EpisodeResult) -> None:
         writer.add(result)

@@ -4,18 +4,19 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.config.trials import load_trials
 from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.comparison import Times, arrival_times, compare
+from ddpg_nav.evaluation.conditions import robot_identity, walkers_in
 from ddpg_nav.evaluation.pictures import Track, Tracker, draw_trajectories, video_frames
 from ddpg_nav.evaluation.results import Evaluation, ResultsWriter
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score, barn_score
 from ddpg_nav.policy.drivers import Driver, load_driver
-from ddpg_nav.policy.loading import default_policy
+from ddpg_nav.policy.loading import PolicyFile, default_policy
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.progress import ProgressLine
@@ -39,12 +40,18 @@ class _Job:
     world: World
 
     @property
+    def among(self) -> dict[str, str]:
+        """Its walkers, as a column of a table or a key of its summary, if it has any."""
+        walkers = walkers_in([self.world], self.settings.episode)
+        return {"among": walkers} if walkers else {}
+
+    @property
     def labels(self) -> dict[str, str]:
         """The first columns of its row in a table."""
         world = Path(self.world.name).name
         if self.world.incomplete:
             world += " (incomplete)"
-        return {"policy": self.policy, "world": world}
+        return {"policy": self.policy, "robot": self.robot.name, "world": world} | self.among
 
 
 def evaluate_policies(settings: Settings, factory: EnvFactory, *, as_json: bool = False) -> None:
@@ -83,9 +90,13 @@ def _jobs(settings: Settings) -> list[_Job]:
         from ddpg_nav.env.maps import check_map  # SciPy is slow to load.
 
         check_map(settings)
+    names = settings.policy or [default_policy(settings.robot)]
+    loaded = [load_driver(name, settings) for name in names]
+    robot = _shared_robot(settings, [driver for driver, _, _ in loaded])
     jobs = []
-    for name in settings.policy or [default_policy(settings.robot)]:
-        driver, adopted, robot = load_driver(name, settings)
+    for name, (driver, adopted, _) in zip(names, loaded, strict=True):
+        if not isinstance(driver, PolicyFile):  # Its period may go by the robot.
+            adopted = adopted.changed({"action.period_s": driver.policy(robot).period})
         for world in checked_worlds(adopted, robot):
             if settings.map and not world.files:
                 raise UserError(f"A map is of one fixed world, and {world.name} is many.")
@@ -95,11 +106,27 @@ def _jobs(settings: Settings) -> list[_Job]:
     return jobs
 
 
+def _shared_robot(settings: Settings, drivers: list[Driver]) -> Robot:
+    """Return the robot that all policies drive: the one named, or else that of a policy file."""
+    files = [driver for driver in drivers if isinstance(driver, PolicyFile)]
+    if settings.robot or not files:
+        return load_robot(settings.robot)
+    for robot in (file.layout.robot for file in files):
+        if all(file.serves(robot) for file in files):
+            return robot
+    trained = ", ".join(f"{file.path} for {file.trained_for}" for file in files)
+    raise UserError(
+        f"Policies are compared on one robot, and these were trained for several: {trained}. "
+        "Evaluate each by itself. `ddpg-nav plot` then puts their results in one table."
+    )
+
+
 def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter, suffix: str) -> None:
     """Play one job, and draw it. `suffix` tells its files from those of other jobs."""
     settings = job.settings
     world = settings.trials or job.world.name
     about = {"policy": job.policy, "world": world, "sim": factory.sim, "seed": settings.seed}
+    about |= robot_identity(job.robot) | job.among | {"planner": settings.observation.memory}
     if settings.map:
         about["map"] = settings.map
     if job.world.incomplete:
@@ -115,7 +142,8 @@ def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter, suffix: str
 
     where = f"{job.labels['world']} ({factory.name})"
     success_rate = Score.of(evaluation.results).success_rate
-    title = f"{Path(job.policy).name} in {where}: {success_rate:.1%} success"
+    title = f"{Path(job.policy).name} on {job.robot.name} in {where}: {success_rate:.1%} success"
+    title = "\namong ".join([title, *job.among.values()])
     with writer.writing():
         picture = writer.folder / f"trajectories{suffix}.png"
         draw_trajectories(tracks, settings, job.robot, title, picture)
@@ -152,15 +180,18 @@ def _report(jobs: list[_Job], evaluations: list[Evaluation]) -> str:
     """Return the table of scores, and one that pairs each later policy with the first."""
     scores, comparisons = [], []
     baselines: dict[str, Times] = {}
+    planners_differ = len({job.settings.observation.memory for job in jobs}) > 1
     for job, evaluation in zip(jobs, evaluations, strict=True):
         results = evaluation.results
-        scores.append(job.labels | Score.of(results).as_text())
+        planner = {"planner": "on" if job.settings.observation.memory else "off"}
+        scores.append(
+            job.labels | (planner if planners_differ else {}) | Score.of(results).as_text()
+        )
         if results[0].optimal_s:
             scores[-1]["BARN score"] = f"{barn_score(results):.4f}"
         times = arrival_times(results)
         baseline = baselines.setdefault(job.world.name, times)
-        comparable = baseline is not times and job.robot == jobs[0].robot
-        if comparable and (comparison := compare([baseline], [times])):
+        if baseline is not times and (comparison := compare([baseline], [times])):
             comparisons.append(job.labels | comparison.as_text())
 
     blocks = [table(scores)]

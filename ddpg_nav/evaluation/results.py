@@ -56,7 +56,8 @@ class Evaluation:
         """Return its score as a table for a terminal."""
         if not self.scored:
             return "No episode was finished."
-        return table([Score.of(self.scored).as_text()])
+        labels = {key: self.about[key] for key in ("policy", "robot", "world") if key in self.about}
+        return table([labels | Score.of(self.scored).as_text()])
 
 
 class ResultsWriter:

@@ -1,7 +1,9 @@
 """Scores trials on a real robot by a simulator's rules, and keeps their results folder."""
 
+import hashlib
 import math
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ from ddpg_nav.config.trials import Trial, load_trials
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.reward import TERMS
 from ddpg_nav.env.termination import Outcome, arrival_radius_m, judge, time_limit_s
+from ddpg_nav.evaluation.conditions import robot_identity
 from ddpg_nav.evaluation.results import ResultsWriter
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
@@ -20,6 +23,10 @@ from ddpg_nav.util.frames import from_local, to_local
 from ddpg_nav.util.tables import read_rows
 
 _STRIDE_M = 0.03  # The path is measured in strides, or a pose's jitter would add to it.
+_EDITS = {  # What it means that a digest has changed.
+    "robot_sha256": "another profile of this robot. Undo the edit, or start new trials",
+    "trials_sha256": "other trials than its trials.yaml now has. Undo the edit, or start anew",
+}
 
 
 class TrialFrame:
@@ -96,7 +103,7 @@ class TrialScorer:
 class TrialLog:
     """The results folder of trials on a robot, from which interrupted trials can go on."""
 
-    def __init__(self, settings: Settings, navigator: str) -> None:
+    def __init__(self, settings: Settings, navigator: str, robot: Robot | None = None) -> None:
         """`navigator` names the policy or the action server that drives."""
         self.trials = load_trials(settings.trials)
         if settings.resume:
@@ -108,23 +115,32 @@ class TrialLog:
                     Path(settings.trials).expanduser(), self.writer.folder / "trials.yaml"
                 )
         about = {"policy": navigator, "world": Path(settings.trials).name, "sim": "none"}
-        self.evaluation = self.writer.begin(about | {"pose_topic": settings.trial.pose_topic})
+        # Repeats are left out of the digest, since more of them change no earlier result.
+        listed = "".join(each.model_dump_json(exclude_defaults=True) for each in self.trials.trials)
+        kept = (robot_identity(robot) if robot else {}) | {
+            "policy": navigator,
+            "pose_topic": settings.trial.pose_topic,
+            "max_speed": settings.max_speed,
+            "arrival_m": settings.episode.arrival_m,
+            "trials_sha256": hashlib.sha256(listed.encode()).hexdigest()[:16],
+        }
+        self.evaluation = self.writer.begin(about | kept)
         if settings.resume:
-            self._read_earlier()
+            self._read_earlier(kept)
         self.writer.write_summary()
 
-    def _read_earlier(self) -> None:
+    def _read_earlier(self, kept: Mapping[str, object]) -> None:
+        """Take in the earlier results, unless they were measured with other values of `kept`."""
         folder = self.writer.folder
         if not (folder / "trials.yaml").is_file():
             raise UserError(f"{folder} holds no trials. Give the folder of the interrupted ones.")
         if load_trials(str(folder / "trials.yaml")).trials != self.trials.trials:
             raise UserError(f"{folder} was started with other trials: those of its trials.yaml.")
         earlier = read_json(folder / "summary.json")
-        for key in ("policy", "pose_topic"):
-            if earlier.get(key) != self.evaluation.about[key]:
-                raise UserError(
-                    f"{folder} was started with the {key} '{earlier.get(key)}'. Keep it."
-                )
+        for key, value in kept.items():
+            if earlier.get(key, value) != value:
+                what = _EDITS.get(key, f"the {key} '{earlier[key]}'. Keep it")
+                raise UserError(f"{folder} was started with {what}.")
         path = folder / "episodes.csv"
         if path.is_file():
             self.evaluation.results = [EpisodeResult.from_row(row) for row in read_rows(path)]
