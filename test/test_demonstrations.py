@@ -201,6 +201,24 @@ def test_a_policy_that_is_corrected_is_not_cloned_over(cli, circling):
     assert summary()["kept_from"] == "builtin"
 
 
+@pytest.mark.parametrize(
+    "ruin", [("imitation.method=cloning",), ("agent.critic_warmup=0", "agent.actor_lr=0.5")]
+)
+def test_a_policy_that_demonstrations_made_worse_is_not_kept(cli, circling, ruin):
+    sets = [word for assignment in ruin for word in ("--set", assignment)]
+    done = cli("train", "--demo", circling, "--policy", "burger", *SHORT, *sets)
+    assert done.returncode == 0, done.stderr
+    (phase,) = summary()["phases"]
+    assert phase["inherited"]["success_rate"] > phase["best"]["success_rate"]
+    assert "from the starting policy" in done.stdout
+    first, kept, latest = (
+        read_policy(name).actor.weights["bias0"]
+        for name in ("burger", "runs/001", "runs/001/latest.npz")
+    )
+    assert np.array_equal(kept, first)
+    assert not np.array_equal(latest, first)
+
+
 def test_the_discriminator_rewards_the_demonstrators_way_of_acting():
     rng, discriminator = np.random.default_rng(0), Discriminator(3, 0)
 

@@ -17,10 +17,9 @@ from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.experiments.sweep import new_plan
 from ddpg_nav.policy.loading import read_policy
-from ddpg_nav.sim.backend import BUILTIN
 from ddpg_nav.sim.world_summary import true_scan
-from ddpg_nav.training.phase import validation_within
-from ddpg_nav.training.recipe import default_budget, recipe, with_recipe
+from ddpg_nav.training.budget import default_budget, validation_within
+from ddpg_nav.training.recipe import recipe, with_recipe
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 
@@ -141,7 +140,7 @@ def test_the_guard_lets_the_courier_cross_a_circle_of_people():
 )
 def test_validation_shrinks_with_a_small_budget_unless_it_is_given(given, validations, episodes):
     settings = started(**given)
-    train = settings.changed(validation_within(settings, BUILTIN)).train
+    train = settings.changed(validation_within(settings, over_ros=False)).train
     assert (train.validations, train.validation_episodes) == (validations, episodes)
 
 
@@ -151,11 +150,13 @@ def test_validation_shrinks_with_a_small_budget_unless_it_is_given(given, valida
         ("burger", {}, 1_100_000, 2),
         ("burger", {"train.validations": 6}, 1_100_000, 6),
         ("burger", {"observation.motion_steps": 4}, 4_000_000, 4),
-        ("courier", {}, 4_000_000, 4),
+        ("courier", {}, 2_200_000, 4),
+        ("courier", {"agent.algorithm": "sac"}, 1_100_000, 2),
+        ("jackal", {}, 950_000, 2),
     ],
 )
-def test_only_a_slow_robot_with_the_recipe_gets_the_short_budget(robot, given, steps, validations):
+def test_the_default_budget_is_in_steps_alone(robot, given, steps, validations):
     settings = started(robot=robot, **given)
-    settings = settings.changed(default_budget(load_robot(robot), settings))
-    assert (settings.steps, settings.minutes) == (steps, 4.8)
+    settings = settings.changed(default_budget(settings, load_robot(robot), over_ros=False))
+    assert (settings.steps, settings.minutes) == (steps, 0)
     assert settings.train.validations == validations

@@ -12,14 +12,19 @@ import pytest
 from helpers import QUICK, rows, wait_until
 from PIL import Image
 
-from ddpg_nav.config.settings import DEFAULT_ROS_BUDGET, load_settings
-from ddpg_nav.env.backend import EnvFactory
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.settings import Split, load_settings
+from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.comparison import chance_of_gain
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.policy.policy import Actor
+from ddpg_nav.sim.backend import make_builtin_env
+from ddpg_nav.training.budget import default_budget
 from ddpg_nav.training.checkpoint import read_checkpoint
 from ddpg_nav.training.phase import PhaseRecord, plan_phases
-from ddpg_nav.training.validation import BestPolicy
+from ddpg_nav.training.validation import BestPolicy, OnlineValidation
+from ddpg_nav.worlds.catalogue import checked_worlds
 
 
 def weights(folder):
@@ -104,13 +109,40 @@ def test_a_short_time_budget_goes_on_learning_and_not_on_validation(cli):
     assert 64 <= int(learned["episodes"]) < 10_000
 
 
-def test_the_default_ros_phase_spends_under_half_of_its_time_beginning_validations():
-    span_s = 0.6 * 60 * DEFAULT_ROS_BUDGET["minutes"]
+def test_a_timed_ros_phase_spends_under_half_of_its_time_beginning_validations():
+    span_s = 0.6 * 60 * 12
     plan = plan_phases(load_settings(), EnvFactory("Gazebo", "gazebo", None))[-1].validation_plan(
         span_s
     )
     assert plan.validations >= 1
     assert (plan.validations + 1) * plan.within_s < span_s / 2  # One is of the inherited policy.
+
+
+@pytest.mark.parametrize("sim", ["gazebo", "classic", "builtin"])
+def test_no_clock_ends_either_phase_of_a_default_run_through_ros(sim):
+    settings = load_settings("", {"sim": sim})
+    settings = settings.changed(default_budget(settings, load_robot("burger"), over_ros=True))
+    first, second = plan_phases(settings, EnvFactory(sim, sim, None))
+    assert first.deadline_s == second.deadline_s == np.inf > first.steps > second.steps > 1000
+
+
+@pytest.mark.parametrize(("budget", "of"), [((), "1,100,000"), (("--steps", 90_000), "90,000")])
+def test_a_run_that_its_time_limit_cuts_short_says_so(ok, budget, of):
+    said = ok("train", "--minutes", 0.001, *budget, "--out", "run", *QUICK).stderr
+    assert "time limit cut the builtin phase short, at 128 steps: 0% of the " + of in said
+    assert json.loads(Path("run/summary.json").read_text())["phases"][0]["ended_by"] == "time"
+    assert "cut" not in ok("train", "--resume", "run", "--steps", 256).stderr
+    assert json.loads(Path("run/summary.json").read_text())["phases"][0]["ended_by"] == "steps"
+
+
+def test_the_figures_of_a_run_say_what_they_were_measured_among(ok):
+    done = ok("train", "--steps", 128, "--set", "episode.max_steps=5", "--out", "run", *QUICK)
+    among = "burger in everything, among busy's walkers, of whom 100% make way"
+    assert among in done.stdout
+    assert any(among in line for line in done.stderr.splitlines() if "validation at" in line)
+    assert json.loads(Path("run/summary.json").read_text())["phases"][0]["measured_in"] == among
+    assert rows("run/validation.csv")[0]["measured_in"] == among
+    assert among in ok("plot", "run").stdout
 
 
 def test_the_same_seed_and_steps_give_the_same_policy_also_from_the_runs_own_settings(ok):
@@ -295,6 +327,27 @@ def test_a_later_phase_must_beat_what_it_inherited_on_its_own_backend():
 def test_the_chance_of_a_gain_is_that_of_as_many_heads(wins, losses, exact):
     before, after = [0] * wins + [1] * (losses + 20), [1] * wins + [0] * losses + [1] * 20
     assert chance_of_gain(before, after) == pytest.approx(exact, rel=0.1, abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("kept", "new", "pairs", "is_replaced"),
+    [("idle", "good", 10, True), ("idle", "good", 3, False), ("good", "good", 10, False)],
+)
+def test_on_a_robot_only_paired_evidence_replaces_the_policy(kept, new, pairs, is_replaced):
+    policy = read_policy("burger")
+    good = policy.actor.weights
+    actors = {"good": good, "idle": {name: 0 * value for name, value in good.items()}}
+    given = {"world": "stage1", "episode.max_goal_m": 1.5, "episode.max_steps": 70}
+    given |= {"pretrain": False, "ros.validation_episodes": pairs}
+    settings, robot = policy.adopt(load_settings("", given))
+    config = EnvConfig(settings, robot, checked_worlds(settings, robot))
+    env = make_builtin_env(config, Split.TRAIN, 1, 0)  # Like a robot, it never repeats a goal.
+    (phase,) = plan_phases(settings, EnvFactory("robot", "auto", None, real_time=True))
+    best, record = BestPolicy(print, Actor(actors[kept]), "start"), PhaseRecord("robot", 0)
+    actor = Actor(actors[new])
+    OnlineValidation(phase, record, best, lambda *_: env).run(actor)
+    assert record.inherited["episodes"] == record.best["episodes"] == pairs
+    assert (best.actor is actor, best.kept_from == "robot") == (is_replaced, is_replaced)
 
 
 def test_the_best_policy_is_kept_over_a_resume(ok, monkeypatch):

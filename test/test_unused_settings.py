@@ -42,7 +42,7 @@ def warnings(capsys):
         ("drive.waypoints=[1,1]", "attach=true world=stage1", "attach=true"),
         ("drive.cmd_vel_type=twist", "sim=gazebo", "attach=true world=stage1"),
         ("guard.margin_m=0.1", "sim=gazebo", "real=true"),
-        ("guard.deadman_button=1", "real=true drive.guard=remote", "real=true"),
+        ("guard.deadman_button=1", "real=true drive.guard=none", "real=true drive.guard=remote"),
         ("ros.instances=2", "", "sim=gazebo"),
         ("ros.model=a", "sim=gazebo", "attach=true world=stage1"),
         ("ros.validations=1", "", "resume=run"),

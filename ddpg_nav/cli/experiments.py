@@ -49,18 +49,16 @@ def sweep(
         DEFAULT_SEEDS,
         new_plan,
         parse_grid,
+        resumed_plan,
         run_sweep,
-        stored_plan,
     )
 
     if not resume:
         plan = new_plan(settings, parse_grid(grid or []), seeds or DEFAULT_SEEDS)
-    elif settings.given() or grid or seeds or out:
-        raise UserError(
-            "--resume goes on with the sweep as it was. It takes only --jobs and --ray."
-        )
+    elif out and Path(out).expanduser().resolve() != Path(resume).expanduser().resolve():
+        raise UserError("--resume goes on in the sweep's own folder, so it takes no other --out.")
     else:
-        plan = stored_plan(Path(resume).expanduser())
+        plan = resumed_plan(Path(resume).expanduser(), settings, parse_grid(grid or []), seeds)
     run_sweep(plan, resume or out, jobs, ray)
 
 

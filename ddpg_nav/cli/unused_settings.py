@@ -13,8 +13,8 @@ _READ_BY_COMMAND = {
     "world": "robot seed keep_out episode parts.world",
     "robot": "namespace",
     "bag": "parts.observation",
-    "doctor": "robot namespace observation guard drive.cmd_vel_type",
-    "guard": "robot namespace attach max_speed guard drive.cmd_vel_type",
+    "doctor": "robot namespace nav2 observation guard drive.cmd_vel_type",
+    "guard": "robot namespace attach nav2 max_speed guard drive.cmd_vel_type",
 }
 
 
@@ -54,7 +54,7 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
     off_policy = "agent.tau agent.n_step agent.replay_size noise.warmup_steps"
     drawing = "episode.min_goal_m episode.max_goal_m episode.start_region episode.goal_region"
     driving = " ".join(f"drive.{name}" for name, _ in settings.drive if name != "cmd_vel_type")
-    starts_guard = on & _Backend.ROBOT and settings.drive.guard == "auto" and not settings.dry_run
+    has_guard = on & _Backend.ROBOT and settings.drive.guard != "none" and not settings.dry_run
     # fmt: off
     return [
         ("dry_run", settings.on_running_topics,
@@ -114,8 +114,8 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "the drive section is for a policy that drives a robot, with real"),
         ("guard", on_robot,
          "simulated episodes run without the guard"),
-        ("guard.lookahead_s guard.deadman_button", starts_guard,
-         "this run starts no guard, and one that runs elsewhere reads its own settings"),
+        ("guard.lookahead_s guard.deadman_button", has_guard,
+         "this run has no guard"),
         ("drive.waypoint_frame", settings.drive.waypoints,
          "there are no drive.waypoints"),
         ("imitation", settings.demo or resumes,

@@ -13,11 +13,13 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from ddpg_nav.config.files import Flat, flatten
-from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.robot import read_robot
 from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.evaluation.conditions import robot_identity
 from ddpg_nav.evaluation.scores import Score
+from ddpg_nav.training.phase import PhaseRecord
 from ddpg_nav.training.recipe import recipe
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import check_format_version
@@ -39,6 +41,9 @@ class _Summary(BaseModel):
     sim: str
     episodes: NonNegativeInt
     seed: int | None = None
+    robot: str = ""
+    robot_sha256: str = ""
+    among: str = ""
     incomplete_world: str | None = None
 
 
@@ -47,7 +52,11 @@ class Group:
     """Training runs with the same settings, or one policy's evaluation."""
 
     label: str
-    scored_in: str = ""  # The world and simulator. Only groups that share them are paired.
+    scored_in: str = ""  # The world and simulator.
+    robot: str = ""
+    robot_sha256: str = ""
+    among: str = ""  # The walkers.
+    validated_with: str = ""  # The robot, the worlds and the walkers.
     incomplete: str = ""  # What that world lacked, if anything, and how to get it.
     runs: list[Path] = field(default_factory=list)
     validations: list[Score] = field(default_factory=list)
@@ -59,9 +68,17 @@ class Group:
         scores = self.validations
         return sum(score.merit for score in scores) / len(scores) if scores else -math.inf
 
+    @property
+    def conditions(self) -> tuple[str, str, str]:
+        """What two groups must share to be paired."""
+        return self.scored_in, self.robot_sha256, self.among
+
     def add_test(self, summary: _Summary, results: list[EpisodeResult]) -> None:
         """Add an evaluation. One incomplete world marks the whole group."""
         self.tests.append(results)
+        if summary.robot:  # An older summary has none of these.
+            self.robot, self.robot_sha256 = summary.robot, summary.robot_sha256
+            self.among = summary.among
         self.incomplete = self.incomplete or summary.incomplete_world or ""
         details = ["robot" if summary.sim == "none" else summary.sim]
         if summary.seed:
@@ -127,13 +144,19 @@ def _evaluations(folder: Path) -> Iterator[tuple[_Summary, list[EpisodeResult]]]
             yield summary, taken
 
 
-def _best_validation(run: Path) -> list[Score]:
-    """Return the best validation of the run's last phase, or nothing if it has none yet."""
+def _add_validation(group: Group, run: Path) -> None:
+    """Add the last phase's validation of the policy that a run kept, if it has one yet."""
     if not (path := run / "summary.json").is_file():
-        return []
+        return
     with reading(path):
-        bests = [phase["best"] for phase in json.loads(path.read_bytes())["phases"][-1:]]
-        return [TypeAdapter(Score).validate_python(best) for best in bests if best]
+        summary = json.loads(path.read_bytes())
+        for record in TypeAdapter(list[PhaseRecord]).validate_python(summary["phases"][-1:]):
+            is_kept = summary["kept_from"] == record.name
+            if score := (record.best if is_kept else record.inherited or record.best):
+                group.validations.append(TypeAdapter(Score).validate_python(score))
+            group.validated_with = record.measured_in or group.validated_with
+            if record.ended_by == "time" and load_settings(str(run / "settings.yaml")).steps:
+                logger.warning(f"A time limit cut {run} short, at {record.steps:,} steps.")
 
 
 def _shown(value: object) -> str:
@@ -157,7 +180,7 @@ def _training_groups(runs: list[Path]) -> list[Group]:
     for run in runs:
         flat = flatten(load_settings(str(run / "settings.yaml")).model_dump())
         flat = {key: value for key, value in flat.items() if key not in _INCIDENTAL}
-        flat["profile"] = (run / "robot.yaml").read_bytes()
+        flat["profile"] = read_robot(run / "robot.yaml")
         by_settings[repr(flat)].append(run)
         flats[repr(flat)] = flat
     defaults = flatten(Settings().model_dump()) | {"robot": "burger"}
@@ -166,13 +189,14 @@ def _training_groups(runs: list[Path]) -> list[Group]:
     for key, members in by_settings.items():
         usual = defaults
         if flats[key]["observation.tracks"]:
-            usual = defaults | recipe(load_robot(str(members[0] / "robot.yaml")))
+            usual = defaults | recipe(flats[key]["profile"])
         group = Group(_label(flats[key], varied, usual))
+        group.robot, group.robot_sha256 = robot_identity(flats[key]["profile"]).values()
         if any(group.label == other.label for other in groups):
             group.label += f" ({members[0]})"
         for run in members:
             group.runs.append(run)
-            group.validations += _best_validation(run)
+            _add_validation(group, run)
             if first_test := next(_evaluations(run / TEST_FOLDER), None):
                 group.add_test(*first_test)
         groups.append(group)
@@ -191,4 +215,8 @@ def read_groups(paths: Sequence[Path]) -> list[Group]:
             groups[-1].add_test(summary, results)
     if not groups:
         raise UserError(f"{', '.join(map(str, paths))} holds no results yet.")
+    profiles = {(group.robot, group.robot_sha256) for group in groups}
+    for group in groups:
+        if sum(name == group.robot for name, _ in profiles) > 1:  # They share only their name.
+            group.robot += f" ({group.robot_sha256[:4]})"
     return groups

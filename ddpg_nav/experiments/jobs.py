@@ -65,6 +65,7 @@ def run_job(given: Flat, folder: Path) -> None:
     scoring = {"mode": "eval", "policy": str(folder), "seed": 0, "out": str(folder / TEST_FOLDER)}
     # Every run is scored by our reward, which the scores do not depend on anyway.
     scoring |= {"episodes": given["episodes"], "parts.reward": ""}
+    scoring["robot"] = ""  # The policy holds the profile as it was, whatever its file says now.
     settings = load_settings(str(folder / "settings.yaml"), scoring)
     evaluate_policies(settings, choose_backend(settings))
 

@@ -12,18 +12,19 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from ddpg_nav.config.files import Flat
-from ddpg_nav.config.robot import SHIPPED_ROBOTS
-from ddpg_nav.config.settings import Settings, parse_assignment
+from ddpg_nav.config.files import Flat, flatten
+from ddpg_nav.config.robot import read_robot
+from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
 from ddpg_nav.experiments.groups import read_versioned, reading
 from ddpg_nav.experiments.jobs import Job, run_here, run_on_ray
 from ddpg_nav.experiments.plot import plot_results
+from ddpg_nav.training.budget import default_budget
 from ddpg_nav.training.recipe import with_recipe
-from ddpg_nav.training.train import check_training
+from ddpg_nav.training.resuming import ROBOT, SETTINGS, differences, with_absolute_files
+from ddpg_nav.training.train import check_training, new_run
 from ddpg_nav.util.errors import RunError, UserError
-from ddpg_nav.util.files import absolute_files, folder_lock, new_folder, write_json
+from ddpg_nav.util.files import folder_lock, new_folder, write_json
 from ddpg_nav.util.log import logger
-from ddpg_nav.worlds.catalogue import absolute
 
 FORMAT_VERSION = 1
 MAX_RUNS = 1000
@@ -57,8 +58,7 @@ def parse_grid(texts: Sequence[str]) -> dict[str, list[Any]]:
 
 def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> Plan:
     """Plan a run for each seed and point. The value `default` leaves a setting as it is."""
-    if (runs := seeds * math.prod(map(len, grid.values()))) > MAX_RUNS:
-        raise UserError(f"That is {runs:,} runs, and a sweep holds at most {MAX_RUNS:,}.")
+    _check_size(seeds * math.prod(map(len, grid.values())))
     for key in _NOT_IN_A_SWEEP:
         if key in grid or (key != "seed" and key in settings.given()):
             raise UserError(f"A sweep takes no setting '{key}'. See docs/research.md.")
@@ -66,26 +66,62 @@ def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> Plan
         if key in settings.given() and "default" not in tried:
             logger.warning(f"The value given for {key} has no effect, since --grid replaces it.")
     combinations = list(itertools.product(*grid.values()))
-    chosen = [
-        settings.changed({k: v for k, v in zip(grid, values, strict=True) if v != "default"})
-        for values in combinations
-    ]
+    chosen = _at_each_point(settings, grid)
     points: dict[str, Flat] = {}
+    budgets: dict[str, Flat] = {}  # Of the points that were given none.
     for values, bare in zip(combinations, chosen, strict=True):
         # The plan holds the recipe, so that it goes on with the same settings in any release.
         over_ros = bare.sim not in ("auto", "builtin")
         point = with_recipe(bare, over_ros=over_ros, compared_with=chosen)
-        given: Flat = {"episodes": DEFAULT_TEST_EPISODES} | point.given()
-        for key in {"world", "keep_out"} & set(given):
-            given[key] = [absolute(name) for name in given[key]]
-        for key in {"demo", "curriculum"} & set(given):
-            given[key] = absolute_files(given[key])
-        if given.get("robot") not in (None, "", *SHIPPED_ROBOTS):
-            given["robot"] = absolute(given["robot"])
-        if given not in points.values():
-            name = "-".join(re.sub(r"[^\w.]+", "_", str(value)).strip("_") for value in values)
-            points[f"{len(points) + 1:03d}-{name[:_NAME_LENGTH] or 'default'}"] = given
+        given = {"episodes": DEFAULT_TEST_EPISODES} | with_absolute_files(point.given())
+        if given in points.values():
+            continue
+        name = "-".join(re.sub(r"[^\w.]+", "_", str(value)).strip("_") for value in values)
+        name = f"{len(points) + 1:03d}-{name[:_NAME_LENGTH] or 'default'}"
+        points[name] = given
+        if not (point.steps or point.minutes or over_ros):
+            started, robot, _ = new_run(point)
+            budgets[name] = default_budget(started, robot, over_ros=False)
+    if len({budget["steps"] for budget in budgets.values()}) > 1:
+        # Points compare fairly only on equal budgets.
+        least = min(budgets.values(), key=lambda budget: budget["steps"])
+        for name in budgets:
+            points[name] |= least
     return Plan(seeds=list(range(settings.seed, settings.seed + seeds)), points=points)
+
+
+def _at_each_point(settings: Settings, grid: dict[str, list[Any]]) -> list[Settings]:
+    return [
+        settings.changed({k: v for k, v in zip(grid, values, strict=True) if v != "default"})
+        for values in itertools.product(*grid.values())
+    ]
+
+
+def resumed_plan(
+    folder: Path, settings: Settings, grid: dict[str, list[Any]], seeds: int | None
+) -> Plan:
+    """Return a sweep's plan, with any further seeds. Other settings may only repeat its own."""
+    plan = stored_plan(folder)
+    points = [flatten(Settings().changed(p).model_dump()) for p in plan.points.values()]
+    for asked in _at_each_point(settings, grid):
+        typed = with_absolute_files(asked.given())
+        typed.pop("seed", None)
+        fits = [typed.items() <= point.items() for point in points]
+        is_reseeded = "seed" in settings.given() and settings.seed != plan.seeds[0]
+        if is_reseeded or not (any(fits) if grid else all(fits)):
+            raise UserError(
+                f"{folder} was started with other settings, and --resume cannot change them. "
+                "Drop those that differ, or start a new sweep."
+            )
+    if seeds and seeds > len(plan.seeds):
+        _check_size(seeds * len(points))
+        plan.seeds = list(range(plan.seeds[0], plan.seeds[0] + seeds))
+    return plan
+
+
+def _check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise UserError(f"That is {runs:,} runs, and a sweep holds at most {MAX_RUNS:,}.")
 
 
 def stored_plan(folder: Path) -> Plan:
@@ -116,12 +152,14 @@ def run_sweep(plan: Plan, out: str, at_once: int | None, ray_address: str) -> No
             + _resume_command(folder, ray_address)
         )
     with closing(folder_lock(folder)):
-        write_json(folder / "sweep.json", plan.model_dump())
         jobs = [
             Job(given | {"seed": seed}, folder / name / f"seed-{seed}")
             for seed in plan.seeds
             for name, given in plan.points.items()
         ]
+        for job in jobs:
+            _check_as_planned(job)
+        write_json(folder / "sweep.json", plan.model_dump())
         failed = _run(jobs, folder, at_once or len(os.sched_getaffinity(0)), ray_address)
         if len(failed) < len(jobs):
             plot_results([folder], folder / "results.png", ranked=True)
@@ -129,6 +167,23 @@ def run_sweep(plan: Plan, out: str, at_once: int | None, ray_address: str) -> No
         _, found, error = failed[0].log.read_text(errors="replace").rpartition("Error: ")
         reason = error.strip() if found else "it was killed, or crashed"
         raise RunError(f"{len(failed)} of {len(jobs)} runs failed. In {failed[0].log}: {reason}")
+
+
+def _check_as_planned(job: Job) -> None:
+    """Refuse to mix runs from before and after an edit of the plan, a profile or a run's files."""
+    if not (job.folder / SETTINGS).is_file():
+        return
+    planned = Settings().changed(job.given)
+    started = flatten(load_settings(str(job.folder / SETTINGS)).model_dump())
+    started["episodes"] = planned.episodes  # These are its test's.
+    found = differences(
+        with_absolute_files(planned.given()), started, read_robot(job.folder / ROBOT)
+    )
+    if found:
+        raise UserError(
+            f"{job.folder} has {found[0]}, which the sweep's plan or its robot's profile no longer "
+            "agrees with. Undo the edit, or start a new sweep."
+        )
 
 
 def _resume_command(folder: Path, ray_address: str) -> str:

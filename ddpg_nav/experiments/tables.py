@@ -42,6 +42,8 @@ _FIGURES = {  # Of a score.
 COLUMNS = {
     "scored_in": "scored in",
     "seeds": "seeds",
+    "robot": "robot",
+    "among": "among",
     "episodes": "episodes",
     "validation": "validation %",
     "success": "success %",
@@ -85,6 +87,9 @@ class Row:
             "name": group.label,
             "scored in": group.scored_in,
             "seeds": len(group.runs),
+            "robot": group.robot,
+            "among": group.among,
+            "validated with": "" if group.tests else group.validated_with,
             "episodes": scores[0].episodes if scores else 0,
         }
         about = {key: value for key, value in about.items() if value or key == "name"}
@@ -126,12 +131,12 @@ class Row:
 
 
 def rows_of(groups: Sequence[Group], ranked: bool) -> list[Row]:
-    """Return a row for each group, paired against the first that was scored in the same place."""
-    firsts = {group.scored_in: group for group in reversed(groups)}
+    """Return a row for each group, paired against the first with the same conditions."""
+    firsts = {group.conditions: group for group in reversed(groups)}
     order = sorted(groups, key=lambda group: -group.merit) if ranked else groups
     rows = []
     for rank, group in enumerate(order, 1):
-        first, paired = firsts[group.scored_in], None
+        first, paired = firsts[group.conditions], None
         if first is not group and group.tests:
             baseline = [arrival_times(results) for results in first.tests]
             paired = compare(baseline, [arrival_times(results) for results in group.tests])

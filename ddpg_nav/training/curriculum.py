@@ -1,6 +1,7 @@
 """Takes a run through the stages of a curriculum. Validation keeps to the run's own settings."""
 
 from collections import deque
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -76,21 +77,34 @@ class Curriculum:
         ]
 
     def state_dict(self) -> dict[str, Any]:
-        """Return what `open_curriculum` needs to go on, even if the file has changed or gone."""
+        """Return what `open_curriculum` needs to go on, even if the file has gone."""
         stages = [stage.model_dump() for stage in self._stages]
         return {"stages": stages, "began_at": self._began_at}
 
 
 def open_curriculum(settings: Settings, robot: Robot, state: dict[str, Any] | None) -> Curriculum:
     """Read a new run's curriculum, or take a resumed one's from its checkpoint's `state`."""
-    if state:
-        stages = [Stage.model_construct(**stage) for stage in state["stages"]]
-        return Curriculum(settings, robot, stages, state["began_at"])
-    stages = read_stages(settings.curriculum)
+    if not state:
+        return Curriculum(settings, robot, _read(settings.curriculum), [0])
+    stages = [Stage.model_construct(**stage) for stage in state["stages"]]
+    return Curriculum(settings, robot, stages, state["began_at"])
+
+
+def check_stages(name: str, state: dict[str, Any]) -> None:
+    """Refuse to go on from a checkpoint's `state` if the curriculum's file has other stages now."""
+    if Path(name).is_file() and [stage.model_dump() for stage in _read(name)] != state["stages"]:
+        raise UserError(
+            f"{name} has been edited, and --resume cannot change the stages of a run. Start a new "
+            "run from this one with --policy, or move the file away to go on with the old stages."
+        )
+
+
+def _read(name: str) -> list[Stage]:
+    stages = read_stages(name)
     for stage in stages:
         for key in {"world", "keep_out"} & set(stage.settings):
-            stage.settings[key] = [absolute(str(name)) for name in stage.settings[key]]
-    return Curriculum(settings, robot, stages, [0])
+            stage.settings[key] = [absolute(str(world)) for world in stage.settings[key]]
+    return stages
 
 
 def _config(settings: Settings, robot: Robot, stage: Stage, number: int) -> EnvConfig:

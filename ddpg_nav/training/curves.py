@@ -42,7 +42,9 @@ def draw_curves(folder: Path) -> None:
         return
     figure = Figure(figsize=(14, 7 * len(phases)))
     for phase, part in zip(phases, figure.subfigures(len(phases), squeeze=False).flat, strict=True):
-        part.suptitle(f"Learning in {phase}, by steps", fontweight="bold")
+        tasks = [row.get("measured_in") for row in logs[-1] if row["phase"] == phase]
+        title = ": ".join(filter(None, [f"Learning in {phase}, by steps", *tasks[-1:]]))
+        part.suptitle(title, fontweight="bold", parse_math=False)
         panels = part.subplots(2, 4, sharex=True, gridspec_kw=_MARGINS)
         episodes, learning, validation = (_columns(rows, phase) for rows in logs)
         _draw_phase(panels.ravel(), episodes, learning, validation)

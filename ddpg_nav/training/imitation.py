@@ -102,7 +102,7 @@ class DemoLearner(Learner):
         agent.only_clones = False
         agent.actor_waits_until = agent.updates + _CRITIC_WARMUP
         self.acts_at_random = False
-        self.first_actor_from = "behaviour cloning"
+        self.first_actor = self.first_actor or (self.actor(), "behaviour cloning")
         self._report["cloned"] = self._agreement("The cloned policy", self.actor())
 
     def _perturbed(self, observations: Array) -> Array:

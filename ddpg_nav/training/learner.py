@@ -61,8 +61,8 @@ class BaseLearner(ABC):
         self.steps = 0
         self.next_episode = 0
         self.acts_at_random = True  # During the warm-up, unless its actor can already drive.
-        # If its first actor is to be kept unless a later one beats it: where that came from.
-        self.first_actor_from = ""
+        # An actor that is to be kept unless a later one beats it, and where that came from.
+        self.first_actor: tuple[Actor, str] | None = None
         self.needs_experience = True  # Behaviour cloning alone does not.
         self._settings = settings
 
@@ -102,8 +102,8 @@ class BaseLearner(ABC):
         """Step every robot for each `next`, and yield the episodes that ended."""
 
     @abstractmethod
-    def learn(self, updates: int, *, hold_actor: bool = False) -> None:
-        """Make this many gradient updates. With `hold_actor`, only the critics learn."""
+    def learn(self, updates: int) -> None:
+        """Make this many gradient updates."""
 
     @abstractmethod
     def anneal(self, progress: float) -> None:
@@ -229,16 +229,13 @@ class Learner(BaseLearner):
                 for index in ended.tolist()
             ]
 
-    def learn(self, updates: int, *, hold_actor: bool = False) -> None:
+    def learn(self, updates: int) -> None:
         """Make this many gradient updates, once the replay buffer holds enough steps."""
-        agent = self.agent
-        if hold_actor:
-            agent.actor_waits_until = max(agent.actor_waits_until, agent.updates + updates)
         if len(self.replay) < self.steps_before_updates:
             return
         together = max(_ROWS_AT_ONCE // self._settings.agent.batch_size, 1)
         for done in range(0, updates, together):
-            agent.update(self._sample(min(together, updates - done)))
+            self.agent.update(self._sample(min(together, updates - done)))
 
     def _sample(self, batches: int) -> Batch:
         return self.replay.sample(self._rng, batches)
@@ -267,15 +264,15 @@ class Updater:
         self._thread = ThreadPoolExecutor(1) if background else None
         self._running: Future[None] | None = None
 
-    def start(self, updates: int, *, hold_actor: bool) -> None:
+    def start(self, updates: int) -> None:
         """Make some updates. In the background they are skipped while the last ones still run."""
         if self._running and not self._running.done():
             return
         self.wait()
         if self._thread:
-            self._running = self._thread.submit(self._learner.learn, updates, hold_actor=hold_actor)
+            self._running = self._thread.submit(self._learner.learn, updates)
         else:
-            self._learner.learn(updates, hold_actor=hold_actor)
+            self._learner.learn(updates)
 
     def wait(self) -> None:
         """Wait for any updates in the background, and raise what they raised."""

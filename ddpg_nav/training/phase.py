@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ddpg_nav.config.files import Flat
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import EnvFactory
 from ddpg_nav.sim.backend import BUILTIN
@@ -15,10 +14,6 @@ _MOST_ROBOTS = 512
 _FIRST_CAUTION = 0.2
 _LEAST_RAMP_STEPS = 100_000  # After a quicker rise, some seeds stand still at tight places.
 _REFINING_LR_SHARE = 0.25  # A second phase goes through this last part of the step sizes' fall.
-_STEPS_A_VALIDATION_EPISODE = 800  # An episode has about 80 steps, so validation takes a tenth.
-_EPISODES_A_VALIDATION = 100  # A budget for fewer than twice this has only one validation,
-_FEWEST_EPISODES = 32  # of at least this many.
-_MOST_ROS_EPISODES = 300  # If time allows. It takes a hundred to show a gain of ten points.
 
 
 class _Pace(NamedTuple):
@@ -84,29 +79,14 @@ class PhaseRecord:
     seconds: float = 0.0
     inherited: dict[str, Any] | None = None  # How the policy that it started with scored here.
     best: dict[str, Any] | None = None  # The best score of a policy learned here.
+    measured_in: str = ""  # The robot, the worlds and the walkers of those two scores.
+    ended_by: str = ""  # `steps` or `time`, once it has spent that budget.
 
 
 def caution(risen: float, steps: int) -> float:
     """Return the share of the costs of contact that counts, with this share of its ramp behind."""
     risen = min(risen, steps / _LEAST_RAMP_STEPS, 1.0)
     return _FIRST_CAUTION + (1 - _FIRST_CAUTION) * risen
-
-
-def validation_within(settings: Settings, factory: EnvFactory) -> Flat:
-    """Return the validations that suit a new run's budget, unless the user chose them."""
-    train = settings.train
-    if not factory.batched:
-        is_chosen = "validation_episodes" in settings.ros.model_fields_set
-        is_timed = not (settings.steps or factory.real_time)
-        return {"ros.validation_episodes": _MOST_ROS_EPISODES} if is_timed and not is_chosen else {}
-    if not settings.steps or {"validations", "validation_episodes"} & train.model_fields_set:
-        return {}
-    episodes = max(settings.steps // _STEPS_A_VALIDATION_EPISODE, _FEWEST_EPISODES)
-    validations = min(max(episodes // _EPISODES_A_VALIDATION, 1), train.validations)
-    return {
-        "train.validations": validations,
-        "train.validation_episodes": min(episodes // validations, train.validation_episodes),
-    }
 
 
 def plan_phases(settings: Settings, factory: EnvFactory) -> list[Phase]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ddpg_nav.config.files import Flat
 from ddpg_nav.config.robot import Robot, load_robot
-from ddpg_nav.config.settings import DEFAULT_BUDGET, DEFAULT_PERIOD_S, Settings
+from ddpg_nav.config.settings import DEFAULT_PERIOD_S, Settings
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.worlds.formats.barn import is_barn
@@ -79,8 +79,6 @@ _ANY_BODY: Flat = {
 }
 # These rewards are for each second at top speed, so that they weigh alike for every robot.
 _AT_TOP_SPEED = {"reward.progress": 1.5, "reward.reverse": -0.5, "reward.braking": -1.5}
-_SLOW_ROBOT_STEPS = 1_100_000  # With the recipe, more gain it next to nothing.
-_SLOW_ROBOT_VALIDATIONS = 2  # Each takes a twentieth of so short a run.
 _PERIOD_SPANS = 0.35  # At top speed, the robot covers this much of its span in a control period,
 _SHORTEST_PERIOD_S = 0.1  # unless that would outrun a common lidar.
 _DRIFT = 0.01  # Longer trips get less, or it would carry goals out of reach.
@@ -97,22 +95,11 @@ def recipe(robot: Robot) -> Flat:
     return _EVERY_ROBOT | own | {"agent.mirror": _is_symmetric(robot)}
 
 
-def default_budget(robot: Robot, settings: Settings) -> Flat:
-    """Return the budget of a run in the built-in simulator that was given none."""
-    is_slow = robot.is_like_a_turtlebot and not robot.keeps_pace_with_people
-    if not (is_slow and settings.observation.tracks):
-        return dict(DEFAULT_BUDGET)
-    budget: Flat = DEFAULT_BUDGET | {"steps": _SLOW_ROBOT_STEPS}
-    if "validations" not in settings.train.model_fields_set:
-        budget["train.validations"] = _SLOW_ROBOT_VALIDATIONS
-    return budget
-
-
 def _scaled_to(robot: Robot) -> Flat:
     """Return the control period, sensing range, drift and rewards for this size and speed."""
     top_mps = robot.max_linear_mps
     period_s = np.clip(_PERIOD_SPANS * robot.span_m / top_mps, _SHORTEST_PERIOD_S, DEFAULT_PERIOD_S)
-    stopping_m = robot.nose_m + top_mps**2 / (2 * robot.linear_accel_mps2)
+    stopping_m = robot.nose_m + top_mps * float(robot.stopping_s(np.array([top_mps, 0]))) / 2
     range_m = max(_RANGE_M * robot.scale, _RANGE_STOPS * stopping_m)
     range_m = min(range_m, *(lidar.range_max_m for lidar in robot.lidars))
     return {

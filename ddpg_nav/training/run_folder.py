@@ -10,6 +10,7 @@ from ddpg_nav.config.robot import Robot, save_robot
 from ddpg_nav.config.settings import Settings, TrainSettings, save_settings
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.training.checkpoint import NAME, write_checkpoint
+from ddpg_nav.training.resuming import ROBOT, SETTINGS, edited_settings
 from ddpg_nav.util.files import folder_lock
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.processes import python_module
@@ -49,8 +50,11 @@ class RunFolder:
         """
         sizes = dict.fromkeys(LOGS, 0) | log_sizes
         write_checkpoint(self.path, state | {"log_sizes": sizes})
-        save_settings(settings, self.path / "settings.yaml")
-        save_robot(robot, self.path / "robot.yaml")
+        # A file that already says the same is left alone, with any notes that a user made in it.
+        if not (self.path / SETTINGS).is_file() or edited_settings(self.path, settings):
+            save_settings(settings, self.path / SETTINGS)
+        if not (self.path / ROBOT).is_file():
+            save_robot(robot, self.path / ROBOT)
         write_versions(self.path, settings)
         for name in LOGS:
             self._logs[name] = CsvLog(self.path / f"{name}.csv")

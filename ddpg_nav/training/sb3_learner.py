@@ -91,7 +91,7 @@ class Sb3Learner(BaseLearner):
         self._episodes += [TrainingEpisode(each, math.nan, math.nan, math.nan) for each in results]
         return True
 
-    def learn(self, updates: int, *, hold_actor: bool = False) -> None:
+    def learn(self, updates: int) -> None:
         """Do nothing, since Stable-Baselines3 has made its updates within `experience`."""
 
     def anneal(self, progress: float) -> None:

@@ -8,39 +8,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
-from ddpg_nav.config.settings import (
-    DEFAULT_ROS_BUDGET,
-    Settings,
-    Split,
-    load_settings,
-)
+from ddpg_nav.config.settings import Settings, Split, load_settings
 from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.sim.backend import make_builtin_env
+from ddpg_nav.training.budget import default_budget, default_steps, validation_within
 from ddpg_nav.training.checkpoint import NAME, read_checkpoint
 from ddpg_nav.training.compiling import compiling
-from ddpg_nav.training.continuing import resumed_settings, starting_policy
+from ddpg_nav.training.continuing import starting_policy
 from ddpg_nav.training.learner import BaseLearner, Learner
 from ddpg_nav.training.learners import make_learner
-from ddpg_nav.training.phase import Phase, plan_phases, validation_within
-from ddpg_nav.training.recipe import default_budget, with_recipe
+from ddpg_nav.training.phase import Phase, plan_phases
+from ddpg_nav.training.recipe import with_recipe
+from ddpg_nav.training.resuming import resumed_settings, with_absolute_files
 from ddpg_nav.training.run_folder import RunFolder
-from ddpg_nav.training.trainer import Trainer
+from ddpg_nav.training.trainer import Trainer, task_of
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import absolute_files, new_folder, write_json
+from ddpg_nav.util.files import new_folder, write_json
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.processes import signals_set
 from ddpg_nav.util.tables import table
-from ddpg_nav.worlds.catalogue import absolute, checked_worlds
+from ddpg_nav.worlds.catalogue import checked_worlds
 from ddpg_nav.worlds.formats.barn import is_barn
 
 if TYPE_CHECKING:
     from ddpg_nav.training.curriculum import Curriculum
-
-_WORLDS_NAMED = 5  # In the first line of a run.
 
 
 def train(settings: Settings, started: float, node: Any = None, *, recipe: bool = True) -> None:
@@ -61,8 +56,8 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         settings = factory.complete(settings)
         if recipe:
             settings = with_recipe(settings, over_ros=not factory.batched)
-            settings = settings.changed(validation_within(settings, factory))
-        settings, robot, policy = _new_run(settings)
+            settings = settings.changed(validation_within(settings, over_ros=not factory.batched))
+        settings, robot, policy = new_run(settings)
     if settings.train.tensorboard and not find_spec("tensorboard"):
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
     if settings.train.live and not find_spec("rerun"):
@@ -89,7 +84,8 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         if checkpoint:
             trainer.restore(checkpoint)
             del checkpoint  # It holds a second copy of the replay buffer.
-        _announce(config, learner, path)
+        resumed = f", from step {learner.steps:,}" if settings.resume else ""
+        logger.info(f"Training {task_of(config)}, into {path}{resumed}")
         foreseen = not settings.resume and _warn_of_short_budget(learner, phases)
         with signals_set(trainer.stop):
             trainer.run(phases)
@@ -104,6 +100,8 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
     if trainer.stop.is_set():
         logger.info(f"Stopped and saved. Go on with: {_resume_command(settings, path)}")
         raise KeyboardInterrupt
+    if learner.needs_experience:
+        _warn_if_cut_short(trainer, config, phases, path)
     if not foreseen and _is_in_warm_up(learner):
         logger.warning(
             "The budget ended within the warm-up, so the actor has not learned anything. "
@@ -113,7 +111,7 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
 
 def check_training(settings: Settings) -> None:
     """Raise the UserError that a new run with these settings would raise before its first step."""
-    settings, robot, _ = _new_run(settings)
+    settings, robot, _ = new_run(settings)
     checked_worlds(settings, robot)
     _curriculum(settings, robot, None)
     make_learner(settings, robot, None)
@@ -150,7 +148,8 @@ def _is_in_warm_up(learner: BaseLearner) -> bool:
     return learner.agent.updates <= learner.agent.actor_waits_until
 
 
-def _new_run(settings: Settings) -> tuple[Settings, Robot, PolicyFile | None]:
+def new_run(settings: Settings) -> tuple[Settings, Robot, PolicyFile | None]:
+    """Return a new run's settings and robot, and the policy that it starts from."""
     if settings.trials or settings.replay >= 0:
         raise UserError("trials and replay are for evaluation. Training draws its own episodes.")
     if settings.policy:
@@ -162,30 +161,35 @@ def _new_run(settings: Settings) -> tuple[Settings, Robot, PolicyFile | None]:
 
 def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings:
     """Return settings that leave nothing to the machine or to the working folder."""
-    changes: dict[str, Any] = {
-        "world": [absolute(name) for name in settings.world],
-        "keep_out": [absolute(name) for name in settings.keep_out],
-        "demo": absolute_files(settings.demo),
-        "curriculum": absolute_files(settings.curriculum),
+    changes = with_absolute_files(settings.given()) | {
         "sim": factory.sim,
         "pretrain": settings.pretrain and not factory.batched and not settings.policy,
     }
-    if settings.robot and settings.robot not in SHIPPED_ROBOTS:
-        changes["robot"] = str(Path(settings.robot).expanduser().absolute())
-    elif not settings.policy:
+    if not (settings.robot or settings.policy):
         changes["robot"] = robot.name
-    if not settings.steps and not settings.minutes:
-        changes |= default_budget(robot, settings) if factory.batched else DEFAULT_ROS_BUDGET
-    return settings.changed(changes)
+    settings = settings.changed(changes)
+    if settings.steps or settings.minutes:
+        return settings
+    budget = default_budget(settings, robot, over_ros=not factory.batched)
+    return settings.changed(budget)
 
 
-def _announce(config: EnvConfig, learner: BaseLearner, path: Path) -> None:
-    names = [Path(world.name).name for world in config.worlds]
-    if len(names) > _WORLDS_NAMED:
-        names[_WORLDS_NAMED:] = ["..."]
-    where = ", ".join(names) or "running topics"
-    resumed = f", from step {learner.steps:,}" if config.settings.resume else ""
-    logger.info(f"Training {config.robot.name} on {where}, in {path}{resumed}")
+def _warn_if_cut_short(
+    trainer: Trainer, config: EnvConfig, phases: list[Phase], path: Path
+) -> None:
+    """Warn of each phase that the time limit ended before it had the steps that it needs."""
+    settings = config.settings
+    for record, phase in zip(trainer.records, phases, strict=False):
+        steps, of = phase.steps, "that it was given"
+        if steps == math.inf and phase.factory.batched and not settings.policy:
+            steps, of = default_steps(settings, config.robot), "of a default run"
+        if record.ended_by == "time" and record.steps < steps < math.inf:
+            way_on = f" Go on with: {_resume_command(settings, path)} --steps {steps}"
+            logger.warning(
+                f"The time limit cut the {record.name} phase short, at {record.steps:,} steps: "
+                f"{record.steps / steps:.0%} of the {steps:,} {of}."
+                + (way_on if phase is phases[-1] else "")
+            )
 
 
 def _warn_of_short_budget(learner: BaseLearner, phases: list[Phase]) -> bool:
@@ -236,10 +240,19 @@ def _summary(trainer: Trainer, settings: Settings, path: Path) -> str:
         for label, score in (("as it came", record.inherited), (learned, record.best)):
             if score:
                 rows.append({"phase": record.name, "policy": label} | Score(**score).as_text())
-    validation = f"Validation of the best policy of each phase:\n{table(rows)}\n" if rows else ""
+    lines = []
+    if rows:
+        measured_in = trainer.records[-1].measured_in
+        lines += [f"Validation of the best policy of each phase, with {measured_in}:", table(rows)]
+    is_unbeaten = trainer.best.kept_from != trainer.records[-1].name
+    if is_unbeaten and (settings.policy or len(trainer.records) > 1):
+        lines.append(f"No later policy was shown to be better. The last is {path / 'latest.npz'}.")
     origin = f"from {trainer.best.kept_from}" if trainer.best.kept_from else "not validated"
     is_taken = str(path) in (*SHIPPED_ROBOTS, "dwa")  # --policy would read it as one of ours.
     command = ["ddpg-nav", "eval", "--policy", f"./{path}" if is_taken else str(path)]
     if settings.parts.observation:
         command += ["--set", f"parts.observation={settings.parts.observation}"]
-    return f"{validation}Kept {path / 'policy.npz'} ({origin}). Try: {shlex.join(command)}"
+    if "drove into" in (rows or [{}])[-1] and settings.episode.make_way == 1:
+        lines.append("People who do not make way are harder: evaluate with --world busy too.")
+    lines.append(f"Kept {path / 'policy.npz'} ({origin}). Try: {shlex.join(command)}")
+    return "\n".join(lines)

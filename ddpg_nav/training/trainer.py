@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from statistics import fmean
 from threading import Event
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from ddpg_nav.config.settings import Split
 from ddpg_nav.env.backend import EnvConfig, MakeEnv
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.evaluation.conditions import walkers_in
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.training.learner import BaseLearner, TrainingEpisode, Updater
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 _LEAST_CLOSING_S = 1.5
 _MOST_CLOSING_S = 7.0
 _VALIDATION_MARGIN = 1.2  # The last validation may take this many times as long as the one before.
+_WORLDS_NAMED = 5
 _LOG_EVERY_S = 0.5
 _REDRAW_EVERY_S = 40.0
 _LAST_REDRAW = 0.93  # After this share of the budget, a redraw would hold up the final one.
@@ -49,6 +52,7 @@ class Trainer:
         """`started` is the `time.monotonic` at which the command began."""
         self.records: list[PhaseRecord] = []
         self.best = BestPolicy(partial(self._log, "validation"))
+        self.best.takes_corrections = bool(config.settings.demo and config.settings.policy)
         self.stop = Event()  # Setting it ends the run early, with everything saved.
         self._config = config
         self._learner = learner
@@ -70,9 +74,8 @@ class Trainer:
     def run(self, phases: list[Phase]) -> None:
         """Train through the phases, or go on in the one that a checkpoint was saved in."""
         self._over_ros = not phases[-1].factory.batched
-        if self.best.actor is None and self._learner.first_actor_from:
-            self.best.actor = self._learner.actor()
-            self.best.kept_from = self._learner.first_actor_from
+        if self.best.actor is None and self._learner.first_actor:
+            self.best.actor, self.best.kept_from = self._learner.first_actor
         self._folder.begin(
             self._state(), self._config.settings, self._config.robot, self._log_sizes
         )
@@ -95,11 +98,17 @@ class Trainer:
             should_stop=lambda: self.stop.is_set() or self._progress(phase) >= 1,
             robots=phase.robots,
         )
-        with (
-            phase.factory.open(config) as make_env,
-            closing(Updater(self._learner, background=phase.factory.real_time)) as updater,
-        ):
-            self._learn(phase, make_env, updater)
+        record = self.records[-1]
+        record.measured_in = task_of(config)
+        try:
+            with (
+                phase.factory.open(config) as make_env,
+                closing(Updater(self._learner, background=phase.factory.real_time)) as updater,
+            ):
+                self._learn(phase, make_env, updater)
+        finally:  # A robot ends its phase by raising StoppedError.
+            by_time = "time" if self._progress(phase) >= 1 else ""
+            record.ended_by = "steps" if record.steps >= phase.steps else by_time
         self._save()
 
     def _learn(self, phase: Phase, make_env: MakeEnv, updater: Updater) -> None:
@@ -107,6 +116,8 @@ class Trainer:
         learner, record = self._learner, self.records[-1]
         validation = self._validation(phase, make_env)
         if not learner.needs_experience:
+            if self._config.settings.policy and record.best is None:  # The clone must beat that.
+                validation.run(learner.actor())
             return
         curriculum = self._curriculum if phase.factory.batched else None
         make_training_env = curriculum.make_env if curriculum else make_env
@@ -132,7 +143,7 @@ class Trainer:
                     calibration.after_step(env)
                     learner.favour_newest(record.steps + calibration.steps)
                 self._folder.show(env, learner.steps)
-                updater.start(phase.updates_per_step, hold_actor=validation.holds_actor)
+                updater.start(phase.updates_per_step)
                 if curriculum and curriculum.advances(episodes, learner.steps):
                     env = curriculum.make_env(Split.TRAIN, env.count, self._config.settings.seed)
                     experience = learner.experience(env)
@@ -145,7 +156,7 @@ class Trainer:
                     continue  # A moving robot cannot wait for anything below.
                 updater.wait()
 
-                if validation.is_due(progress, [episode.result for episode in episodes]):
+                if validation.is_due(progress):
                     if progress >= 1:
                         self._folder.prepare_curves()
                     validation.run(learner.actor())
@@ -163,7 +174,7 @@ class Trainer:
     def _validation(self, phase: Phase, make_env: MakeEnv) -> HeldOutValidation | OnlineValidation:
         record = self.records[-1]
         if phase.factory.real_time:
-            return OnlineValidation(phase, record, self.best)
+            return OnlineValidation(phase, record, self.best, make_env)
         validation = HeldOutValidation(phase, record, self.best, make_env, self.clock_s, self.stop)
         self._validation_s = validation.takes_s
         validation.skip_to(self._progress(phase))
@@ -229,6 +240,10 @@ class Trainer:
     def _save_policy(self, latest: Actor) -> None:
         path = self._folder.path / "policy.npz"
         write_policy(path, self._learner.layout, self.best.actor or latest)
+        if (
+            self._config.settings.policy or len(self.records) > 1
+        ):  # What it learned may not be kept.
+            write_policy(path.with_name("latest.npz"), self._learner.layout, latest)
         self._saved_s = self.clock_s()
 
     def _state(self) -> dict[str, Any]:
@@ -257,3 +272,14 @@ class Trainer:
         self.best.inherited_merits = checkpoint.get("inherited_merits", [])
         if checkpoint["best"]:
             self.best.actor = Actor(checkpoint["best"])
+
+
+def task_of(config: EnvConfig) -> str:
+    """Name the robot of a run, its worlds, and the walkers in them."""
+    names = [Path(world.name).name for world in config.worlds]
+    if len(names) > _WORLDS_NAMED:
+        names[_WORLDS_NAMED:] = ["..."]
+    if not names:
+        return f"{config.robot.name} on running topics"
+    walkers = walkers_in(config.worlds, config.settings.episode)
+    return f"{config.robot.name} in {', '.join(names)}" + (f", among {walkers}" if walkers else "")

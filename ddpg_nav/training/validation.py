@@ -1,15 +1,16 @@
 """Validates the policies of a phase of training, and keeps the best of the run."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from threading import Event
 from typing import Any
 
+import numpy as np
+
 from ddpg_nav.config.settings import Split
 from ddpg_nav.env.backend import MakeEnv
 from ddpg_nav.env.episode import EpisodeResult
-from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.comparison import chance_of_gain
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score, merit_of
@@ -20,8 +21,10 @@ from ddpg_nav.util.log import logger
 
 _ROBOTS = 64  # That play validation episodes at once.
 _GRACE_S = 2.0  # After Ctrl-C, a validation may still take this long.
+_LATEST_FIRST = 0.5  # By this share of the budget, a robot begins its first validation.
 _LOGGED = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
 _MOST_CHANCE = 0.025  # A gain that luck would give more often is no reason to replace a policy.
+_CORRECTION_COST = 0.02  # A policy that learned from corrections may score this much lower.
 
 
 @dataclass
@@ -31,8 +34,11 @@ class BestPolicy:
     log: Callable[[dict[str, Any]], None]  # Takes a row of `validation.csv`.
     actor: Actor | None = None
     kept_from: str = ""  # The phase that it comes from.
-    # By episode, of the policy that the phase started with. A real robot repeats no episodes.
+    # By episode, of the policy that the phase started with.
     inherited_merits: list[float] = field(default_factory=list)
+    # Validation cannot tell whether a policy has taken the corrections in demonstrations. So the
+    # starting policy then gives way to one that is about as good.
+    takes_corrections: bool = False
 
     def note_inherited(self, score: Score, record: PhaseRecord, merits: list[float]) -> None:
         """Note how the policy that a phase started with scores there."""
@@ -47,37 +53,66 @@ class BestPolicy:
         self._report(score, record)
         if record.best is None or score.merit >= Score(**record.best).merit:
             record.best = score.as_dict()
-            if record.inherited is None or self._beats_inherited(score, record, merits):
-                self.actor = actor
-                self.kept_from = record.name
+            if record.inherited is None or self._replaces(
+                Score(**record.inherited), self.inherited_merits, score, merits
+            ):
+                self.actor, self.kept_from = actor, record.name
 
-    def _beats_inherited(self, score: Score, record: PhaseRecord, merits: list[float]) -> bool:
-        assert record.inherited is not None
-        is_ahead = score.merit > Score(**record.inherited).merit
-        if not merits:
-            return is_ahead
-        chance = chance_of_gain(self.inherited_merits, merits)
-        is_better = is_ahead and chance <= _MOST_CHANCE
-        verdict = "beats" if is_better else "is not shown to beat, and so does not replace,"
+    def consider_pairs(
+        self, actor: Actor, pairs: list[tuple[EpisodeResult, EpisodeResult]], record: PhaseRecord
+    ) -> None:
+        """Keep an actor if it beats the kept one. Each pair is the kept one's result, then its."""
+        before, after = zip(*pairs, strict=True)
+        kept, score = Score.of(before), Score.of(after)
+        if is_inherited := self.kept_from != record.name:
+            self.note_inherited(kept, record, _merits(before))
+        self._report(score, record)
+        replaces = self._replaces(kept, _merits(before), score, _merits(after), is_repeated=False)
+        if replaces or is_inherited:
+            record.best = score.as_dict()
+        if replaces:
+            self.actor, self.kept_from = actor, record.name
+
+    def _replaces(
+        self,
+        kept: Score,
+        kept_merits: list[float],
+        score: Score,
+        merits: list[float],
+        *,
+        is_repeated: bool = True,
+    ) -> bool:
+        """Tell whether a score is reason enough to replace a policy, and log why."""
+        chance = chance_of_gain(kept_merits, merits)
+        if score.merit > kept.merit and chance <= _MOST_CHANCE:
+            replaces, verdict = True, "beats"
+        elif (
+            self.takes_corrections and is_repeated and score.merit >= kept.merit - _CORRECTION_COST
+        ):
+            replaces, verdict = True, "has had the demonstrations, and is about as good as"
+        else:
+            replaces, verdict = False, "is not shown to beat, and so does not replace,"
+        rival = "that the phase started with" if is_repeated else "that has been kept"
         logger.info(
-            f"On the same {len(merits)} episodes (p = {chance:.2g}), this policy {verdict} the "
-            "one that the phase started with."
+            f"In {len(merits)} pairs of episodes (p = {chance:.2g}), this policy {verdict} the "
+            f"one {rival}."
         )
-        return is_better
+        return replaces
 
     def _report(self, score: Score, record: PhaseRecord) -> None:
-        self.log({name: getattr(score, name) for name in _LOGGED})
+        self.log(
+            {name: getattr(score, name) for name in _LOGGED} | {"measured_in": record.measured_in}
+        )
         logger.info(
             f"{record.name} validation at {record.steps:,} steps: "
             f"success {score.success_rate:.1%}, "
-            f"collisions {score.collision_rate:.1%}, timeouts {score.timeout_rate:.1%}"
+            f"collisions {score.collision_rate:.1%}, timeouts {score.timeout_rate:.1%} "
+            f"({record.measured_in})"
         )
 
 
 class HeldOutValidation:
     """Plays the same validation episodes at even intervals, which a simulator can do."""
-
-    holds_actor = False
 
     def __init__(
         self,
@@ -100,13 +135,13 @@ class HeldOutValidation:
         # A checkpoint of the first release has the inherited score, but not its episodes.
         if best.actor and (is_new or (record.inherited and not best.inherited_merits)):
             results = self._play(best.actor)
-            best.note_inherited(Score.of(results), record, list(map(merit_of, results)))
+            best.note_inherited(Score.of(results), record, _merits(results))
 
     def skip_to(self, progress: float) -> None:
         """Count the validations up to this share of the budget as done."""
         self._done = int(progress * self._plan.validations)
 
-    def is_due(self, progress: float, results: list[EpisodeResult]) -> bool:
+    def is_due(self, progress: float) -> bool:
         """Tell whether to validate now: at even intervals, and at the end."""
         at_end = progress >= 1 or self._stop.is_set()
         return at_end or progress * self._plan.validations >= self._done + 1
@@ -114,7 +149,7 @@ class HeldOutValidation:
     def run(self, actor: Actor) -> None:
         """Score an actor, and keep it if it is the best."""
         results = self._play(actor)
-        self._best.consider(actor, Score.of(results), self._record, list(map(merit_of, results)))
+        self._best.consider(actor, Score.of(results), self._record, _merits(results))
 
     def _play(self, actor: Actor) -> list[EpisodeResult]:
         episodes, within_s = self._plan.episodes, self._plan.within_s
@@ -140,37 +175,50 @@ class HeldOutValidation:
 
 
 class OnlineValidation:
-    """Scores each run of training episodes, since a real robot cannot repeat an episode.
+    """Lets the new actor and the kept one take turns on a real robot, with no noise or learning.
 
-    The actor is held during the first run, which therefore scores the starting policy.
+    A robot cannot repeat an episode. So each pair is two goals in a row, and chance decides who
+    drives first. Easy goals then favour neither, which is all that the paired test assumes.
     """
 
     takes_s = 0.0
 
-    def __init__(self, phase: Phase, record: PhaseRecord, best: BestPolicy) -> None:
-        self._episodes = phase.validation_episodes
+    def __init__(
+        self, phase: Phase, record: PhaseRecord, best: BestPolicy, make_env: MakeEnv
+    ) -> None:
+        self._pairs = phase.validation_episodes
         self._record = record
         self._best = best
-        self._results: list[EpisodeResult] = []
-
-    @property
-    def holds_actor(self) -> bool:
-        """Whether the actor must not change yet."""
-        return self._record.inherited is None
+        self._make_env = make_env
+        self._due_at = 2 * max(record.episodes, self._pairs)  # In training episodes.
 
     def skip_to(self, progress: float) -> None:
         """Do nothing, since these validations go by episodes and not by the budget."""
 
-    def is_due(self, progress: float, results: list[EpisodeResult]) -> bool:
-        """Take in the episodes that just ended, and tell whether there are enough to score."""
-        self._results += [result for result in results if result.outcome != Outcome.DROPPED]
-        return len(self._results) >= self._episodes
+    def is_due(self, progress: float) -> bool:
+        """Tell whether to validate now: as the episodes double, and at half time at the latest."""
+        is_late = progress >= _LATEST_FIRST and self._record.best is None
+        return is_late or self._record.episodes >= self._due_at
 
     def run(self, actor: Actor) -> None:
-        """Score the episodes since the last time, and keep the actor if it is the best."""
-        score = Score.of(self._results)
-        self._results = []
-        if self.holds_actor:
-            self._best.note_inherited(score, self._record, [])
-        else:
-            self._best.consider(actor, score, self._record, [])
+        """Play the pairs, and keep the actor if it is shown to be better."""
+        self._due_at = 2 * max(self._record.episodes, self._pairs)
+        logger.info(f"The new policy and the kept one now drive {self._pairs} goals each.")
+        env = self._make_env(Split.VALIDATION, 1, 0)
+        actors = self._best.actor or actor, actor
+        rng = np.random.default_rng(self._record.steps)
+        pairs = []
+        try:
+            for _ in range(self._pairs):
+                results = {
+                    turn: play_episodes(actors[turn].acting_on(env.pipeline), env, 1)[0]
+                    for turn in rng.permutation(2).tolist()
+                }
+                pairs.append((results[0], results[1]))
+        finally:  # The budget may end before the last pair.
+            if pairs:
+                self._best.consider_pairs(actor, pairs, self._record)
+
+
+def _merits(results: Sequence[EpisodeResult]) -> list[float]:
+    return list(map(merit_of, results))
