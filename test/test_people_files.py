@@ -134,6 +134,8 @@ def test_nobody_recorded_is_on_the_start_or_appears_on_the_robot():
         ),
         (headed("", "{k},{p},{x},{y},0,0"), "6 column.*no headings"),
         (headed("time_s,id,x,y", "{k}0,{p},{x},{y}"), "not walking"),
+        (headed("frame id pos x pos y vx vy", "{k} {p} {x} {y} 0 0"), "Line 2 .* 6 column"),
+        (headed("frame,id,x", "{k},{p},{x}"), "no columns for the y"),
         (plain(ROWS[:8]), "no trip"),
         (plain() + "0\t9\t900\t0\n10\t9\t900\t0\n", "600 m"),
     ],

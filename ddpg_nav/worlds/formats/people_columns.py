@@ -46,18 +46,18 @@ class Columns(NamedTuple):
 
 def read_columns(path: Path) -> Columns:
     """Read a table. Titles and headings may stand above the rows, and comments anywhere."""
-    titles, rows = _cells(path)
+    titles, rows, delimiter = _cells(path)
     first = next(iter(rows.values()))
     headings = next((cells for cells in titles[::-1] if any(_matches(cells)[2:])), [])
     rows = {line: cells for line, cells in rows.items() if cells != headings}
     if len(headings) == len(first) - 1 and len({row[0] for row in rows.values()}) == len(rows):
         headings = ["", *headings]  # R gives no heading to the rows' names.
     columns = _columns(path, headings, first)
+    # Under headings, a row's last cells may be blank. Between spaces, a blank would shift the rest.
+    widest = len(headings or first) if delimiter == " " else max(len(headings), len(first))
+    narrowest = max(columns) + 1 if headings and delimiter != " " else widest
     for line, cells in rows.items():
-        # With headings, later cells may be blank. A cell too many would shift those after it.
-        if not max(columns) < len(cells) <= max(len(headings), len(first)) or (
-            not headings and len(cells) != len(first)
-        ):
+        if not narrowest <= len(cells) <= widest:
             raise UserError(f"Line {line} of {path} has {len(cells)} column(s). {FORM}")
 
     def numbers(column: int) -> Array:
@@ -80,8 +80,8 @@ def read_columns(path: Path) -> Columns:
     )
 
 
-def _cells(path: Path) -> tuple[list[list[str]], dict[int, list[str]]]:
-    """Return the cells of the lines above the rows, and those of the rows by their line number."""
+def _cells(path: Path) -> tuple[list[list[str]], dict[int, list[str]], str]:
+    """Return the cells of the lines above the rows, the rows by line number, and the delimiter."""
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB. Give a part of the recording.")
     text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -98,10 +98,10 @@ def _cells(path: Path) -> tuple[list[list[str]], dict[int, list[str]]]:
         if cells and not _COMMENT.match(line) and (rows or sum(is_number, is_number[0]) >= 3):
             rows[number] = _split(line.partition(" # ")[0], delimiter)
         elif not rows:
-            titles.append(cells if len(cells) >= len(_ROLES) else _split(line.lstrip("#% "), " "))
+            titles.append(cells if len(cells) > 1 else _split(line.lstrip("#% "), " "))
     if not rows:
         raise UserError(f"{path} holds no rows of numbers. {FORM}")
-    return titles, rows
+    return titles, rows, delimiter
 
 
 def _delimiter(row: str) -> str:
