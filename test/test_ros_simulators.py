@@ -235,6 +235,29 @@ def test_a_jackals_odometry_holds_through_its_hardest_starts_and_turns():
     assert np.hypot(*(felt - true)) < 0.05
 
 
+@pytest.mark.parametrize("sim", SIMS)
+@pytest.mark.parametrize(("accel", "decel", "load_kg"), [(0.1, 0.5, 0), (0.5, 0.1, 0), (1, 0.4, 1)])
+def test_a_robot_brakes_as_its_profile_says(sim, burger, accel, decel, load_kg):
+    limits = {"linear_accel_mps2": accel, "linear_decel_mps2": decel, "angular_decel_radps2": 1.0}
+    robot = burger.model_copy(update=limits | {"mass_kg": 1.0, "max_reverse_mps": 0.2})
+
+    def coasting(command):
+        simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.zeros(3), 0.0, 0)
+        for _ in range(15):
+            simulator.drive(np.array([command]))
+        start = simulator.truth()[0][0]
+        for _ in range(15):
+            simulator.drive(np.zeros((1, 2)))
+        return abs(simulator.truth()[0][0] - start) / (1 + load_kg)
+
+    with opened(sim, robot, **{"ros.load_kg": load_kg}) as simulator:
+        braking_m = 0.2**2 / (2 * decel)
+        assert coasting([0.2, 0])[0] == pytest.approx(braking_m, abs=0.015)
+        assert coasting([-0.2, 0])[0] < braking_m + 0.015
+        if sim != "classic":  # Its one limit is on the wheels.
+            assert coasting([0, 0.6])[2] == pytest.approx(0.6**2 / 2, abs=0.02)
+
+
 def test_a_scene_that_was_replaced_leaves_nothing_to_hit(simulator, burger):
     simulator.place(
         0, load_world("stage2", burger).floor(None).scene, np.array([-0.5, 0, 0]), 0.0, 0

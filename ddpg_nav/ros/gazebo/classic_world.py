@@ -32,7 +32,8 @@ def _robot(robot: Robot, period_s: float, namespace: str) -> dict[str, Any]:
         "wheel_separation": robot.wheel_separation_m,
         "wheel_diameter": 2 * robot.wheel_radius_m,
         "max_wheel_torque": 20 * robot.mass_kg,
-        "max_wheel_acceleration": robot.linear_accel_mps2,
+        # It has one limit for everything. Collisions depend on the braking, so it is that.
+        "max_wheel_acceleration": float(robot.braking(np.ones(2))[0]),
         "publish_odom": "true",
         "odometry_source": 1,  # The true pose, which is also what judges the episode.
         "odometry_frame": ODOM_FRAME,

@@ -22,6 +22,7 @@ WORLD = "ddpg_nav"  # This and the next two are names in Gazebo.
 ROBOT = "robot"
 GOAL = "goal"
 RANGE_NOISE_M = 0.01
+STOREY_M = 100.0  # The height from one robot's floor to the next one's. No scene is as tall.
 _PLATE_M = 0.01  # The thickness of the body's walls.
 _CASTER_M = 0.01  # The radius of a caster.
 # A base that speeds up at 2 g would spin ordinary tyres, or rear up, and spoil its odometry.
@@ -35,6 +36,11 @@ _BLUE = (0.15, 0.39, 0.92, 1)
 _BLACK = (0.1, 0.1, 0.1, 1)
 _GREY = (0.92, 0.92, 0.92, 1)
 _GREEN = (0.09, 0.64, 0.29, 1)
+
+
+def on_storey(name: str, storey: int) -> str:
+    """Return the name of a model or a topic on this storey. Those on the ground keep theirs."""
+    return f"{name}_on_{storey}" if storey else name
 
 
 def gazebo_seed(seed: int) -> str:

@@ -3,23 +3,26 @@
 import uuid
 from typing import Any
 
+import numpy as np
+
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.gazebo.installed import Gazebo
 from ddpg_nav.ros.gazebo.models import (
     GOAL,
     ROBOT,
+    STOREY_M,
     WORLD,
     bare_world,
     gazebo_seed,
     lidar_sensor,
+    on_storey,
     planar_transform,
     pose_fields,
     robot_model,
     upper_floor,
 )
 from ddpg_nav.ros.gazebo.services import Bindings, CommandLine, Fields, Services
-from ddpg_nav.ros.gazebo.storeys import STOREY_M, on_storey
 from ddpg_nav.ros.isolation import local_discovery, local_environment
 from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAMES, ODOM_FRAME, WORLD_FRAME
 from ddpg_nav.ros.simulation.handle import REPLY_S, SimulatorError, SimulatorHandle
@@ -35,15 +38,19 @@ _RATE_MARGIN = 1.0001  # Rounding must not make a publisher miss a step's end.
 
 
 def _robot(robot: Robot, period_s: float, storey: int, is_top: bool) -> dict[str, Any]:
+    (forwards, turning), (backwards, _) = robot.braking(np.array([[1, 1], [-1, -1]])).tolist()
+    # These limits are signed, so each is both a braking and the acceleration the other way.
+    # Collisions depend on the braking, so that is never gentler than the profile's.
+    rising = max(robot.linear_accel_mps2, backwards if robot.max_reverse_mps else 0)
     drive = system("diff-drive", "DiffDrive") | {
         "left_joint": "left",
         "right_joint": "right",
         "wheel_separation": robot.wheel_separation_m,
         "wheel_radius": robot.wheel_radius_m,
-        "max_linear_acceleration": robot.linear_accel_mps2,
-        "min_linear_acceleration": -robot.linear_accel_mps2,
-        "max_angular_acceleration": robot.angular_accel_radps2,
-        "min_angular_acceleration": -robot.angular_accel_radps2,
+        "max_linear_acceleration": rising,
+        "min_linear_acceleration": -forwards,
+        "max_angular_acceleration": turning,
+        "min_angular_acceleration": -turning,
         "topic": on_storey("cmd_vel", storey),
         "odom_topic": on_storey("odom", storey),
         "frame_id": ODOM_FRAME,

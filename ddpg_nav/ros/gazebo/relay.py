@@ -21,8 +21,8 @@ from ddpg_nav.config.robot import SCAN_TOPICS
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.gazebo import upper_robots
+from ddpg_nav.ros.gazebo.models import on_storey
 from ddpg_nav.ros.gazebo.services import Bindings
-from ddpg_nav.ros.gazebo.storeys import on_storey
 from ddpg_nav.ros.node import open_plain_node
 from ddpg_nav.util.frames import yaw_of
 

@@ -9,11 +9,19 @@ at every step of physics, so on the other storeys they are put in place as peopl
 
 import copy
 import xml.etree.ElementTree as ET
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ddpg_nav.ros.gazebo.models import GOAL, ROBOT, SceneModels, planar_transform, pose_fields
+from ddpg_nav.ros.gazebo.models import (
+    GOAL,
+    ROBOT,
+    STOREY_M,
+    SceneModels,
+    on_storey,
+    planar_transform,
+    pose_fields,
+)
+from ddpg_nav.ros.gazebo.modern import GazeboServer
 from ddpg_nav.ros.gazebo.people import PeopleModels
 from ddpg_nav.ros.gazebo.services import MODEL, Fields
 from ddpg_nav.util.arrays import Array
@@ -21,16 +29,6 @@ from ddpg_nav.worlds.formats.sdf_output import document, element
 from ddpg_nav.worlds.formats.sdf_poses import own_pose, set_pose
 from ddpg_nav.worlds.people.tracks import Tracks
 from ddpg_nav.worlds.scene import Scene
-
-if TYPE_CHECKING:
-    from ddpg_nav.ros.gazebo.modern import GazeboServer
-
-STOREY_M = 100.0  # From one floor to the next. No scene is as tall.
-
-
-def on_storey(name: str, storey: int) -> str:
-    """Return the name of a model or a topic on this storey. Those on the ground keep theirs."""
-    return f"{name}_on_{storey}" if storey else name
 
 
 def _visuals_only(mover: ET.Element) -> ET.Element:
@@ -45,7 +43,7 @@ def _visuals_only(mover: ET.Element) -> ET.Element:
 class StoreyControl:
     """The SceneControl of one robot in a modern Gazebo."""
 
-    def __init__(self, server: "GazeboServer", storey: int, lidar_height_m: float) -> None:
+    def __init__(self, server: GazeboServer, storey: int, lidar_height_m: float) -> None:
         self.server = server
         self._storey = storey
         self._folder = server.folder / f"storey_{storey}"

@@ -226,11 +226,8 @@ class RemoteSimulator:
         The obstacles will then be `clock_s` into their motion. A teleport keeps the wheels
         turning, and may report success without happening, so it can take several steps.
         """
-        robot = self._robot
-        braking_s = max(
-            robot.max_wheel_mps / robot.linear_accel_mps2,
-            robot.max_angular_radps / robot.angular_accel_radps2,
-        )
+        fastest = np.array([self._robot.max_wheel_mps, self._robot.max_angular_radps])
+        braking_s = float(self._robot.stopping_s(np.array([fastest, -fastest])).max())
         attempts = round((_SETTLING_S + braking_s) / self._period_s) + 2
         deadline = time.monotonic() + self.handle.timeout_s
         self._placement = _Placement(scene, pose, clock_s, seed, attempts, deadline)

@@ -134,12 +134,8 @@ def _robots_in_each(config: EnvConfig, gazebo: Gazebo | None) -> int:
 def _loaded(robot: Robot, load_kg: float) -> Robot:
     """Return the robot with a load, which its motors move with no more force than before."""
     share = robot.mass_kg / (robot.mass_kg + load_kg)
-    changes = {
-        "mass_kg": robot.mass_kg + load_kg,
-        "linear_accel_mps2": share * robot.linear_accel_mps2,
-        "angular_accel_radps2": share * robot.angular_accel_radps2,
-    }
-    return robot.model_copy(update=changes)
+    limits = {key: share * value for key, value in robot if key.endswith(("_mps2", "_radps2"))}
+    return robot.model_copy(update=limits | {"mass_kg": robot.mass_kg + load_kg})
 
 
 @contextmanager
