@@ -205,6 +205,7 @@ def test_a_policy_that_is_corrected_is_not_cloned_over(cli, circling):
     "ruin", [("imitation.method=cloning",), ("agent.critic_warmup=0", "agent.actor_lr=0.5")]
 )
 def test_a_policy_that_demonstrations_made_worse_is_not_kept(cli, circling, ruin):
+    ruin += ("episode.max_steps=150",)  # Long enough for the starting policy to arrive.
     sets = [word for assignment in ruin for word in ("--set", assignment)]
     done = cli("train", "--demo", circling, "--policy", "burger", *SHORT, *sets)
     assert done.returncode == 0, done.stderr

@@ -171,15 +171,12 @@ def run_sweep(plan: Plan, out: str, at_once: int | None, ray_address: str) -> No
 
 def _check_as_planned(job: Job) -> None:
     """Refuse to mix runs from before and after an edit of the plan, a profile or a run's files."""
-    if not (job.folder / SETTINGS).is_file():
+    if not all((job.folder / name).is_file() for name in (SETTINGS, ROBOT)):
         return
-    planned = Settings().changed(job.given)
-    started = flatten(load_settings(str(job.folder / SETTINGS)).model_dump())
-    started["episodes"] = planned.episodes  # These are its test's.
-    found = differences(
-        with_absolute_files(planned.given()), started, read_robot(job.folder / ROBOT)
-    )
-    if found:
+    started = load_settings(str(job.folder / SETTINGS)).given()
+    planned = with_absolute_files(Settings().changed(job.given).given())
+    saved = {key: value for key, value in planned.items() if key in started}
+    if found := differences(saved, started, read_robot(job.folder / ROBOT)):
         raise UserError(
             f"{job.folder} has {found[0]}, which the sweep's plan or its robot's profile no longer "
             "agrees with. Undo the edit, or start a new sweep."
