@@ -14,12 +14,14 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
+from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.sim.stand_in_faults import parse_faults
 from ddpg_nav.util.errors import StoppedError
+from ddpg_nav.util.frames import to_local
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.scene import BOTH
@@ -50,6 +52,8 @@ MID_DRIVE_FAULTS = {
     "dropped-commands": (3, ["base does not follow"]),
 }
 AT_TOP_SPEED = 0.9  # Of the fastest that the policy may drive.
+_TOUCHING_M = 0.1  # A walker this near may touch it before the next tick.
+_STANDING_MPS = 0.05
 FALSE_ARRIVAL_M = 0.25  # Beyond the radius of arrival, and what healthy drift explains.
 
 
@@ -66,6 +70,8 @@ class HealthyDrill(NamedTuple):
     outcome: Outcome
     false_stop: str
     doubt_share: float  # Of the guard's ticks.
+    drove_into: bool  # Its own motion made the first contact.
+    was_hit: bool  # Something that moves came up to it.
 
 
 def drive(link, settings, goal, each_tick=lambda: None, limit_s=60):
@@ -170,7 +176,11 @@ def healthy_drill(number, split=Split.TEST):
     stand_in = StandIn(robot, lidar, scene, start, number, parse_faults(quirks))
     link, doubts, reasons = FastLink(stand_in, robot, settings), [], set()
 
+    nearest = []  # The gap to the nearest moving thing, and how fast the robot closes on it.
+
     def each_tick():
+        if len(scene.movers) and stand_in.least_clearance_m > 0:
+            nearest.append(_nearest_mover(stand_in, scene))
         doubts.append(link.guard.monitor.check.in_doubt)
         state, reason, _ = link.verdict()
         # A robot that has been walked into is held fast, and its base really does not follow.
@@ -184,4 +194,18 @@ def healthy_drill(number, split=Split.TEST):
     about = f"{name} {lidar} in {place} {' '.join(quirks)}"
     if stand_in.least_clearance_m == 0:
         about += " (contact)"
-    return HealthyDrill(about, outcome, "; ".join(reasons), float(np.mean(doubts)))
+    gap_m, closing_mps = min(nearest, default=(np.inf, 0))
+    was_hit = gap_m < _TOUCHING_M and closing_mps < _STANDING_MPS
+    drove_into = stand_in.least_clearance_m == 0 and not was_hit
+    return HealthyDrill(
+        about, outcome, "; ".join(reasons), float(np.mean(doubts)), drove_into, was_hit
+    )
+
+
+def _nearest_mover(stand_in, scene):
+    """Returns the gap to the nearest moving obstacle, and the robot's own speed towards it."""
+    movers = scene.movers_at(stand_in.elapsed_s)
+    local = to_local(stand_in.true_pose, movers[:, :2])
+    gaps_m = Footprint(stand_in.robot).gaps(local) - movers[:, 2]
+    x, y = local[gaps_m.argmin()]
+    return gaps_m.min(), stand_in.velocity[0] * x / np.hypot(x, y)

@@ -57,7 +57,7 @@ def test_the_guard_lets_no_policy_reverse_onto_ground_that_the_robot_has_not_see
     stand_in = StandIn(CART, "", room, np.zeros(3), 0)
     link = FastLink(stand_in, CART, load_settings())
     link.hold((-0.3, 0), 3)
-    assert link.verdict()[:2] == (State.BLOCKED, "it has not seen the ground behind it")
+    assert link.verdict()[:2] == (State.BLOCKED, "it has not seen the ground beside or behind it")
     assert stand_in.travelled_m == 0
     start = link.monitor.pose
     link.hold((0.5, 0), 3)

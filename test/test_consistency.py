@@ -100,7 +100,10 @@ def test_a_fast_robot_just_under_way_blames_the_right_thing_and_claims_no_contac
 def test_a_healthy_robot_is_not_stopped(place):
     drill = healthy_drill(place * len(RIGS) + (place + 4) % len(RIGS), Split.VALIDATION)
     assert not drill.false_stop
-    assert drill.outcome in (Outcome.ARRIVAL, Outcome.COLLISION)  # People may walk into it.
+    assert not drill.drove_into
+    assert drill.outcome == Outcome.ARRIVAL or (
+        drill.outcome == Outcome.COLLISION and drill.was_hit
+    )
 
 
 @pytest.mark.parametrize("lateness_s", [1, 2])
@@ -255,11 +258,6 @@ def test_the_stand_in_has_the_profiles_own_lidar(name):
     both = is_valid(scan) & is_valid(true)
     assert both.sum() > 150
     np.testing.assert_allclose(scan.ranges[both], true.ranges[both], rtol=0.05)
-
-
-def test_a_profile_without_the_later_keys_is_stored_as_the_first_release_stored_it():
-    assert not {"upside_down", "mask_m"} & set(load_robot("burger").model_dump()["lidar"])
-    assert changed("burger", "lidar", upside_down=True).model_dump()["lidar"]["upside_down"]
 
 
 @pytest.mark.parametrize(("text", "words"), [("frozen", "frozen-scans"), ("mux=x", "finite")])

@@ -56,10 +56,15 @@ def test_a_joystick_that_wins_a_mux_drops_the_goal(rig):
     assert rig.stand_in.travelled_m - travelled_m < 0.03
 
 
-@pytest.mark.parametrize("fault", ["base-clock=3", "base-clock=-3", "tf-odometry"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "base-clock=3",
+        "base-clock=-3",
+        pytest.param("tf-odometry", marks=pytest.mark.needs("tf2_ros")),
+    ],
+)
 def test_it_drives_a_base_on_another_clock_or_with_odometry_in_tf_alone(rig, fault):
-    if fault == "tf-odometry":
-        pytest.importorskip("tf2_ros", reason="tf2 is not installed")
     rig = rig(faults=[fault]).launch(*REAL).says("Ready.")
     rig.send((0.8, 0.2)).says("Arrived.")
     assert np.hypot(*(rig.stand_in.true_pose[:2] - (0.8, 0.2))) < 0.25

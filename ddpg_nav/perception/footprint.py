@@ -6,7 +6,6 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.util.arrays import Array
 
 FARTHEST_CLEARANCE_M = 3.0  # Anything farther is given as this.
-NEARLY_BLOCKED = 0.2  # Below this share of its speed, a command's two parts are tried alone.
 _ROUNDING_M = 1e-6
 
 

@@ -100,7 +100,7 @@ class SensorMonitor:
         """Keep a sound scan, and tell whether it repeats an earlier one."""
         lidar = self.lidars[index]
         repeated = lidar.keep(scan, self.odometry.pose_of_scan(scan.stamp, now_s), now_s)
-        self.obstacles.add(scan, lidar.pose, index)
+        self.obstacles.add(scan, lidar.pose, index, now_s)
         return repeated
 
     def trouble(self, now_s: float) -> str | None:

@@ -15,7 +15,14 @@ CONTACT_MARGIN_M = 0.01
 _SCANS_KEPT = 2  # So that one dropout does not hide a thin leg.
 _BINS = 60
 _BLIND_EDGE_M = 0.06  # A return this near the blind zone may be inside it by the next scan.
+_VIEW_EDGE_RAD = 0.15  # A scan's pose is uncertain, so a return this near the edge may be outside.
+_CONTACT_S = 0.5  # A remembered return is a contact for this long after the body has met it.
+_CLOSING_M = 0.005  # The body must have come this much nearer to it in that time.
 _OWN_BODY_M = 0.03  # Returns deeper than this inside the footprint are the robot's own parts.
+_LEAST_GAP_M = 0.02  # Even out of a tight spot, nothing new may come nearer than this.
+_TIGHT_M = 0.035  # A return this near the body leaves it little room to turn.
+_TIGHT_TURN_RADPS = 0.6  # This is the fastest turn there.
+_TURN_RADPS_PER_M = 12.0  # Each further metre of clearance adds this.
 
 
 def thinned(points: Array, cell_m: float) -> Array:
@@ -46,34 +53,45 @@ class NearbyObstacles:
         self._recent: list[deque[Array]] = [deque(maxlen=_SCANS_KEPT) for _ in self._lidars]
         self._remembered = [np.zeros((0, 2)) for _ in self._lidars]
         self._hidden = [np.zeros((0, 2)) for _ in self._lidars]
+        self._poses: deque[tuple[float, Array]] = deque(maxlen=100)  # Of the last scans, by time.
 
-    def add(self, scan: Scan, pose: Array, index: int = 0) -> None:
+    def add(self, scan: Scan, pose: Array, index: int = 0, now_s: float = 0.0) -> None:
         """Take in a scan of the lidar `index`, with the pose (x, y, yaw) at which it was taken."""
         lidar, recent = self._lidars[index], self._recent[index]
+        self._poses.append((now_s, pose))
+        while self._poses[0][0] < now_s - _CONTACT_S:
+            self._poses.popleft()
         mount = np.array(lidar.mount if scan.mount is None else scan.mount)
 
         bearings = scan.angle_min + scan.angle_increment * np.flatnonzero(is_valid(scan))
         bins = _BINS if abs(scan.angle_increment) < 0.05 else _BINS // 3
         # A bin of bearings with no return at all may hide something in the blind zone.
         empty = np.bincount(_bin(bearings, bins), minlength=bins) == 0
-        # Beside a empty bin too, since the pose of a scan is only known roughly.
+        # Beside an empty bin too, since the pose of a scan is only known roughly.
         near_empty = (
             np.convolve(np.tile(empty, 3), np.ones(bins // 10 + 1), "same")[bins : 2 * bins] > 0
         )
 
         known = np.vstack([self._remembered[index], *list(recent)[-1:]])
+        known = known[self.footprint.gaps(to_local(pose, known)) > -_OWN_BODY_M]
         local = to_local(pose, known)
         x, y = to_local(mount, local).T
         blind_m = max(lidar.widest_blind_m, scan.range_min)
         at_edge = np.hypot(x, y) < blind_m + _BLIND_EDGE_M
-        out_of_view = lidar.field_of_view_deg < 360 and np.hypot(x, y) < self._range_m
-        for other in self._lidars[:index] + self._lidars[index + 1 :]:
-            # What another lidar faces needs no memory, which would outlast a person who leaves.
-            out_of_view = out_of_view & ~other.sees(local @ (1, 1j), _BLIND_EDGE_M)
         known_bins = _bin(np.arctan2(y, x), bins)
+        # What is in plain view needs no memory, which would outlast a person who leaves.
+        rays = (x + 1j * y) * np.exp(1j * mount[2])
+        left, middle, right = (
+            lidar.faces(rays * np.exp(1j * side * _VIEW_EDGE_RAD)) for side in (1, 0, -1)
+        )
+        out_of_view = (~middle | ~(left & right) & empty[known_bins]) & (
+            np.hypot(x, y) < self._range_m
+        )
+        for other in self._lidars[:index] + self._lidars[index + 1 :]:
+            out_of_view = out_of_view & ~other.sees(local @ (1, 1j), _BLIND_EDGE_M)
         hidden = at_edge & empty[known_bins]
         self._remembered[index] = thinned(
-            known[at_edge & near_empty[known_bins] | out_of_view & empty[known_bins]], 0.01
+            known[at_edge & near_empty[known_bins] | out_of_view], 0.01
         )
         self._hidden[index] = thinned(known[hidden], 0.01)
 
@@ -94,10 +112,40 @@ class NearbyObstacles:
         """Return, as (n, 2), where the lidar last saw what it has lost. It may be nearer by now."""
         return to_local(pose, np.vstack(self._hidden))
 
+    def allows(self, command: Array, pose: Array) -> Array:
+        """Return what is left of a command, in m/s and rad/s, where the returns are uncertain.
+
+        It never drives towards a return that has passed into the blind zone, since that may be
+        nearer by now. And it turns slowly beside a return, since a scan and its pose are never
+        paired exactly, and turning fast makes that error large.
+        """
+        nearest_m = self.footprint.gaps(self.points(pose)).min(initial=self._range_m)
+        top_radps = _TIGHT_TURN_RADPS + _TURN_RADPS_PER_M * max(nearest_m - _TIGHT_M, 0)
+        command = command * (top_radps / max(abs(command[1]), top_radps))
+        ahead_m, left_m = self.hidden(pose).T
+        is_in_line = (np.abs(left_m) < self.footprint.half_width_m) & (ahead_m * command[0] > 0)
+        return command * (0, 1) if is_in_line.any() else command
+
+    def margin_m(self, pose: Array, wanted_m: float) -> float:
+        """Return the gap to keep, which is less than the wanted one out of a tight spot."""
+        nearest_m = self.footprint.gaps(self.points(pose)).min(initial=wanted_m)
+        return max(float(nearest_m), _LEAST_GAP_M)
+
     def clearance_m(self, pose: Array) -> float:
-        """Return the gap to the body, or zero for contact. One lone return may be noise."""
-        gaps = np.append(self.footprint.gaps(self.points(pose)), [self._range_m] * 2)
-        gap_m = float(np.partition(gaps, 1)[1])
+        """Return the gap to the body, or zero for contact. One lone return may be noise.
+
+        A remembered return may be someone who has left. So it is a contact only as the body
+        meets it, and after that it is just very near.
+        """
+        gaps = self.footprint.gaps(self.points(pose))
+        remembered = np.vstack(self._remembered)
+        before = self.footprint.gaps(
+            to_local(self._poses[0][1] if self._poses else pose, remembered)
+        )
+        now = gaps[: len(remembered)]
+        is_over = (before <= CONTACT_MARGIN_M) | (before < now + _CLOSING_M)
+        now[is_over] = np.maximum(now[is_over], CONTACT_MARGIN_M + _CLOSING_M)
+        gap_m = float(np.partition(np.append(gaps, [self._range_m] * 2), 1)[1])
         return gap_m if gap_m > CONTACT_MARGIN_M else 0.0
 
 

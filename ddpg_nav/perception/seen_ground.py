@@ -4,7 +4,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint
-from ddpg_nav.perception.range_image import BIN_OF, BINS, direction_of
+from ddpg_nav.perception.range_image import BIN_DIRECTIONS, BIN_OF, BINS, NO_RETURN_M, direction_of
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
@@ -15,10 +15,15 @@ _PROBES = 4  # The ground is looked up at this many distances behind the tail,
 _PROBED_S = 1.5  # which reach as far as the robot reverses in this time,
 _LEAST_PROBED_M = 0.2  # or this far.
 _ACROSS = np.array([-0.9, 0.0, 0.9])  # And at these shares of the half width.
+_OFFSETS = 9  # The edge of unseen ground is looked for at this many distances from the body.
+_FIRST_OFFSET_M = 0.015  # This is the least of them.
+_AGES = np.split(np.arange(_KEYFRAMES), [3, 8])  # Most ground is found in the newest scans.
+_TURNED_RAD = 1.7  # A robot that has turned this far has seen the blind side that it started with.
+_LEAVING_STEP_M = 0.025  # The way out of the place where a robot starts is known to within this.
 
 
 class SeenGround:
-    """Keeps some past scans of a batch of robots, and tells how far each may reverse."""
+    """Keeps some past scans of a batch of robots, and tells where each may turn and reverse."""
 
     def __init__(self, robot: Robot, count: int) -> None:
         self._robot, self._footprint = robot, Footprint(robot)
@@ -26,6 +31,20 @@ class SeenGround:
         self._step_m = max(_PROBED_S * robot.max_reverse_mps, _LEAST_PROBED_M) / _PROBES
         behind_m = robot.tail_m + self._step_m * np.arange(1, _PROBES + 1)
         self._probes = (-behind_m[:, None] + 1j * robot.half_width_m * _ACROSS).ravel()
+        reverse = np.array([-robot.max_reverse_mps, 0])
+        reversed_m = robot.max_reverse_mps * (_PROBED_S + robot.stopping_s(reverse) / 2)
+        offsets_m = np.geomspace(
+            _FIRST_OFFSET_M, max(reversed_m, robot.enclosing_radius_m), _OFFSETS
+        )
+        outline, normals = _outline(robot)
+        # Shape (rays, 1 + _OFFSETS): points from the outline outwards, on the blind side.
+        rays = outline[:, None] + normals[:, None] * np.append(0, offsets_m)
+        is_blind = ~_is_faced(robot, rays[:, 1:])
+        self._rays = rays[is_blind.any(axis=1)].astype(np.complex64)
+        self._is_blind = is_blind[is_blind.any(axis=1)]
+        self._in_turn = np.abs(self._rays[:, :-1]) < robot.enclosing_radius_m - _FIRST_OFFSET_M / 2
+        self._in_turn |= not sees_ahead(robot)  # It may then drive forwards onto unseen ground too.
+        self._start_m = leaving_m(robot) and leaving_m(robot) + self._keyframe_m
         self._poses = np.zeros((count, _KEYFRAMES, 3))
         self._images = np.zeros((count, _KEYFRAMES, BINS), np.float32)
         self._added = np.zeros(count, int)
@@ -49,24 +68,90 @@ class SeenGround:
         due = self.wants_scan(robots, poses)
         slots = robots[due], self._added[robots[due]] % _KEYFRAMES
         self._poses[slots] = poses[due]
-        self._images[slots] = np.where(images[due] < np.inf, images[due], 0)
+        # A lidar off the centre leaves some bins without a beam, though it sees their near part.
+        near_m = self._footprint.reach_m + self._keyframe_m
+        self._images[slots] = np.where(images[due] < np.inf, images[due], near_m)
         self._added[robots[due]] += 1
 
     def room_behind_m(self, robots: Array, poses: Array) -> Array:
         """Return how far straight behind its tail each robot knows the ground to be free."""
+        rows = np.repeat(np.arange(len(robots)), len(self._probes))
+        is_known = self._is_known(robots, poses, rows, np.tile(self._probes, len(robots)))
+        whole_rows = is_known.reshape(len(robots), _PROBES, len(_ACROSS)).all(axis=2)
+        return self._step_m * whole_rows.cumprod(axis=1).sum(axis=1)
+
+    def unseen_edge(self, robots: Array, poses: Array, reverses: Array) -> Array:
+        """Return where known ground ends around these robots, as (robots, n) of x + iy.
+
+        It looks as far as a turn reaches, and farther for those for which `reverses` is true.
+        A point is far away where all that ground is known.
+        """
+        is_unseen = self._is_blind & (self._in_turn | reverses[:, None, None])
+        rows, rays, offsets = asked = np.nonzero(is_unseen)
+        points = self._rays[rays, offsets + 1]
+        is_unseen[asked] = ~self._is_known(robots, poses, rows, points)
+        last_known = self._rays[np.arange(len(self._rays)), is_unseen.argmax(axis=2)]
+        return np.where(is_unseen.any(axis=2), last_known, np.complex64(NO_RETURN_M))
+
+    def is_at_start(self, robots: Array, poses: Array) -> Array:
+        """Tell which robots are still beside the ground that their first scan could not see."""
+        x_m, y_m, turn_rad = (poses - self._poses[robots, 0]).T
+        is_early = self._added[robots] <= _KEYFRAMES / 2
+        return (
+            is_early & (np.hypot(x_m, y_m) < self._start_m) & (np.abs(wrap(turn_rad)) < _TURNED_RAD)
+        )
+
+    def _is_known(self, robots: Array, poses: Array, rows: Array, points: Array) -> Array:
+        """Tell which points were seen or covered. Each lies in the frame of its row of `poses`."""
         then = self._poses[robots]
         turns = np.exp(1j * (poses[:, None, 2] - then[..., 2])).astype(np.complex64)
         origins = (poses[:, None, :2] - then[..., :2]) @ (1, 1j) * np.exp(-1j * then[..., 2])
-        # The probes as each kept scan saw them: (robots, keyframes, probes).
-        probes = turns[..., None] * self._probes.astype(np.complex64)
-        probes += origins.astype(np.complex64)[..., None]
+        points, origins = points.astype(np.complex64), origins.astype(np.complex64)
+        is_known = np.zeros(len(points), bool)
+        for ages in _AGES:
+            added = self._added[robots[rows]]
+            left = np.flatnonzero(~is_known & (added > ages[0]))
+            row, slots = rows[left, None], np.maximum(added[left, None] - 1 - ages, 0) % _KEYFRAMES
+            local = turns[row, slots] * points[left, None] + origins[row, slots]
+            ranges_m = self._images[
+                robots[row], slots, BIN_OF[direction_of(local.real, local.imag)]
+            ]
+            in_view = np.any([lidar.sees(local, 0.0) for lidar in self._robot.lidars], axis=0)
+            was_covered = self._footprint.gaps(local[..., None].view(np.float32)) < 0
+            is_known[left] = (in_view & (np.abs(local) < ranges_m) | was_covered).any(axis=1)
+        return is_known
 
-        bins = BIN_OF[direction_of(probes.real, probes.imag)]
-        ranges_m = self._images[robots[:, None, None], np.arange(_KEYFRAMES)[:, None], bins]
-        in_view = np.any([lidar.sees(probes, 0.0) for lidar in self._robot.lidars], axis=0)
-        was_seen = in_view & (np.abs(probes) < ranges_m)
-        was_covered = self._footprint.gaps(probes[..., None].view(np.float32)) < 0
-        is_kept = np.arange(_KEYFRAMES) < self._added[robots, None]
-        is_known = ((was_seen | was_covered) & is_kept[..., None]).any(axis=1)
-        whole_rows = is_known.reshape(len(robots), _PROBES, len(_ACROSS)).all(axis=2)
-        return self._step_m * whole_rows.cumprod(axis=1).sum(axis=1)
+
+def leaving_m(robot: Robot) -> float:
+    """Return how far a robot must drive straight ahead before it has seen room to turn round."""
+    circle = (robot.enclosing_radius_m - _FIRST_OFFSET_M / 2) * BIN_DIRECTIONS
+    ways_m = np.arange(0, 3 * robot.span_m, _LEAVING_STEP_M)
+    is_driven_over = np.abs(circle.imag) < robot.half_width_m
+    is_known = is_driven_over | _is_faced(robot, circle + ways_m[:, None])
+    least_m = float(ways_m[is_known.all(axis=1).argmax()])
+    return least_m + 2 * _LEAVING_STEP_M if least_m else 0.0
+
+
+def sees_ahead(robot: Robot) -> bool:
+    """Tell whether some lidar faces the ground straight ahead of a robot."""
+    return bool(_is_faced(robot, np.array(robot.nose_m + robot.span_m + 0j)))
+
+
+def _is_faced(robot: Robot, points: Array) -> Array:
+    """Tell which points, as x + iy in metres, lie in the field of view of some lidar."""
+    views = [lidar.faces(points - complex(lidar.x_m, lidar.y_m)) for lidar in robot.lidars]
+    return np.any(views, axis=0)
+
+
+def _outline(robot: Robot) -> tuple[Array, Array]:
+    """Return points around the edge of the body, and the way outwards from each, as x + iy."""
+    footprint, corners = Footprint(robot), robot.corners @ (1, 1j)
+
+    def gaps_m(points: Array) -> Array:
+        return footprint.gaps(points[..., None].view(float))
+
+    directions = np.append(BIN_DIRECTIONS[1::3], np.exp(1j * np.angle(corners - corners.mean())))
+    rays = corners.mean() + directions[:, None] * np.linspace(0, robot.span_m, 2000)
+    outline = rays[np.arange(len(rays)), (gaps_m(rays) > 0).argmax(axis=1)]
+    slopes = sum(step * gaps_m(outline + 0.003 * step) for step in (1, 1j, -1, -1j))
+    return outline, np.exp(1j * np.angle(slopes))

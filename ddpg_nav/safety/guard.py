@@ -9,12 +9,12 @@ import numpy as np
 
 from ddpg_nav.config.limits import VelocityLimits, speed_capped
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import ActionSettings, Settings
-from ddpg_nav.perception.footprint import along_arc
-from ddpg_nav.safety.collision import CollisionCheck
+from ddpg_nav.config.settings import ActionSettings, ObservationSettings, Settings
+from ddpg_nav.perception.perception import Perception
+from ddpg_nav.perception.seen_ground import SeenGround
+from ddpg_nav.planner.stop_check import StopCheck
 from ddpg_nav.safety.consistency import CheckedMonitor
 from ddpg_nav.safety.nav2_chain import Nav2Chain
-from ddpg_nav.safety.reversing import ReverseCheck
 from ddpg_nav.util.arrays import Array
 
 TICK_S = 0.05
@@ -24,11 +24,13 @@ _YIELD_FOR_S = 1.0
 _RECOVERY_GAP_S = 0.3  # Nav2's recoveries send ten commands a second.
 _JOYSTICK_TIMEOUT_S = 0.4
 _IN_FLIGHT_S = 0.3  # Commands this recent may not yet show in the odometry.
+_USUAL_RESPONSE_S = 0.3  # `guard.lookahead_s` covers this much of a base's delay and response time.
 _DOUBT_LOOKAHEAD_S = 0.7  # Added while a disagreement is not yet a fault.
 _DISAGREEMENT_HOLD_S = 1.0  # At least, and until the policy has asked for zero.
 _IN_CHARGE_S = 3.0  # This long after its last request to move, the base may obey others.
 _CLEAR_SHARE = 0.95  # Of the speed asked for. Below this the robot is slowed,
 _BLOCKED_SHARE = 0.1  # and below this it is blocked.
+_ONLY = np.zeros(1, int)  # The guard's robot, in a batch of one.
 
 
 class State(str, Enum):
@@ -61,10 +63,14 @@ class Guard:
         self.emergency = False
         self._settings = settings
         self._limits = VelocityLimits.of(robot, ActionSettings(reverse=True))
-        self._collisions = CollisionCheck(robot, settings.guard)
-        self._reversing = None
-        if not robot.sees_all_round:
-            self._reversing = ReverseCheck(robot, settings.guard, self.monitor)
+        self._stop_check = StopCheck(robot)
+        response = robot.response
+        self._dead_band = response.dead_band
+        slowness_s = max(response.delay_s + response.time_constant_s - _USUAL_RESPONSE_S, 0)
+        self._lookahead_s = settings.guard.lookahead_s + slowness_s
+        self._ground = None if robot.sees_all_round else SeenGround(robot, 1)
+        self._perception = Perception(ObservationSettings(), robot)
+        self._resets = self.monitor.odometry.resets
         self._nav2 = Nav2Chain() if settings.nav2 else None
         self._recovery_s = -math.inf
         self._request = np.zeros(2)
@@ -108,14 +114,14 @@ class Guard:
 
     def brake_as(self, robot: Robot) -> None:
         """Allow for this profile's braking from now on, in place of the robot's own."""
-        self._collisions = CollisionCheck(robot, self._settings.guard)
+        self._collisions = StopCheck(robot)
 
     def decide(self, now_s: float) -> Verdict:
         """Return the verdict for this tick. Call it at least once every `TICK_S`."""
         if self._moved_s is None:  # An earlier crash may have left the base moving.
             self._moved_s = now_s
-        if self._reversing and not self.monitor.trouble(now_s):
-            self._reversing.update()
+        if self._ground and not self.monitor.trouble(now_s):
+            self._update_ground(self._ground)
         state, reason, command = self._judge(now_s)
         # Nav2's smoother repeats our last command, so there a person who takes over needs our zero.
         yields = self._in_recovery(now_s) if self._nav2 else state == State.TAKEN_OVER
@@ -160,24 +166,46 @@ class Guard:
         if not wanted.any():
             return Verdict(State.IDLE)
 
-        pose, obstacles = self.monitor.pose, self.monitor.obstacles
-        checks = self.monitor.checks
-        doubt_s = _DOUBT_LOOKAHEAD_S if any(check.in_doubt for check in checks) else 0.0
-        lateness_s = max(check.possible_lateness_s for check in checks)
-        self._collisions.extra_lookahead_s = max(doubt_s, lateness_s)
-        starts = [np.zeros(3), self._after_commands_in_flight(now_s)]
-        allowed = self._reversing.capped(wanted) if self._reversing else wanted
-        command = self._collisions.safe(
-            allowed, obstacles.points(pose), obstacles.hidden(pose), starts
-        )
-        share = self._collisions.body_speed_mps(command) / self._collisions.body_speed_mps(wanted)
-        if share > _CLEAR_SHARE:
+        speed_mps = self._stop_check.footprint.speed_mps
+        command = self._checked(wanted, now_s, self._ground)
+        if (share := speed_mps(command) / speed_mps(wanted)) > _CLEAR_SHARE:
             return Verdict(State.CLEAR, "", command)
         state = State.SLOWED if share > _BLOCKED_SHARE else State.BLOCKED
-        if allowed[0] > wanted[0] * _CLEAR_SHARE and wanted[0] < 0:
-            return Verdict(state, "it has not seen the ground behind it", command)
+        if self._ground:
+            if_all_were_seen = self._checked(wanted, now_s, None)
+            if speed_mps(command) < _CLEAR_SHARE * speed_mps(if_all_were_seen):
+                return Verdict(state, "it has not seen the ground beside or behind it", command)
         reason = "an obstacle is near" if state == State.SLOWED else "an obstacle is in the way"
         return Verdict(state, reason, command)
+
+    def _checked(self, command: Array, now_s: float, ground: SeenGround | None) -> Array:
+        """Return what the stop check leaves of a command, by the guard's own sensor readings."""
+        pose, obstacles, checks = self.monitor.pose, self.monitor.obstacles, self.monitor.checks
+        doubt_s = _DOUBT_LOOKAHEAD_S if any(check.in_doubt for check in checks) else 0.0
+        extra_s = max(doubt_s, *(check.possible_lateness_s for check in checks))
+        returns = obstacles.points(pose)[None] @ (1, 1j)
+        unseen = (
+            ground.unseen_edge(_ONLY, pose[None], command[:1] < 0) if ground else returns[:, :0]
+        )
+        (safe,) = self._stop_check(
+            obstacles.allows(command, pose)[None],
+            self._in_flight(now_s)[None],
+            returns,
+            unseen,
+            obstacles.margin_m(pose, self._settings.guard.margin_m),
+            self._lookahead_s + extra_s,
+        )
+        # A base that ignores one of the two parts would leave the arc that was checked.
+        followed = safe * (np.abs(safe) >= self._dead_band)
+        return self._checked(followed, now_s, ground) if safe.all() and not followed.all() else safe
+
+    def _update_ground(self, ground: SeenGround) -> None:
+        monitor, poses = self.monitor, self.monitor.pose[None]
+        if monitor.odometry.resets != self._resets:
+            self._resets = monitor.odometry.resets
+            ground.forget(_ONLY)
+        if ground.wants_scan(_ONLY, poses)[0]:
+            ground.add(_ONLY, self._perception.range_images(monitor.readings().scan), poses)
 
     def _disagreement(self, now_s: float) -> str | None:
         """Say what disagrees, until the policy has had time to hear of it and has given up."""
@@ -185,8 +213,8 @@ class Guard:
         if disagreement is None:
             self._disagreed_s = None
             return None
-        if self._reversing:
-            self._reversing.forget()
+        if self._ground:  # The robot may have been carried.
+            self._ground.forget(_ONLY)
         if self._disagreed_s is None:
             self._disagreed_s = now_s
         gave_up = not self._request.any() or self._request_s < now_s - self._settings.drive.gap_s
@@ -196,11 +224,12 @@ class Guard:
             return None
         return disagreement
 
-    def _after_commands_in_flight(self, now_s: float) -> Array:
+    def _in_flight(self, now_s: float) -> Array:
+        """Return the metres and radians of the commands that may not yet show in the odometry."""
         travel, until_s = np.zeros(2), now_s
         for sent_s, command in reversed(self._sent):
             travel += command * (until_s - max(sent_s, now_s - _IN_FLIGHT_S))
             until_s = sent_s
             if sent_s <= now_s - _IN_FLIGHT_S:
                 break
-        return along_arc(np.zeros(3), travel, np.ones(1))[0]
+        return travel

@@ -116,7 +116,12 @@ class StandIn:
     @property
     def time_s(self) -> float:
         """The time on the robot's own clock."""
-        return _BOOTED_S + self._steps * STEP_S
+        return _BOOTED_S + self.elapsed_s
+
+    @property
+    def elapsed_s(self) -> float:
+        """The time since it started, by which the scene's obstacles move."""
+        return self._steps * STEP_S
 
     @property
     def true_pose(self) -> Array:
@@ -125,7 +130,7 @@ class StandIn:
 
     def carry_to(self, pose: Array) -> None:
         """Move the robot as if by hand, which its odometry does not notice."""
-        self._simulator.place(0, self._scene, pose, self._steps * STEP_S, 0)
+        self._simulator.place(0, self._scene, pose, self.elapsed_s, 0)
         self._placed_at_step = self._steps
         self._tracks_given = False
 

@@ -1,0 +1,149 @@
+"""The stop check and what it is told: unseen ground, a dead band, and returns that are gone."""
+
+import numpy as np
+import pytest
+from helpers import example_body, scene_of
+from hypothesis import given
+from hypothesis import strategies as st
+from stand_in import FastLink
+from test_guard import fed, room
+from test_surroundings import ROOM, Rig
+
+from ddpg_nav.config.robot import Response, load_robot
+from ddpg_nav.config.settings import GuardSettings, load_settings
+from ddpg_nav.perception.monitor import SensorMonitor
+from ddpg_nav.planner.stop_check import StopCheck
+from ddpg_nav.safety.guard import Guard, State
+from ddpg_nav.sim.stand_in import StandIn
+from ddpg_nav.sim.world_summary import true_scan
+
+CART = example_body("cart")
+ORIGIN = np.zeros(3)
+
+
+def with_view(degrees):
+    view = {"field_of_view_deg": degrees, "angle_min_rad": -np.radians(degrees) / 2}
+    return CART.with_lidars([CART.lidar.model_copy(update=view)])
+
+
+def post(x_m, side, gap_m=0.03):
+    """Returns a post of 4 cm, as a box beside the cart."""
+    return x_m, side * (CART.half_width_m + gap_m + 0.02), 0, 0.04, 0.04
+
+
+# The view in degrees, a post that it never shows, and a command that would swing into that.
+HIDDEN_POSTS = [
+    (270.0, post(-0.3, -1), (0, 1)),
+    (270.0, post(-0.2, 1), (0.1, -1.5)),
+    (270.0, post(-0.25, 1, 0.01), (0.5, -1.5)),
+    (270.0, post(0, -1), (-0.2, 1)),
+    (180.0, post(0.25, 1), (0, 1)),
+    (120.0, post(0.3, -1), (0.2, -1)),
+]
+
+
+@pytest.mark.parametrize(("degrees", "box", "command"), HIDDEN_POSTS)
+def test_a_policy_leaves_unseen_ground_by_the_way_that_it_can_see(degrees, box, command):
+    rig = Rig([*ROOM, box], ORIGIN, with_view(degrees), memory=False)
+    turned_rad = 0.0
+    for _ in range(40):
+        rig.drive(command, 0.2)
+        turned_rad += abs(rig.sent[0, 1]) * 0.2
+    assert rig.least_m > 0
+    assert turned_rad > 1.5
+
+
+@pytest.mark.parametrize(("degrees", "box", "command"), HIDDEN_POSTS)
+def test_the_guard_lets_no_driver_swing_over_unseen_ground(degrees, box, command):
+    robot = with_view(degrees)
+    link = FastLink(StandIn(robot, "", scene_of([*ROOM, box]), ORIGIN), robot, load_settings())
+    link.monitor = None
+    link.hold(command, 4)
+    assert link.stand_in.least_clearance_m > 0
+
+
+def test_the_guard_says_why_it_holds_a_turn_and_allows_it_after_a_way_ahead():
+    link = FastLink(StandIn(CART, "", scene_of(ROOM), ORIGIN), CART, load_settings())
+    link.hold((0, 1), 1)
+    assert (link.verdict().state, "not seen" in link.verdict().reason) == (State.BLOCKED, True)
+    link.hold((0.3, 0), 2)
+    link.hold((0, 1), 3)
+    assert link.verdict().state == State.CLEAR
+    assert link.stand_in.true_pose[2] > 2
+
+
+def test_a_disc_turns_at_once_whatever_its_lidar_sees():
+    rig = Rig(ROOM, ORIGIN, example_body("small_disc"), memory=False)
+    rig.drive((0, 1), 2)
+    assert (rig.pose[2] > 1.7, np.hypot(*rig.pose[:2])) == (True, 0)
+
+
+speeds = st.floats(-1.5, 1.5)
+
+
+@given(speeds, speeds, st.integers(0, 1000))
+def test_it_only_slows_a_command_along_its_arc_or_drops_a_part(linear, angular, seed):
+    returns, unseen = np.random.default_rng(seed).uniform(-1.5, 1.5, (2, 1, 4, 2)) @ (1, 1j)
+    command = np.array([[linear, angular]])
+    safe = StopCheck(CART)(command, 0.2 * command, returns, unseen, 0.03, 0.4)
+    assert (safe * command >= 0).all()
+    assert (np.abs(safe) <= np.abs(command)).all()
+    assert not safe.all() or safe[0, 0] * angular == pytest.approx(safe[0, 1] * linear)
+
+
+def test_the_guard_checks_the_path_of_a_base_that_ignores_a_slow_turn(burger):
+    deaf = burger.model_copy(update={"response": Response(dead_band_radps=0.5)})
+    sent = [
+        fed(Guard(each, load_settings()), room(), 0, (0.2, 0.4)).command for each in (burger, deaf)
+    ]
+    assert np.array(sent).tolist() == [[0.2, 0.4], [0.2, 0]]
+
+
+def test_the_guard_never_raises_a_command_out_of_the_dead_band(burger):
+    deaf = burger.model_copy(update={"response": Response(dead_band_mps=0.08)})
+    assert fed(Guard(deaf, load_settings("", {"max_speed": 0.05})), room(), 0).command[0] <= 0.05
+
+
+def test_the_guard_allows_for_a_base_that_responds_late():
+    slow = CART.model_copy(update={"response": Response(delay_s=1.0, time_constant_s=0.5)})
+    scan = true_scan(scene_of([(2.05, 0, 0, 0.1, 4)]), CART, ORIGIN)
+    sent = [fed(Guard(each, load_settings()), scan, 0, (1, 0)).command[0] for each in (CART, slow)]
+    assert (sent[0], sent[1] < 0.7) == (1, True)
+
+
+class Watch:
+    """A monitor in an open field, in which only a person is in sight."""
+
+    def __init__(self, robot):
+        self.robot, self.monitor, self.now_s = robot, SensorMonitor(robot, GuardSettings()), 0.0
+
+    def clearance_m(self, person, x_m=0.0):
+        pose, self.now_s = np.array([x_m, 0, 0]), self.now_s + 0.2
+        self.monitor.on_odometry(pose, np.zeros(2), self.now_s - 0.15, self.now_s - 0.15)
+        self.monitor.on_scan(true_scan(scene_of(circles=[person]), self.robot, pose), self.now_s)
+        return self.monitor.obstacles.clearance_m(pose)
+
+
+@pytest.mark.parametrize("bearing_rad", [0.5, 1.0, 1.5, -1.2])
+@pytest.mark.parametrize("robot", [CART, load_robot("waffle_pi")], ids=["cart", "waffle_pi"])
+def test_a_contact_is_over_once_the_person_has_walked_off(robot, bearing_rad):
+    watch, way = Watch(robot), np.exp(1j * bearing_rad)
+    places = way * np.r_[np.arange(1.5, 0.2, -0.05), np.arange(0.3, 3, 0.2)]
+    gaps_m = [watch.clearance_m((place.real, place.imag, 0.15)) for place in places]
+    assert min(gaps_m) == 0
+    assert min(gaps_m[-5:]) > 0
+
+
+def test_a_person_who_crosses_an_open_field_leaves_no_returns_behind():
+    watch = Watch(CART)
+    gaps_m = [watch.clearance_m((1.0 + way_m, way_m, 0.15)) for way_m in np.arange(0, 3, 0.2)]
+    assert (gaps_m[0] < 0.6, gaps_m[-1] > 2) == (True, True)
+
+
+def test_driving_into_what_has_passed_into_the_blind_zone_is_a_contact_but_once(burger):
+    watch, far = Watch(burger), (3.0, 1.0, 0.3)
+    for x_m in np.arange(0, 0.25, 0.03):  # Until the post is at the edge of the blind zone.
+        watch.clearance_m((0.4, 0, 0.05), x_m)
+    touching_m = 0.35 - burger.nose_m
+    gaps_m = [watch.clearance_m(far, x_m) for x_m in [0.24, *[touching_m] * 6]]
+    assert (gaps_m[1], 0 < gaps_m[-1] < 0.02) == (0, True)
