@@ -14,9 +14,7 @@ import pytest
 from helpers import ROOT
 from packaging.requirements import Requirement
 
-from ddpg_nav.config.files import keys_of
-from ddpg_nav.config.settings import Settings
-from ddpg_nav.ros.launch.arguments import ARGUMENTS, check_names, failure_line, node_parameters
+from ddpg_nav.ros.launch.arguments import failure_line
 
 
 def run(*command, **environment):
@@ -80,6 +78,24 @@ def test_pip_replaces_the_packages_of_ubuntu_that_break_colcon_and_numba(name, v
     assert version not in required.specifier
 
 
+def test_the_requirements_hold_on_any_processor_and_bound_what_is_not_public():
+    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    required = {r.name: r for r in (Requirement(line) for line in lines if line[:1].isalpha())}
+    assert not any(requirement.marker for requirement in required.values())
+    assert "2.4.1" not in required["torch"].specifier  # Its ONNX export takes no `dynamo`.
+    assert "2.99" not in required["torch"].specifier
+    assert "0.99" not in required["numba"].specifier
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/install.md"])
+def test_the_install_lines_keep_to_numpy_1_only_where_it_has_wheels(page):
+    pins = re.findall(r"'(numpy<[^']*)'", (ROOT / page).read_text())
+    assert pins
+    for marker in (Requirement(pin).marker for pin in pins):
+        held = [marker.evaluate({"python_version": v}) for v in ("3.10", "3.12", "3.14")]
+        assert held == [True, True, False]
+
+
 @pytest.mark.slow
 def test_a_wheel_finds_its_worlds_and_policies_from_any_folder(source):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", source)
@@ -95,33 +111,6 @@ def test_a_colcon_build_finds_them_too(source):
     assert os.access("install/ddpg_nav/lib/ddpg_nav/node", os.X_OK)
     assert Path("install/ddpg_nav/share/ddpg_nav/launch/train.launch.py").is_file()
     assert_runs_from("install", run("bash", "-c", f". install/setup.bash && ddpg-nav {EVAL}"))
-
-
-def test_launch_arguments_become_parameters():
-    given = {
-        "mode": "eval",
-        "seed": "",
-        "params_file": "my file.yaml",
-        "set": "agent.tau=1e-2 'out=a b'",
-        "other": "x",
-    }
-    assert node_parameters(given) == {
-        "mode": "eval",
-        "config": "my file.yaml",
-        "agent.tau": "1e-2",
-        "out": "a b",
-    }
-    assert set(ARGUMENTS) - set(keys_of(Settings)) == {"params_file", "config", "set"}
-
-
-def test_a_mistyped_launch_argument_is_refused_unless_another_file_includes_ours():
-    ours = ["/bin/ros2", "launch", "ddpg_nav", "eval.launch.py", "real:=true", "launch-prefix:=gdb"]
-    check_names(ours)
-    with pytest.raises(ValueError, match="'dryrun'. Did you mean 'dry_run'"):
-        check_names([*ours, "dryrun:=true"])
-    with pytest.raises(ValueError, match='set:="guard.margin_m='):
-        check_names([*ours, "guard.margin_m:=0.1"])
-    check_names(["/bin/ros2", "launch", "my_robot", "eval.launch.py", "map:=lab.yaml"])
 
 
 def test_a_failed_node_gives_the_launch_its_last_line():
