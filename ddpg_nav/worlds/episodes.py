@@ -150,7 +150,7 @@ class Episodes:
         _, world, floor, route, starts = self._latest_route
         for _ in range(_ATTEMPTS):
             i, j = starts[rng.integers(len(starts))]
-            start = route.draw_start(i, j, rng)
+            start = floor.facing_a_way_out(route.draw_start(i, j, rng))
             clock_s = rng.uniform(0, _LATEST_CLOCK_S)
             if _clear_of_movers(floor, start, clock_s):
                 seed = int(rng.integers(_SEEDS))

@@ -156,6 +156,10 @@ class Floor:
         """Return those of a route's cells, of shape (n, 2), to start from. A disc takes all."""
         return cells
 
+    def facing_a_way_out(self, start: Array) -> Array:
+        """Return a drawn start, turned if the robot could not leave it. A disc always can."""
+        return start
+
     def _window(self, goal: Array, reach_m: float) -> tuple[tuple[slice, slice], Array, Array]:
         """Return the cells around a goal, the x and y of the first, and the goal's among them."""
         cell = np.rint((goal - self.origin) / CELL_M).astype(int)
