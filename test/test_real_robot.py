@@ -254,6 +254,16 @@ def test_a_person_can_take_over_and_the_emergency_stop_latches(rig):
     wait_until(lambda: rig.robot.moving, 5)
 
 
+def test_a_stop_that_was_over_before_the_policy_heard_of_it_still_drops_the_goal(rig):
+    rig = rig().driving("--set", "drive.gap_s=30")
+    rig.process.send_signal(signal.SIGSTOP)
+    for latched in (True, False):
+        rig.emergency_stop(latched)
+        time.sleep(0.3)
+    rig.process.send_signal(signal.SIGCONT)
+    rig.says("Dropped the goal: the emergency stop", 10)
+
+
 def test_a_recorded_take_over_becomes_a_correction(rig, burger):
     from geometry_msgs.msg import Twist
 

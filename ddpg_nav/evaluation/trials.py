@@ -103,7 +103,7 @@ class TrialScorer:
 class TrialLog:
     """The results folder of trials on a robot, from which interrupted trials can go on."""
 
-    def __init__(self, settings: Settings, navigator: str, robot: Robot | None = None) -> None:
+    def __init__(self, settings: Settings, navigator: str, robot: Robot) -> None:
         """`navigator` names the policy or the action server that drives."""
         self.trials = load_trials(settings.trials)
         if settings.resume:
@@ -117,7 +117,7 @@ class TrialLog:
         about = {"policy": navigator, "world": Path(settings.trials).name, "sim": "none"}
         # Repeats are left out of the digest, since more of them change no earlier result.
         listed = "".join(each.model_dump_json(exclude_defaults=True) for each in self.trials.trials)
-        kept = (robot_identity(robot) if robot else {}) | {
+        kept = robot_identity(robot) | {
             "policy": navigator,
             "pose_topic": settings.trial.pose_topic,
             "max_speed": settings.max_speed,

@@ -43,7 +43,7 @@ _LEVELS |= dict.fromkeys(
 
 
 def to_status(verdict: Verdict, robot: Robot) -> DiagnosticStatus:
-    """Return a verdict as the status for `/diagnostics`. `guard/state` adds the settings."""
+    """Return a verdict as the status for `/diagnostics`. `guard/state` has more values."""
     return DiagnosticStatus(
         level=_LEVELS.get(verdict.state, DiagnosticStatus.WARN),
         name=NODE_NAME,
@@ -58,9 +58,9 @@ def from_status(status: DiagnosticStatus) -> Verdict:
     return Verdict(State(status.values[0].value), status.message)
 
 
-def settings_in(status: DiagnosticStatus) -> str:
-    """Return the guard's settings in a message of `guard/state`, as JSON. An old one has none."""
-    return next((str(each.value) for each in status.values if each.key == "settings"), "")
+def value_in(status: DiagnosticStatus, key: str) -> str:
+    """Return the `settings` or the `last_stop` of a message of `guard/state`, or else nothing."""
+    return next((str(each.value) for each in status.values if each.key == key), "")
 
 
 class GuardNode:
@@ -83,6 +83,7 @@ class GuardNode:
         self._started_s = time.monotonic()
         told = json.dumps(guard_settings(node, settings, robot))
         self._settings = KeyValue(key="settings", value=told)
+        self._last_stop = KeyValue(key="last_stop")  # For a policy that was deaf at the time.
         self._state = node.create_publisher(DiagnosticStatus, STATE_TOPIC, NEWEST_ONLY)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         node.create_subscription(Twist, REQUEST_TOPIC, self._on_request, NEWEST_ONLY)
@@ -130,7 +131,9 @@ class GuardNode:
         # A base that starts late is waited for; one that goes away is a gap.
         problem, state = base.problem(), State.WAITING if base.ever_connected else State.HELD
         if not problem and verdict.state not in (State.WAITING, State.DISAGREEMENT):
-            problem = self._clock.trouble() or (self._smoother and self._smoother.problem())
+            problem = self._clock.trouble() or (
+                self._smoother.problem() if self._smoother else None
+            )
             state = State.HELD
         if problem and verdict.state not in _SAFETY_STOPS:
             verdict = Verdict(state, problem, None if verdict.command is None else np.zeros(2))
@@ -144,12 +147,14 @@ class GuardNode:
 
     def _report(self, verdict: Verdict) -> None:
         status, now_s = to_status(verdict, self._robot), time.monotonic()
+        if verdict.state in _SAFETY_STOPS and verdict[:2] != self._reported:
+            self._last_stop.value = f"{now_s:.3f} {verdict.reason}"
         if verdict[:2] != self._reported or now_s - self._reported_s >= 1:
             report = DiagnosticArray(status=[status])
             report.header.stamp = self._node.get_clock().now().to_msg()
             self._diagnostics.publish(report)
             self._reported, self._reported_s = verdict[:2], now_s
-        status.values.append(self._settings)
+        status.values = [*status.values, self._settings, self._last_stop]
         self._state.publish(status)
         self._log(verdict, now_s)
 

@@ -21,7 +21,7 @@ from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import clock_of
 from ddpg_nav.ros.cmd_vel import CmdVel
 from ddpg_nav.ros.recorder import MessageCallback
-from ddpg_nav.ros.robot.guard_node import REQUEST_TOPIC, STATE_TOPIC, from_status, settings_in
+from ddpg_nav.ros.robot.guard_node import REQUEST_TOPIC, STATE_TOPIC, from_status, value_in
 from ddpg_nav.ros.robot.guard_settings import WIRED_TOPICS, check_guard
 from ddpg_nav.ros.robot.sensors import NEWEST_ONLY, Sensors
 from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, State, Verdict
@@ -79,6 +79,8 @@ class RosLink:
         self.bumps = 0
         self._clock, self._spun_s = sensors.clock, time.monotonic()
         self._checked_settings: str | None = None  # The guard's.
+        self._last_stop: str | None = None
+        self._new_stop = ""  # The reason of a stop that the guard has made since the last tick.
         self._node, self._watch, self._settings, self._robot = node, watch, settings, robot
         self._guarded = settings.drive.guard != "none" and not settings.dry_run
         self._guard: subprocess.Popen[bytes] | None = None
@@ -169,7 +171,7 @@ class RosLink:
             self._problem = self._base.problem()
         self._spin(until_s)
         if self._guarded:
-            self._check_guard()
+            self._hear_guard()
             self._stop_if_guard_failed(lately_moving)
 
     def _spin(self, until_s: float) -> None:
@@ -186,12 +188,16 @@ class RosLink:
             time.sleep(max(until_s - time.monotonic(), 0))
         self._spun_s = time.monotonic()
 
-    def _check_guard(self) -> None:
-        """Refuse a guard that lacks our settings, even one that takes another's place later."""
-        status = self._watch.status
-        if status and (told := settings_in(status)) != self._checked_settings:
+    def _hear_guard(self) -> None:
+        """Refuse a guard that lacks our settings, and note a stop that may be over already."""
+        if (status := self._watch.status) is None:
+            return
+        if (told := value_in(status, "settings")) != self._checked_settings:
             check_guard(told, self._node, self._settings, self._robot)
             self._checked_settings = told
+        stop = value_in(status, "last_stop")
+        self._new_stop = stop.partition(" ")[2] if self._last_stop not in (None, stop) else ""
+        self._last_stop = stop
 
     def _stop_if_guard_failed(self, lately_moving: bool) -> None:
         guard, watch = self._guard, self._watch
@@ -208,7 +214,9 @@ class RosLink:
                 return Verdict(State.HELD, "no guard has been heard yet")
             if self._watch.silent_s > REQUEST_TIMEOUT_S:
                 return Verdict(State.WAITING, "the guard is silent")
-            return from_status(self._watch.status)
+            verdict = from_status(self._watch.status)
+            is_over = self._new_stop and verdict.state != State.EMERGENCY
+            return Verdict(State.TAKEN_OVER, self._new_stop) if is_over else verdict
         if self._problem:
             return Verdict(
                 State.WAITING if self._base.ever_connected else State.HELD, self._problem

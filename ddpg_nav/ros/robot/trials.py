@@ -35,7 +35,7 @@ def run_policy_trials(
     _check(settings)
     settings = factory.complete(settings)
     driver, settings, robot = load_driver(settings.policy[0], settings)
-    log = TrialLog(settings, settings.policy[0])
+    log = TrialLog(settings, settings.policy[0], robot)
     stop = Event()
     runner: TrialRunner | None = None
     # The scorer ends a trial. By its own drifting odometry, the policy might stop just short.
@@ -70,7 +70,7 @@ def run_server_trials(node: Node, settings: Settings, *, as_json: bool) -> None:
     robot = load_robot(settings.robot or sensors.robot_name())
     monitor = SensorMonitor(robot, settings.guard)
     sensors.feed(monitor)
-    log = TrialLog(settings, settings.trial.server)
+    log = TrialLog(settings, settings.trial.server, robot)
     runner = TrialRunner(node, log, navigator, monitor, settings, robot)
     stop = Event()
     try:
