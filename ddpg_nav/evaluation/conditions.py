@@ -2,10 +2,13 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import EpisodeSettings
-from ddpg_nav.worlds.world import World
+
+if TYPE_CHECKING:  # A robot may lack the libraries that worlds need.
+    from ddpg_nav.worlds.world import World
 
 
 def robot_identity(robot: Robot) -> dict[str, str]:
@@ -14,7 +17,7 @@ def robot_identity(robot: Robot) -> dict[str, str]:
     return {"robot": robot.name, "robot_sha256": hashlib.sha256(profile.encode()).hexdigest()[:16]}
 
 
-def walkers_in(worlds: Sequence[World], episode: EpisodeSettings) -> str:
+def walkers_in(worlds: Sequence["World"], episode: EpisodeSettings) -> str:
     """Describe the walkers that the settings govern, or return "" if these worlds have none.
 
     The people of `plaza`, `circle_crossing` and recordings go by their world's own rules.

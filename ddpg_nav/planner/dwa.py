@@ -160,7 +160,7 @@ class Dwa:
         if self._backs_up(bool(admissible[-1])):
             best = -1
         if not admissible[best]:  # It brakes along its arc, which was free when it was chosen.
-            braked = self.period / max(self._robot.stopping_s(last), self.period)
+            braked = self.period / max(float(self._robot.stopping_s(last)), self.period)
             self._velocity = last * (1 - braked)
             return float(self._velocity[0]), float(self._velocity[1])
         self._velocity = last + np.clip(changes[best], -reach[best], reach[best])
