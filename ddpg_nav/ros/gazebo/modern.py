@@ -32,7 +32,8 @@ from ddpg_nav.worlds.formats.sdf_output import document, element, system
 PHYSICS_STEP_S = 0.01
 TOP_SPEED = 30  # Times real time. Uncapped, a paused server would spin and take a core.
 # The first step waits this long for the scans of time 0, which discovery may lose. A step that
-# overtakes one deadlocks Gazebo's Sensors system, as `docs/ros.md` explains.
+# overtakes one deadlocks Gazebo's Sensors system: its render thread then renders a later time,
+# while `PostUpdate` waits for time 0 for ever.
 FIRST_SCAN_S = 5.0
 _RATE_MARGIN = 1.0001  # Rounding must not make a publisher miss a step's end.
 

@@ -31,7 +31,7 @@ ARGUMENTS = {
     "pretrain": "false skips learning in the built-in simulator first.",
     "seed": "Seeds learning, and picks the test episodes.",
     "steps": "Training budget in steps through ROS.",
-    "minutes": "Training budget in wall time, for both phases together. Default: 12.",
+    "minutes": "Training budget in wall time, for both phases together.",
     "episodes": "Episodes to evaluate. Default: 100, or on a robot no limit.",
     "out": "Folder for the results. Default: a new one in runs/.",
     "resume": "A run folder to go on with.",
