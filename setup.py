@@ -30,7 +30,7 @@ setup(
     ],
     extras_require={
         "live": ["rerun-sdk>=0.47"],
-        "onnx": ["onnx>=1.14", "onnxruntime>=1.16"],
+        "onnx": ["onnx>=1.14", "onnxruntime>=1.17"],
         "ray": ["ray"],
         "sb3": ["stable-baselines3>=2.7,<3"],
         "tensorboard": ["tensorboard"],
