@@ -5,6 +5,7 @@ import pytest
 from bag_writer import Drive, in_order, write_bag
 from helpers import example_body, scene_of
 from stand_in import FastLink
+from test_surroundings import ROOM
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import load_settings
@@ -64,6 +65,17 @@ def test_with_weak_braking_the_guard_stops_it_before_a_wall(decel_mps2):
     link.hold((1, 0), 22)
     assert 0 < link.stand_in.least_clearance_m < 0.5
     assert State.DISAGREEMENT not in link.states
+
+
+def test_with_weak_braking_the_guard_allows_for_a_slide_out_of_a_turn():
+    robot, rng = cart(linear_decel_mps2=0.25, angular_decel_radps2=1.0), np.random.default_rng(2)
+    posts = [(x, y, 0.5, 0.1, 0.1) for x in (-2, 1.6) for y in (-1.5, 0, 1.5)]
+    stand_in = StandIn(robot, "", scene_of([*ROOM, *posts]), (0, 0, 2), 2)
+    link = FastLink(stand_in, robot, load_settings())
+    link.hold((1, 0), 1)
+    for _ in range(12):
+        link.hold(rng.uniform((-0.3, -1.2), (1.5, 1.2)), 1.6)
+    assert (stand_in.least_clearance_m > 0, stand_in.travelled_m > 4) == (True, True)
 
 
 @pytest.mark.parametrize("decel_mps2", [0.0, 0.15, 2.0])

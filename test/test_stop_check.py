@@ -85,7 +85,7 @@ speeds = st.floats(-1.5, 1.5)
 def test_it_only_slows_a_command_along_its_arc_or_drops_a_part(linear, angular, seed):
     returns, unseen = np.random.default_rng(seed).uniform(-1.5, 1.5, (2, 1, 4, 2)) @ (1, 1j)
     command = np.array([[linear, angular]])
-    safe = StopCheck(CART)(command, 0.2 * command, returns, unseen, 0.03, 0.4)
+    safe = StopCheck(CART)(command, command, 0.2 * command, returns, unseen, 0.03, 0.4)
     assert (safe * command >= 0).all()
     assert (np.abs(safe) <= np.abs(command)).all()
     assert not safe.all() or safe[0, 0] * angular == pytest.approx(safe[0, 1] * linear)

@@ -52,7 +52,7 @@ class Brake:
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
 
         def checked(wanted: Array, rows: Array | slice) -> Array:
-            around = in_flight[rows], returns[rows], unseen[rows], margins_m[rows]
+            around = (each[rows] for each in (velocities, in_flight, returns, unseen, margins_m))
             return self._check(wanted, *around, self._lookahead_s)
 
         safe = checked(commands, slice(None))

@@ -14,6 +14,7 @@ from ddpg_nav.util.arrays import Array
 
 _SAMPLES = 12  # Poses at which a path is checked. A corner could cut a post between fewer.
 _FIRST_SAMPLES = 5  # The same for the start of the path, if the command takes effect at once.
+_LONG_STOP_S = 1.2  # A robot that takes longer to stop may leave its arc while it brakes.
 _NEARLY_BLOCKED = 0.2  # Below this share of its speed, a command's two parts are tried alone.
 _LEAST_SPEED_MPS = 0.003  # Anything slower becomes zero.
 
@@ -28,6 +29,7 @@ class StopCheck:
     def __call__(
         self,
         commands: Array,
+        velocities: Array,
         in_flight: Array,
         returns: Array,
         unseen: Array,
@@ -36,12 +38,11 @@ class StopCheck:
     ) -> Array:
         """Return each command slowed along its arc or, if that is blocked, one of its two parts.
 
-        `commands` has shape (robots, 2), in m/s and rad/s. `in_flight` has the same shape, and
-        holds the metres and radians that each robot may still drive before its command takes
-        effect. The body keeps `margins_m` from the `returns`, of shape (robots, n), and neither
-        turns nor reverses over the edge of `unseen` ground, of shape (robots, m). The path must
-        be free for `lookahead_s`, and
-        then for the braking.
+        `commands` and the present `velocities` have shape (robots, 2), in m/s and rad/s.
+        `in_flight` holds the metres and radians that each robot may still drive before its command
+        takes effect. The body keeps `margins_m` from the `returns`, of shape (robots, n). It
+        neither turns nor reverses over the edge of `unseen` ground, of shape (robots, m). The path
+        must be free for `lookahead_s`, and then for the braking.
         """
         points = np.hstack([returns, unseen])
         origins, turns = (each.astype(np.complex64)[:, None] for each in arc_ends(in_flight))
@@ -56,12 +57,12 @@ class StopCheck:
             goes_ahead = self._sees_ahead & (wanted[:, :1] > 0) & (wanted[:, 1:] == 0)
             counts = ~(is_unseen & goes_ahead)
             stopped_s = lookahead_s + self._robot.stopping_s(wanted)[:, None] / 2
+            paths = [(0, wanted * lookahead_s, _FIRST_SAMPLES), (1, wanted * stopped_s, _SAMPLES)]
+            if (coasting := self._coasting(wanted, velocities[rows], lookahead_s)).any():
+                paths.append((1, coasting, 2 * _SAMPLES))
             shares = np.ones(len(rows))
-            for start, horizon_s, samples in (
-                (0, lookahead_s, _FIRST_SAMPLES),
-                (1, stopped_s, _SAMPLES),
-            ):
-                travels, gaps, kept = wanted * horizon_s, gaps_m[start, rows], kept_m[rows]
+            for start, travels, samples in paths:
+                gaps, kept = gaps_m[start, rows], kept_m[rows]
                 near = np.nonzero(
                     counts & (gaps - kept < self.footprint.speed_mps(travels)[:, None])
                 )
@@ -80,3 +81,13 @@ class StopCheck:
             is_better = speed_mps(tried) > speed_mps(best[blocked])
             best[blocked[is_better]] = tried[is_better]
         return best * (speed_mps(best) > _LEAST_SPEED_MPS)[:, None]
+
+    def _coasting(self, commands: Array, velocities: Array, lookahead_s: float) -> Array:
+        """Return the metres and radians of a long stop, in which each part brakes by itself.
+
+        A robot that is still faster than its command sets out at that speed.
+        """
+        fastest = np.where(np.abs(velocities) > np.abs(commands), velocities, commands)
+        stops_s = np.abs(fastest) / self._robot.braking(fastest)
+        is_long = stops_s.max(axis=1, keepdims=True) > _LONG_STOP_S
+        return is_long * fastest * (lookahead_s + stops_s / 2)

@@ -19,5 +19,5 @@ class CollisionCheck:
         if np.any(hidden[:, 0] * command[0] > 0):
             command = command * (0, 1)
         returns, settings = points[None] @ (1, 1j), self._settings
-        around = np.zeros((1, 2)), returns, returns[:, :0]
+        around = *np.zeros((2, 1, 2)), returns, returns[:, :0]
         return self._check(command[None], *around, settings.margin_m, settings.lookahead_s)[0]

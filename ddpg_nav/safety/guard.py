@@ -189,6 +189,7 @@ class Guard:
         )
         (safe,) = self._stop_check(
             obstacles.allows(command, pose)[None],
+            self.monitor.odometry.velocity[None],
             self._in_flight(now_s)[None],
             returns,
             unseen,
