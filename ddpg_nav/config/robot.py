@@ -86,8 +86,9 @@ class Lidar(Section):
         if self.field_of_view_deg == 360:
             return np.ones(np.shape(directions), bool)
         half_rad = math.radians(self.field_of_view_deg) / 2
-        middle = np.exp(1j * (self.yaw_rad + self.angle_min_rad + half_rad))
-        return np.abs(np.angle(directions / middle)) <= half_rad
+        middle_rad = self.yaw_rad + self.angle_min_rad + half_rad
+        along = directions.real * math.cos(middle_rad) + directions.imag * math.sin(middle_rad)
+        return along >= np.abs(directions) * math.cos(half_rad)
 
     def sees(self, points: Array, margin_m: float) -> Array:
         """Tell which points, as x + iy in metres, are in view and this far from the blind zone."""

@@ -17,7 +17,7 @@ _LEAST_PROBED_M = 0.2  # or this far.
 _ACROSS = np.array([-0.9, 0.0, 0.9])  # And at these shares of the half width.
 _OFFSETS = 9  # The edge of unseen ground is looked for at this many distances from the body.
 _FIRST_OFFSET_M = 0.015  # This is the least of them.
-_AGES = np.split(np.arange(_KEYFRAMES), [3, 8])  # Most ground is found in the newest scans.
+_AGES = np.split(np.arange(_KEYFRAMES), [2, 4, 8])  # Most ground is found in the newest scans.
 _TURNED_RAD = 1.7  # A robot that has turned this far has seen the blind side that it started with.
 _LEAVING_STEP_M = 0.025  # The way out of the place where a robot starts is known to within this.
 
@@ -108,14 +108,15 @@ class SeenGround:
         origins = (poses[:, None, :2] - then[..., :2]) @ (1, 1j) * np.exp(-1j * then[..., 2])
         points, origins = points.astype(np.complex64), origins.astype(np.complex64)
         is_known = np.zeros(len(points), bool)
+        left = np.arange(len(points))
         for ages in _AGES:
-            added = self._added[robots[rows]]
-            left = np.flatnonzero(~is_known & (added > ages[0]))
-            row, slots = rows[left, None], np.maximum(added[left, None] - 1 - ages, 0) % _KEYFRAMES
-            local = turns[row, slots] * points[left, None] + origins[row, slots]
-            ranges_m = self._images[
-                robots[row], slots, BIN_OF[direction_of(local.real, local.imag)]
-            ]
+            slots = np.maximum(self._added[robots, None] - 1 - ages, 0) % _KEYFRAMES
+            left = left[~is_known[left] & (self._added[robots] > ages[0])[rows[left]]]
+            row = rows[left]
+            local = np.take_along_axis(turns, slots, 1).take(row, axis=0) * points[left, None]
+            local += np.take_along_axis(origins, slots, 1).take(row, axis=0)
+            starts = ((robots[:, None] * _KEYFRAMES + slots) * BINS).take(row, axis=0)
+            ranges_m = self._images.take(starts + BIN_OF.take(direction_of(local.real, local.imag)))
             in_view = np.any([lidar.sees(local, 0.0) for lidar in self._robot.lidars], axis=0)
             was_covered = self._footprint.gaps(local[..., None].view(np.float32)) < 0
             is_known[left] = (in_view & (np.abs(local) < ranges_m) | was_covered).any(axis=1)
