@@ -117,10 +117,12 @@ class Watch:
     def __init__(self, robot):
         self.robot, self.monitor, self.now_s = robot, SensorMonitor(robot, GuardSettings()), 0.0
 
-    def clearance_m(self, person, x_m=0.0):
+    def clearance_m(self, person, x_m=0.0, *others):
         pose, self.now_s = np.array([x_m, 0, 0]), self.now_s + 0.2
         self.monitor.on_odometry(pose, np.zeros(2), self.now_s - 0.15, self.now_s - 0.15)
-        self.monitor.on_scan(true_scan(scene_of(circles=[person]), self.robot, pose), self.now_s)
+        self.monitor.on_scan(
+            true_scan(scene_of(circles=[person, *others]), self.robot, pose), self.now_s
+        )
         return self.monitor.obstacles.clearance_m(pose)
 
 
@@ -132,6 +134,26 @@ def test_a_contact_is_over_once_the_person_has_walked_off(robot, bearing_rad):
     gaps_m = [watch.clearance_m((place.real, place.imag, 0.15)) for place in places]
     assert min(gaps_m) == 0
     assert min(gaps_m[-5:]) > 0
+
+
+@pytest.mark.parametrize("bearing_rad", [0, 0.8])
+@pytest.mark.parametrize("name", ["cart", "burger", "waffle_pi", "turtlebot4"])
+def test_the_guard_lets_it_drive_on_once_a_person_has_stepped_back(name, bearing_rad):
+    robot = CART if name == "cart" else load_robot(name)
+    watch, guard = Watch(robot), Guard(robot, load_settings())
+    watch.monitor = guard.monitor
+    for away_m in robot.nose_m + np.r_[np.arange(0.6, 0.14, -0.03), np.arange(0.3, 2.5, 0.2)]:
+        watch.clearance_m((away_m * np.cos(bearing_rad), away_m * np.sin(bearing_rad), 0.15))
+    guard.on_request(np.array([0.2, 0]), watch.now_s)
+    assert guard.decide(watch.now_s).state == State.CLEAR
+
+
+def test_a_post_in_the_blind_zone_is_remembered_while_someone_walks_past(burger):
+    watch, post_at = Watch(burger), (0.4, 0, 0.02)
+    for x_m in np.arange(0, 0.315, 0.01):
+        watch.clearance_m(post_at, x_m)
+    for y_m in np.arange(-1, 1, 0.15):
+        assert watch.clearance_m((0.7, y_m, 0.15), 0.31, post_at) < 0.04
 
 
 def test_a_person_who_crosses_an_open_field_leaves_no_returns_behind():

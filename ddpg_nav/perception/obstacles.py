@@ -18,6 +18,9 @@ _BLIND_EDGE_M = 0.06  # A return this near the blind zone may be inside it by th
 _VIEW_EDGE_RAD = 0.15  # A scan's pose is uncertain, so a return this near the edge may be outside.
 _CONTACT_S = 0.5  # A remembered return is a contact for this long after the body has met it.
 _CLOSING_M = 0.005  # The body must have come this much nearer to it in that time.
+_MOVED_M = 0.08  # A return this far from all those of the last scans is something that moves.
+_LEAVING_M = 0.6  # Someone who steps back from the body is first seen within this.
+_PERSON_M = 0.35  # One person's returns lie this near each other.
 _OWN_BODY_M = 0.03  # Returns deeper than this inside the footprint are the robot's own parts.
 _LEAST_GAP_M = 0.02  # Even out of a tight spot, nothing new may come nearer than this.
 _TIGHT_M = 0.035  # A return this near the body leaves it little room to turn.
@@ -75,27 +78,32 @@ class NearbyObstacles:
         known = np.vstack([self._remembered[index], *list(recent)[-1:]])
         known = known[self.footprint.gaps(to_local(pose, known)) > -_OWN_BODY_M]
         local = to_local(pose, known)
-        x, y = to_local(mount, local).T
-        blind_m = max(lidar.widest_blind_m, scan.range_min)
-        at_edge = np.hypot(x, y) < blind_m + _BLIND_EDGE_M
-        known_bins = _bin(np.arctan2(y, x), bins)
+        rays = to_local(mount, local) @ (1, 1j)
+        known_bins = _bin(np.angle(rays), bins)
+        edge_m = max(lidar.widest_blind_m, scan.range_min) + _BLIND_EDGE_M
+        at_edge = np.abs(rays) < edge_m
         # What is in plain view needs no memory, which would outlast a person who leaves.
-        rays = (x + 1j * y) * np.exp(1j * mount[2])
-        left, middle, right = (
-            lidar.faces(rays * np.exp(1j * side * _VIEW_EDGE_RAD)) for side in (1, 0, -1)
-        )
-        out_of_view = (~middle | ~(left & right) & empty[known_bins]) & (
-            np.hypot(x, y) < self._range_m
-        )
+        sides = np.exp(1j * (mount[2] + _VIEW_EDGE_RAD * np.array([[1], [0], [-1]])))
+        left, middle, right = lidar.faces(rays * sides)
+        out_of_view = ~middle | ~(left & right) & empty[known_bins]
+        out_of_view &= np.abs(rays) < self._range_m
         for other in self._lidars[:index] + self._lidars[index + 1 :]:
-            out_of_view = out_of_view & ~other.sees(local @ (1, 1j), _BLIND_EDGE_M)
-        hidden = at_edge & empty[known_bins]
-        self._remembered[index] = thinned(
-            known[at_edge & near_empty[known_bins] | out_of_view], 0.01
-        )
-        self._hidden[index] = thinned(known[hidden], 0.01)
+            out_of_view &= ~other.sees(local @ (1, 1j), _BLIND_EDGE_M)
 
         points, gaps = self.outside_body(returns(scan, lidar))
+        stays = np.ones(len(known), bool)
+        if at_edge.any() and np.allclose(pose, self._poses[0][1], rtol=0, atol=_CLOSING_M):
+            # If someone steps back out of the blind zone, all their returns go with them.
+            near = points[gaps < _LEAVING_M]
+            moved = near[_is_far(near, to_local(pose, np.vstack(recent)), _MOVED_M)]
+            moved = to_local(mount, moved) @ (1, 1j)
+            shows_mover = np.isin(known_bins, _bin(np.angle(moved[np.abs(moved) > edge_m]), bins))
+            is_seen_past = ~(empty | np.roll(empty, 1) | np.roll(empty, -1))[known_bins]
+            stays = _is_far(local, local[at_edge & shows_mover & is_seen_past], _PERSON_M)
+        is_kept = stays & (at_edge & near_empty[known_bins] | out_of_view)
+        self._remembered[index] = thinned(known[is_kept], 0.01)
+        self._hidden[index] = thinned(known[stays & at_edge & empty[known_bins]], 0.01)
+
         near = np.flatnonzero(gaps < self._range_m)
         recent.append(from_local(pose, thinned(points[near[np.argsort(gaps[near])]], 0.015)))
 
@@ -147,6 +155,11 @@ class NearbyObstacles:
         now[is_over] = np.maximum(now[is_over], CONTACT_MARGIN_M + _CLOSING_M)
         gap_m = float(np.partition(np.append(gaps, [self._range_m] * 2), 1)[1])
         return gap_m if gap_m > CONTACT_MARGIN_M else 0.0
+
+
+def _is_far(points: Array, others: Array, distance_m: float) -> Array:
+    """Tell which points, of shape (n, 2), lie farther than this from all the others."""
+    return (np.abs((points @ (1, 1j))[:, None] - others @ (1, 1j)) > distance_m).all(axis=1)
 
 
 def _bin(bearings_rad: Array, bins: int) -> Array:
