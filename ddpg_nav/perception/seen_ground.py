@@ -32,7 +32,7 @@ class SeenGround:
         behind_m = robot.tail_m + self._step_m * np.arange(1, _PROBES + 1)
         self._probes = (-behind_m[:, None] + 1j * robot.half_width_m * _ACROSS).ravel()
         reverse = np.array([-robot.max_reverse_mps, 0])
-        reversed_m = robot.max_reverse_mps * (_PROBED_S + robot.stopping_s(reverse) / 2)
+        reversed_m = robot.max_reverse_mps * (_PROBED_S + float(robot.stopping_s(reverse)) / 2)
         offsets_m = np.geomspace(
             _FIRST_OFFSET_M, max(reversed_m, robot.enclosing_radius_m), _OFFSETS
         )
