@@ -37,10 +37,6 @@ SERVERS = {  # Each with its package, in the order in which they are activated.
     "bt_navigator": "nav2_bt_navigator",
     "waypoint_follower": "nav2_waypoint_follower",
 }
-_HELPERS = {
-    "lifecycle_manager": "nav2_lifecycle_manager",
-    "costmap_filter_info_server": "nav2_map_server",
-}
 # Which servers each release's bring-up starts, and how it remaps their topics.
 _TO_SMOOTHER = ("cmd_vel:=cmd_vel_nav",)
 JAZZY = dict.fromkeys(SERVERS, ()) | dict.fromkeys(
@@ -146,7 +142,7 @@ def running(folder: Path, name: str, *command: object) -> Iterator[psutil.Proces
 
 def program(name: str) -> Path:
     """Return the path of one of Nav2's programs."""
-    package = (SERVERS | _HELPERS)[name]
+    package = SERVERS.get(name, f"nav2_{name}")
     return Path(get_package_prefix(package)) / "lib" / package / name
 
 

@@ -75,10 +75,9 @@ class Site:
         params = nav2.parameters(robot, write_map(folder, "room", room), with_us=True)
         for server, values in (changes or {}).items():
             params[server]["ros__parameters"] |= values
-        simulation = ("-p", "use_sim_time:=true", "-p", "enable_stamped_cmd_vel:=true")
-        self.processes = nav2.start(
-            stack, folder, params, ours, wiring, simulation if simulated else ()
-        )
+        params["/**"] = {"ros__parameters": {"enable_stamped_cmd_vel": simulated}}
+        clock = ("-p", f"use_sim_time:={simulated}")
+        self.processes = nav2.start(stack, folder, params, ours, wiring, clock)
 
     def log(self, name="ddpg_nav"):
         return (self.folder / f"{name}.log").read_text()
@@ -104,12 +103,6 @@ class Site:
 
     def far_corners(self):
         return sorted(CORNERS, key=lambda corner: -math.dist(corner, self.stand_in.true_pose[:2]))
-
-    def near_point(self):
-        """A point 0.7 m from the robot, on its way to the farthest corner."""
-        here = self.stand_in.true_pose[:2]
-        way = self.far_corners()[0] - here
-        return here + 0.7 * way / np.hypot(*way)
 
     def wait_until_driving(self):
         travelled_m = self.stand_in.travelled_m
@@ -238,6 +231,14 @@ class TestInsideNav2:
             result_of(task, 5)
         site.assert_stays_still()
 
+    def test_the_recoveries_begin_again_after_the_last(self, site):
+        site.assert_arrives(site.go_to((0, 0)), (0, 0))  # There is room to back up.
+        spins = site.log("behavior_server").count("Running spin")
+        handle = site.go_to(OFF_THE_MAP)
+        wait_until(lambda: site.log("behavior_server").count("Running spin") == spins + 2)
+        result_of(handle.cancel_goal_async())
+        result_of(handle.get_result_async())
+
     def test_the_doctor_knows_this_wiring(self, site, cli):
         found = cli("doctor", "--robot", "waffle_pi", "--seconds", 2, "--set", "nav2=true").stdout
         assert "velocity_smoother takes the guard's commands" in found
@@ -328,26 +329,29 @@ class TestWithAKeepOutFilter:
         return {"ours": INSIDE, "wiring": nav2.JAZZY}
 
     def test_the_robot_keeps_out_of_the_filters_zone(self, site):
+        from nav2_msgs.msg import CostmapFilterInfo
+
+        from ddpg_nav.ros.robot.sensors import LATCHED
+
         nav2, folder = nav2_stack(), site.folder
         cells = np.full((124, 124), 254, np.uint8)
         cells[57:67, 78:86] = 0  # From x = 0.8 to 1.2 m, and within 0.25 m of y = 0.
         mask = write_map(folder, "mask", cells)
         track = []
         site.node.create_timer(0.1, lambda: track.append(site.stand_in.true_pose[:2].copy()))
+        filters = site.node.create_publisher(CostmapFilterInfo, "keepout_filter_info", LATCHED)
+        filters.publish(CostmapFilterInfo(type=0, filter_mask_topic="/zones", multiplier=1.0))
         servers = {
-            "map_server": ("-p", f"yaml_filename:={mask}", "-p", "topic_name:=zones"),
-            "costmap_filter_info_server": ("-p", "type:=0", "-p", "mask_topic:=/zones"),
-            "lifecycle_manager": (
-                *("-p", "autostart:=true", "-p", "bond_timeout:=0.0", "-p"),
-                "node_names:=[zone_map_server,zone_costmap_filter_info_server]",
-            ),
+            "map_server": (f"yaml_filename:={mask}", "topic_name:=zones"),
+            "lifecycle_manager": ("autostart:=true", "node_names:=[zone_map_server]"),
         }
         with ExitStack() as stack:
-            for name, arguments in servers.items():
-                command = nav2.program(name), "--ros-args", "-r", f"__node:=zone_{name}", *arguments
+            for name, values in servers.items():
+                command = [nav2.program(name), "--ros-args", "-r", f"__node:=zone_{name}"]
+                command += [word for value in values for word in ("-p", value)]
                 stack.enter_context(nav2.running(folder, f"zone_{name}", *command))
             wait_until(lambda: "Keeping out of the zones on /zones" in site.log())
-            site.assert_arrives(site.go_to((2.1, 0)), (2.1, 0))
+        site.assert_arrives(site.go_to((2.1, 0)), (2.1, 0))
         assert not (np.abs(np.array(track) - (1, 0)) < (0.2, 0.25)).all(axis=1).any()
 
 

@@ -52,7 +52,7 @@ def robot_node(name: str, settings: Settings) -> Iterator[tuple[Any, Settings]]:
 
 def _take_clock_from_config(node: Any) -> None:
     """Set `use_sim_time` if the file of settings does, and the command line does not."""
-    from rclpy.parameter import Parameter
+    from ddpg_nav.ros.clock import use_sim_time
 
     if any("use_sim_time:=" in word for word in ros_arguments()):
         return
@@ -60,7 +60,7 @@ def _take_clock_from_config(node: Any) -> None:
     named = [name for flag, name in pairwise(words) if flag == "--config"]
     files = [Path(name).expanduser() for name in (*named, node.get_parameter("config").value)]
     if any(asks_for_sim_time(f, node.get_namespace().strip("/")) for f in files if f.is_file()):
-        node.set_parameters([Parameter("use_sim_time", value=True)])
+        use_sim_time(node)
 
 
 def run(settings: Settings, started: float, node: Any = None, *, as_json: bool = False) -> None:

@@ -5,8 +5,14 @@ import time
 from functools import cache
 
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
 _STALLED_S = 0.5  # A simulated clock has stalled if it stands still for this long on the wall.
+
+
+def use_sim_time(node: Node) -> None:
+    """Put a node on the simulated clock. Call this before `clock_of`."""
+    node.set_parameters([Parameter("use_sim_time", value=True)])
 
 
 def stamp_now_s(node: Node) -> float:

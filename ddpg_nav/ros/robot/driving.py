@@ -32,7 +32,6 @@ from ddpg_nav.ros.journal import RosJournal
 from ddpg_nav.ros.recorder import ignore_message, recording, require_rosbags
 from ddpg_nav.ros.robot import actions, goals
 from ddpg_nav.ros.robot.commander import CommanderServices
-from ddpg_nav.ros.robot.keep_out import KeepOutMasks
 from ddpg_nav.ros.robot.link import HAZARD_TOPIC, GuardWatch, RosLink
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.rviz import open_rviz, remaps_like
@@ -103,6 +102,8 @@ class Connection:
         """Start the guard, wait until all is ready, and yield the robot's environment."""
         node, sensors, namespace = self._node, self.sensors, self._node.get_namespace().rstrip("/")
         static_map = None
+        if settings.nav2:  # It loads SciPy, which must not hold up a running robot.
+            from ddpg_nav.ros.robot.keep_out import KeepOutMasks
         if settings.plans_on_map:
             from ddpg_nav.env.maps import load_map
 

@@ -1,7 +1,8 @@
 """Takes the masks of Nav2's keep-out filter, since the robot may leave the planner's path."""
 
+from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from nav_msgs.msg import OccupancyGrid
@@ -14,8 +15,9 @@ from ddpg_nav.ros.robot.sensors import LATCHED
 from ddpg_nav.util.errors import require_planning_libraries
 from ddpg_nav.util.log import logger
 
-if TYPE_CHECKING:
-    from ddpg_nav.planner.static_map import Layer
+# A robot with no keep-out filter needs no SciPy. Loading it at the first mask would stall the node.
+with suppress(ImportError):
+    from ddpg_nav.planner.static_map import Layer, StaticMap
 
 _KEEP_OUT_FILTER = 0  # The `type` of its CostmapFilterInfo.
 _LETHAL = 100  # A lower value only makes a cell dearer to the planner.
@@ -55,8 +57,6 @@ class KeepOutMasks:
 
     def _on_mask(self, topic: str, grid: OccupancyGrid) -> None:
         require_planning_libraries()
-        from ddpg_nav.planner.static_map import Layer, StaticMap
-
         info, corner = grid.info, grid.info.origin.position  # Nav2 ignores the origin's yaw.
         blocked = np.reshape(grid.data, (info.height, info.width)).T == _LETHAL
         self._masks[topic] = Layer(blocked, info.resolution, np.array([corner.x, corner.y, 0.0]))
