@@ -9,12 +9,14 @@ from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.ros.gazebo.installed import modern_gazebo
 from ddpg_nav.sim.backend import SimBackend
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 
+THROUGH_BRIDGE = bool(modern_gazebo().bridge)
 GAZEBOS = [
-    pytest.param("gazebo", marks=pytest.mark.gazebo),
+    pytest.param("gazebo", marks=pytest.mark.bridge if THROUGH_BRIDGE else pytest.mark.gazebo),
     pytest.param("classic", marks=pytest.mark.classic),
 ]
 

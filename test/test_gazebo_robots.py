@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import rows, scene_of
-from simulators import env, opened, programs
+from simulators import THROUGH_BRIDGE, env, opened, programs
 
 from ddpg_nav.config.settings import NO_FAULTS, load_settings
 from ddpg_nav.evaluation.rollout import play_episodes
@@ -16,7 +16,10 @@ from ddpg_nav.training.learner import Learner
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.scene import BOTH
 
-pytestmark = [pytest.mark.ros, pytest.mark.gazebo]
+pytestmark = [
+    pytest.mark.gazebo,
+    pytest.mark.skipif(THROUGH_BRIDGE, reason="Several robots need Gazebo's Python bindings"),
+]
 ROBOTS = 3
 
 

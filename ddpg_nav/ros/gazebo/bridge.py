@@ -64,7 +64,9 @@ def _ros_request(service: str, fields: Fields) -> Any:
         entity = msg.Entity(name=fields["name"], type=msg.Entity.MODEL)
         return srv.SetEntityPose.Request(entity=entity, pose=messages.pose_of(fields))
     if service == "create":
-        return srv.SpawnEntity.Request(entity_factory=msg.EntityFactory(**fields))
+        pose = messages.pose_of(fields["pose"])
+        factory = msg.EntityFactory(sdf_filename=fields["sdf_filename"], pose=pose)
+        return srv.SpawnEntity.Request(entity_factory=factory)
     return srv.DeleteEntity.Request(entity=msg.Entity(**fields))
 
 

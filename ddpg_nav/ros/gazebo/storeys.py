@@ -26,7 +26,7 @@ from ddpg_nav.ros.gazebo.people import PeopleModels
 from ddpg_nav.ros.gazebo.services import MODEL, Fields
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.formats.sdf_output import document, element
-from ddpg_nav.worlds.formats.sdf_poses import own_pose, set_pose
+from ddpg_nav.worlds.formats.sdf_poses import own_pose
 from ddpg_nav.worlds.people.tracks import Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -97,10 +97,11 @@ class StoreyControl:
             self._spawn(_visuals_only(model) if is_posed else model, f"model_{index}.sdf")
 
     def _spawn(self, model: ET.Element, file_name: str) -> None:
-        lifted = copy.copy(model)
-        lifted.attrib = {"name": on_storey(model.attrib["name"], self._storey)}
-        set_pose(lifted, self._lift @ own_pose(model))
+        named = copy.copy(model)
+        named.attrib = {"name": on_storey(model.attrib["name"], self._storey)}
         # In a file, since a large model does not fit on `gz service`'s command line.
         file = self._folder / file_name
-        file.write_text(document(lifted), encoding="utf-8")
-        self.server.require("create", {"sdf_filename": str(file)})
+        file.write_text(document(named), encoding="utf-8")
+        # The bridge always sends a pose, which replaces the one in the file.
+        pose = pose_fields(self._lift @ own_pose(model))
+        self.server.require("create", {"sdf_filename": str(file), "pose": pose})
