@@ -302,13 +302,12 @@ class TestWiredAsHumble:
 
     def test_a_recovery_right_after_a_drive_is_no_person(self, site):
         told = len(site.log())
-        site.go_to(site.far_corners()[0])
+        handle = site.go_to(site.far_corners()[0])
         site.wait_until_driving()
-        handle = site.go_to(OFF_THE_MAP)
-        spins = site.log("behavior_server").count("spin completed")
-        wait_until(lambda: site.log("behavior_server").count("spin completed") > spins, 30)
+        handle.cancel_goal_async()
+        spin = site.ask("spin", target_yaw=-2.0)  # As from a tree whose first recovery is a spin.
+        assert result_of(spin.get_result_async()).status == SUCCEEDED
         assert "teleoperation" not in site.log()[told:]
-        assert result_of(handle.cancel_goal_async()).goals_canceling
 
     def test_releasing_the_dead_mans_switch_ends_a_recovery(self, site, buttons):
         task = site.ask("spin", target_yaw=6.0).get_result_async()

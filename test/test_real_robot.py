@@ -592,6 +592,25 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
     del rival
 
 
+@pytest.mark.needs("nav2_msgs")
+def test_navigate_through_poses_takes_any_releases_list_of_poses(rig):
+    from action_msgs.msg import GoalStatus
+    from nav2_msgs.action import NavigateThroughPoses
+    from rclpy.action import ActionClient
+
+    rig, feedback, goal = rig(), [], NavigateThroughPoses.Goal()
+    client = ActionClient(rig.node, NavigateThroughPoses, "navigate_through_poses")
+    rig.launch(*REAL).says("Ready.")
+    assert client.wait_for_server(10)
+    getattr(goal.poses, "goals", goal.poses).extend(rig.pose((x, 0)) for x in (0.4, 0.8))
+    reply = client.send_goal_async(goal, feedback.append)
+    wait_until(reply.done)
+    result = reply.result().get_result_async()
+    wait_until(result.done)
+    assert result.result().status == GoalStatus.STATUS_SUCCEEDED
+    assert [feedback[at].feedback.number_of_poses_remaining for at in (0, -1)] == [2, 1]
+
+
 @pytest.mark.needs("irobot_create_msgs")
 def test_a_turtlebot4s_bump_is_a_collision(rig):
     from irobot_create_msgs import msg as create
