@@ -374,6 +374,17 @@ def test_a_goal_in_a_frame_that_cannot_be_reached_is_refused_with_the_reason(rig
     rig.send((0.5, 0), frame="base_link", yaw=0).says("Arrived")
 
 
+def test_a_lidar_that_sees_less_than_the_profile_says_is_refused(rig):
+    def front_half(scan):
+        scan.ranges, scan.angle_min = scan.ranges[-90:] + scan.ranges[:90], -np.pi / 2
+        return scan
+
+    rig = rig()
+    rig.robot.edit_scan = front_half
+    rig.launch(*REAL).says("it covers 180 degrees, not 360")
+    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+
+
 def test_a_policy_for_another_robot_is_refused(rig):
     rig = (
         rig(robot="turtlebot4", lidar="rplidar")

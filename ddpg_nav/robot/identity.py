@@ -62,14 +62,19 @@ def beam_keys(scan: Scan) -> dict[str, float]:
     }
 
 
+def narrower_view(scan: Scan, lidar: Lidar) -> str | None:
+    """Say that a scan covers less than a profile's lidar does, if so."""
+    span_deg = math.degrees(abs(scan.angle_increment)) * np.size(scan.ranges)
+    # An LDS-02 leaves out the missing returns at both ends, up to a quarter of a turn.
+    if 0 < span_deg < 0.77 * lidar.field_of_view_deg:
+        return f"it covers {span_deg:.0f} degrees, not {lidar.field_of_view_deg:.0f}"
+    return None
+
+
 def lidar_mismatches(scan: Scan, trained: Lidar, max_range_m: float, sectors: int) -> list[str]:
     """List the ways in which a scan's lidar falls short of the one a policy was trained with."""
     beams = np.size(scan.ranges)
-    span_deg = math.degrees(abs(scan.angle_increment)) * beams
-    found = []
-    # An LDS-02 leaves out the missing returns at both ends, up to a quarter of a turn.
-    if span_deg < 0.77 * trained.field_of_view_deg:
-        found.append(f"it covers {span_deg:.0f} degrees, not {trained.field_of_view_deg:.0f}")
+    found = [narrower] if (narrower := narrower_view(scan, trained)) else []
     if beams < min(3 * sectors, trained.beams / 3):
         found.append(f"it has {beams} beams, not {trained.beams}")
     if scan.range_min > trained.widest_blind_m + 0.02:

@@ -25,6 +25,7 @@ from ddpg_nav.robot.identity import (
     TURTLEBOT4_FREE_BUTTON,
     UNKNOWN_ROBOT,
     lidar_mismatches,
+    narrower_view,
 )
 from ddpg_nav.ros.clock import stamp_now_s
 from ddpg_nav.ros.cmd_vel import listeners, not_simulated
@@ -109,7 +110,7 @@ class Connection:
 
             static_map = load_map(settings, robot)
         sensors.use_profile(robot)
-        _warn_of_other_lidars(sensors.wait_for_robot(should_stop), settings, robot)
+        _check_lidars(sensors.wait_for_robot(should_stop), settings, robot)
         with ExitStack() as stack:
             if settings.record:
                 sensors.on_message = stack.enter_context(recording(bag, lambda: stamp_now_s(node)))
@@ -208,9 +209,14 @@ class Connection:
             self._node.executor.spin_once(0.005)
 
 
-def _warn_of_other_lidars(scans: list[Scan], settings: Settings, robot: Robot) -> None:
+def _check_lidars(scans: list[Scan], settings: Settings, robot: Robot) -> None:
     layout = settings.observation
     for index, (scan, lidar) in enumerate(zip(scans, robot.lidars, strict=True)):
+        if narrower := narrower_view(scan, lidar):  # What it cannot see would pass for free.
+            raise UserError(
+                f"Not driving: the lidar is not the profile's: {robot.about_lidar(index, narrower)}. "
+                "Write one with `ddpg-nav doctor --out my.yaml`, and train with --robot my.yaml."
+            )
         for mismatch in lidar_mismatches(scan, lidar, layout.max_range_m, layout.sectors):
             text = f"this is not the lidar that the policy was trained on: {mismatch}."
             logger.warning(robot.about_lidar(index, text))
