@@ -214,7 +214,7 @@ def _check_lidars(scans: list[Scan], settings: Settings, robot: Robot) -> None:
     for index, (scan, lidar) in enumerate(zip(scans, robot.lidars, strict=True)):
         if narrower := narrower_view(scan, lidar):  # What it cannot see would pass for free.
             raise UserError(
-                f"Not driving: the lidar is not the profile's: {robot.about_lidar(index, narrower)}. "
+                f"Not driving on this profile: {robot.about_lidar(index, narrower)}. "
                 "Write one with `ddpg-nav doctor --out my.yaml`, and train with --robot my.yaml."
             )
         for mismatch in lidar_mismatches(scan, lidar, layout.max_range_m, layout.sectors):
