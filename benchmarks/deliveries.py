@@ -56,7 +56,7 @@ def _barrier(free: np.ndarray, cell_m: float, rng: np.random.Generator) -> np.nd
 
 def changed_building(file: Path, folder: Path) -> Path:
     """Write the building as its map does not know it: with boxes, and with a corridor closed."""
-    grid, rng = read_map(file, []), np.random.default_rng(0)
+    grid, rng = read_map(file), np.random.default_rng(0)
     free, cell_m = grid.values == FREE, grid.resolution_m
     changed = free & ~_barrier(free, cell_m, rng)
     boxes = round(free.sum() * cell_m**2 / _FLOOR_PER_BOX_M2)

@@ -111,7 +111,7 @@ def even_choices(run: Path | str, split: Split = Split.TEST, episodes: int = 200
         for index in np.flatnonzero(env.ground_truth.pose[:, 0] > 0).tolist():
             sides.setdefault(env.backend.playing[index].number, env.ground_truth.pose[index, 1])
 
-    results = play_episodes(policy.acting_in(env), env, episodes, on_step=note_sides)
+    results = play_episodes(policy.acting_on(env.navigator), env, episodes, on_step=note_sides)
     passed = np.array([sides.get(result.number, 0.0) for result in results])
     arrived = np.mean([result.outcome == Outcome.ARRIVAL for result in results])
     return {"left": (passed > 0).mean(), "right": (passed < 0).mean(), "arrived": arrived}

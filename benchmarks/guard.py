@@ -31,12 +31,11 @@ def goals(
 ) -> None:
     for robot, lidar in (rig for rig in rigs if rig[0] in robots):
         tally: Counter[str] = Counter()
-        for result, link, told in guarded_goals(robot, lidar, range(count), split, world):
+        for result, link, _ in guarded_goals(robot, lidar, range(count), split, world):
             tally[result.outcome.name.lower()] += 1
             tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
             tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
             tally["blocked"] += State.BLOCKED in link.states
-            tally["steered the last stretch"] += any("steered" in line for line in told)
         print(robot, lidar, dict(tally), flush=True)
 
 

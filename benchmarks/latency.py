@@ -93,7 +93,7 @@ def bare_command_s(robot: str, episodes: int = 10) -> np.ndarray:
     settings, profile = driver.adopt(load_settings("", {"world": "rooms", "robot": robot}))
     with BUILTIN.open(EnvConfig(settings, profile, checked_worlds(settings, profile))) as make_env:
         env = make_env(Split.VALIDATION, 1, 0)
-        play_episodes(driver.acting_in(env), env, episodes)
+        play_episodes(driver.acting_on(env.navigator), env, episodes)
     return np.array(times_s)
 
 

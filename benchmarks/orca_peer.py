@@ -14,11 +14,11 @@ from threadpoolctl import threadpool_limits
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings, Split, load_settings
-from ddpg_nav.env.action import to_actions
 from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
+from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.perception.tracker import MOVING_S, body_radius_m
 from ddpg_nav.sim.backend import BUILTIN
 from ddpg_nav.util.arrays import Array
@@ -56,19 +56,19 @@ AMONG_WALLS = Tuning(1.4, 0.32, 0.026, 0.21, 1.1, 2.8)
 
 def acting_in(env: NavigationEnv, tuning: Tuning) -> Callable[[Array], Array]:
     """Return a function that gives actions (robots, 2) from the env's tracks and sectors."""
-    robot, pipeline = env.robot, env.pipeline
-    tracker, top_mps = pipeline.perception.tracker, env.limits.linear_mps
+    robot, navigator = env.robot, env.navigator
+    tracker, top_mps = navigator.perception.tracker, env.limits.linear_mps
     rvo = Rvo(OrcaParameters(env.period_s, 10, 48, tuning.horizon_s, tuning.horizon_s, 0))
 
     def command(index: int) -> tuple[float, float]:
-        x, y, yaw = env.readings.pose[index]
+        x, y, yaw = env.navigator.readings.pose[index]
         heading = np.exp(1j * yaw)
-        own = env.readings.velocity[index, 0] * heading
+        own = env.navigator.readings.velocity[index, 0] * heading
         tracks = tracker.tracks[index, : tracker.counts[index]]
         tracks = tracks[(tracks["still_s"] < MOVING_S) | tracks["is_person"]]
         places = tracks["position"] + tracker.delay_s[index] * tracks["velocity"] - complex(x, y)
         radii_m = np.array([body_radius_m(track) for track in tracks])
-        points = pipeline.sectors_m[index] * np.exp(1j * pipeline.bearings_rad) * heading
+        points = navigator.sectors_m[index] * np.exp(1j * navigator.bearings_rad) * heading
         explained = (np.abs(points[:, None] - places) < _EXPLAINED_M).any(axis=1)
         points = points[(np.abs(points) < _NEAR_M) & ~explained]
 
@@ -76,7 +76,7 @@ def acting_in(env: NavigationEnv, tuning: Tuning) -> Callable[[Array], Array]:
         positions = np.concatenate([[0], places, points]) + tuning.lead_s * velocities
         radii = [robot.enclosing_radius_m, *(radii_m + tuning.margin_m)]
         radii += [tuning.static_margin_m] * len(points)
-        way = complex(*pipeline.subgoals[index]) - complex(x, y)
+        way = complex(*navigator.subgoals[index]) - complex(x, y)
         wanted = top_mps * way / max(abs(way), top_mps / 2)
         ((vx, vy),) = rvo.velocities(
             [(float(radius_m), top_mps) for radius_m in radii],

@@ -47,7 +47,7 @@ def score(driver: str, task: dict, split: Split = Split.TEST, episodes: int = EP
     with BUILTIN.open(EnvConfig(settings, robot, [world])) as make_env:
         env = make_env(split, min(episodes, 64), 0)
         if driver != "orca":
-            act = policy.acting_in(env)
+            act = policy.acting_on(env.navigator)
         elif world.name in ("clutter", "rooms"):
             act = orca_peer.acting_in(env, orca_peer.AMONG_WALLS)
         else:
@@ -60,7 +60,7 @@ def score(driver: str, task: dict, split: Split = Split.TEST, episodes: int = EP
                 if not env.steps[index]:
                     current[index] = []
                     turn_rates.append(current[index])
-                current[index].append(env.commands_sent[index, 1])
+                current[index].append(env.navigator.commands[index, 1])
             return act(observations)
 
         results = play_episodes(note_and_act, env, episodes)

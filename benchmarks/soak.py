@@ -76,7 +76,7 @@ def main() -> None:
                 if env.steps[0] == 1:
                     twin.next_number = learner.next_episode - 1
                     twin.reset()
-                twin.step(env.pipeline.previous_action.copy())
+                twin.step(env.navigator.previous_action.copy())
                 steps += 1
                 if wrong := difference(env, twin):
                     false += 1

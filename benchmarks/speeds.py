@@ -10,7 +10,7 @@ import ir_sim
 import numpy as np
 
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.action import to_actions
+from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes

@@ -55,7 +55,7 @@ def validated(path: Path) -> float:
     settings, robot = policy.adopt(load_settings("", {"mode": "eval"}))
     config = EnvConfig(settings, robot, checked_worlds(settings, robot))
     env = make_builtin_env(config, Split.VALIDATION, 128, _VALIDATION_SEED)
-    return Score.of(play_episodes(policy.acting_in(env), env, 256)).success_rate
+    return Score.of(play_episodes(policy.acting_on(env.navigator), env, 256)).success_rate
 
 
 def peers(options: Namespace) -> dict[str, list[dict]]:

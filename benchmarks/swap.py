@@ -11,10 +11,9 @@ import sys
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.settings import Settings, Split
-from ddpg_nav.env.action import ramped, to_commands
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.goals import Goals, Status
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.loading import PolicyFile, read_policy
 from ddpg_nav.sim.backend import COMPILED_KERNELS
 from ddpg_nav.sim.simulator import BuiltinSimulator
@@ -29,12 +28,11 @@ _TICKS = 2  # In a control period. The others are seen where they were one tick 
 
 def run(policy: PolicyFile, rng: np.random.Generator) -> tuple[str, float]:
     """Return how one run ended, and after how many seconds."""
-    robot, action, defaults = policy.layout.robot, policy.layout.action, Settings()
-    faults = defaults.randomise.without_drift()
+    settings, robot = policy.adopt(Settings())
+    action = settings.action
+    faults = settings.randomise.without_drift()
     simulator = BuiltinSimulator(robot, faults, action.period_s / _TICKS, ROBOTS)
-    pipeline = Pipeline(
-        policy.layout.observation, robot, ROBOTS, COMPILED_KERNELS, period_s=action.period_s
-    )
+    navigator = Navigator(robot, settings, ROBOTS, COMPILED_KERNELS)
     angles = np.arange(ROBOTS) * 2 * np.pi / ROBOTS
     goals = -CIRCLE_M * np.column_stack([np.cos(angles), np.sin(angles)])
     poses = np.column_stack([-goals, angles + np.pi]) + rng.uniform(-_JITTER, _JITTER, (ROBOTS, 3))
@@ -45,13 +43,9 @@ def run(policy: PolicyFile, rng: np.random.Generator) -> tuple[str, float]:
 
     for index, pose in enumerate(poses):
         simulator.place(index, Scene([], others(index)), pose, 0.0, int(rng.integers(2**62)))
-    limits, commands = VelocityLimits.of(robot, action), np.zeros((ROBOTS, 2))
-    arrived = np.zeros(ROBOTS, bool)
     for step in range(1, round(LIMIT_S / action.period_s) + 1):
-        actions = policy.actor(pipeline.observe(simulator.readings(), goals))
-        pipeline.previous_action[:] = actions
-        wanted = to_commands(limits, actions) * ~arrived[:, None]
-        commands = ramped(robot, commands, wanted, action.period_s) if action.ramp else wanted
+        observations = navigator.observe(simulator.readings(), Goals.at(goals))
+        commands = navigator.command(policy.actor(observations))
         for _ in range(_TICKS):
             for index in range(ROBOTS):
                 simulator._load(index, "circles", others(index))
@@ -60,8 +54,7 @@ def run(policy: PolicyFile, rng: np.random.Generator) -> tuple[str, float]:
             apart_m = np.linalg.norm(poses[:, None, :2] - poses[:, :2], axis=-1)
             if apart_m[np.triu_indices(ROBOTS, 1)].min() < 2 * robot.radius_m:
                 return "contact", step * action.period_s
-        arrived |= np.hypot(*(poses[:, :2] - goals).T) <= defaults.episode.arrival_m
-        if arrived.all():
+        if (navigator.status == Status.ARRIVED).all():
             return "arrival", step * action.period_s
     return "timeout", LIMIT_S
 

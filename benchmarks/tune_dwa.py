@@ -26,7 +26,7 @@ def score(tuning: Tuning, episodes: int, world: str, robot: str) -> Score:
     settings, profile = driver.adopt(load_settings("", {"world": world, "robot": robot}))
     with BUILTIN.open(EnvConfig(settings, profile, checked_worlds(settings, profile))) as make_env:
         env = make_env(Split.VALIDATION, min(episodes, 32), 0)
-        return Score.of(play_episodes(driver.acting_in(env), env, episodes))
+        return Score.of(play_episodes(driver.acting_on(env.navigator), env, episodes))
 
 
 def main(

@@ -11,7 +11,8 @@ from PIL import Image
 from ddpg_nav import Scan
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import EpisodeSettings, Split
+from ddpg_nav.config.settings import EpisodeSettings, ObservationSettings, Settings, Split
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.util.frames import from_local
 from ddpg_nav.worlds.catalogue import load_world
@@ -79,6 +80,11 @@ def scan_of(
     return Scan(distance(bearings), angle_min, increment, 0.12, range_max, mount=mount)
 
 
+def navigator_of(robot, **observation):
+    """A navigator with these settings of the observation."""
+    return Navigator(robot, Settings(observation=ObservationSettings(**observation)))
+
+
 def rows(path):
     with open(path, newline="") as file:
         return list(csv.DictReader(file))
@@ -98,5 +104,5 @@ def parameters(**values):
 
 def layout_of(policy):
     """Returns the settings that give an environment this policy's observation and action."""
-    layout = read_policy(policy).layout
-    return flatten(layout.model_dump(include={"observation", "action"}))
+    settings, _ = read_policy(policy).adopt(Settings())
+    return flatten(settings.model_dump(include={"observation", "action"}))

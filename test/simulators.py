@@ -34,7 +34,7 @@ def opened(sim, robot, robots=1, **changes):
 def env(simulator, world, robot, **changes):
     settings = load_settings("", {"observation.memory": False} | changes)
     episodes = Episodes([load_world(str(world), robot)], settings.episode, Split.VALIDATION, 0)
-    return NavigationEnv(SimBackend(simulator, episodes, settings.action.period_s), settings, robot)
+    return NavigationEnv(SimBackend(simulator, episodes, settings), settings, robot)
 
 
 def programs(word, parent=None):

@@ -57,7 +57,7 @@ class FastLink:
             self.send(np.array(command, float), self.now_s() + TICK_S)
 
 
-def env_over(link, policy, settings, should_stop=lambda: False, **on_map):
+def env_over(link, policy, settings, should_stop=lambda: False, journal=None, **on_map):
     """The environment over a link, with its goal queue and the list of what it logs."""
     stored = read_policy(policy)
     settings, robot = stored.adopt(settings)
@@ -70,6 +70,7 @@ def env_over(link, policy, settings, should_stop=lambda: False, **on_map):
             RobotBackend(link, goal_queue, settings, robot, should_stop, **on_map),
             settings,
             robot,
+            journal,
         ),
         goal_queue,
         told,

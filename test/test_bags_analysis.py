@@ -46,8 +46,11 @@ def begin(time_s, **fields):
 
 
 def test_a_given_goal_makes_an_episode_that_ends_on_arrival(told):
-    bag = write_bag("bag", Drive([(15, 0.1, 0)], start=(0, -1, np.pi)))
-    (episode,) = told(bag, "--goal", -1.2, -1)["episodes"]
+    bag = write_bag("bag", Drive([(10, 0.1, 0), (2, 0, 0), (3, 0.1, 0)], start=(0, -1, np.pi)))
+    assert (
+        told(bag, "--goal", -0.5, -1)["episodes"][0]["outcome"] == "unfinished"
+    )  # It only passes.
+    (episode,) = told(bag, "--goal", -1.1, -1)["episodes"]
     assert episode["outcome"] == "arrival"
     measures = [episode[key] for key in ("time_s", "path_length_m", "mean_speed_mps", "efficiency")]
     assert measures == pytest.approx([10, 1, 0.1, 1], rel=0.01)
@@ -73,7 +76,9 @@ def test_nav2_goals_split_a_bag_and_are_placed_through_tf(told):
         goal(8, 1, 1, "elsewhere"),
         goal(9, 3, 0),
     ]
-    found = told(write_bag("bag", in_order(Drive([(20, 0.1, 0)]), goals)))
+    found = told(
+        write_bag("bag", in_order(Drive([(5.4, 0.111, 0), (0.6, 0, 0), (14, 0.1, 0)]), goals))
+    )
     assert [each["outcome"] for each in found["episodes"]] == ["arrival", "dropped", "collision"]
     np.testing.assert_allclose(
         [each["goal"] for each in found["episodes"]], [(0.75, 0), (0.6, 1), (3, 0)], atol=1e-3
@@ -87,7 +92,7 @@ def test_the_journal_splits_a_bag_and_a_damaged_entry_is_passed_over(told):
         journal(3, event="end", outcome="collision"),
         journal(3.5, event="step", pose="here"),
         begin(4, goal=[1e300, 0]),
-        begin(4, format_version=2),
+        begin(4, format_version=3),
         begin(5),
     ]
     found = told(write_bag("bag", in_order(Drive([(7, 0.1, 0)]), entries)))

@@ -10,7 +10,7 @@ from rig import REAL, Rig
 from ruamel.yaml import YAML
 
 from ddpg_nav.config.settings import ActionSettings, ObservationSettings
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.observation import observation_size
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor, Layout
 
@@ -24,7 +24,7 @@ def write_reckless_policy(path, robot):
         observation=ObservationSettings(motion_steps=0, memory=False),
         action=ActionSettings(),
     )
-    sectors, size = layout.observation.sectors, Pipeline(layout.observation, robot).size
+    sectors, size = layout.observation.sectors, observation_size(layout.observation)
     weights = np.random.default_rng(0).normal(0, 0.02, (2, size)).astype(np.float32)
     weights[0, sectors + 2], weights[1, sectors + 1] = 3, 1  # The bearing's cosine and sine.
     write_policy(Path(path), layout, Actor({"weight0": weights, "bias0": np.zeros(2, np.float32)}))

@@ -8,8 +8,8 @@ from helpers import BODIES, CART_POLICY, QUICK, example_body, scene_of
 from stand_in import FastLink, guarded_goals
 
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.observation import block_sizes
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.navigator.observation import block_sizes
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.stand_in import StandIn

@@ -9,7 +9,7 @@ from test_surroundings import ROOM
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import load_settings
-from ddpg_nav.env.action import ramped
+from ddpg_nav.navigator.action import ramped
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.simulator import velocities_for
 from ddpg_nav.sim.stand_in import StandIn

@@ -16,7 +16,7 @@ def score_of(robot, episodes):
     settings, robot = driver.adopt(load_settings("", {"world": "clutter", "robot": str(robot)}))
     with BUILTIN.open(EnvConfig(settings, robot, checked_worlds(settings, robot))) as make_env:
         env = make_env(Split.VALIDATION, min(episodes, 32), 0)
-        return Score.of(play_episodes(driver.acting_in(env), env, episodes))
+        return Score.of(play_episodes(driver.acting_on(env.navigator), env, episodes))
 
 
 def test_dwa_is_as_good_as_when_it_was_tuned():

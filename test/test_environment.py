@@ -113,16 +113,16 @@ def test_the_public_policy_gives_the_commands_that_it_gives_in_training():
         shipped_actor(),
     )
     for _ in range(20):
-        readings, action = inner.backend.readings(), actor(observation)
+        readings, action = inner.navigator.readings, actor(observation)
         sent = readings.scan
         scan = ddpg_nav.Scan(
             sent.ranges[0].tolist(), sent.angle_min, sent.angle_increment, 0.12, 3.5
         )
         command = policy.command(
-            scan, readings.pose[0], readings.velocity[0], inner.backend.goals[0]
+            scan, readings.pose[0], readings.velocity[0], inner.navigator.goals.poses[0, :2]
         )
         observation = env.step(action)[0]
-        np.testing.assert_allclose(command, inner.commands_sent[0], atol=1e-4)
+        np.testing.assert_allclose(command, inner.navigator.commands[0], atol=1e-4)
 
 
 def test_a_nan_action_is_refused():

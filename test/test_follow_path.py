@@ -106,7 +106,7 @@ def test_a_robot_that_has_arrived_claims_a_new_path_only_if_that_asks_no_more(
     drive = Drive()
     first = drive.send([(-2, 0), (0, 0)], yaw=0)
     drive.link.hold((0, 0), 1)
-    drive.goal_queue.take(drive.env.backend.readings(), drive.env.robot)
+    drive.goal_queue.take(drive.link.monitor.readings(), drive.env.robot)
     first.is_reached = True
     assert (drive.send(points, yaw) is first) == is_reached
 

@@ -13,16 +13,15 @@ import ddpg_nav
 from ddpg_nav import Scan
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
 from ddpg_nav.config.settings import GuardSettings, Split, load_settings
-from ddpg_nav.env.action import to_commands
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
+from ddpg_nav.navigator.action import to_commands
+from ddpg_nav.navigator.backing import away_from
 from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.perception.monitor import SensorMonitor
-from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.robot.identity import lidar_mismatches, recognise
-from ddpg_nav.robot.manoeuvres import away_from_obstacles
 from ddpg_nav.safety.guard import Guard, State
 from ddpg_nav.util.errors import StoppedError
 from ddpg_nav.util.frames import wrap
@@ -235,8 +234,7 @@ def test_it_creeps_to_a_goal_against_a_wall_that_the_policy_stalls_beside(monkey
     for wanted, outcome in ((True, Outcome.ARRIVAL), (False, Outcome.TIMEOUT)):
         changes = {"drive.last_stretch": wanted, "drive.patience_s": 8}
         link, settings = linked(boxes=[(0, 0.55, 0, 2, 0.1)], **changes)
-        outcomes, told = run_goals(link, settings, goal=(0, 0.5))
-        assert (outcomes, "last stretch" in told) == ([outcome], wanted)
+        assert run_goals(link, settings, goal=(0, 0.5))[0] == [outcome]
         assert link.stand_in.least_clearance_m > 0
 
 
@@ -324,16 +322,18 @@ def test_onnx_gives_the_same_commands(cli, name):
     env = gymnasium.make("ddpg_nav/Navigate-v0", robot=name, split="validation", settings=settings)
     observation, _ = env.reset(seed=0)
     inner = env.unwrapped._batch.navigation_env
-    backend = inner.backend
     for _ in range(8):  # The courier would soon arrive.
         command, action = session.run(None, {"observation": observation[None]})
-        readings = backend.readings()
+        readings = inner.navigator.readings
         expected = policy.command(
-            readings.scan, readings.pose[0], readings.velocity[0], backend.goals[0]
+            readings.scan,
+            readings.pose[0],
+            readings.velocity[0],
+            inner.navigator.goals.poses[0, :2],
         )
         np.testing.assert_allclose(command, to_commands(inner.limits, action), atol=1e-4)
         observation = env.step(action[0])[0]
-        np.testing.assert_allclose(inner.commands_sent[0], expected, atol=1e-4)
+        np.testing.assert_allclose(inner.navigator.commands[0], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(("field_of_view_deg", "turns"), [(270, False), (360, True)])
@@ -342,10 +342,6 @@ def test_a_wedged_robot_swings_its_corners_only_if_it_sees_them(field_of_view_de
     cart = cart.with_lidars(
         [cart.lidar.model_copy(update={"field_of_view_deg": field_of_view_deg})]
     )
-    obstacles, pose = NearbyObstacles(cart), np.zeros(3)
-    bearings_rad = np.radians(np.arange(-130, 131))
-    wall_m = cart.half_width_m + 0.04  # Along its left side, so driving straight gains nothing.
-    ranges = np.where(bearings_rad > 0.2, wall_m / np.sin(bearings_rad.clip(0.2)), np.inf)
-    obstacles.add(Scan(ranges, bearings_rad[0], np.radians(1), 0.05, 10), pose)
-    command = away_from_obstacles(cart, load_settings().guard, obstacles, pose)
-    assert bool(command[1]) == turns
+    # A wall lies along its left side, so driving straight gains nothing.
+    wall = np.linspace(-1, 1, 50) + 1j * (cart.half_width_m + 0.04)
+    assert bool(away_from(wall, cart, lambda moves: moves)[1]) == turns

@@ -56,7 +56,7 @@ def test_with_a_map_any_policy_goes_straight_to_the_far_door(cli, policy):
 
 def test_it_plans_anew_when_a_mapped_door_is_shut_although_its_pose_is_off(cli):
     flags = "--map", drawn("mapped", WALL), "--set", "episode.localisation_error_m=0.1"
-    assert delivery(cli, *flags) == ("arrival", pytest.approx(5.9, abs=0.2))
+    assert delivery(cli, *flags) == ("arrival", pytest.approx(6.0, abs=0.2))
     outcome, path_m = delivery(cli, *flags, "--world", drawn("today", [*WALL, NEAR_DOOR]))
     assert outcome == "arrival"
     assert 22 < path_m < 28

@@ -47,6 +47,7 @@ def test_a_settings_file_reads_the_same_however_it_was_written(text):
         (["--set", "agent.n_step=true"], ["agent.n_step"]),
         (["--set", "agent.hidden=[]"], ["agent.hidden"]),
         (["--set", "agent.replay_size=1e12"], ["agent.replay_size"]),
+        (["--real", "--set", "keep_out=a.yaml"], ["keep_out", "with a map"]),
         (["--set", "episode.arrival_m=2"], ["arrival_m", "min_goal_m"]),
         (["--set", "tau"], ["key=value"]),
         (["--steps", "-1"], ["steps"]),

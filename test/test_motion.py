@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import scene_of
+from helpers import navigator_of, scene_of
 
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.config.settings import NO_FAULTS
+from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.worlds.scene import BOTH
 
@@ -16,12 +16,12 @@ AHEAD = slice(6, 12)  # Of the sectors of motion.
 
 def watch(robot, scene, command, steps, faults=NO_FAULTS, **settings):
     simulator = BuiltinSimulator(robot, faults, 0.2, 1)
-    pipeline = Pipeline(ObservationSettings(memory=False, **settings), robot)
+    navigator = navigator_of(robot, memory=False, **settings)
     simulator.place(0, scene, np.zeros(3), 0.0, 4)
     for _ in range(steps):
-        pipeline.observe(simulator.readings(), np.ones((1, 2)))
+        navigator.observe(simulator.readings(), Goals.at((1, 1)))
         simulator.drive(np.array([command]))
-    return pipeline, simulator, pipeline.observe(simulator.readings(), np.ones((1, 2)))[0]
+    return navigator, simulator, navigator.observe(simulator.readings(), Goals.at((1, 1)))[0]
 
 
 def motion_seen(robot, movers, command, late_s=0.0):
@@ -57,22 +57,27 @@ def test_it_sees_which_way_a_thing_ahead_moves(burger, heading_deg, command):
 )
 def test_a_post_that_the_lidar_has_lost_stays_where_it_is(name, post, command, steps):
     robot, scene = load_robot(name), scene_of([], [(*post, 0.01)])
-    pipeline, simulator, _ = watch(robot, scene, command, steps)
+    navigator, simulator, _ = watch(robot, scene, command, steps)
     assert np.isinf(simulator.readings().scan.ranges).all()
     x, y, yaw = simulator.truth()[0][0]
     true = complex(post[0] - x, post[1] - y) * np.exp(-1j * yaw)
-    nearest = pipeline.sectors_m[0].argmin()
-    kept = pipeline.sectors_m[0, nearest] * np.exp(1j * pipeline.bearings_rad[nearest])
+    nearest = navigator.sectors_m[0].argmin()
+    kept = navigator.sectors_m[0, nearest] * np.exp(1j * navigator.bearings_rad[nearest])
     assert abs(kept) == pytest.approx(abs(true), abs=0.02)
     assert abs(np.angle(kept / true, deg=True)) < 15
 
     assert watch(robot, scene, command, steps, blind_spots=False)[0].sectors_m.min() == 3.5
-    pipeline.reset()
-    pipeline.observe(simulator.readings(), np.ones((1, 2)))
-    assert pipeline.sectors_m.min() == 3.5
+    navigator.reset()
+    navigator.observe(simulator.readings(), Goals.at((1, 1)))
+    assert navigator.sectors_m.min() == pytest.approx(
+        abs(kept), abs=0.01
+    )  # It is still there at the next goal.
+    navigator.forget(np.array([0]))
+    navigator.observe(simulator.readings(), Goals.at((1, 1)))
+    assert navigator.sectors_m.min() == 3.5
 
 
 def test_what_has_left_a_place_in_plain_sight_is_not_kept(burger):
     scene = scene_of([], [], [(0.25, 0, 0.05, BOTH, 0.25, 100, 0.002)])
-    pipeline, _, _ = watch(burger, scene, (0, 0), 10)
-    assert pipeline.sectors_m.min() == pytest.approx(0.6, abs=0.01)
+    navigator, _, _ = watch(burger, scene, (0, 0), 10)
+    assert navigator.sectors_m.min() == pytest.approx(0.6, abs=0.01)

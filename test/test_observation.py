@@ -2,17 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import scan_of
+from helpers import navigator_of, scan_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ddpg_nav import Scan
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import ActionSettings, ObservationSettings
-from ddpg_nav.env.action import to_commands
-from ddpg_nav.env.observation import BOUND
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.config.settings import ActionSettings
+from ddpg_nav.navigator.action import to_commands
+from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.observation import BOUND
 from ddpg_nav.perception.scan import SensorReadings
 
 BURGER = load_robot("burger")
@@ -20,7 +20,7 @@ AHEAD = 18
 
 
 def sectors(scan, robot=BURGER, **settings):
-    return Pipeline(ObservationSettings(**settings), robot).perception.sector_ranges(scan)[0]
+    return navigator_of(robot, **settings).perception.sector_ranges(scan)[0]
 
 
 def wavy(bearings):
@@ -83,31 +83,31 @@ def test_a_narrow_field_of_view_ignores_what_is_behind():
 
 
 def test_history_is_newest_first_and_is_forgotten_on_reset():
-    pipeline = Pipeline(
-        ObservationSettings(sectors=1, history=3, ranges="linear", max_range_m=4), BURGER
-    )
+    navigator = navigator_of(BURGER, sectors=1, history=3, ranges="linear", max_range_m=4)
 
     def look(range_m):
         readings = SensorReadings.of_one(scan_of(lambda b: b * 0 + range_m), (0, 0, 0), (0, 0))
-        return (4 * pipeline.observe(readings, np.ones((1, 2)))[0, :3]).round(4).tolist()
+        return (4 * navigator.observe(readings, Goals.at((1, 1)))[0, :3]).round(4).tolist()
 
     assert [look(1), look(2), look(3)] == [[1, 1, 1], [2, 1, 1], [3, 2, 1]]
-    pipeline.reset()
+    navigator.reset()
     assert look(2) == [2, 2, 2]
 
 
 def test_the_goal_is_in_the_robots_frame_and_a_spike_in_turn_rate_is_ignored():
     readings = SensorReadings.of_one(scan_of(wavy), (1, 1, np.pi / 2), (0.211, 125.0))
-    observation = Pipeline(ObservationSettings(), BURGER).observe(readings, np.array([[-1.5, 1]]))
+    observation = navigator_of(BURGER).observe(readings, Goals.at((-1.5, 1)))
     np.testing.assert_allclose(observation[0, 72:], [1, 1, 0, 1, 0, 0, 0], atol=1e-6)
 
 
 @given(st.lists(st.floats(width=32), max_size=50), st.floats(-1, 1))
 def test_any_ranges_give_a_finite_observation_of_one_size(ranges, increment):
-    pipeline = Pipeline(ObservationSettings(), BURGER)
+    navigator = navigator_of(BURGER)
     scan = replace(scan_of(wavy), ranges=ranges, angle_increment=increment, mount=None)
-    observation = pipeline.observe(SensorReadings.of_one(scan, (0, 0, 0), (0, 0)), np.ones((1, 2)))
-    assert observation.shape == (1, pipeline.size)
+    observation = navigator.observe(
+        SensorReadings.of_one(scan, (0, 0, 0), (0, 0)), Goals.at((1, 1))
+    )
+    assert observation.shape == (1, navigator.size)
     assert np.abs(observation).max() <= BOUND
 
 

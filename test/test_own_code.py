@@ -193,9 +193,12 @@ def test_make_policy_shows_an_agent_the_observations_of_its_environment():
     env = gymnasium.make("ddpg_nav/Navigate-v0", **task)
     observation, inner = env.reset(seed=0)[0], env.unwrapped._batch.navigation_env
     for _ in range(6):
-        readings = inner.readings
+        readings = inner.navigator.readings
         policy.command(
-            readings.scan, readings.pose[0], readings.velocity[0], inner.backend.goals[0]
+            readings.scan,
+            readings.pose[0],
+            readings.velocity[0],
+            inner.navigator.goals.poses[0, :2],
         )
         np.testing.assert_allclose(seen[-1], observation, atol=1e-5)
         observation = env.step(np.array([1.0, 0.25]))[0]

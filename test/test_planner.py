@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.env.backend import EnvConfig
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.scan import scan_from
 from ddpg_nav.planner import planner
 from ddpg_nav.planner.costmap import make_costmap, roll
@@ -29,16 +29,16 @@ def test_the_robot_observes_in_numpy_what_the_simulator_does_compiled(world, nam
     settings, robot = stored.adopt(load_settings("", {"world": world}))
     with BUILTIN.open(EnvConfig(settings, robot, checked_worlds(settings, robot))) as make_env:
         env = make_env(Split.VALIDATION, 4, 0)
-    plain = Pipeline(settings.observation, robot, 4)
+    plain = Navigator(robot, settings, 4)
     env.reset()
     alike, detours = [], 0
     for _ in range(120):
-        plain.previous_action[:] = env.pipeline.previous_action
-        seen = plain.observe(env.readings, env.backend.goals)
+        plain.previous_action[:] = env.navigator.previous_action
+        seen = plain.observe(env.navigator.readings, env.navigator.goals)
         alike += (
             np.isclose(seen, env.observations, atol=1e-4).all(axis=1)[env.outcome == 0].tolist()
         )
-        detours += np.any(plain.subgoals != env.backend.goals)
+        detours += np.any(plain.subgoals != env.navigator.goals.poses[:, :2])
         env.step(stored.actor(env.observations))
     assert np.mean(alike) > 0.99  # Rounding may tip a rare tie.
     assert detours > 50

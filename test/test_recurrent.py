@@ -80,10 +80,10 @@ def test_it_trains_resumes_and_drives_with_a_state_that_reset_clears(cli):
     module.load_state_dict({k: torch.tensor(v) for k, v in weights.items() if k != "onnx"})
     assert cli("export", "--policy", "runs/001").returncode == 0
     session = onnxruntime.InferenceSession("policy.onnx")
-    pipeline = policy._pipeline
-    act, state, seen = stored.actor.acting_on(pipeline), torch.zeros(1, 32), torch.ones(1, 79)
+    navigator = policy._navigator
+    act, state, seen = stored.actor.acting_on(navigator), torch.zeros(1, 32), torch.ones(1, 79)
     actions = []
-    for pipeline.steps[0] in (1, 2, 3):
+    for navigator.steps[0] in (1, 2, 3):
         inputs = {"observation": seen.numpy(), "state": state.numpy()}
         pre_tanh, state = (each.detach() for each in module(seen, state))
         actions.append(act(seen.numpy()))

@@ -45,11 +45,9 @@ def test_a_policy_gives_the_same_commands_for_a_recorded_drive():
 
 
 @pytest.mark.parametrize("name", second.POLICIES)
-def test_a_policy_of_each_observation_gives_the_same_commands(name):
-    commands = recipes.commands_for(
-        ddpg_nav.load_policy(second.HERE / f"{name}.npz"), stored("drive.npz")
-    )
-    np.testing.assert_allclose(commands, stored("e2046cc/commands.npz")[name], **CLOSE)
+def test_a_policy_of_each_observation_gives_the_same_actions(name):
+    actions = second.actions_for(second.HERE / f"{name}.npz", stored("drive.npz"))
+    np.testing.assert_allclose(actions, stored("e2046cc/actions.npz")[name], **CLOSE)
 
 
 @pytest.mark.parametrize("name", second.POLICIES)

@@ -5,11 +5,11 @@ import pytest
 import shapely
 from helpers import body, example_body, scene_of, solids
 
-from ddpg_nav.config.settings import NO_FAULTS, ActionSettings, ObservationSettings
-from ddpg_nav.env.action import to_actions
-from ddpg_nav.env.observation import mirror_of
-from ddpg_nav.env.pipeline import Pipeline
-from ddpg_nav.env.smoother import Smoother
+from ddpg_nav.config.settings import NO_FAULTS, ActionSettings, ObservationSettings, Settings
+from ddpg_nav.navigator.action import to_actions
+from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.perception.footprint import Footprint, along_arc
 from ddpg_nav.perception.range_image import BIN_DIRECTIONS
 from ddpg_nav.sim.backend import COMPILED_KERNELS
@@ -30,20 +30,24 @@ class Rig:
         self.simulator = BuiltinSimulator(robot, faults, 0.2, 1)
         self.simulator.place(0, scene_of(boxes), np.array(start, float), 0.0, 0)
         self.simulator._fleet.faults[0, SCAN_DELAY] = delay_s
-        self.settings = ObservationSettings(footprint=True, motion_steps=0, **settings)
-        self.pipeline = Pipeline(self.settings, robot, 1, COMPILED_KERNELS)
+        seeing = ObservationSettings(footprint=True, motion_steps=0, **settings)
         action = ActionSettings(reverse=True, ramp=True, brake=True)
-        self.smoother = Smoother(robot, action, self.pipeline)
+        # As in training, the navigator neither stops at the goal nor backs away.
+        self.settings = Settings(observation=seeing, action=action).changed(
+            {"episode.stop_at_goal": False}
+        )
+        self.navigator = Navigator(robot, self.settings, 1, COMPILED_KERNELS)
         self.goal, self.sent, self.least_m = np.array([goal], float), np.zeros((1, 2)), np.inf
         self.observe()
 
     def observe(self):
-        self.observation = self.pipeline.observe(self.simulator.readings(), self.goal)[0]
+        goals = Goals.at(self.goal, stops=False)
+        self.observation = self.navigator.observe(self.simulator.readings(), goals)[0]
 
     def drive(self, command, seconds):
         for _ in range(round(seconds / 0.2)):
-            actions = to_actions(self.smoother.limits, np.array([command], float))
-            self.sent = self.smoother.commands(actions, self.sent)
+            actions = to_actions(self.navigator.limits, np.array([command], float))
+            self.sent = self.navigator.command(actions)
             self.simulator.drive(self.sent)
             self.least_m = min(self.least_m, self.simulator.truth()[1][0])
             self.observe()
@@ -53,13 +57,13 @@ class Rig:
         return self.simulator.truth()[0][0]
 
     def known_points(self):
-        ranges_m = self.pipeline.surroundings[0]
+        ranges_m = self.navigator.surroundings[0]
         near = ranges_m < 2
         points = ranges_m[near] * BIN_DIRECTIONS[near] * np.exp(1j * self.pose[2])
         return np.column_stack([points.real, points.imag]) + self.pose[:2]
 
     def room_behind_m(self):
-        return self.pipeline.perception.room_behind_m(ONLY, self.pipeline.poses)[0]
+        return self.navigator.perception.room_behind_m(ONLY, self.navigator.poses)[0]
 
 
 @pytest.mark.parametrize("delay_s", [0.0, 0.06, 0.14])
@@ -67,7 +71,7 @@ def test_a_late_scan_is_moved_to_where_the_walls_are(delay_s):
     rig = Rig(ROOM, (2.5, 1.5, 0), delay_s=delay_s)
     for turn_radps in (1.5, -1.5, 1.5):
         rig.drive((0.1, turn_radps), 1.2)
-    assert rig.pipeline.perception.scan_delay.delay_s[0] == pytest.approx(delay_s, abs=0.01)
+    assert rig.navigator.perception.scan_delay.delay_s[0] == pytest.approx(delay_s, abs=0.01)
     off_m = shapely.distance(solids(scene_of(ROOM)).boundary, shapely.points(rig.known_points()))
     assert np.median(off_m) < 0.02
 
@@ -91,11 +95,11 @@ def test_in_a_bay_it_still_knows_the_walls_behind_its_lidar_and_those_round_the_
 def test_what_it_knows_outlasts_a_goal_but_not_a_move_by_hand():
     rig = Rig(BAY, (0.5, 0, 0))
     rig.drive((0.4, 0), 6)
-    rig.pipeline.reset()
+    rig.navigator.reset()
     rig.observe()
     assert rig.room_behind_m() > 0.3
     rig.simulator.place(0, scene_of(BAY), np.array([1.5, 0, 0]), 0.0, 0)
-    rig.pipeline.reset()
+    rig.navigator.reset()
     rig.observe()
     assert rig.room_behind_m() == 0
 
@@ -181,7 +185,7 @@ def test_the_mirrored_observation_is_that_of_the_mirrored_world():
         rig = Rig(flipped, (0, 0, 0), goal=(3, side * 1.0), memory=False, sectors=72)
         rig.drive((0.3, side * 0.3), 1)
         seen.append(rig.observation)
-    order, signs = mirror_of(rig.settings)
+    order, signs = mirror_of(rig.settings.observation)
     assert np.abs(seen[0] - seen[1]).max() > 0.3
     assert np.quantile(np.abs(seen[0][order] * signs - seen[1]), 0.95) < 0.02
     np.testing.assert_allclose((seen[0][order] * signs)[-13:], seen[1][-13:], atol=1e-3)

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from helpers import scene_of
+from helpers import navigator_of, scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings
-from ddpg_nav.env.observation import mirror_of
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.perception.detections import DETECTION, detect
 from ddpg_nav.perception.range_image import BINS
 from ddpg_nav.perception.tracker import MOVING_S
@@ -29,28 +29,28 @@ def walker(start, velocity, radius_m=0.25):
 
 
 def watch(scene, commands, settings=TRACKS, late_s=0.0, goal=(6, 0)):
-    """Returns the pipeline after these commands, and its last observation."""
+    """Returns the navigator after these commands, and its last observation."""
     faults = NO_FAULTS.model_copy(update={"scan_delay_s": late_s})
     simulator = BuiltinSimulator(COURIER, faults, 0.2, 1)
     simulator._fault_bounds = simulator._fault_bounds[[1, 1]]  # Just that late, rather than a draw.
-    pipeline = Pipeline(settings, COURIER)
+    navigator = navigator_of(COURIER, **dict(settings))
     simulator.place(0, scene, np.zeros(3), 0.0, 4)
     for command in commands:
-        pipeline.observe(simulator.readings(), np.array([goal], float))
-        pipeline.previous_action[:] = command
+        navigator.observe(simulator.readings(), Goals.at(goal))
+        navigator.previous_action[:] = command
         simulator.drive(np.array([command], float))
-    return pipeline, pipeline.observe(simulator.readings(), np.array([goal], float))[0]
+    return navigator, navigator.observe(simulator.readings(), Goals.at(goal))[0]
 
 
-def moving(pipeline):
-    tracker = pipeline.perception.tracker
+def moving(navigator):
+    tracker = navigator.perception.tracker
     tracks = tracker.tracks[0, : tracker.counts[0]]
     return tracks[tracks["still_s"] < MOVING_S]
 
 
 def test_two_legs_are_one_detection_and_a_wall_is_none():
     scene = scene_of([(2.5, 0, 0, 0.1, 6)], [(1.5, -0.15, 0.06), (1.6, 0.15, 0.06), (-2, 1, 0.3)])
-    perception, found = Pipeline(TRACKS, COURIER).perception, np.zeros(BINS, DETECTION)
+    perception, found = navigator_of(COURIER, **dict(TRACKS)).perception, np.zeros(BINS, DETECTION)
     _, (image,) = perception._pool(true_scan(scene, COURIER, np.zeros(3)))
     found = found[: detect(image, 7.0, found)]
     whole = np.sort(found[~found["is_occluded"]], order="is_legs")
@@ -60,8 +60,8 @@ def test_two_legs_are_one_detection_and_a_wall_is_none():
 
 def test_something_slow_that_passes_a_pillar_is_not_taken_for_its_other_leg():
     scene = scene_of([], [(1.2, 0.35, 0.1)], [walker(0.8 - 0.05j, 0.08 + 0j, 0.1)])
-    pipeline, _ = watch(scene, [(0, 0)] * 25)
-    tracks = pipeline.perception.tracker.tracks[0, : pipeline.perception.tracker.counts[0]]
+    navigator, _ = watch(scene, [(0, 0)] * 25)
+    tracks = navigator.perception.tracker.tracks[0, : navigator.perception.tracker.counts[0]]
     mover, pillar = tracks[np.argsort(tracks["position"].imag)]
     assert (mover["position"], pillar["position"]) == pytest.approx(
         (1.2 - 0.05j, 1.2 + 0.35j), abs=0.04
@@ -84,8 +84,8 @@ def test_a_walkers_velocity_is_found_from_a_robot_that_drives_and_turns(seed):
 @pytest.mark.parametrize("late_s", [0.0, 0.08, 0.14])
 def test_the_scans_delay_is_found_so_that_weaving_moves_nothing(late_s):
     weaving = [(0.3, np.sin(step / 1.5)) for step in range(25)]
-    pipeline, observation = watch(scene_of(ROOM, PILLARS), weaving, late_s=late_s)
-    assert pipeline.perception.tracker.delay_s[0] == pytest.approx(late_s, abs=0.025)
+    navigator, observation = watch(scene_of(ROOM, PILLARS), weaving, late_s=late_s)
+    assert navigator.perception.tracker.delay_s[0] == pytest.approx(late_s, abs=0.025)
     assert not observation[DANGER].any()
 
 
@@ -113,9 +113,9 @@ def test_a_wall_makes_fleeing_towards_it_as_dangerous_as_standing():
 
 def test_a_walker_leaves_no_ghosts_in_the_costmap_and_bends_no_sub_goal():
     scene = scene_of([], [], [walker(2 - 2.4j, 1j)])
-    pipeline, _ = watch(scene, [(0, 0)] * 12)
-    assert not pipeline.planner._costmap.obstacles.any()
-    assert abs(pipeline.subgoals[0, 1]) < 0.1
+    navigator, _ = watch(scene, [(0, 0)] * 12)
+    assert not navigator.planner._costmap.obstacles.any()
+    assert abs(navigator.subgoals[0, 1]) < 0.1
     untracked, _ = watch(scene, [(0, 0)] * 12, ObservationSettings())
     assert untracked.planner._costmap.obstacles.any()
 

@@ -50,7 +50,6 @@ def warnings(capsys):
         ("randomise.dropout=0", "mode=eval sim=gazebo", "mode=eval"),
         ("world=rooms", "real=true", ""),
         ("map=a.yaml", "", "mode=eval real=true"),
-        ("keep_out=a.yaml", "mode=eval real=true", "mode=eval real=true map=b.yaml"),
         ("episode.localisation_error_m=0.1", "mode=eval", "mode=eval map=b.yaml"),
         ("drive.keep_costmap=true", "mode=eval", "mode=eval real=true"),
         ("noise.ou_theta=0.5", "", "noise.kind=ou"),

@@ -18,6 +18,7 @@ from ddpg_nav.bags.reading import STAMP, TIME, BagContents, read_bag
 from ddpg_nav.bags.replay import Replay, replay
 from ddpg_nav.bags.timeline import Timeline
 from ddpg_nav.config.robot import Robot, load_robot
+from ddpg_nav.config.settings import DEFAULT_ARRIVAL_M
 from ddpg_nav.perception.scan import mounted
 from ddpg_nav.policy.drivers import Driver, open_driver
 from ddpg_nav.policy.loading import PolicyFile
@@ -181,7 +182,9 @@ def analyse(
 
     replays = []
     if policies and timeline.scans and len(timeline.track):
-        to_the_end = [Episode("the end", 0.0, timeline.end_s, timeline.track.poses[-1, :2], 0.0)]
+        to_the_end = [
+            Episode("the end", 0.0, timeline.end_s, timeline.track.poses[-1, :2], DEFAULT_ARRIVAL_M)
+        ]
         if not episodes:
             warnings.append(
                 "The bag has no goal, so policies aim at where it ended. --goal gives one."

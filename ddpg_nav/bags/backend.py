@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from ddpg_nav.bags.stretches import Stretch
+from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.termination import GroundTruth, Outcome
+from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
 from ddpg_nav.perception.obstacles import CONTACT_MARGIN_M
 from ddpg_nav.perception.scan import SensorReadings
@@ -22,33 +24,30 @@ class BagBackend:
 
     count = 1
     static_map: Any = None
-    keeps_costmap = False
     placing = np.zeros(1, bool)
 
-    def __init__(self, stretches: list[Stretch], arrival_m: float) -> None:
-        self.goals = np.zeros((1, 2))
-        self.headings = np.full(1, math.nan)
-        self.paths: dict[int, Array | None] = {}
+    def __init__(self, stretches: list[Stretch], settings: Settings) -> None:
         self._stretches = stretches
-        self._arrival_m = arrival_m
+        self._arrival_m, self._period_s = settings.episode.arrival_m, settings.action.period_s
         self._stretch = stretches[0]
         self._step = 0
 
     def reset(self, index: int, number: int, *, onward: bool) -> EpisodeInfo:
         """Go to the first step of a stretch."""
         self._stretch, self._step = self._stretches[number], 0
-        self.goals[0] = self._stretch.goal
         distance_m = float(self.ground_truth().goal_distance_m[0])
         return EpisodeInfo(number, "bag", distance_m, math.inf, time_limit_s=math.inf)
 
-    def drive(self, commands: Array) -> None:
+    def drive(self, commands: Array, left_m: Array) -> float:
         """Go to the next step."""
         self._step += 1
+        return self._period_s
 
-    def readings(self) -> SensorReadings:
-        """Return this step's scan and odometry."""
+    def sense(self) -> tuple[SensorReadings, Goals]:
+        """Return this step's scan and odometry, and the stretch's goal."""
         step = self._stretch.steps[self._step]
-        return SensorReadings.of_one(step.scan, step.pose, np.nan_to_num(step.velocity))
+        readings = SensorReadings.of_one(step.scan, step.pose, np.nan_to_num(step.velocity))
+        return readings, Goals.at(self._stretch.goal, self._arrival_m, stops=False)
 
     def ground_truth(self) -> GroundTruth:
         """Return estimates by which the episode ends at the stretch's last step, and no sooner."""
@@ -69,19 +68,6 @@ class BagBackend:
             Outcome.TIMEOUT if is_last else Outcome.RUNNING,
         )
 
-    def pass_via(self, index: int) -> bool:
-        """Tell that there is no via, since a stretch has only its goal."""
-        return False
-
-    def localise(self) -> Array:
-        """Return the origin, since there is no map."""
-        return np.zeros((1, 3))
-
-    def note_path_left(self, index: int, length_m: float) -> None:
-        """Do nothing, since the robot is given no path."""
-
-    def note_detour(self, index: int) -> None:
-        """Do nothing, since there is no time limit."""
-
-    def end(self, index: int, outcome: Outcome) -> None:
-        """Do nothing, since there is no robot to stop."""
+    def end(self, index: int, outcome: Outcome) -> Outcome:
+        """Return the outcome as it is."""
+        return outcome

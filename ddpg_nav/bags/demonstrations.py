@@ -11,8 +11,8 @@ from ddpg_nav.bags.stretches import Stretch, Stretches, find_stretches
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.action import to_actions
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.sim.backend import COMPILED_KERNELS
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
@@ -151,7 +151,7 @@ def _log(report: dict[str, Any], limits: VelocityLimits) -> None:
 def _played(stretches: list[Stretch], settings: Settings, robot: Robot) -> Demonstrations:
     """Play the stretches through the environment that training uses."""
     settings = settings.for_training().changed({"reward.progress_along": "line"})
-    backend = BagBackend(stretches, settings.episode.arrival_m)
+    backend = BagBackend(stretches, settings)
     env = NavigationEnv(backend, settings, robot, kernels=COMPILED_KERNELS)
     rows = []
     for stretch in stretches:

@@ -8,9 +8,9 @@ import numpy as np
 
 from ddpg_nav.bags.measures import ScanMeasures, measure_motion
 from ddpg_nav.bags.reading import BagContents
-from ddpg_nav.bags.timeline import Timeline, latest
-from ddpg_nav.config.settings import EpisodeSettings
-from ddpg_nav.env.termination import Outcome, judge
+from ddpg_nav.bags.timeline import SPEED_STEP_S, Timeline, latest
+from ddpg_nav.config.settings import DEFAULT_ARRIVAL_M
+from ddpg_nav.env.termination import Outcome, has_arrived, judge
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local
 
@@ -52,7 +52,7 @@ def find_episodes(
             warnings.append("--goal has no effect, since the bag has no odometry.")
         return []
     if goal is not None:
-        episodes = [Episode("--goal", 0.0, timeline.end_s, goal, EpisodeSettings().arrival_m)]
+        episodes = [Episode("--goal", 0.0, timeline.end_s, goal, DEFAULT_ARRIVAL_M)]
     else:
         episodes = _from_journal(bag, timeline) or _from_goals(bag, timeline, warnings)
     for episode in episodes:
@@ -104,16 +104,23 @@ def _sense_outcome(episode: Episode, timeline: Timeline, scans: ScanMeasures) ->
     """Judge each pose and scan as a live run would. Return the first outcome, and its time."""
     poses = timeline.track.between(episode.start_s, episode.end_s)
     pose_times_s = timeline.track.times_s[poses]
-    distances_m = np.hypot(*(timeline.track.poses[poses, :2] - episode.goal).T)
+    there = timeline.track.poses[poses]
+    # The odometry's own twist is often left at zero, so the next poses tell whether it stands.
+    moves = timeline.track.pose_at(pose_times_s + SPEED_STEP_S) - there
+    velocities = np.column_stack([np.hypot(*moves[:, :2].T), moves[:, 2]]) / SPEED_STEP_S
+    distances_m = np.hypot(*(there[:, :2] - episode.goal).T)
+    tolerances = (episode.arrival_m + (_ODOMETRY_ERROR_M if episode.begin else 0.0), np.pi)
+    # A simulator moves the robot as soon as it has stopped.
+    stops = not episode.teleported
+    arrived = has_arrived(distances_m, np.nan, velocities, tolerances, stops)
     taken = np.flatnonzero(timeline.scans_between(episode.start_s + _AFTER_START_S, episode.end_s))
     taken = taken[np.argsort(timeline.scan_times_s[taken])]
     scan_times_s = timeline.scan_times_s[taken]
 
     times_s = np.union1d(pose_times_s, scan_times_s)
     outcomes = judge(
-        goal_distance_m=latest(pose_times_s, distances_m, times_s),
+        arrived=latest(pose_times_s, arrived, times_s, before=False),
         clearance_m=latest(scan_times_s, scans.clearance_m[taken], times_s),
-        arrival_m=episode.arrival_m + (_ODOMETRY_ERROR_M if episode.begin else 0.0),
     )
     ended = np.flatnonzero(outcomes != Outcome.RUNNING)
     if not len(ended):

@@ -7,9 +7,9 @@ from scipy.ndimage import median_filter
 
 from ddpg_nav.bags.timeline import ROUNDING_S, SPEED_STEP_S, Timeline
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.monitor import nonsense_in
 from ddpg_nav.perception.obstacles import CONTACT_MARGIN_M, NearbyObstacles
 from ddpg_nav.perception.scan import is_valid, returns
+from ddpg_nav.perception.scan_rules import nonsense_in
 from ddpg_nav.util.arrays import Array
 
 _REMEMBER_WITHIN_M = 0.15  # Farther than this, one scan tells the clearance, and much faster.

@@ -1,5 +1,6 @@
-"""Gives a bag's scans and poses to a policy, through the code that drives a robot."""
+"""Gives a bag's scans and poses to a policy, through the navigator that drives a robot."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,15 @@ from ddpg_nav.bags.events import intervals
 from ddpg_nav.bags.measures import ScanMeasures
 from ddpg_nav.bags.steps import Steps
 from ddpg_nav.bags.timeline import Timeline
+from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.policy.drivers import Driver
+from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.errors import UserError
 
 _DIVERGENCE_SHARE = 0.25  # Commands diverge if they differ by this share of the robot's limit,
 _DIVERGENCE_S = 0.5  # for this long.
@@ -52,21 +59,47 @@ def replay(
     episodes: list[Episode],
 ) -> Replay:
     """Run a policy over the episodes, in open loop."""
-    policy = driver.policy(robot)
+    navigator = _navigator(driver, robot, episodes[0])
+    act, period_s = driver.acting_on(navigator), navigator.settings.action.period_s
     rows = []
-    steps = Steps(timeline, scans, robot, policy.period)
+    steps = Steps(timeline, scans, robot, period_s)
     for episode in episodes:
-        policy.reset()
+        navigator.reset()
+        if episode.teleported and not episode.begin["is_onward"]:
+            navigator.forget(np.zeros(1, int))
         for step in steps.of(episode):
-            command = policy.command(step.scan, step.pose, step.velocity, step.goal)
-            rows.append((step.time_s, *command, *step.recorded))
+            readings = SensorReadings.of_one(step.scan, step.pose, step.velocity)
+            observation = navigator.observe(readings, step.goals, elapsed_s=step.elapsed_s)
+            if not (steps.are_journalled(episode) and np.isnan(step.recorded).any()):
+                rows.append((step.time_s, *navigator.command(act(observation))[0], *step.recorded))
     table = np.reshape(rows, (-1, 5))
     times_s, commands, recorded = table[:, 0], table[:, 1:3], table[:, 3:]
     tolerance = _DIVERGENCE_SHARE * np.array([robot.max_linear_mps, robot.max_angular_radps])
     diverging = (np.abs(commands - recorded) > tolerance).any(axis=1)
     divergences = []
     for span in intervals(times_s, diverging, _SAME_DIVERGENCE_S):
-        start_s, end_s = float(times_s[span][0]), float(times_s[span][-1] + policy.period)
+        start_s, end_s = float(times_s[span][0]), float(times_s[span][-1] + period_s)
         if end_s - start_s >= _DIVERGENCE_S:
             divergences.append((start_s, end_s))
-    return Replay(name, policy.period, times_s, commands, recorded, divergences)
+    return Replay(name, period_s, times_s, commands, recorded, divergences)
+
+
+def _navigator(driver: Driver, robot: Robot, episode: Episode) -> Navigator:
+    """Return a navigator that is as like the one that drove as this policy allows."""
+    begin, settings = episode.begin, Settings()
+    if isinstance(driver, PolicyFile) and not driver.serves(robot):
+        robot = driver.layout.robot
+    if begin.get("action"):
+        rules = {"episode.stop_at_goal": "stops_at_goal", "drive.last_stretch": "last_stretch"}
+        settings = settings.changed({key: begin[name] for key, name in rules.items()})
+        sections = {name: begin[name].model_dump() for name in ("observation", "action")}
+        with suppress(UserError):  # A policy that did not drive has settings of its own.
+            settings, _ = driver.adopt(settings.changed(flatten(sections)), robot)
+    settings, robot = driver.adopt(settings, robot)
+    if not episode.teleported:
+        return Navigator(robot, settings)
+    from ddpg_nav.sim.backend import (
+        COMPILED_KERNELS,  # They round differently, and are slow to load.
+    )
+
+    return Navigator(robot, settings, kernels=COMPILED_KERNELS)

@@ -1,8 +1,6 @@
 """Turns a bag's episodes into control steps: what a policy would have been given at each."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +9,8 @@ from ddpg_nav.bags.episodes import Episode
 from ddpg_nav.bags.measures import ScanMeasures
 from ddpg_nav.bags.timeline import Timeline, latest, sample_times
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.env import journal
+from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.perception.scan import Scan, seen_from
 
 _OLDEST_SCAN_S = 2.0  # No step is made on an older scan.
@@ -21,10 +21,11 @@ class Step(NamedTuple):
 
     time_s: float
     scan: Scan
-    pose: Any  # These four are tuples from a journal, or else arrays.
+    pose: Any  # These three are tuples from a journal, or else arrays.
     velocity: Any
-    goal: Any
-    recorded: Any  # The command in the bag, in m/s and rad/s.
+    recorded: Any  # The command in the bag, in m/s and rad/s, or NaN.
+    goals: Goals
+    elapsed_s: float  # Since the step before.
 
 
 class Steps:
@@ -37,13 +38,10 @@ class Steps:
         self._robot = robot
         self._period_s = period_s
         self._usable = np.flatnonzero(~scans.unusable)
-        self._by_stamp: dict[float | None, list[int]] = defaultdict(list)
-        for index, scan in enumerate(timeline.scans):
-            self._by_stamp[scan.stamp].append(index)
 
     def are_journalled(self, episode: Episode) -> bool:
         """Tell whether the journal holds an episode's very steps."""
-        return episode.begin.get("period_s") == self._period_s
+        return bool(episode.begin.get("action")) and episode.begin["period_s"] == self._period_s
 
     def of(self, episode: Episode) -> list[Step]:
         """Return an episode's steps. There are none where the scans have stopped."""
@@ -52,14 +50,11 @@ class Steps:
 
     def _journalled(self, episode: Episode) -> Iterator[Step]:
         """Yield exactly what the live policy was given."""
-        arrivals_s = self._timeline.scan_arrivals_s
         for time_s, step in episode.steps:
-            if same := self._by_stamp.get(step["scan_stamp"]):
-                index = max((i for i in same if arrivals_s[i] <= time_s), default=same[0])
-                header = {key: step[key] for key in ("angle_min", "angle_increment", "mount")}
-                scan = replace(self._timeline.scans[index], **header)
-                given = step["pose"], step["velocity"], step["goal"]
-                yield Step(time_s, scan, *given, step["command"])
+            given = journal.scan_of(step), step["pose"], step["velocity"]
+            command = step["command"] or (np.nan, np.nan)
+            goals = journal.goals_of(step, episode.arrival_m)
+            yield Step(time_s, *given, command, goals, step["elapsed_s"])
 
     def _sampled(self, episode: Episode) -> Iterator[Step]:
         """Yield the newest usable scan and the pose, once a period."""
@@ -74,6 +69,8 @@ class Steps:
         poses, poses_then = track.pose_at(times_s), track.pose_at(timeline.scan_times_s[indices])
         velocities = latest(track.times_s, track.velocities, times_s)
         commands = latest(timeline.command_times_s, timeline.commands, times_s)
+        goals = Goals.at(episode.goal, episode.arrival_m)
+        elapsed_s = np.diff(times_s, prepend=times_s[:1])
         for k, index in enumerate(indices.tolist()):
             scan = seen_from(poses[k], timeline.scans[index], poses_then[k], self._robot.lidar)
-            yield Step(times_s[k], scan, poses[k], velocities[k], episode.goal, commands[k])
+            yield Step(times_s[k], scan, poses[k], velocities[k], commands[k], goals, elapsed_s[k])

@@ -115,11 +115,8 @@ def _with_commands(
 ) -> list[Step]:
     """Return an episode's steps, each with the command that the driver answered it with."""
     steps, timeline = all_steps.of(episode), view.timeline
-    if not steps:
-        return []
-    if all_steps.are_journalled(episode):  # The journal lacks the step that ends an episode.
-        pose = timeline.track.pose_at(episode.end_s)
-        return [*steps, steps[-1]._replace(time_s=steps[-1].time_s + period_s, pose=pose)]
+    if all_steps.are_journalled(episode):
+        return steps
     # The command in force as a step begins answered an earlier one. A base may keep it for ever.
     halfway_s = np.array([step.time_s for step in steps]) + period_s / 2
     commands = timeline.commands_at(halfway_s, math.inf)

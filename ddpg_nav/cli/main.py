@@ -8,6 +8,7 @@ from ddpg_nav.cli.bag import bag
 from ddpg_nav.cli.doctor import doctor
 from ddpg_nav.cli.evaluate import evaluate, export
 from ddpg_nav.cli.experiments import plot, sweep
+from ddpg_nav.cli.nav2 import nav2_params
 from ddpg_nav.cli.profile import profile
 from ddpg_nav.cli.robot import guard, stand_in
 from ddpg_nav.cli.running import ros_arguments
@@ -28,6 +29,7 @@ app.command()(sweep)
 app.command()(plot)
 app.command()(world)
 app.command("robot")(profile)
+app.command()(nav2_params)
 app.command()(bag)
 app.command()(doctor)
 app.command()(guard)

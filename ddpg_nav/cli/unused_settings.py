@@ -73,8 +73,6 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "the action server does the planning"),
         ("episode.localisation_error_m", settings.plans_on_map and on != on_robot,
          "only a simulated evaluation with a map has a localiser of ours"),
-        ("keep_out", on != on_robot or settings.plans_on_map,
-         "a robot obeys keep-out masks only with a map"),
         ("episodes", settings.replay < 0,
          "replay plays one episode"),
         ("episodes", not (on_robot and settings.trials),

@@ -18,17 +18,24 @@ class VelocityLimits:
     angular_radps: float
     wheel_mps: float
     half_track_m: float
+    # A linear action of -1 asks for this. It is above `reverse_mps` for a policy that was trained
+    # on a robot that reverses faster.
+    action_reverse_mps: float
 
     @classmethod
     def of(cls, robot: Robot, settings: ActionSettings) -> "VelocityLimits":
         """Return the profile's limits, lowered by any caps in the settings."""
         linear_mps = min(settings.max_linear_mps or np.inf, robot.max_linear_mps)
+        asked_mps = (
+            min(linear_mps, settings.reverse_mps or robot.max_reverse_mps) * settings.reverse
+        )
         return cls(
             linear_mps,
-            min(linear_mps, robot.max_reverse_mps) if settings.reverse else 0.0,
+            min(asked_mps, robot.max_reverse_mps),
             min(settings.max_angular_radps or np.inf, robot.max_angular_radps),
             robot.max_wheel_mps,
             robot.wheel_separation_m / 2,
+            asked_mps,
         )
 
     def bound(self, commands: Array) -> Array:

@@ -116,6 +116,11 @@ class Response(Section):
     dead_band_radps: float = Field(default=0.0, ge=0, le=2)
 
     @property
+    def lag_s(self) -> float:
+        """How far the wheels run behind the commands, by the delay and the time constant."""
+        return self.delay_s + self.time_constant_s
+
+    @property
     def dead_band(self) -> Array:
         """The m/s and rad/s below which the base ignores a command."""
         return np.array([self.dead_band_mps, self.dead_band_radps])

@@ -26,17 +26,15 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import shipped
 
 PRESETS = ("sparse10", "dense360", "barn")
-# When neither `steps` nor `minutes` is set. The minutes bound the wait on a slow machine.
-DEFAULT_BUDGET = {"steps": 4_000_000, "minutes": 4.8}
-DEFAULT_ROS_BUDGET = {"minutes": 12.0}
 # On a real robot, exploration must be gentle, and episodes are slow.
 ROBOT_TRAINING_DEFAULTS = {"noise.bound": 0.3, "ros.validation_episodes": 10}
 NAV2_DEFAULTS = {"drive.patience_s": 10.0}  # Nav2's own controller calls for a recovery that soon.
 DEFAULT_PERIOD_S = 0.2
+DEFAULT_ARRIVAL_M = 0.2
 MIN_PERIOD_S = 0.02  # Few lidars scan faster.
 MAX_PERIOD_S = 1  # Many bases stop when commands are rarer.
 _LEAST_RANDOM_GOAL_M = 0.6  # A smaller disc leaves no goal far enough away to drive to.
-_NOT_SAVED = {
+NOT_SAVED = {
     # These belong to one command.
     *("mode", "out", "resume", "video", "gui", "rviz", "namespace", "episodes", "replay", "trials"),
     "map",
@@ -88,6 +86,9 @@ class ActionSettings(Section):
     max_linear_mps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
     max_angular_radps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
     reverse: bool = setting(False, "Let the policy drive backwards.")
+    reverse_mps: float = setting(
+        0.0, "What a linear action of -1 then asks for; 0 for the robot's limit.", ge=0
+    )
     ramp: bool = setting(False, "Keep the commands within the profile's accelerations.")
     brake: bool = setting(False, "Slow a command that would sweep the body into something.")
 
@@ -95,7 +96,14 @@ class ActionSettings(Section):
 class EpisodeSettings(Section):
     """Where episodes start, where their goals lie, and when they end."""
 
-    arrival_m: float = setting(0.2, "Distance from the goal that counts as arrival.", gt=0)
+    arrival_m: float = setting(
+        DEFAULT_ARRIVAL_M, "Distance from the goal that counts as arrival.", gt=0
+    )
+    stop_at_goal: bool = setting(
+        True,
+        "Outside training, stop at the goal, back away and give up, as a real robot always does. "
+        "Without it, passing the goal is arrival.",
+    )
     docking: bool = setting(
         False, "Outside training, give each goal a heading: arrival is then within 5 cm and 3°."
     )
@@ -334,7 +342,7 @@ class RosSettings(Section):
 
 
 class DriveSettings(Section):
-    """Driving a real robot."""
+    """Driving a real robot. `patience_s` and `last_stretch` hold in a simulator's scores too."""
 
     waypoints: list[float] = setting([], "Goals to visit in turn, as x, y, x, y and so on.")
     waypoint_frame: Literal["start", "odom"] = setting(
@@ -348,7 +356,7 @@ class DriveSettings(Section):
         gt=0,
     )
     last_stretch: bool = setting(
-        True, "Creep straight to a goal that the policy has stalled beside."
+        True, "Drive straight to a goal that the policy has stalled beside."
     )
     keep_costmap: bool = setting(
         False, "Keep the obstacles that it has seen from goal to goal, and plan around them all."
@@ -470,12 +478,19 @@ class Settings(Section):
             raise ValueError("give real or attach, not both")
         if self.on_running_topics and self.sim != "auto":
             raise ValueError("real and attach start no simulator, so they take no sim")
+        if self.real and self.keep_out and not self.plans_on_map:
+            raise ValueError("a robot obeys keep_out only in an evaluation with a map")
         return self
 
     @property
     def on_running_topics(self) -> bool:
         """Whether the run joins a robot or simulator that is already running."""
         return self.real or self.attach
+
+    @property
+    def stops_at_goal(self) -> bool:
+        """Whether the navigator stops at the goal, backs away when wedged, and gives up."""
+        return self.real or self.episode.stop_at_goal
 
     @property
     def plans_on_map(self) -> bool:
@@ -494,7 +509,8 @@ class Settings(Section):
         """Return the settings of training episodes, whose goals are as near as sub-goals are."""
         episode = self.episode
         changes: Flat = {"observation.memory": self.observation.memory and self.train.memory}
-        changes["episode.docking"] = False  # The policy does not drive that part.
+        # The actor drives neither of these, so a simulated episode ends before them.
+        changes |= {"episode.docking": False, "episode.stop_at_goal": False}
         has_regions = episode.start_region or episode.goal_region
         if episode.min_goal_m < self.train.max_goal_m < episode.max_goal_m and not has_regions:
             changes["episode.max_goal_m"] = self.train.max_goal_m
@@ -535,7 +551,7 @@ def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
 
 def save_settings(settings: Settings, path: Path) -> None:
     """Write a file that serves both as `--config` and as a ROS parameter file."""
-    flat = flatten(settings.model_dump(exclude=_NOT_SAVED))
+    flat = flatten(settings.model_dump(exclude=NOT_SAVED))
     typed = {key: value for key, value in flat.items() if value != []}  # ROS cannot type [].
     parameters = {"format_version": FORMAT_VERSION} | nest(typed)
     write_yaml(path, {"/**": {"ros__parameters": parameters}})

@@ -12,6 +12,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.termination import GroundTruth, Outcome
+from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.util.arrays import Array
 
@@ -33,44 +34,28 @@ class Backend(Protocol):
     """A batch of robots and their goals: a simulator with its episodes, or one real robot."""
 
     count: int  # The number of robots.
-    goals: Array  # Shape (robots, 2): x and y in metres, in each robot's odometry frame.
-    headings: Array  # Shape (robots,): the yaw to dock at in that frame, or NaN for none.
-    # By robot, for those that can be given one: a path (n, 2) to the goal in that frame, or None.
-    paths: dict[int, Array | None]
     static_map: StaticMap | None  # The map to plan on, if there is one.
-    keeps_costmap: bool  # Whether what a robot has seen is to outlast its goal.
     # Shape (robots,): true for one that `reset` has not yet got to its start. It takes no commands.
     placing: Array
 
     def reset(self, index: int, number: int, *, onward: bool) -> EpisodeInfo:
         """Start episode `number` on one robot. If `onward`, it starts where the robot stands."""
 
-    def drive(self, commands: Array) -> None:
-        """Hold commands of shape (robots, 2), in m/s and rad/s, for one control period.
+    def drive(self, commands: Array, left_m: Array) -> float:
+        """Hold commands (robots, 2), in m/s and rad/s, for one period. Return the seconds it took.
 
-        It raises BrokenStepError if that failed for some robots.
+        `left_m` is how far each robot has yet to go, for whoever sent its goal. It raises
+        BrokenStepError if the step failed for some robots.
         """
 
-    def pass_via(self, index: int) -> bool:
-        """Give one robot the goal after the via that it has reached. Tell whether that is a via."""
-
-    def note_path_left(self, index: int, length_m: float) -> None:
-        """Note how much of its path one robot has yet to drive."""
-
-    def localise(self) -> Array:
-        """Return the map's origin in each robot's odometry frame, as (robots, 3)."""
-
-    def note_detour(self, index: int) -> None:
-        """Note that one robot's plan has become much longer, and may lead it back."""
-
-    def end(self, index: int, outcome: Outcome) -> None:
-        """Note that one robot's episode is over."""
-
-    def readings(self) -> SensorReadings:
-        """Return the newest scans and odometry, which are all that a policy may use."""
+    def sense(self) -> tuple[SensorReadings, Goals]:
+        """Return the newest scans and odometry, and the goals. A navigator may use nothing else."""
 
     def ground_truth(self) -> GroundTruth:
         """Return the poses and clearances that episodes are judged by."""
+
+    def end(self, index: int, outcome: Outcome) -> Outcome:
+        """End one robot's episode. Return its outcome, which a real robot may yet overrule."""
 
 
 @dataclass(frozen=True)

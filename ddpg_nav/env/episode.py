@@ -32,7 +32,6 @@ class EpisodeInfo:
     time_limit_s: float = 0.0  # The world's own, which no setting changes; 0 for none.
     has_people: bool = False
     is_onward: bool = False  # Whether the robot starts where it stood, and knows what is around it.
-    has_via: bool = False  # Whether its first goal is only a place that it must reach on the way.
 
 
 @dataclass(frozen=True)

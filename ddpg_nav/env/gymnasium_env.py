@@ -16,8 +16,8 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.factory import choose_backend
-from ddpg_nav.env.observation import BOUND
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.navigator.observation import BOUND
 from ddpg_nav.sim.rendering import render, snapshot
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
@@ -76,7 +76,7 @@ class NavigateVectorEnv(VectorEnv[Array, Array, Array]):
         self.num_envs = num_envs
         self.render_mode = render_mode
         self.metadata = self.metadata | {"render_fps": 1 / chosen.action.period_s}
-        self.single_observation_space = Box(-BOUND, BOUND, (self.navigation_env.pipeline.size,))
+        self.single_observation_space = Box(-BOUND, BOUND, (self.navigation_env.navigator.size,))
         self.single_action_space = Box(-1.0, 1.0, (2,))
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)

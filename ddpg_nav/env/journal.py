@@ -1,19 +1,31 @@
 """The journal: JSON texts on one topic that say what a run's policy was given, and what it did.
 
 Each has an `event`, and the fields below. Positions are in the odometry frame. An `end` is also
-the episode's row of `episodes.csv`.
+the episode's row of `episodes.csv`. The steps hold the ranges themselves, after the merging, the
+filters and the keep-out zones, so that a replay needs neither the map nor any other topic.
 """
 
+import base64
 import json
+import math
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+import numpy as np
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import ActionSettings, ObservationSettings
+from ddpg_nav.env.episode import EpisodeInfo
+from ddpg_nav.navigator.goals import Goals, Lead
+from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.perception.scan import Scan
+from ddpg_nav.util.arrays import Array
 
 TOPIC = "ddpg_nav/journal"
-FORMAT_VERSION = 1
-_Number = Annotated[float, Field(gt=-1e7, lt=1e7)]  # A damaged value must not overflow later.
+FORMAT_VERSION = 2  # From this on, a step holds all that the navigator took in.
+_RANGE = np.dtype("<f4")
+_FARTHEST_M = 1e7  # A damaged value must not overflow later.
+_Number = Annotated[float, Field(gt=-_FARTHEST_M, lt=_FARTHEST_M)]
 
 
 class _Entry(BaseModel):
@@ -31,6 +43,12 @@ class _Begin(_Entry):
     period_s: float
     exploring: bool  # Whether commands carry exploration noise.
     robot: Robot
+    # The first version lacks the rest.
+    is_onward: bool = False  # Whether the robot knew its surroundings from its last goal.
+    stops_at_goal: bool = False
+    last_stretch: bool = True
+    observation: ObservationSettings | None = None
+    action: ActionSettings | None = None
 
 
 class _Step(_Entry):
@@ -42,8 +60,17 @@ class _Step(_Entry):
     mount: tuple[_Number, _Number, _Number]
     pose: tuple[_Number, _Number, _Number]
     velocity: tuple[_Number, _Number]
-    goal: tuple[_Number, _Number] | tuple[_Number, _Number, _Number]  # With a yaw to dock at.
-    command: tuple[_Number, _Number]
+    goal: tuple[_Number, _Number] | tuple[_Number, _Number, _Number]
+    command: tuple[_Number, _Number] | None  # The step that ends an episode has none.
+    # The first version lacks the rest.
+    ranges: Base64Bytes = b""  # Little-endian floats of 32 bits.
+    range_min: float = 0.0
+    range_max: float = 0.0
+    elapsed_s: _Number = 0.0
+    is_new_goal: bool = False
+    docks: bool = False
+    stops: bool = False
+    lead: Lead | None = None
 
 
 class _End(_Entry):
@@ -53,6 +80,63 @@ class _End(_Entry):
 
 
 _ENTRIES: dict[str, type[_Entry]] = {"begin": _Begin, "step": _Step, "end": _End}
+
+
+def begin_entry(episode: EpisodeInfo, navigator: Navigator) -> dict[str, Any]:
+    """Return the fields of the `begin` of the first robot's episode."""
+    settings = navigator.settings
+    return {
+        "format_version": FORMAT_VERSION,
+        "episode": episode.number,
+        "world": episode.world,
+        "shortest_m": episode.shortest_m,
+        "goal": navigator.goals.poses[0, :2],
+        "arrival_m": settings.episode.arrival_m,
+        "period_s": settings.action.period_s,
+        "exploring": settings.mode == "train",
+        "robot": navigator.robot.model_dump(),
+        "is_onward": episode.is_onward,
+        "stops_at_goal": settings.stops_at_goal,
+        "last_stretch": settings.drive.last_stretch,
+    } | settings.model_dump(include={"observation", "action"})
+
+
+def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
+    """Return the fields of the first robot's newest `step`."""
+    readings, goals = navigator.readings, navigator.goals
+    scan, goal = readings.scan, goals.poses[0]
+    return {
+        "scan_stamp": scan.stamp or 0.0,
+        "angle_min": scan.angle_min,
+        "angle_increment": scan.angle_increment,
+        "mount": scan.mount or navigator.robot.lidar.mount,
+        "pose": readings.pose[0],
+        "velocity": readings.velocity[0],
+        "goal": goal[:2] if math.isnan(goal[2]) else goal,
+        "command": command,
+        "ranges": base64.b64encode(np.asarray(scan.ranges, _RANGE)[0].tobytes()).decode(),
+        "range_min": scan.range_min,
+        "range_max": min(scan.range_max, _FARTHEST_M),
+        "elapsed_s": navigator.elapsed_s,
+        "is_new_goal": navigator.steps[0] == 1,
+        "docks": goals.docks[0],
+        "stops": goals.stops[0],
+        "lead": navigator.leads.get(0),
+    }
+
+
+def scan_of(step: dict[str, Any]) -> Scan:
+    """Return the scan of a parsed `step`."""
+    ranges = np.frombuffer(step["ranges"], _RANGE, len(step["ranges"]) // _RANGE.itemsize)
+    header = (step[key] for key in ("angle_min", "angle_increment", "range_min", "range_max"))
+    return Scan(ranges, *header, stamp=step["scan_stamp"], mount=step["mount"])
+
+
+def goals_of(step: dict[str, Any], arrival_m: float) -> Goals:
+    """Return the goal of a parsed `step`, as a batch of one."""
+    docks, stops, is_new = np.array([[step["docks"]], [step["stops"]], [step["is_new_goal"]]])
+    leads = {0: step["lead"]} if step["lead"] else {}
+    return Goals(Goals.at(step["goal"]).poses, arrival_m, docks, stops, is_new, leads=leads)
 
 
 def parse(text: str) -> dict[str, Any]:

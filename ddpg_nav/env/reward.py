@@ -38,7 +38,7 @@ def reward_terms(
 
     `gained_m` is from `progress_m`. `action_change` has shape (robots, 2): this step's action
     less the one before. `commands` has that shape too, in m/s and rad/s. `braked_mps` is
-    that of `Smoother`.
+    that of `Navigator`.
     """
     clearance_m = after.clearance_m.clip(max=FARTHEST_CLEARANCE_M)
     closing_mps = (before.clearance_m.clip(max=FARTHEST_CLEARANCE_M) - clearance_m) / period_s

@@ -9,8 +9,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ddpg_nav.env.gymnasium_env import NavigateVectorEnv
 from ddpg_nav.env.navigation_env import NavigationEnv
-from ddpg_nav.env.observation import BOUND
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.navigator.observation import BOUND
 from ddpg_nav.util.arrays import Array
 
 
@@ -92,4 +92,4 @@ def make_sb3_env(num_envs: int = 32, **options: Any) -> VecEnv:
         envs.reset(seed=seed)
         return envs.navigation_env
 
-    return Sb3Env(num_envs, envs.navigation_env.pipeline.size, start, envs.close)
+    return Sb3Env(num_envs, envs.navigation_env.navigator.size, start, envs.close)

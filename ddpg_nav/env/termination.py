@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
@@ -20,9 +21,6 @@ from ddpg_nav.util.frames import wrap
 TIME_ALLOWANCE = 3  # A long path may take this many times as long as it would at top speed.
 PERSONAL_SPACE_M = 0.5  # From the edge of a person to that of the robot.
 STANDING_MPS = 0.05  # A robot that nears a person no faster than this has not driven into them.
-DOCKED_M = 0.05  # At a goal with a heading, the robot must be this near,
-DOCKED_RAD = math.radians(3)  # this well aligned,
-_DOCKED_VELOCITY = (0.02, 0.05)  # and slower than these m/s and rad/s.
 
 
 class Outcome(IntEnum):
@@ -31,7 +29,7 @@ class Outcome(IntEnum):
     RUNNING = 0
     ARRIVAL = 1
     COLLISION = 2
-    TIMEOUT = 3
+    TIMEOUT = 3  # Or the robot gave up, or came to rest at what it wrongly took for the goal.
     DROPPED = 4  # The simulator failed, or a robot's goal was cancelled, replaced or unsafe.
 
 
@@ -72,28 +70,33 @@ def time_limit_s(path_m: float, settings: Settings, robot: Robot) -> float:
     return math.ceil(limit_s / period_s - 1e-9) * period_s
 
 
-def arrival_radius_m(arrival_m: float, heading_error_rad: ArrayLike, velocity: ArrayLike) -> Array:
-    """Return the distance from the goal that counts as arrival, for each robot as it is now.
+def has_arrived(
+    goal_distance_m: ArrayLike,
+    heading_error_rad: ArrayLike,
+    velocity: ArrayLike,
+    tolerances: ArrayLike,
+    stops: ArrayLike = True,
+) -> Array:
+    """Tell which robots are within their goals' tolerances, and stand there if they must stop.
 
-    It is `arrival_m` where the error is NaN. A robot that docks must stand, at the goal's heading,
-    and until then no distance will do. `velocity` has shape (..., 2), in m/s and rad/s.
+    `velocity` has shape (..., 2), in m/s and rad/s, and `tolerances` likewise, in metres and
+    radians. The error is NaN at a goal with no heading.
     """
-    stands = (np.abs(velocity) < _DOCKED_VELOCITY).all(axis=-1)
-    is_aligned = np.abs(wrap(heading_error_rad)) <= DOCKED_RAD
-    docking_m = np.where(stands & is_aligned, DOCKED_M, -np.inf)
-    return np.where(np.isnan(heading_error_rad), arrival_m, docking_m)
+    within_m, within_rad = np.transpose(tolerances)
+    is_askew = np.abs(wrap(heading_error_rad)) > within_rad
+    rests = is_standing(velocity) | np.logical_not(stops)
+    return np.less_equal(goal_distance_m, within_m) & ~is_askew & rests
 
 
 def judge(
-    goal_distance_m: ArrayLike,
+    arrived: ArrayLike,
     clearance_m: ArrayLike,
-    arrival_m: ArrayLike,
     out_of_time: ArrayLike = False,
     otherwise: Outcome = Outcome.RUNNING,
 ) -> Array:
     """Return an `Outcome` for each element. Contact outranks arrival, and arrival the clock."""
     outcome = np.where(out_of_time, int(Outcome.TIMEOUT), int(otherwise))
-    outcome = np.where(np.less_equal(goal_distance_m, arrival_m), int(Outcome.ARRIVAL), outcome)
+    outcome = np.where(arrived, int(Outcome.ARRIVAL), outcome)
     return np.where(np.less_equal(clearance_m, 0), int(Outcome.COLLISION), outcome)
 
 

@@ -35,7 +35,7 @@ def drive(settings: Settings, factory: EnvFactory, *, as_json: bool = False) -> 
     episodes = settings.episodes if "episodes" in settings.given() else sys.maxsize
     with signals_set(stop), suppress(StoppedError), factory.open(config) as make_env:
         env = make_env(Split.TEST, 1, settings.seed)
-        play_episodes(driver.acting_in(env), env, episodes, on_result=record)
+        play_episodes(driver.acting_on(env.navigator), env, episodes, on_result=record)
     summary = writer.write_summary()
     print(summary if as_json else evaluation.score_table(), flush=True)
     logger.info(f"The episodes are in {writer.folder}")

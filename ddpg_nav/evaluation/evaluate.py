@@ -171,7 +171,7 @@ def _play(
                 finished = len(writer.evaluations[-1].results)
                 line.show(finished / episodes, f"{finished} of {episodes} episodes")
 
-        act = job.driver.acting_in(env)
+        act = job.driver.acting_on(env.navigator)
         play_episodes(act, env, episodes, on_step=on_step, on_result=writer.add)
         return tracker.tracks()
 

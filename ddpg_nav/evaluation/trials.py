@@ -13,9 +13,10 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.config.trials import Trial, load_trials
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.reward import TERMS
-from ddpg_nav.env.termination import Outcome, arrival_radius_m, judge, time_limit_s
+from ddpg_nav.env.termination import Outcome, has_arrived, judge, time_limit_s
 from ddpg_nav.evaluation.conditions import robot_identity
 from ddpg_nav.evaluation.results import ResultsWriter
+from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import read_json
@@ -56,7 +57,7 @@ class TrialScorer:
         self.outcome = Outcome.RUNNING
         self._number = number
         self._trial = trial
-        self._arrival_m = settings.episode.arrival_m
+        self._tolerances = Goals.at(trial.goal, settings.episode.arrival_m).tolerances[0]
         self._limit_s = time_limit_s(trial.length_m, settings, robot)
         self._position = self._stride_start = start
         self._path_m = self._time_s = self._turn_radps = self._turn_changes_radps = 0.0
@@ -80,8 +81,9 @@ class TrialScorer:
         self._turn_changes_radps += abs(turn_radps - self._turn_radps)
         self._turn_radps = turn_radps
         distance_m = math.dist(position, self._trial.goal[:2])
-        arrival_m = arrival_radius_m(self._arrival_m, pose[2] - self._trial.goal_yaw_rad, velocity)
-        outcome = judge(distance_m, clearance_m, arrival_m, time_s >= self._limit_s)
+        error_rad = pose[2] - self._trial.goal_yaw_rad
+        arrived = has_arrived(distance_m, error_rad, velocity, self._tolerances)
+        outcome = judge(arrived, clearance_m, time_s >= self._limit_s)
         self.outcome = Outcome(int(outcome))
 
     def result(self, outcome: Outcome) -> EpisodeResult:

@@ -20,12 +20,16 @@ class BlindSpots:
         self._images = np.full((count, BINS), np.inf, np.float32)
         self._poses = np.zeros((count, 3))
 
-    def hidden_points(self, robots: Array, poses: Array, first: Array) -> tuple[Array, Array]:
-        """Return the last step's returns that are hidden now, except where `first` is true.
+    def forget(self, robots: Array) -> None:
+        """Drop what the robots of these indices remember."""
+        self._images[robots] = np.inf
+
+    def hidden_points(self, robots: Array, poses: Array) -> tuple[Array, Array]:
+        """Return the last step's returns that are hidden now.
 
         For each there is its row in `robots`, and its place as x + iy in the robot's frame.
         """
-        near = (self._images[robots] < self._max_range_m) & ~first[:, None]
+        near = self._images[robots] < self._max_range_m
         rows, bins = np.divmod(np.flatnonzero(near), BINS)
         if not len(rows):
             return rows, np.empty(0, complex)

@@ -13,7 +13,6 @@ from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.odometry import OdometryTrack
 from ddpg_nav.perception.scan import Scan, SensorReadings, is_valid, seen_from
-from ddpg_nav.perception.scan_rules import nonsense_in as nonsense_in
 from ddpg_nav.perception.scan_rules import trouble_with
 from ddpg_nav.perception.self_filter import SelfFilter
 from ddpg_nav.util.arrays import Array

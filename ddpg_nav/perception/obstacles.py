@@ -159,7 +159,8 @@ class NearbyObstacles:
 
 def _is_far(points: Array, others: Array, distance_m: float) -> Array:
     """Tell which points, of shape (n, 2), lie farther than this from all the others."""
-    return (np.abs((points @ (1, 1j))[:, None] - others @ (1, 1j)) > distance_m).all(axis=1)
+    apart_m = np.abs((points @ (1, 1j))[:, None] - others @ (1, 1j))
+    return apart_m.min(axis=1, initial=np.inf) > distance_m
 
 
 def _bin(bearings_rad: Array, bins: int) -> Array:

@@ -78,9 +78,7 @@ class Perception:
         needs_blind_spots = settings.blind_spots and not settings.footprint
         self._blind_spots = BlindSpots(robot, count) if needs_blind_spots else None
         self.scan_delay = ScanDelay(count, period_s)
-        self._seen_ground = None
-        if settings.footprint and not robot.sees_all_round:
-            self._seen_ground = SeenGround(robot, count)
+        self.seen_ground = None if robot.sees_all_round else SeenGround(robot, count)
         self._past_images = np.zeros((count, settings.motion_steps, BINS), np.float32)
         self._past_poses = np.zeros((count, settings.motion_steps, 3))
 
@@ -112,39 +110,49 @@ class Perception:
 
     def forget(self, robots: Array) -> None:
         """Drop what these robots know of their surroundings, which otherwise outlasts a goal."""
-        for memory in (self._surroundings, self.scan_delay, self._seen_ground):
+        for memory in (self._blind_spots, self._surroundings, self.scan_delay, self.seen_ground):
             if memory:
                 memory.forget(robots)
 
     def room_behind_m(self, robots: Array, poses: Array) -> Array:
         """Return how far these robots, at poses (robots, 3), know the ground behind them."""
-        if not self._seen_ground:
+        if not self.seen_ground:
             return np.full(len(robots), np.inf)
-        return self._seen_ground.room_behind_m(robots, poses)
+        return self.seen_ground.room_behind_m(robots, poses)
 
-    def update(self, readings: SensorReadings, robots: Array, steps: Array) -> Percept:
-        """Take in the readings of the robots of these indices, `steps` into their episodes."""
+    def update(
+        self, readings: SensorReadings, robots: Array, steps: Array, pause_s: float = 0.0
+    ) -> Percept:
+        """Take in the readings of the robots of these indices, `steps` into their episodes.
+
+        `pause_s` is the time since the last readings, if that was not one period.
+        """
+        restarts = (steps == 0) | bool(pause_s)  # The last scan does not lead up to this one.
         sectors_m, image = self._pool(readings.scan)
         credible = np.abs(readings.velocity) <= self._credible_speeds
         velocity = np.where(credible, readings.velocity, 0)
         filled = image
         if self._blind_spots:
-            rows, points = self._blind_spots.hidden_points(robots, readings.pose, steps == 0)
+            rows, points = self._blind_spots.hidden_points(robots, readings.pose)
             filled = self._fill_in(sectors_m, image, rows, points)
             self._blind_spots.store(robots, readings.pose, filled)
         moved = None
         if self._settings.motion_steps:
-            moved = self._motion(filled, readings.pose, robots, steps)
+            moved = self._motion(filled, readings.pose, robots, steps, restarts)
         moving = np.zeros(image.shape, bool)
         pose = readings.pose
         if self.tracker:
-            self._kernels.track(self.tracker, robots, steps, filled, pose, velocity, moving)
+            elapsed_s = pause_s or self.tracker.period_s
+            self._kernels.track(
+                self.tracker, robots, steps, elapsed_s, filled, pose, velocity, moving
+            )
 
-        gaps_m = None
+        gaps_m, then = None, pose
         if self._surroundings:
-            then = self.scan_delay.scan_poses(robots, image, pose, velocity, steps == 0)
-            if self._seen_ground:
-                self._seen_ground.add(robots, image, then)
+            then = self.scan_delay.scan_poses(robots, image, pose, velocity, restarts)
+        if self.seen_ground:
+            self.seen_ground.add(robots, image, then)
+        if self._surroundings:
             view = self._view(readings.scan, image)
             filled, still = self._surroundings.update(robots, image, moving, view, pose, then)
             image, gaps_m = still, self._gaps_m(filled)
@@ -204,9 +212,11 @@ class Perception:
         np.minimum.at(filled, (rows, range_image.BIN_OF[directions]), ranges_m)
         return filled
 
-    def _motion(self, image: Array, pose: Array, robots: Array, steps: Array) -> Array:
+    def _motion(
+        self, image: Array, pose: Array, robots: Array, steps: Array, first: Array
+    ) -> Array:
         """Match the range image against that of `motion_steps` ago."""
-        if (first := steps == 0).any():
+        if first.any():
             self._past_images[robots[first]] = image[first, None]
             self._past_poses[robots[first]] = pose[first, None]
         oldest = robots, steps % self._settings.motion_steps

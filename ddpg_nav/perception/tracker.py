@@ -128,6 +128,7 @@ def track_step(
     tracker: Tracker,
     robots: Array,
     steps: Array,
+    elapsed_s: float,
     images: Array,
     poses: Array,
     velocities: Array,
@@ -135,15 +136,17 @@ def track_step(
 ) -> None:
     """Take in one range image of each of these robots, `steps` into its episode.
 
-    `moving_bins`, of shape (robots, BINS), is set true wherever a moving thing is seen.
+    `elapsed_s` is the time since the last image. `moving_bins`, of shape (robots, BINS), is set
+    true wherever a moving thing is seen.
     """
     for row in range(len(robots)):
         robot, step = robots[row], steps[row]
-        if step == 0:
+        if step == 0 or elapsed_s > _COAST_S:
             tracker.counts[robot] = 0
+        if step == 0:
             tracker.delay_s[robot] = _USUAL_DELAY_S
             tracker.delay_weight[robot] = _DELAY_SPREAD_S**-2
-        motion = remember(tracker, robot, step, images[row], poses[row], velocities[row])
+        motion = remember(tracker, robot, step, elapsed_s, images[row], poses[row], velocities[row])
         found = tracker.detections[robot]
         found = found[: detect(images[row], tracker.max_range_m, found)]
 
@@ -156,7 +159,7 @@ def track_step(
             by_delay[k] = -heading * (mps + 1j * radps * found[k]["centre"])
 
         tracks = tracker.tracks[robot, : tracker.counts[robot]]
-        predict(tracks, tracker.period_s)
+        predict(tracks, elapsed_s)
         associate(tracks, found, places, by_delay, tracker.delay_weight[robot])
         correct(tracker, robot, found, places, by_delay)
         for track in tracks:
@@ -166,7 +169,13 @@ def track_step(
 
 
 def remember(
-    tracker: Tracker, robot: int, step: int, image: Array, pose: Array, velocity: Array
+    tracker: Tracker,
+    robot: int,
+    step: int,
+    elapsed_s: float,
+    image: Array,
+    pose: Array,
+    velocity: Array,
 ) -> np.void:
     """Keep this step's image and motion, and return the motion."""
     kept = tracker.images.shape[1]
@@ -179,8 +188,8 @@ def remember(
     if step:
         moved = complex(pose[0] - last["x"], pose[1] - last["y"]) * cmath.rect(1.0, -pose[2])
         turn_rad = (pose[2] - last["yaw"] + math.pi) % (2 * math.pi) - math.pi
-        motion["mean_mps"] = moved.real / tracker.period_s
-        motion["mean_radps"] = turn_rad / tracker.period_s
+        motion["mean_mps"] = moved.real / elapsed_s
+        motion["mean_radps"] = turn_rad / elapsed_s
     return motion
 
 

@@ -12,12 +12,12 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import ranges_towards, returns_of
 from ddpg_nav.planner.costmap import BLUR_M_RADPS, inflate, make_costmap
 from ddpg_nav.planner.grid_search import cheapest_path
-from ddpg_nav.planner.path_follower import STEP_M, PathFollower
+from ddpg_nav.planner.path_follower import DETOUR_M, STEP_M, PathFollower
 from ddpg_nav.planner.static_map import StaticMap
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, to_local
 
-_DETOUR_M = 40.0  # A plan keeps within this of the rectangle around the robot and its goal.
+_WINDOW_M = 40.0  # A plan keeps within this of the rectangle around the robot and its goal.
 _AROUND_M = 2.0  # With no map, it leaves this much room around the outermost obstacles.
 _SEEN_THROUGH_M = 0.1  # An obstacle is forgotten once the beams pass this far beyond it.
 _LOOK_S = 0.4  # The time between two updates of the obstacles.
@@ -28,7 +28,6 @@ _PROGRESS_M = 0.5  # A robot that does not gain this much on the path
 _STALLED_S = 12.0  # in this time has stalled, and the next plan shuns the place ahead of it.
 _STALLED_AT_M = np.array([0.4, 0.6, 0.8])  # How far ahead that is.
 _MOST_STALLS = 3  # For one goal. After that it stays, so that a robot can give the goal up.
-_DETOUR_GAIN_M = 2.0  # A plan that is this much longer than the rest of the last is a detour.
 
 
 class GlobalPlanner:
@@ -52,7 +51,6 @@ class GlobalPlanner:
     def reset(self) -> None:
         """Make ready for a new goal."""
         self.follower = PathFollower(self._robot)
-        self.took_detour = False  # Whether the last step made a plan that is a long way round.
         self._stalls: list[Array] = []
         self._now_s = self._progressed_s = 0.0
         self._looked_s = self._planned_s = -math.inf
@@ -63,7 +61,6 @@ class GlobalPlanner:
     def update(self, pose: Array, turn_radps: float, range_image: Array, goal: Array) -> None:
         """Take in one step, and give `follower` a new path if the old one will not do."""
         self._now_s += self._period_s
-        self.took_detour = False
         if self._now_s - self._looked_s > _LOOK_S - 1e-6:
             self._look(pose, turn_radps, range_image)
         if self._now_s - self._planned_s > _REPLAN_S and self._needs_plan(pose, goal):
@@ -128,9 +125,8 @@ class GlobalPlanner:
         before_m = STEP_M * len(self.follower.ahead)
         self.follower.follow(np.vstack([position, path[1:], goal]))
         after_m = STEP_M * len(self.follower.ahead)
-        self.took_detour = after_m > before_m + _DETOUR_GAIN_M
         self._left_m += after_m - before_m  # A new plan is no progress.
-        if self.took_detour:
+        if after_m > before_m + DETOUR_M:
             self._progressed_s = self._now_s
         self._goal, self._planned_s, self._is_blocked = goal.copy(), self._now_s, False
 
@@ -140,9 +136,9 @@ class GlobalPlanner:
             known = self._resolution_m * (self._map.first + np.array([(0, 0), self._map.shape]))
         else:
             # Beyond all that it has seen, the way to a far goal is a straight line.
-            near_goal = goal.clip(position - _DETOUR_M, position + _DETOUR_M)
+            near_goal = goal.clip(position - _WINDOW_M, position + _WINDOW_M)
             known = np.vstack([obstacles, position, near_goal])
             known = np.vstack([known - _AROUND_M, known + _AROUND_M])
-        box = np.sort([position, goal], axis=0) + np.array([[-_DETOUR_M], [_DETOUR_M]])
+        box = np.sort([position, goal], axis=0) + np.array([[-_WINDOW_M], [_WINDOW_M]])
         low, high = box.clip(known.min(axis=0), known.max(axis=0)) / (2 * self._resolution_m)
         return np.floor(low).astype(int), np.floor(high).astype(int) + 1

@@ -20,12 +20,8 @@ _BLOCKED_SHARE = 0.6  # A return blocks the path within this share of the robot'
 _HIDDEN_M = 2.0  # On a new path, a point behind a wall counts as this much farther away,
 _AS_NEAR_M = 0.3  # and the robot starts from the first that is within this of the nearest.
 _SAME_SHAPE_M = 1e-3
+DETOUR_M = 2.0  # A new path that is this much longer than the rest of the last is a detour.
 LONGEST_PATH_M = 5_000.0  # A longer path is a mistake in its units, and would be slow.
-
-
-def path_length_m(path: Array) -> float:
-    """Return the length of a path of shape (n, 2)."""
-    return float(np.hypot(*np.diff(path, axis=0).T).sum())
 
 
 class PathFollower:

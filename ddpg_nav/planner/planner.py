@@ -89,12 +89,13 @@ class Planner:
         )
         self._subgoals = np.zeros((count, 2))
 
-    def allow_detours(self, robot: int, allowed: bool) -> None:
-        """Say whether one robot's plans may lead far from the line to its goal.
+    def forbid_detours(self, robots: list[int]) -> None:
+        """Keep the plans of these robots, and of no others, near the lines to their goals.
 
-        Unknown space counts as free, so it would leave a sound path to look for a wider way.
+        Unknown space counts as free, so they would leave a sound path to look for a wider way.
         """
-        self._plans.max_detour[robot] = _MAX_DETOUR if allowed else 0
+        self._plans.max_detour[:] = _MAX_DETOUR
+        self._plans.max_detour[robots] = 0
 
     def drop_plans(self, robot: int) -> None:
         """Make one robot plan afresh. Its old plan would lead to its old goal for some seconds."""

@@ -10,9 +10,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import MAX_PERIOD_S, MIN_PERIOD_S, Settings
-from ddpg_nav.env.action import to_actions
-from ddpg_nav.env.navigation_env import NavigationEnv
-from ddpg_nav.env.termination import Outcome
+from ddpg_nav.navigator.action import to_actions
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.planner.dwa import Dwa
 from ddpg_nav.policy.loading import ROBOTS_AT_ONCE, PolicyFile, read_policy
@@ -74,10 +73,11 @@ class OtherPolicy:
     robots_at_once: int  # One for a user's, whose instances may be heavy or share state.
     trained_for = None
 
-    def adopt(self, settings: Settings) -> tuple[Settings, Robot]:
+    def adopt(self, settings: Settings, robot: Robot | None = None) -> tuple[Settings, Robot]:
         """Return the settings and robot to run it with: its own period, and no planner."""
-        robot = load_robot(settings.robot)
+        robot = robot or load_robot(settings.robot)
         defaults = {"observation.memory": False, "action.reverse": True}
+        defaults["action.brake"] = not robot.sees_all_round  # It keeps turns off unseen ground.
         needed = {"observation.motion_steps": 0, "action.period_s": self.policy(robot).period}
         return settings.changed(defaults | settings.given() | needed), robot
 
@@ -87,25 +87,25 @@ class OtherPolicy:
             made = self.make(robot)
         return CheckedPolicy(self.name, made)
 
-    def acting_in(self, env: NavigationEnv) -> Callable[[Array], Array]:
-        """Return a function that gives actions (robots, 2) from the env's raw sensor readings."""
-        policies = [self.policy(env.robot) for _ in range(env.count)]
+    def acting_on(self, navigator: Navigator) -> Callable[[Array], Array]:
+        """Return a function that gives actions (robots, 2) from the navigator's raw readings."""
+        policies = [self.policy(navigator.robot) for _ in range(navigator.count)]
 
         def act(_: Array) -> Array:
-            readings = env.readings
+            readings = navigator.readings
             ranges = np.asarray(readings.scan.ranges)
-            mount = readings.scan.mount or env.robot.lidar.mount
-            commands = np.zeros((env.count, 2))
-            for index in np.flatnonzero((env.outcome == Outcome.RUNNING) & ~env.backend.placing):
-                if env.pipeline.steps[index] == 1:  # It has a new goal.
+            mount = readings.scan.mount or navigator.robot.lidar.mount
+            commands = np.zeros((navigator.count, 2))
+            for index in np.flatnonzero(navigator.awaits_action):
+                if navigator.steps[index] == 1:  # It has a new goal.
                     policies[index].reset()
                 commands[index] = policies[index].command(
                     replace(readings.scan, ranges=ranges[index], mount=mount),
                     readings.pose[index],
                     readings.velocity[index],
-                    env.pipeline.subgoals[index],
+                    navigator.subgoals[index],
                 )
-            return to_actions(env.limits, commands)
+            return to_actions(navigator.limits, commands)
 
         return act
 

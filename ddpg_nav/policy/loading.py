@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ddpg_nav.config.files import Flat, flatten
+from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Settings, load_settings
-from ddpg_nav.env.navigation_env import NavigationEnv
-from ddpg_nav.env.own_parts import OwnObservation, own_observation
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.policy import Actor, Layout, Policy
+from ddpg_nav.policy.suitability import mismatch
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write, check_format_version, shipped
@@ -24,8 +24,6 @@ from ddpg_nav.util.npz import reading_npz
 FORMAT_VERSION = 3
 ROBOTS_AT_ONCE = 64  # The batch in which an evaluation plays its episodes.
 MAX_BYTES = 1_000_000_000  # Unpacked. The largest actor that the settings allow is half of it.
-# A policy serves any robot whose profile agrees with its own on these.
-_SHAPE_AND_SPEED = {"footprint_m", "radius_m", "max_linear_mps", "max_angular_radps"}
 
 
 @dataclass(frozen=True)
@@ -43,64 +41,64 @@ class PolicyFile:
         """The name of the robot that it was trained for."""
         return self.layout.robot.name
 
-    def _own_observation(self) -> OwnObservation | None:
+    def acting_on(self, navigator: Navigator) -> Callable[[Array], Array]:
+        """Return the function from observations (robots, size) to actions (robots, 2)."""
+        return self.actor.acting_on(navigator)
+
+    def serves(self, robot: Robot) -> bool:
+        """Tell whether a robot is enough like the one that it was trained for."""
+        return not self._mismatch(robot)
+
+    def _mismatch(self, robot: Robot) -> str:
+        return mismatch(self.layout.robot, robot, self.layout.observation.max_range_m)
+
+    def is_for_another_robot(self, settings: Settings) -> bool:
+        """Tell whether the settings name a robot that this policy does not serve."""
+        return bool(settings.robot) and not self.serves(load_robot(settings.robot))
+
+    def adopt(self, settings: Settings, robot: Robot | None = None) -> tuple[Settings, Robot]:
+        """Return the settings and robot to run this policy with. Refuse any that contradict it.
+
+        With no `robot`, it is the one that the settings name, or else the policy's own.
+        """
+        trained_for = self.layout.robot
+        robot = robot or (load_robot(settings.robot) if settings.robot else trained_for)
+        if how := self._mismatch(robot):
+            named = settings.robot or robot.name
+            command = ["ddpg-nav", "train", "--policy", str(self.path), "--robot", named]
+            if self.actor.is_own or self.layout.own_observation:  # These cannot be carried over.
+                del command[2:4]
+            raise UserError(
+                f"{self.path} was trained for {trained_for.name}, and {named} {how}. "
+                f"Train one for it with: {shlex.join(command)}"
+            )
+        needed = flatten(self.layout.model_dump(include={"observation", "action"}))
+        needed["action.brake"] |= not robot.sees_all_round  # It keeps turns off unseen ground.
+        # These two are stages of their own, before and after the actor, so they may be switched.
+        for key in ("observation.memory", "action.brake"):
+            needed[key] = settings.given().get(key, needed[key])
+        if robot.max_reverse_mps != trained_for.max_reverse_mps:  # Actions keep their meaning.
+            asked_mps = VelocityLimits.of(trained_for, self.layout.action).action_reverse_mps
+            needed |= {"action.reverse": asked_mps > 0, "action.reverse_mps": asked_mps}
+        own = self.observation if self.layout.own_observation else ""
+        settings = self.impose(needed, settings).changed({"parts.observation": own})
+        if self.layout.own_observation:
+            self._check_own_observation(settings)
+        return settings, robot
+
+    def _check_own_observation(self, settings: Settings) -> None:
         layout = self.layout
-        if not layout.own_observation:
-            return None
         if not self.observation:
             assignment = shlex.quote(f"parts.observation={layout.own_observation}")
             raise UserError(
                 f"{self.path} was trained with an observation of its own, and a file never gets "
                 f"code run. If you trust it, add --set {assignment} (in Python, observation=...)."
             )
-        own = OwnObservation(self.observation)
-        size = Pipeline(layout.observation, layout.robot, own=own).size
-        if size != layout.own_observation_size:
+        if (size := Navigator(layout.robot, settings).size) != layout.own_observation_size:
             raise UserError(
                 f"{self.observation} gives {size} values, and {self.path} was trained on "
                 f"{layout.own_observation_size}."
             )
-        return own
-
-    def policy(self, robot: Robot | None = None) -> Policy:
-        """Return a new `Policy` that drives one robot: the one that it was trained for."""
-        return Policy(self.layout, self.actor, self._own_observation())
-
-    def acting_in(self, env: NavigationEnv) -> Callable[[Array], Array]:
-        """Return the function from observations (robots, size) to actions (robots, 2)."""
-        return self.actor.acting_on(env.pipeline)
-
-    def serves(self, robot: Robot) -> bool:
-        """Tell whether a robot has the shape and the speeds of the one that it was trained for."""
-        return all(
-            getattr(robot, key) == getattr(self.layout.robot, key) for key in _SHAPE_AND_SPEED
-        )
-
-    def is_for_another_robot(self, settings: Settings) -> bool:
-        """Tell whether the settings name a robot that this policy does not serve."""
-        return bool(settings.robot) and not self.serves(load_robot(settings.robot))
-
-    def adopt(self, settings: Settings) -> tuple[Settings, Robot]:
-        """Return the settings and robot to run this policy with. Refuse any that contradict it."""
-        needed = {
-            f"{section}.{key}": value
-            for section in ("observation", "action")
-            for key, value in getattr(self.layout, section)
-        }
-        trained_for = self.layout.robot
-        given = settings.given()
-        # These two are stages of their own, before and after the actor, so they may be switched.
-        for key in ("observation.memory", "action.brake"):
-            needed[key] = given.get(key, needed[key])
-        own = {"parts.observation": self.observation if self._own_observation() else ""}
-        robot = load_robot(settings.robot) if settings.robot else trained_for
-        if not self.serves(robot):
-            raise UserError(
-                f"{self.path} was trained for {trained_for.name}, and {settings.robot} has another "
-                "footprint or speed. Train one with: "
-                f"ddpg-nav train --robot {shlex.quote(settings.robot)}"
-            )
-        return self.impose(needed, settings).changed(own), robot
 
     def impose(self, needed: Flat, settings: Settings) -> Settings:
         """Return the settings with the `needed` values, unless the user gave others."""
@@ -149,12 +147,21 @@ def read_policy(name: str | os.PathLike[str], observation: str = "") -> PolicyFi
     return PolicyFile(path, layout, actor, observation)
 
 
-def load_policy(policy: str | os.PathLike[str], *, observation: str = "") -> Policy:
+def load_policy(
+    policy: str | os.PathLike[str],
+    *,
+    observation: str = "",
+    settings: Mapping[str, Any] | None = None,
+) -> Policy:
     """Load a policy file, a run folder's best policy, or a shipped policy by its robot's name.
 
     One that was trained with an observation of your own needs it named, as `module:name`.
+    `settings` has dotted keys, such as `episode.arrival_m` or `robot`.
     """
-    return read_policy(policy, observation).policy()
+    stored = read_policy(policy, observation)
+    chosen, robot = stored.adopt(load_settings("", flatten(settings or {})))
+    navigator = Navigator(robot, chosen)
+    return Policy(navigator, stored.acting_on(navigator))
 
 
 def make_policy(
@@ -169,10 +176,8 @@ def make_policy(
     `act` turns one observation into one action.
     """
     chosen = load_settings(str(config), flatten(settings or {}))
-    profile = load_robot(str(robot) or chosen.robot)
-    layout = Layout(robot=profile, observation=chosen.observation, action=chosen.action)
-    own = own_observation(chosen.parts.observation)
-    return Policy(layout, lambda batch: np.reshape(act(batch[0]), (1, 2)), own)
+    navigator = Navigator(load_robot(str(robot) or chosen.robot), chosen)
+    return Policy(navigator, lambda batch: np.reshape(act(batch[0]), (1, 2)))
 
 
 def default_policy(robot: str) -> str:

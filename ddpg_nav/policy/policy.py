@@ -1,7 +1,7 @@
 """A trained actor, run with NumPy alone."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,13 +11,11 @@ from numpy.typing import ArrayLike
 from ddpg_nav.config.files import Section
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings, ObservationSettings
-from ddpg_nav.env.observation import observation_size
-from ddpg_nav.env.own_parts import OwnObservation
-from ddpg_nav.env.pipeline import Pipeline
-from ddpg_nav.env.smoother import Smoother
-from ddpg_nav.perception.merge import merge
+from ddpg_nav.navigator.goals import Goals, Status
+from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.navigator.observation import observation_size
+from ddpg_nav.perception.given_scans import GivenScans
 from ddpg_nav.perception.scan import Scan, SensorReadings
-from ddpg_nav.perception.self_filter import SelfFilter
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 
@@ -87,17 +85,17 @@ class Actor:
         inputs = self._session.get_inputs() if self.is_own else []
         return next((int(each.shape[1]) for each in inputs if each.name == "state"), 0)
 
-    def acting_on(self, pipeline: Pipeline) -> Callable[[Array], Array]:
-        """Return the function from a pipeline's observations to actions. Call it once a step.
+    def acting_on(self, navigator: Navigator) -> Callable[[Array], Array]:
+        """Return the function from a navigator's observations to actions. Call it once a step.
 
         It carries a recurrent actor's state, and clears that whenever a robot has a new goal.
         """
         if not self.state_size:
             return self
-        state = np.zeros((len(pipeline.steps), self.state_size), np.float32)
+        state = np.zeros((navigator.count, self.state_size), np.float32)
 
         def act(observations: Array) -> Array:
-            state[pipeline.steps == 1] = 0
+            state[navigator.steps == 1] = 0
             actions, state[:] = self._run_graph(observations, state)
             return actions
 
@@ -137,20 +135,20 @@ class Actor:
 
 
 class Policy:
-    """Drives one robot. `period`, `reset` and `command` are public; the rest is private."""
+    """Drives one robot. `period`, `status`, `reset` and `command` are public, and nothing else."""
 
-    def __init__(
-        self, layout: Layout, actor: Callable[[Array], Array], own: OwnObservation | None = None
-    ) -> None:
-        self.period = layout.action.period_s
-        self._layout = layout
-        self._pipeline = Pipeline(layout.observation, layout.robot, own=own, period_s=self.period)
-        self._last_command: Array | None = None
-        self._smoother = Smoother(layout.robot, layout.action, self._pipeline)
-        self._self_filters = [
-            SelfFilter(each, from_footprint=False) for each in layout.robot.per_lidar()
-        ]
-        self._actor = actor.acting_on(self._pipeline) if isinstance(actor, Actor) else actor
+    def __init__(self, navigator: Navigator, act: Callable[[Array], Array]) -> None:
+        """`act` turns the navigator's observations into actions."""
+        self.period = navigator.settings.action.period_s
+        self._navigator, self._act = navigator, act
+        self._scans = GivenScans(navigator.robot, self.period)
+        self._stamp_s: float | None = None  # Of the last scan that it drove on.
+        self._waited_s = 0.0  # For a dead lidar, since then.
+
+    @property
+    def status(self) -> str:
+        """How the last `command` found the robot: `driving`, `arrived` or `stuck`."""
+        return Status(self._navigator.status[0]).name.lower()
 
     def reset(self, *, keep_costmap: bool = False) -> None:
         """Forget the way to the last goal. Call it for each new one.
@@ -158,12 +156,10 @@ class Policy:
         If every call has `keep_costmap`, it remembers the obstacles that it has seen, and plans
         around them all. That needs SciPy.
         """
-        if not keep_costmap:
-            self._pipeline.global_planners = []
-        elif not self._pipeline.global_planners:
-            self._pipeline.plan_globally(None)
-        self._pipeline.reset()
-        self._last_command = None
+        if keep_costmap != self._navigator.routes.keeps_costmap:
+            self._navigator.routes.plan_on(None, keep_costmap=keep_costmap)
+        self._navigator.reset()
+        self._scans.reset()
 
     def command(
         self,
@@ -177,9 +173,10 @@ class Policy:
         """Return linear (m/s) and angular (rad/s) velocity, unguarded. Call it once a `period`.
 
         `pose` is (x, y, yaw) and `goal` is (x, y), both in the odometry frame; `velocity` is
-        (linear, angular). With a goal of (x, y, yaw), it docks there and then stands. For a robot
-        with several lidars, `scan` holds the newest of each in the profile's order, or is one that
-        is merged already and has a `mount`.
+        (linear, angular). It stops at the goal, and returns zeros for as long as it stands there.
+        With a goal of (x, y, yaw), it docks. For a robot with several lidars, `scan` holds the
+        newest of each in the profile's order, or is one that is merged already and has a `mount`.
+        A scan that cannot be true raises an error, and a dead lidar's gives zeros.
 
         `path` has an x and a y in each row, also in the odometry frame. The robot follows it to
         its end, and then on to the goal if there is one.
@@ -197,34 +194,27 @@ class Policy:
             raise UserError(
                 f"The pose {tuple(pose)} and the goal {tuple(goal)} must be finite, and in metres."
             )
-        self._pipeline.follow(0, None if points is None else np.vstack([points, goal[:2]]))
-        readings = SensorReadings.of_one(self._merged(scan), pose, velocity)
-        observation = self._pipeline.observe(readings, np.array([goal], float))
-        action = self._actor(observation).clip(-1, 1)
-        self._pipeline.previous_action[:] = action
-        last = self._last_command
-        if last is None:  # A new goal may come while the robot is moving.
-            last = self._smoother.limits.bound(np.nan_to_num(readings.velocity))
-        self._last_command = (command,) = self._smoother.commands(action, last)
-        return float(command[0]), float(command[1])
+        merged = self._scans.merged(scan, pose)
+        self._waited_s += self.period
+        if merged is None:
+            return 0.0, 0.0
+        navigator = self._navigator
+        goals = Goals.at(
+            goal, navigator.settings.episode.arrival_m, navigator.settings.stops_at_goal
+        )
+        if points is not None:
+            goals = replace(goals, paths={0: np.vstack([points, goal[:2]])})
+        readings = SensorReadings.of_one(merged, pose, velocity)
+        observation = navigator.observe(readings, goals, elapsed_s=self._elapsed_s(merged.stamp))
+        linear, angular = navigator.command(self._act(observation))[0].tolist()
+        return linear, angular
 
-    def _merged(self, given: Scan | Sequence[Scan]) -> Scan:
-        """Return one scan of all that the lidars see, without the robot's own parts."""
-        lidars = self._layout.robot.lidars
-        scans = list(given) if isinstance(given, Iterable) else [given]
-        if len(scans) == len(lidars):
-            pairs = zip(self._self_filters, scans, strict=True)
-            return merge([self_filter(scan) for self_filter, scan in pairs], lidars)
-        # A lone scan with no mount is more likely one lidar's, which would leave a side unseen.
-        if len(scans) != 1 or scans[0].mount is None:
-            raise UserError(
-                f"A {self._layout.robot.name} has {len(lidars)} lidar(s), and command got "
-                f"{len(scans)} scan(s). Give one for each lidar, or a merged one with its mount."
-            )
-        scan = scans[0]
-        for self_filter in self._self_filters:
-            scan = self_filter(scan)
-        return scan
+    def _elapsed_s(self, stamp_s: float | None) -> float:
+        """Return the time since the last step. Only stamps can show a pause between the calls."""
+        by_stamps_s = stamp_s - self._stamp_s if stamp_s and self._stamp_s else 0.0
+        elapsed_s = max(self._waited_s, by_stamps_s)
+        self._stamp_s, self._waited_s = stamp_s, 0.0
+        return elapsed_s
 
 
 def _checked_path(path: ArrayLike) -> Array:

@@ -1,1 +1,1 @@
-"""The backend of a real robot, with its goals and manoeuvres. It needs no ROS."""
+"""The backend of a real robot, with its goals and safety stops. It needs no ROS."""

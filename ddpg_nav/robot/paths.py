@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ddpg_nav.planner.path_follower import LONGEST_PATH_M, path_length_m
+from ddpg_nav.planner.path_follower import LONGEST_PATH_M
 from ddpg_nav.robot.goals import Failure, Goal, GoalQueue, LostGoalError
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import from_local, wrap
+from ddpg_nav.util.frames import from_local, path_length_m, wrap
 
 # Nav2's behaviour trees run their recoveries after the first two, and give up after the rest.
 ERROR_CODES = {

@@ -9,12 +9,13 @@ import numpy as np
 
 from ddpg_nav.config.limits import speed_capped
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import Split
+from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.navigation_env import Journal, NavigationEnv
-from ddpg_nav.env.pipeline import Kernels
 from ddpg_nav.env.termination import GroundTruth, Outcome
+from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.navigator import Kernels
 from ddpg_nav.perception import perception
 from ddpg_nav.perception.kernels import motion, pool, rate_danger, track_step
 from ddpg_nav.perception.scan import SensorReadings
@@ -42,25 +43,19 @@ _YAW_ERROR_RAD_PER_M = 0.2  # and its yaw sways by up to this for each metre of 
 class SimBackend:
     """A `Backend` over any `Simulator`: the built-in one, or those behind ROS."""
 
-    keeps_costmap = False  # Each episode must be the same, whatever came before it.
-
     def __init__(
         self,
         simulator: Simulator,
         episodes: Episodes,
-        period_s: float,
-        max_speed_mps: float = 0.0,
+        settings: Settings,
         static_map: "StaticMap | None" = None,
-        localisation_error_m: float = 0.0,
     ) -> None:
         self.static_map = static_map
-        self._localisation_error_m = localisation_error_m
-        self._period_s = period_s
-        self._max_speed_mps = max_speed_mps
+        self._settings, self._period_s = settings, settings.action.period_s
         self.count = count = simulator.count
-        self.goals = np.zeros((count, 2))
-        self.headings = np.full(count, np.nan)
-        self.paths: dict[int, Array | None] = {}  # An episode has only its goals.
+        self._goals = np.zeros((count, 3))  # x, y and yaw, in each robot's odometry frame.
+        self._before_via = np.zeros(count, bool)
+        self._passed_via = np.zeros(count, bool)  # In the last step.
         self.placing = np.zeros(count, bool)
         self.episodes = episodes
         self.playing: dict[int, Episode] = {}  # By the robot's index.
@@ -87,6 +82,7 @@ class SimBackend:
             simulator.place(index, scene, episode.start, episode.clock_s, episode.seed, tracks)
             self.placing = simulator.placing
         self.playing[index] = episode
+        self._before_via[index] = episode.via is not None
         self._aim(index, episode.via or episode.route)
 
         timed_path_m = episode.timed_path_m
@@ -102,38 +98,51 @@ class SimBackend:
             episode.time_limit_s,
             has_people=episode.people is not None,
             is_onward=is_onward,
-            has_via=episode.via is not None,
         )
 
-    def pass_via(self, index: int) -> bool:
-        """Give one robot its final goal, now that it has reached its episode's first."""
-        self._aim(index, self.playing[index].route)
-        return False  # An episode has one via at most.
+    def _pass_vias(self) -> None:
+        """Give their final goals to the robots that have reached their episodes' first."""
+        distance_m = np.hypot(*(self.true_goals - self._simulator.truth()[0])[:, :2].T)
+        is_there = (distance_m <= self._settings.episode.arrival_m) & ~self.placing
+        self._passed_via = self._before_via & is_there
+        self._before_via &= ~is_there
+        for index in np.flatnonzero(self._passed_via).tolist():
+            self._aim(index, self.playing[index].route)
 
     def _aim(self, index: int, route: Route) -> None:
         simulator = self._simulator
         simulator.show_goal(index, route.goal)
         # Odometry need not follow a teleport, so the goal is handed over as seen from the robot.
         pose, odometry = simulator.truth()[0][index], simulator.readings().pose[index]
-        self.goals[index] = from_local(odometry, to_local(pose, route.goal))
-        self.headings[index] = route.goal_yaw_rad - pose[2] + odometry[2]
+        self._goals[index, :2] = from_local(odometry, to_local(pose, route.goal))
+        self._goals[index, 2] = route.goal_yaw_rad - pose[2] + odometry[2]
         self.true_goals[index] = *route.goal, route.goal_yaw_rad
         self._store_path_lengths(index, route.length_m, route.origin)
 
-    def drive(self, commands: Array) -> None:
+    def drive(self, commands: Array, left_m: Array) -> float:
         """Hold `commands`, of shape (robots, 2) in m/s and rad/s, for one control period."""
         was_placing = self.placing
         self._extend_tracks()
         self.people_time_s += self._period_s * ~was_placing
         try:
-            self._simulator.drive(speed_capped(commands, self._max_speed_mps))
+            self._simulator.drive(speed_capped(commands, self._settings.max_speed))
         finally:  # Even if some robots broke, others may have got to their starts.
             self.placing = self._simulator.placing
             for index in np.flatnonzero(was_placing & ~self.placing).tolist():
                 episode = self.playing[index]
                 self._aim(index, episode.via or episode.route)
+            self._pass_vias()
+        return self._period_s
 
-    def localise(self) -> Array:
+    def sense(self) -> tuple[SensorReadings, Goals]:
+        """Return the newest scans and odometry, and the goals."""
+        origins = self._localise() if self.static_map else None
+        episode = self._settings.episode
+        goals = Goals.at(self._goals, episode.arrival_m, episode.stop_at_goal & ~self._before_via)
+        goals = replace(goals, is_new=self._passed_via, map_origins=origins)
+        return self._simulator.readings(), goals
+
+    def _localise(self) -> Array:
         """Return the map's origin in each robot's odometry frame, and place the goals by it.
 
         The map frame is that of the scene.
@@ -142,24 +151,16 @@ class SimBackend:
         clocks_s[list(self.playing)] = [episode.clock_s for episode in self.playing.values()]
         phase = 2 * np.pi * (clocks_s + self.people_time_s) / _ERROR_PERIOD_S
         error = [np.cos(phase), np.sin(phase), _YAW_ERROR_RAD_PER_M * np.sin(np.e * phase)]
-        believed = self._simulator.truth()[0] + self._localisation_error_m * np.transpose(error)
+        error_m = self._settings.episode.localisation_error_m
+        believed = self._simulator.truth()[0] + error_m * np.transpose(error)
         origins = frame_origin(self._simulator.readings().pose, believed)
-        self.goals[:] = from_local(origins, self.true_goals)
-        self.headings[:] = self.true_goals[:, 2] + origins[:, 2]
+        self._goals[:, :2] = from_local(origins, self.true_goals)
+        self._goals[:, 2] = self.true_goals[:, 2] + origins[:, 2]
         return origins
 
-    def note_path_left(self, index: int, length_m: float) -> None:
-        """Do nothing, since no robot is given a path."""
-
-    def note_detour(self, index: int) -> None:
-        """Do nothing, since a detour does not change an episode's time limit."""
-
-    def end(self, index: int, outcome: Outcome) -> None:
-        """Do nothing, since a simulated robot needs no stopping."""
-
-    def readings(self) -> SensorReadings:
-        """Return the newest scans and odometry."""
-        return self._simulator.readings()
+    def end(self, index: int, outcome: Outcome) -> Outcome:
+        """Return the outcome as it is, since it goes by the truth."""
+        return outcome
 
     def ground_truth(self) -> GroundTruth:
         """Return the true poses, distances to the goals, and clearances."""
@@ -222,20 +223,15 @@ def make_sim_env(
         settings = settings.for_training()
     else:  # Every policy must meet the same episodes.
         settings = settings.changed({"episode.chain_goals": False})
+    # Each episode must be the same, whatever came before it.
+    settings = settings.changed({"drive.keep_costmap": False})
     episodes = Episodes(config.worlds, settings.episode, split, seed)
     static_map = None
     if settings.plans_on_map:
         from ddpg_nav.env.maps import load_map
 
         static_map = load_map(settings, config.robot)
-    backend = SimBackend(
-        simulator,
-        episodes,
-        settings.action.period_s,
-        settings.max_speed,
-        static_map,
-        settings.episode.localisation_error_m,
-    )
+    backend = SimBackend(simulator, episodes, settings, static_map)
     return NavigationEnv(backend, settings, config.robot, journal, COMPILED_KERNELS)
 
 

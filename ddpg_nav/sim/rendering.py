@@ -52,7 +52,7 @@ def snapshot(env: NavigationEnv, index: int) -> Snapshot:
     """Return the present moment of one robot in a simulated environment."""
     backend = env.backend
     assert isinstance(backend, SimBackend)
-    readings = backend.readings().of(np.array([index]))
+    readings = env.navigator.readings.of(np.array([index]))
     return Snapshot(
         episode=backend.playing[index],
         time_s=env.steps[index] * env.period_s,
@@ -61,9 +61,9 @@ def snapshot(env: NavigationEnv, index: int) -> Snapshot:
         true_goal=backend.true_goals[index, :2].copy(),
         people=env.ground_truth.people[index],
         points=returns(readings.scan, env.robot.lidar),
-        bearings_rad=env.pipeline.bearings_rad,
-        sectors_m=env.pipeline.perception.sector_ranges(readings.scan)[0],
-        goal=to_local(readings.pose[0], env.pipeline.subgoals[index]),
+        bearings_rad=env.navigator.bearings_rad,
+        sectors_m=env.navigator.perception.sector_ranges(readings.scan)[0],
+        goal=to_local(readings.pose[0], env.navigator.subgoals[index]),
         velocity=readings.velocity[0],
     )
 

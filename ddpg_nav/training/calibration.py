@@ -50,7 +50,7 @@ class Calibration:
             self.steps += self._learner.steps - steps_before
             self._learner.steps = steps_before  # Budgets and logs count the phase's own steps.
         elif self._steps_to_measure > 0:
-            rows = np.column_stack([env.steps == 1, env.commands_sent, env.ground_truth.pose])
+            rows = np.column_stack([env.steps == 1, env.navigator.commands, env.ground_truth.pose])
             for index in np.flatnonzero(~env.void).tolist():
                 self._measured[index].append(rows[index])
                 self._steps_to_measure -= 1

@@ -14,7 +14,8 @@ from numba.core import event
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings, Settings
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.scan import SensorReadings, scan_from
 from ddpg_nav.sim.backend import COMPILED_KERNELS
 from ddpg_nav.util.processes import python_module
@@ -62,13 +63,14 @@ def compiling(settings: Settings, robot: Robot, *, simulates: bool) -> Iterator[
             yield compilation
 
 
-def _compile_pipeline(observation: ObservationSettings, robot: Robot) -> None:
+def _compile_navigator(observation: ObservationSettings, robot: Robot) -> None:
     scan = scan_from(robot.lidar, np.ones((1, robot.lidar.beams), np.float32))
     readings = SensorReadings(scan, np.zeros((1, 3)), np.zeros((1, 2)))
-    Pipeline(observation, robot, 1, COMPILED_KERNELS).observe(readings, np.ones((1, 2)))
+    navigator = Navigator(robot, Settings(observation=observation), 1, COMPILED_KERNELS)
+    navigator.observe(readings, Goals.at((1, 1), stops=False))
 
 
 if __name__ == "__main__":
-    _compile_pipeline(
+    _compile_navigator(
         ObservationSettings.model_validate_json(sys.argv[1]), Robot.model_validate_json(sys.argv[2])
     )

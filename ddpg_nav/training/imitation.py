@@ -10,8 +10,8 @@ from ddpg_nav.bags.demonstrations import Demonstrations, read_demonstrations
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.action import to_commands
-from ddpg_nav.env.observation import block_sizes
+from ddpg_nav.navigator.action import to_commands
+from ddpg_nav.navigator.observation import block_sizes
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.util.arrays import Array

@@ -16,9 +16,9 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.navigation_env import NavigationEnv
-from ddpg_nav.env.observation import calm_of, mirror_of
-from ddpg_nav.env.own_parts import OwnReward, own_observation
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.env.own_reward import OwnReward
+from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.navigator.observation import calm_of, mirror_of
 from ddpg_nav.policy.policy import Actor, Layout
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, UserError
@@ -48,15 +48,15 @@ class BaseLearner(ABC):
 
     def __init__(self, settings: Settings, robot: Robot) -> None:
         parts = settings.parts
-        pipeline = Pipeline(settings.observation, robot, own=own_observation(parts.observation))
+        navigator = Navigator(robot, settings)
         if parts.reward:  # It is tried now, before a folder or a simulator is made for it.
-            OwnReward(parts.reward, pipeline.bearings_rad, settings.action.period_s)
+            OwnReward(parts.reward, navigator.bearings_rad, settings.action.period_s)
         self.layout = Layout(
             robot=robot,
             observation=settings.observation,
             action=settings.action,
             own_observation=parts.observation,
-            own_observation_size=pipeline.size if parts.observation else 0,
+            own_observation_size=navigator.size if parts.observation else 0,
         )
         self.steps = 0
         self.next_episode = 0

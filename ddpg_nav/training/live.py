@@ -90,11 +90,17 @@ class LiveView:
         outline = around[(around * _CIRCLE).sum(axis=2).argmax(axis=0), np.arange(len(_CIRCLE))]
         body = from_local(pose, np.vstack([[0, 0], outline]))  # With a line to its nose.
         self._lines(index, "robot", [body, np.array(self._trails[index])], video.ROBOT)
-        points = from_local(pose, returns(env.readings.of(np.array([index])).scan, robot.lidar))
+        points = from_local(
+            pose, returns(env.navigator.readings.of(np.array([index])).scan, robot.lidar)
+        )
         colour = ImageColor.getrgb(video.SCAN)
         scan = rr.Points2D(points * (1, -1), colors=[colour], radii=rr.Radius.ui_points(1))
         self._stream.log(f"robot_{index}/scan", scan)
-        goals = env.backend.true_goals if isinstance(env.backend, SimBackend) else env.backend.goals
+        goals = (
+            env.backend.true_goals
+            if isinstance(env.backend, SimBackend)
+            else env.navigator.goals.poses
+        )
         self._lines(index, "goal", [goals[index, :2] + _GOAL_M * _CIRCLE], video.GOAL)
 
     def _draw_world(self, env: NavigationEnv, backend: SimBackend, index: int) -> None:

@@ -10,18 +10,14 @@ from ddpg_nav.agent.recurrent import RecurrentDdpg, SequenceReplay
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.navigation_env import NavigationEnv, StepResult
-from ddpg_nav.env.own_parts import own_observation
-from ddpg_nav.env.pipeline import Pipeline
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.training.learner import Learner, TrainingEpisode
 from ddpg_nav.util.arrays import Array
 
 
 def is_recurrent(settings: Settings, robot: Robot) -> bool:
     """Tell whether `parts.actor` takes a state."""
-    own = own_observation(settings.parts.observation)
-    return (
-        state_size_of(settings.parts.actor, Pipeline(settings.observation, robot, own=own).size) > 0
-    )
+    return state_size_of(settings.parts.actor, Navigator(robot, settings).size) > 0
 
 
 class _EnvWithState:
@@ -45,7 +41,7 @@ class _EnvWithState:
 
     @property
     def observations(self) -> Array:
-        self._state[self._env.pipeline.steps == 1] = 0  # As in driving, a new goal clears it.
+        self._state[self._env.navigator.steps == 1] = 0  # As in driving, a new goal clears it.
         return np.hstack([self._env.observations, self._state])
 
     def step(self, actions: Array) -> StepResult:

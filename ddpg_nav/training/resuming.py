@@ -6,7 +6,7 @@ from typing import Any
 
 from ddpg_nav.config.files import Flat, dotted, flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot, read_robot
-from ddpg_nav.config.settings import _NOT_SAVED, Settings, load_settings
+from ddpg_nav.config.settings import NOT_SAVED, Settings, load_settings
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import absolute_files
 from ddpg_nav.util.log import logger
@@ -39,7 +39,7 @@ def edited_settings(folder: Path, settings: Settings) -> Flat:
     if not (folder / SETTINGS).is_file():
         return {}
     saved, expected = load_settings(str(folder / SETTINGS)), flatten(settings.model_dump())
-    values = flatten(saved.model_dump(exclude=_NOT_SAVED)) | saved.given()
+    values = flatten(saved.model_dump(exclude=NOT_SAVED)) | saved.given()
     return {key: value for key, value in values.items() if value != expected[key]}
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings, Settings
-from ddpg_nav.env.observation import block_sizes
+from ddpg_nav.navigator.observation import block_sizes
 from ddpg_nav.perception.perception import Perception
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.policy.policy import Actor, Layout

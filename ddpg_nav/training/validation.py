@@ -164,7 +164,7 @@ class HeldOutValidation:
 
         env = self._make_env(Split.VALIDATION, min(episodes, _ROBOTS), 0)
         results = play_episodes(
-            actor.acting_on(env.pipeline),
+            actor.acting_on(env.navigator),
             env,
             episodes,
             on_step=stop_if_asked,
@@ -211,7 +211,7 @@ class OnlineValidation:
         try:
             for _ in range(self._pairs):
                 results = {
-                    turn: play_episodes(actors[turn].acting_on(env.pipeline), env, 1)[0]
+                    turn: play_episodes(actors[turn].acting_on(env.navigator), env, 1)[0]
                     for turn in rng.permutation(2).tolist()
                 }
                 pairs.append((results[0], results[1]))

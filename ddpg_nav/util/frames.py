@@ -41,3 +41,8 @@ def pose_in(origin: Array, pose: Array) -> Array:
 def yaw_of(x: float, y: float, z: float, w: float) -> float:
     """Return the heading of a quaternion, in radians."""
     return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+
+
+def path_length_m(path: Array) -> float:
+    """Return the length of a path of shape (n, 2)."""
+    return float(np.hypot(*np.diff(path, axis=0).T).sum())

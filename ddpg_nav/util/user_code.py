@@ -6,13 +6,18 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, UserError
 
+SAMPLE_ROBOTS = 3  # In the made-up batch that a function is tried on before a run starts.
 _NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
 _LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 _OURS_OR_FROZEN = (str(Path(__file__).parents[1]) + os.sep, "<")
@@ -76,3 +81,20 @@ def find(name: str, key: str) -> Any:
     if not hasattr(module, attribute):
         raise UserError(f"{key} = {name}: {found} defines no '{attribute}'.")
     return getattr(module, attribute)
+
+
+def call_on_batch(what: str, function: Callable, given: Any, ndim: int) -> Array:
+    """Call a user's function on a dataclass of batches, and check the array that it returns."""
+    # It gets a copy of each field, so that arithmetic in place changes nothing else.
+    copied = type(given)(**{name: copy(value) for name, value in vars(given).items()})
+    with their_faults(what):
+        returned = function(copied)
+        values = np.asarray(returned, np.float32)
+    robots = len(given.default)
+    if values.ndim != ndim or len(values) != robots or not values.size:
+        found = "None" if returned is None else f"shape {values.shape}"
+        wanted = f"({robots},)" if ndim == 1 else f"({robots}, any size)"
+        raise UserError(f"{what} returned {found} for {robots} robots. It must be {wanted}.")
+    if not np.isfinite(values).all():
+        raise UserError(f"{what} returned NaN or infinity.")
+    return values

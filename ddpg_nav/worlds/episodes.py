@@ -150,7 +150,9 @@ class Episodes:
         _, world, floor, route, starts = self._latest_route
         for _ in range(_ATTEMPTS):
             i, j = starts[rng.integers(len(starts))]
-            start = floor.facing_a_way_out(route.draw_start(i, j, rng))
+            start = route.draw_start(i, j, rng)
+            if self._split == Split.TRAIN:  # A start that it cannot leave teaches nothing.
+                start = floor.facing_a_way_out(start)
             clock_s = rng.uniform(0, _LATEST_CLOCK_S)
             if _clear_of_movers(floor, start, clock_s):
                 seed = int(rng.integers(_SEEDS))

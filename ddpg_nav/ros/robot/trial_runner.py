@@ -14,6 +14,7 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.config.trials import Trial
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.trials import TrialFrame, TrialLog, TrialScorer
+from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import clock_of
@@ -156,7 +157,8 @@ class TrialRunner:
             clearance_m, velocity = monitor.obstacles.clearance_m(pose), monitor.odometry.velocity
             time_s = self._now_s() - began_s
             scorer.update(self._frame.pose(pose), velocity, clearance_m, self._turn_radps, time_s)
-            if ending and not scorer.outcome:
+            # A server may report its success while the robot is still braking.
+            if ending and not scorer.outcome and is_standing(velocity):
                 logger.info(f"The navigator ended short of the goal: {ending}.")
                 scorer.outcome = Outcome.TIMEOUT
         navigator.cancel()

@@ -51,7 +51,7 @@ def run_policy_trials(
         assert isinstance(env.backend, RobotBackend)
         navigator = OwnNavigator(env.backend.goal_queue)
         runner = TrialRunner(node, log, navigator, env.backend.monitor, settings, robot)
-        play_episodes(driver.acting_in(env), env, sys.maxsize)
+        play_episodes(driver.acting_on(env.navigator), env, sys.maxsize)
     _report(log, as_json)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.util.frames import path_length_m
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.formats.xml_file import read_xml
 from ddpg_nav.worlds.scene import BOTH, Scene
@@ -26,6 +27,7 @@ _SPLITS = {
 }
 _RULES = {
     "episode.arrival_m": 1.0,
+    "episode.stop_at_goal": False,
     "episode.min_goal_m": 2.0,
     "episode.max_goal_m": 20.0,
     "episode.time_limit_s": 100.0,
@@ -114,4 +116,4 @@ def _reference_m(path: Path) -> float:
         way = np.vstack([START[:2], _PATH_CELL_M * cells + _PATH_ORIGIN, GOAL])
     except (OSError, ValueError, EOFError) as error:
         raise UserError(f"{path} is not one of BARN's paths ({error}). Copy it again.") from error
-    return float(np.hypot(*np.diff(way, axis=0).T).sum())
+    return path_length_m(way)

@@ -19,7 +19,12 @@ _START_NOISE_M = 0.5  # Either way, in x and in y.
 _START_SPACING_M = 0.8  # From every other start and goal: two radii and 0.2 m of comfort.
 _TIME_LIMIT_S = 25.0
 _TEST_EPISODES = 500
-_TEST_RULES = {"episode.arrival_m": 0.3, "episode.min_goal_m": 1.0, "episode.max_goal_m": 10.0}
+_TEST_RULES = {
+    "episode.arrival_m": 0.3,
+    "episode.stop_at_goal": False,
+    "episode.min_goal_m": 1.0,
+    "episode.max_goal_m": 10.0,
+}
 _ORCA = OrcaParameters(
     step_s=0.25, neighbour_m=10, neighbours=10, horizon_s=5, obstacle_horizon_s=5, margin_m=0.01
 )

@@ -9,12 +9,14 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from release.recipes import commands_for
 
 import ddpg_nav
 from ddpg_nav.config.robot import load_robot, save_robot
+from ddpg_nav.policy.policy import Actor
 
 HERE = Path(__file__).parent
 POLICIES = ("motion", "tracks", "footprint")
@@ -30,6 +32,20 @@ for assignment in (
     RUN += ["--set", assignment]
 
 
+def actions_for(path, drive):
+    """What a policy's actor gives for the first release's recorded drive, before any safety stage."""
+    actions, act = [], Actor.__call__
+
+    def noting(actor, observations):
+        actions.append(act(actor, observations))
+        return actions[-1]
+
+    policy = ddpg_nav.load_policy(path)
+    with patch.object(Actor, "__call__", noting):
+        commands_for(policy, drive)
+    return np.vstack(actions)
+
+
 if __name__ == "__main__":
 
     def run(*arguments):
@@ -42,7 +58,6 @@ if __name__ == "__main__":
     scores = {name: json.loads(run(*EVAL, "--policy", f"{name}.npz")) for name in POLICIES}
     Path("scores.json").write_text(json.dumps(scores, indent=1) + "\n")
     drive = np.load("../drive.npz")
-    policies = {name: ddpg_nav.load_policy(f"{name}.npz") for name in POLICIES}
-    np.savez("commands.npz", **{name: commands_for(each, drive) for name, each in policies.items()})
+    np.savez("actions.npz", **{name: actions_for(f"{name}.npz", drive) for name in POLICIES})
     example = Path(ddpg_nav.__file__).parent.parent / "examples/bodies/corner_lidars.yaml"
     save_robot(load_robot(str(example)), Path("two_lidars.yaml"))

@@ -10,9 +10,9 @@ from ddpg_nav.util.arrays import Array
 
 def scale_and_offset(limits: VelocityLimits) -> tuple[Array, Array]:
     """Return the two pairs for which `command = action * scale + offset`, in m/s and rad/s."""
-    half_span_mps = (limits.linear_mps + limits.reverse_mps) / 2
+    half_span_mps = (limits.linear_mps + limits.action_reverse_mps) / 2
     scale = np.array([half_span_mps, limits.angular_radps])
-    return scale, np.array([half_span_mps - limits.reverse_mps, 0])
+    return scale, np.array([half_span_mps - limits.action_reverse_mps, 0])
 
 
 def to_commands(limits: VelocityLimits, actions: Array) -> Array:

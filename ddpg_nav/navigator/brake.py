@@ -6,7 +6,6 @@ So a policy trains with it, and meets nothing new when a guard slows it on the r
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.env.pipeline import Pipeline
 from ddpg_nav.perception.range_image import BIN_DIRECTIONS, NO_RETURN_M
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.stop_check import StopCheck
@@ -27,7 +26,7 @@ class Brake:
     def __init__(self, robot: Robot, period_s: float) -> None:
         self._check = StopCheck(robot)
         self.footprint = self._check.footprint
-        self._in_flight_s = _IN_FLIGHT_S + robot.response.delay_s + robot.response.time_constant_s
+        self._in_flight_s = _IN_FLIGHT_S + robot.response.lag_s
         self._lookahead_s = period_s + _SPARE_S
         self._leaving_mps = min(_LEAVING_MPS, robot.max_linear_mps / 2)
         self._leaving_radps = min(_LEAVING_RADPS, robot.max_angular_radps)
@@ -52,8 +51,8 @@ class Brake:
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
 
         def checked(wanted: Array, rows: Array | slice) -> Array:
-            around = (each[rows] for each in (velocities, in_flight, returns, unseen, margins_m))
-            return self._check(wanted, *around, self._lookahead_s)
+            motion, around = (velocities[rows], in_flight[rows]), (returns[rows], unseen[rows])
+            return self._check(wanted, *motion, *around, margins_m[rows], self._lookahead_s)
 
         safe = checked(commands, slice(None))
         is_leaving = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
@@ -73,11 +72,3 @@ class Brake:
         turns = np.abs(turned[:, 1]) > np.abs(wanted[:, 1]) / 3
         safe[rows] = np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe[rows])
         return safe
-
-    def slowed(self, commands: Array, pipeline: Pipeline) -> Array:
-        """Return safe commands, by what a pipeline last observed."""
-        ground = pipeline.perception._seen_ground
-        robots = np.arange(len(commands))
-        return self(
-            commands, robots, pipeline.poses, pipeline.velocities, pipeline.surroundings, ground
-        )

@@ -1,0 +1,319 @@
+"""The navigator: the one way from readings and a goal to a command.
+
+Training, every simulator, the robot's node, `load_policy` and bag replay all drive through it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ddpg_nav.config.limits import VelocityLimits, speed_capped
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.settings import Settings
+from ddpg_nav.navigator import backing
+from ddpg_nav.navigator.action import ramped, to_commands
+from ddpg_nav.navigator.approach import Approach, Situation, approach_m
+from ddpg_nav.navigator.brake import Brake
+from ddpg_nav.navigator.goals import Goals, Lead, Status
+from ddpg_nav.navigator.observation import BOUND, ObservationBuilder, observation_size
+from ddpg_nav.navigator.own_observation import View, own_observation
+from ddpg_nav.navigator.progress import Progress
+from ddpg_nav.navigator.routes import Routes
+from ddpg_nav.perception import perception
+from ddpg_nav.perception.footprint import Footprint
+from ddpg_nav.perception.range_image import BIN_DIRECTIONS, BINS, NO_RETURN_M
+from ddpg_nav.perception.scan import SensorReadings
+from ddpg_nav.planner import lattice, planner
+from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.frames import pose_in, to_local
+
+
+class Kernels(NamedTuple):
+    """The stages' inner loops. A robot runs them in NumPy, and a simulator runs them compiled."""
+
+    perception: perception.Kernels
+    plan: Callable[..., None]
+    plan_lattice: Callable[..., None]
+
+
+NUMPY_KERNELS = Kernels(perception.Kernels(), planner.plan_step, lattice.lattice_step)
+# A robot that was moved farther than this between two goals forgets its surroundings.
+_SAME_PLACE_M = 0.5
+# Two steps that are more than this many periods apart have had a pause between them.
+_PAUSE_PERIODS = 2.5
+
+
+class Navigator:
+    """Drives a batch of robots to their goals. A real robot is a batch of one.
+
+    A step has two calls, with the actor between them:
+
+        observations = navigator.observe(readings, goals)  # Perception, the path, the planner.
+        commands = navigator.command(actor(observations))  # Arrival, the limits, the stop check.
+
+    `status` then tells of each robot whether it is driving, has arrived or is stuck. Call `reset`
+    for each new goal. Every array has a row for each robot.
+    """
+
+    # These three are what the last `observe` went by. The readings show any keep-out zones.
+    readings: SensorReadings
+    goals: Goals
+    elapsed_s: float
+
+    def __init__(
+        self, robot: Robot, settings: Settings, count: int = 1, kernels: Kernels = NUMPY_KERNELS
+    ) -> None:
+        seeing, period_s = settings.observation, settings.action.period_s
+        self.robot, self.settings, self.count = robot, settings, count
+        self.limits = VelocityLimits.of(robot, settings.action)
+        self.perception = perception.Perception(seeing, robot, count, kernels.perception, period_s)
+        self.routes = Routes(robot, count, seeing.max_range_m, period_s)
+        self.planner: planner.Planner | None = None
+        if seeing.memory and seeing.footprint:
+            both, room = (kernels.plan, kernels.plan_lattice), self.perception.room_behind_m
+            self.planner = lattice.LatticePlanner(robot, seeing.max_range_m, count, both, room)
+        elif seeing.memory:
+            self.planner = planner.Planner(robot, seeing.max_range_m, count, kernels.plan)
+        self._builder = ObservationBuilder(seeing, robot, count)
+        self._own = own_observation(settings.parts.observation)
+        self._progress = Progress(count, period_s)
+        self._approaches: dict[int, Approach] = {}  # By robot, for those that are near their goals.
+        self._approach_m = approach_m(robot, self.limits, period_s)
+        self._backing_s = np.zeros(count)  # For how much longer each robot may back away.
+        self._brake = Brake(robot, period_s)
+        self._footprint = Footprint(robot)
+
+        self.bearings_rad = self.perception.bearings_rad  # Of the sectors.
+        self.size = observation_size(seeing)
+        if self._own:
+            self.size = self._own.size_for(self.bearings_rad, self.size)
+        self.status = np.zeros(count, int)
+        self.left_m = np.zeros(count)  # To the goal, which on a path is along that.
+        self.steps = np.zeros(count, int)  # Observations since each robot's last reset.
+        self.awaits_action = np.zeros(count, bool)  # It has been observed since the last command.
+        self.leads: dict[int, Lead] = {}  # By robot, for those that are on a path.
+        self.subgoals = np.zeros((count, 2))  # With no planner, these are the goals.
+        self.previous_action = np.zeros((count, 2), np.float32)
+        self.commands = np.zeros((count, 2))  # The last ones, in m/s and rad/s.
+        self.braked_mps = np.zeros(count)  # How much of the body's motion the stop check cut.
+        # These four are as in the last `Percept`.
+        self.poses = np.zeros((count, 3))
+        self.velocities = np.zeros((count, 2))
+        self.surroundings = np.full((count, BINS), np.inf, np.float32)
+        self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
+
+    def reset(self, robots: Array | None = None) -> None:
+        """Make the robots of these indices, or all, ready for a new goal."""
+        robots = np.arange(self.count) if robots is None else robots
+        self.steps[robots] = self.previous_action[robots] = self._backing_s[robots] = 0
+        self.status[robots] = Status.DRIVING
+        self._progress.reset(robots)
+        self.routes.reset(robots)
+        for index in robots.tolist():
+            self._approaches.pop(index, None)
+            self.leads.pop(index, None)
+
+    def forget(self, robots: Array) -> None:
+        """Drop what these robots know of their surroundings, which otherwise outlasts a goal."""
+        self.perception.forget(robots)
+        self.routes.forget(robots)
+
+    def observe(
+        self,
+        readings: SensorReadings,
+        goals: Goals,
+        robots: Array | None = None,
+        elapsed_s: float = 0.0,
+    ) -> Array:
+        """Take in one step, and return observations for the robots of these indices, or for all.
+
+        `readings` and `goals` are of the whole batch. `elapsed_s` is the time since the last step,
+        and matters only if that is much more than a period.
+        """
+        robots = np.arange(self.count) if robots is None else robots
+        if (static_map := self.routes.static_map) and goals.map_origins is not None:
+            on_map = pose_in(goals.map_origins, readings.pose)
+            reach_m = self.settings.observation.max_range_m
+            readings = static_map.with_keep_out(readings, on_map, self.robot.lidar, reach_m)
+        self.readings, self.goals, self.elapsed_s = readings, goals, elapsed_s
+        if len(robots) < self.count:
+            readings = readings.of(robots)
+
+        if goals.is_new.any():
+            self.reset(robots[goals.is_new[robots]])
+        percept = self._perceive(readings, robots, elapsed_s)
+        leads = self.routes.leads(goals, percept, robots)
+        self.leads |= leads
+        waypoints = self._plan(percept, leads, robots)
+        self._check_progress(leads, robots)
+        observations = self._observations(percept, waypoints, robots)
+        self.steps[robots] += 1
+        self.awaits_action[robots] = True
+        return observations
+
+    def command(self, actions: Array) -> Array:
+        """Turn actions (robots, 2), from -1 to 1, into commands (robots, 2), in m/s and rad/s."""
+        self.previous_action[:] = actions = np.clip(actions, -1, 1)
+        commands = to_commands(self.limits, actions)
+        # Neither the final approach nor backing away looks out for obstacles by itself.
+        is_checked = np.full(self.count, self.settings.action.brake)
+        for index, approach in self._approaches.items():
+            by_actor = speed_capped(commands[index], approach.top_mps)
+            commands[index] = by_actor if approach.command is None else approach.command
+            is_within = self.left_m[index] < self.goals.arrival_m  # No actor has trained there.
+            is_checked[index] |= is_within or approach.command is not None
+        for index in np.flatnonzero(self._backing_s).tolist():
+            check = partial(self._checked, robots=index)
+            away = backing.away_from(self._points(index), self.robot, check)
+            commands[index], is_checked[index] = self.limits.bound(away), True
+
+        commands = self._ramped(commands)
+        self.braked_mps = np.zeros(self.count)
+        if len(robots := np.flatnonzero(is_checked & self.awaits_action)):
+            slowed = self._checked(commands[robots], robots)
+            self.braked_mps[robots] = self._footprint.speed_mps(commands[robots] - slowed)
+            commands[robots] = slowed
+            commands = self._ramped(commands)
+        self.commands = commands
+        self.awaits_action[:] = False
+        return commands.copy()
+
+    def _perceive(
+        self, readings: SensorReadings, robots: Array, elapsed_s: float
+    ) -> perception.Percept:
+        steps, period_s = self.steps[robots], self.settings.action.period_s
+        first = steps == 0
+        if first.any():
+            moved_m = np.hypot(*(readings.pose - self.poses[robots])[:, :2].T)
+            self.forget(robots[first & (moved_m > _SAME_PLACE_M)])
+        pause_s = elapsed_s if elapsed_s > _PAUSE_PERIODS * period_s else 0.0
+        percept = self.perception.update(readings, robots, steps, pause_s)
+        self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
+        self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
+        # A new goal may come while the robot is moving, and in a pause it may have stopped.
+        if (restarts := first | bool(pause_s)).any():
+            self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
+        return percept
+
+    def _plan(
+        self, percept: perception.Percept, leads: dict[int, Lead], robots: Array
+    ) -> Array | None:
+        """Set the sub-goals, and return the lattice planner's waypoints if that is the planner."""
+        aims = self.goals.poses.copy()
+        for index, lead in leads.items():
+            if lead.point:
+                aims[index] = *lead.point, np.nan
+            if self.planner and lead.has_jumped:
+                self.planner.drop_plans(index)
+        places, first = aims[robots, :2], self.steps[robots] == 0
+        waypoints = None
+        if self.planner:
+            keep_to_paths = [index for index, lead in leads.items() if not lead.is_blocked]
+            self.planner.forbid_detours(keep_to_paths)
+        if isinstance(self.planner, lattice.LatticePlanner):
+            headings = np.where(self.goals.docks[robots], aims[robots, 2], np.nan)
+            waypoints = self.planner.waypoints(percept, places, headings, robots, first)
+            places = waypoints[:, -1, :2]
+        elif self.planner:
+            places = self.planner.subgoals(percept, places, robots, first)
+        self.subgoals[robots] = places
+        return waypoints
+
+    def _observations(
+        self, percept: perception.Percept, waypoints: Array | None, robots: Array
+    ) -> Array:
+        subgoals = to_local(percept.pose, self.subgoals[robots])
+        previous_action, first = self.previous_action[robots], self.steps[robots] == 0
+        ours = self._builder.build(percept, subgoals, waypoints, previous_action, robots, first)
+        if not self._own:
+            return ours
+        view = View(
+            default=ours,
+            sectors_m=percept.sectors_m,
+            bearings_rad=self.bearings_rad,
+            goal=subgoals,
+            velocity=percept.velocity,
+            previous_action=previous_action,
+        )
+        return self._own(view).clip(-BOUND, BOUND)
+
+    def _check_progress(self, leads: dict[int, Lead], robots: Array) -> None:
+        """Set `left_m` and `status`, and begin or end the final approach and backing away."""
+        goals, progress = self.goals, self._progress
+        self.left_m[robots] = np.hypot(*(goals.poses - self.poses)[robots, :2].T)
+        for index, lead in leads.items():
+            self.left_m[index] = max(self.left_m[index], lead.left_m)
+            if lead.took_detour:  # The new way may lead back over old ground.
+                progress.reset(np.array([index]))
+        is_near = self.left_m < goals.tolerances[:, 0] + self._approach_m
+        is_near &= goals.stops | self.settings.stops_at_goal
+        errors = np.column_stack([self.left_m, np.full(self.count, np.inf)])
+        for index, approach in self._approaches.items():
+            errors[index, 1] = approach.turn_left_rad
+        progress.update(robots, self.poses[robots], self.velocities[robots], errors[robots])
+        is_stuck = progress.stalled_s[robots] > self.settings.drive.patience_s
+        self.status[robots] = np.where(is_stuck, int(Status.STUCK), int(Status.DRIVING))
+
+        self._approaches = {
+            index: each for index, each in self._approaches.items() if is_near[index]
+        }
+        for index in robots[is_near[robots]].tolist():
+            self._approach(index)
+        if self.settings.stops_at_goal:
+            may_be_wedged = (progress.standing_s > backing.WEDGED_S) | (self.steps == 0)
+            for index in robots[(may_be_wedged | (self._backing_s > 0))[robots]].tolist():
+                self._back_away(index)
+
+    def _approach(self, index: int) -> None:
+        settings, progress = self.settings, self._progress
+        if index not in self._approaches:
+            self._approaches[index] = Approach(self.robot, self.limits, settings)
+        lead = self.leads.get(index)
+        self._approaches[index].update(
+            Situation(
+                self.poses[index],
+                self.velocities[index],
+                self.commands[index],
+                self._points(index),
+                self.goals.poses[index],
+                self.goals.tolerances[index],
+                self.goals.docks[index],
+                self.goals.stops[index],
+                lead.left_m if lead else 0.0,
+                progress.stalled_s[index],
+                progress.standing_s[index],
+            )
+        )
+        if self._approaches[index].has_arrived:
+            self.status[index] = Status.ARRIVED
+
+    def _back_away(self, index: int) -> None:
+        approach = self._approaches.get(index)
+        room_m = self._footprint.gaps(self._points(index)[:, None].view(float)).min()
+        wanted_m = backing.ROOM_M if self.steps[index] else backing.STARTING_ROOM_M
+        if room_m > wanted_m or (approach and approach.may_stand):
+            self._backing_s[index] = 0
+        elif self._backing_s[index]:
+            self._backing_s[index] = max(self._backing_s[index] - self.settings.action.period_s, 0)
+            self._progress.standing_s[index] = 0  # Afterwards, the actor gets a whole try again.
+        else:
+            self._backing_s[index] = backing.BACKING_S
+
+    def _points(self, index: int) -> Array:
+        """Return what is around one robot, as x + iy in metres in its own frame."""
+        return (np.minimum(self.surroundings[index], NO_RETURN_M) * BIN_DIRECTIONS).astype(complex)
+
+    def _checked(self, commands: Array, robots: Array | int) -> Array:
+        """Return the commands as the stop check leaves them. Each is for the robot of its row."""
+        robots = np.broadcast_to(robots, len(commands))
+        around = self.poses[robots], self.velocities[robots], self.surroundings[robots]
+        return self.limits.bound(
+            self._brake(commands, robots, *around, self.perception.seen_ground)
+        )
+
+    def _ramped(self, commands: Array) -> Array:
+        if not self.settings.action.ramp:
+            return commands
+        return ramped(self.robot, self.commands, commands, self.settings.action.period_s)
