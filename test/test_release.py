@@ -56,7 +56,8 @@ def test_a_policy_of_each_observation_stops_at_as_many_goals_as_it_reached(cli, 
     score, released = json.loads(done.stdout), stored("e2046cc/scores.json")[name]
     assert score["success_rate"] >= released["success_rate"] - 0.0101
     assert score["collision_rate"] <= released["collision_rate"]
-    assert score["time_s"] < released["time_s"] + 2  # It takes that long to stop.
+    stopping_s, leaving_unseen_ground_s = 2, 2 * (name == "footprint")
+    assert score["time_s"] < released["time_s"] + stopping_s + leaving_unseen_ground_s
 
 
 def test_the_first_policy_stops_at_the_goals_that_it_reached(cli):

@@ -72,6 +72,28 @@ def test_the_guard_says_why_it_holds_a_turn_and_allows_it_after_a_way_ahead():
     assert link.stand_in.true_pose[2] > 2
 
 
+FACING_A_WALL = [*ROOM, (CART.nose_m + 0.3, 0, 0, 0.1, 3)]
+
+
+def test_with_no_way_out_in_sight_it_turns_at_a_creep_until_it_faces_one():
+    rig, turns = Rig(FACING_A_WALL, ORIGIN, CART, memory=False), []
+    for _ in range(100):
+        rig.drive((0, 1), 0.2)
+        if np.hypot(*rig.pose[:2]) < 0.01:
+            turns.append(rig.sent[0, 1])
+    assert max(turns[:25]) * CART.enclosing_radius_m == pytest.approx(0.05)
+    assert np.hypot(*rig.pose[:2]) > 0.1  # It has driven out by that way.
+    assert rig.least_m > 0
+
+
+def test_the_guard_holds_any_driver_to_that_creep_and_lets_none_reverse():
+    link = FastLink(StandIn(CART, "", scene_of(FACING_A_WALL), ORIGIN), CART, load_settings())
+    link.hold((-0.3, 0), 2)
+    link.hold((-0.3, 1.5), 4)
+    assert np.hypot(*link.stand_in.true_pose[:2]) < 0.01
+    assert 0.025 < link.stand_in.true_pose[2] * CART.enclosing_radius_m / 4 <= 0.05
+
+
 def test_a_disc_turns_at_once_whatever_its_lidar_sees():
     rig = Rig(ROOM, ORIGIN, example_body("small_disc"), memory=False)
     rig.drive((0, 1), 2)

@@ -17,6 +17,7 @@ _IN_FLIGHT_S = 0.2  # The robot keeps its present velocity for this long, plus t
 _SPARE_S = 0.2  # It wants a free path for this long, beyond one period and its braking.
 _LEAVING_MPS = 0.4  # At this speed it drives out of the place where it was switched on.
 _LEAVING_RADPS = 1.0  # At this rate it then turns round.
+_WAY_OUT_MARGIN_M = 0.05  # That way must have this much room.
 _MEANT_TURN_RADPS = 0.03  # A slower turn is no reason to do that.
 
 
@@ -46,7 +47,17 @@ class Brake:
         of all that is known to be around those robots.
         """
         returns = np.minimum(images, NO_RETURN_M) * BIN_DIRECTIONS
-        unseen = ground.unseen_edge(robots, poses, commands[:, 0] < 0) if ground else returns[:, :0]
+        unseen, is_leaving = returns[:, :0], np.zeros(len(commands), bool)
+        if ground:
+            is_leaving = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
+            is_leaving &= ground.is_at_start(robots, poses)
+            creeps = is_leaving & ground.has_no_way_out(robots, poses, returns, _WAY_OUT_MARGIN_M)
+            # So slow a turn gets nowhere unless it keeps to one side.
+            keeps_on = creeps & (np.abs(velocities[:, 1]) > ground.creep_radps / 3)
+            turns = np.where(keeps_on, velocities[:, 1], commands[:, 1])
+            commands = np.where(creeps[:, None], np.sign(turns)[:, None] * (0, 1), commands)
+            commands, unseen = ground.restrict(commands, robots, poses, creeps)
+            is_leaving &= ~creeps
         in_flight = velocities * self._in_flight_s
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
 
@@ -55,8 +66,6 @@ class Brake:
             return self._check(wanted, *motion, *around, margins_m[rows], self._lookahead_s)
 
         safe = checked(commands, slice(None))
-        is_leaving = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
-        is_leaving &= ground.is_at_start(robots, poses) if ground else False
         if not len(rows := np.flatnonzero(is_leaving)):
             return safe
         # Beside the ground that it could not see at the start, it drives ahead until it may turn.

@@ -20,6 +20,8 @@ _FIRST_OFFSET_M = 0.015  # This is the least of them.
 _AGES = np.split(np.arange(_KEYFRAMES), [2, 4, 8])  # Most ground is found in the newest scans.
 _TURNED_RAD = 1.7  # A robot that has turned this far has seen the blind side that it started with.
 _LEAVING_STEP_M = 0.025  # The way out of the place where a robot starts is known to within this.
+_CREEP_MPS = 0.05  # In a turn over unseen ground, no part of the body is faster than this.
+_DEAD_BAND_MARGIN = 1.1  # That turn is this many times the dead band, if the base would ignore it.
 
 
 class SeenGround:
@@ -44,7 +46,10 @@ class SeenGround:
         self._is_blind = is_blind[is_blind.any(axis=1)]
         self._in_turn = np.abs(self._rays[:, :-1]) < robot.enclosing_radius_m - _FIRST_OFFSET_M / 2
         self._in_turn |= not sees_ahead(robot)  # It may then drive forwards onto unseen ground too.
-        self._start_m = leaving_m(robot) and leaving_m(robot) + self._keyframe_m
+        self._leaving_m = leaving_m(robot)
+        self._start_m = self._leaving_m and self._leaving_m + self._keyframe_m
+        least_radps = _DEAD_BAND_MARGIN * robot.response.dead_band_radps
+        self.creep_radps = max(_CREEP_MPS / robot.enclosing_radius_m, least_radps)
         self._poses = np.zeros((count, _KEYFRAMES, 3))
         self._images = np.zeros((count, _KEYFRAMES, BINS), np.float32)
         self._added = np.zeros(count, int)
@@ -80,7 +85,31 @@ class SeenGround:
         whole_rows = is_known.reshape(len(robots), _PROBES, len(_ACROSS)).all(axis=2)
         return self._step_m * whole_rows.cumprod(axis=1).sum(axis=1)
 
-    def unseen_edge(self, robots: Array, poses: Array, reverses: Array) -> Array:
+    def restrict(
+        self, commands: Array, robots: Array, poses: Array, creeps: Array
+    ) -> tuple[Array, Array]:
+        """Return the commands and the edge of unseen ground that the stop check is to be given.
+
+        A robot that `creeps` has no seen way out. It may turn on the spot over unseen ground,
+        though only very slowly, until it faces one.
+        """
+        creeps = (creeps & (commands[:, 1] != 0))[:, None]
+        turns = commands.clip((0, -self.creep_radps), (0, self.creep_radps))
+        unseen = self._unseen_edge(robots, poses, commands[:, 0] < 0)
+        return np.where(creeps, turns, commands), np.where(creeps, NO_RETURN_M, unseen)
+
+    def has_no_way_out(self, robots: Array, poses: Array, returns: Array, margin_m: float) -> Array:
+        """Tell which robots cannot drive far enough ahead from their starts to see room to turn.
+
+        `returns` has shape (robots, n), as x + iy. The body keeps `margin_m` from them.
+        """
+        robot = self._robot
+        left_m = self._leaving_m - np.hypot(*(poses - self._poses[robots, 0])[:, :2].T)
+        is_ahead = (returns.real > 0) & (returns.real < robot.nose_m + margin_m + left_m[:, None])
+        is_in_the_way = is_ahead & (np.abs(returns.imag) < robot.half_width_m + margin_m)
+        return self.is_at_start(robots, poses) & is_in_the_way.any(axis=1)
+
+    def _unseen_edge(self, robots: Array, poses: Array, reverses: Array) -> Array:
         """Return where known ground ends around these robots, as (robots, n) of x + iy.
 
         It looks as far as a turn reaches, and farther for those for which `reverses` is true.

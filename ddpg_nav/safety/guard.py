@@ -30,6 +30,8 @@ _DISAGREEMENT_HOLD_S = 1.0  # At least, and until the policy has asked for zero.
 _IN_CHARGE_S = 3.0  # This long after its last request to move, the base may obey others.
 _CLEAR_SHARE = 0.95  # Of the speed asked for. Below this the robot is slowed,
 _BLOCKED_SHARE = 0.1  # and below this it is blocked.
+# A way out needs this much room. It is more than the brake asks, so that the two never disagree.
+_WAY_OUT_MARGIN_M = 0.08
 _ONLY = np.zeros(1, int)  # The guard's robot, in a batch of one.
 
 
@@ -184,11 +186,12 @@ class Guard:
         doubt_s = _DOUBT_LOOKAHEAD_S if any(check.in_doubt for check in checks) else 0.0
         extra_s = max(doubt_s, *(check.possible_lateness_s for check in checks))
         returns = obstacles.points(pose)[None] @ (1, 1j)
-        unseen = (
-            ground.unseen_edge(_ONLY, pose[None], command[:1] < 0) if ground else returns[:, :0]
-        )
+        commands, unseen = obstacles.allows(command, pose)[None], returns[:, :0]
+        if ground:
+            creeps = ground.has_no_way_out(_ONLY, pose[None], returns, _WAY_OUT_MARGIN_M)
+            commands, unseen = ground.restrict(commands, _ONLY, pose[None], creeps)
         (safe,) = self._stop_check(
-            obstacles.allows(command, pose)[None],
+            commands,
             self.monitor.odometry.velocity[None],
             self._in_flight(now_s)[None],
             returns,

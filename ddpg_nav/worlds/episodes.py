@@ -151,8 +151,6 @@ class Episodes:
         for _ in range(_ATTEMPTS):
             i, j = starts[rng.integers(len(starts))]
             start = route.draw_start(i, j, rng)
-            if self._split == Split.TRAIN:  # A start that it cannot leave teaches nothing.
-                start = floor.facing_a_way_out(start)
             clock_s = rng.uniform(0, _LATEST_CLOCK_S)
             if _clear_of_movers(floor, start, clock_s):
                 seed = int(rng.integers(_SEEDS))

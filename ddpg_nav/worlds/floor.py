@@ -129,13 +129,8 @@ class Floor:
 
     def fits(self, pose: Array) -> bool:
         """Tell whether the robot fits with its centre at this x and y."""
-        return bool(self.are_passable(pose[None, :2])[0])
-
-    def are_passable(self, points: Array) -> Array:
-        """Tell at which points (n, 2) the disc fits."""
-        cells = np.rint((points - self.origin) / CELL_M)
-        i, j = cells.clip(0, np.subtract(self.spots.shape, 1)).astype(int).T
-        return (cells[:, 0] == i) & (cells[:, 1] == j) & self._passable[i, j]
+        i, j = cell = np.rint((pose[:2] - self.origin) / CELL_M).astype(int)
+        return bool((cell >= 0).all() and (cell < self.spots.shape).all() and self._passable[i, j])
 
     def position(self, cells: Array) -> Array:
         """Return x and y in metres of cells given by their flat indices."""
@@ -155,10 +150,6 @@ class Floor:
     def best_starts(self, route: Route, cells: Array) -> Array:
         """Return those of a route's cells, of shape (n, 2), to start from. A disc takes all."""
         return cells
-
-    def facing_a_way_out(self, start: Array) -> Array:
-        """Return a drawn start, turned if the robot could not leave it. A disc always can."""
-        return start
 
     def _window(self, goal: Array, reach_m: float) -> tuple[tuple[slice, slice], Array, Array]:
         """Return the cells around a goal, the x and y of the first, and the goal's among them."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint
-from ddpg_nav.perception.seen_ground import leaving_m
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local
 from ddpg_nav.worlds.floor import ELBOW_ROOM_M, STRAYING_M, Floor, Route
@@ -92,20 +91,6 @@ class FootprintFloor(Floor):
         assert route.start_headings is not None
         turns = route.start_headings[cells[:, 0], cells[:, 1]] == EVERY_HEADING
         return cells[turns] if turns.any() and not self._robot.sees_all_round else cells
-
-    def facing_a_way_out(self, start: Array) -> Array:
-        """Turn a drawn start as little as it takes for a robot with a blind side to leave it.
-
-        Such a robot must drive straight ahead until it has seen room to turn.
-        """
-        if self._robot.sees_all_round:
-            return start
-        way_m = leaving_m(self._robot)
-        reach_m = self.radius_m + way_m + ELBOW_ROOM_M
-        points = outline_points(self.scene, start[:2] - reach_m, start[:2] + reach_m)
-        poses = start + np.outer(YAWS_RAD[np.argsort(-np.cos(YAWS_RAD), kind="stable")], (0, 0, 1))
-        ahead = to_local(poses[:, None], points) - np.array([[[[way_m / 2, 0]]], [[[way_m, 0]]]])
-        return poses[(Footprint(self._robot).gaps(ahead) > ELBOW_ROOM_M).all(axis=(0, 2)).argmax()]
 
 
 def outline_points(scene: Scene, low: Array, high: Array) -> Array:

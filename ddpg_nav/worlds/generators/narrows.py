@@ -104,8 +104,6 @@ def _world(
         else:
             start = layout.parked + rng.uniform(-1, 1, 3) * _PARKING_ERRORS
         start = np.append(from_local(layout.frame, start), start[2] + layout.frame[2])
-        if is_training:  # A start that it cannot leave teaches nothing.
-            start = layout.floor.facing_a_way_out(start)
         return FixedEpisode(name, layout.floor, layout.route, start, via=layout.way_in)
 
     return World(name, lambda rng: lay_out(rng, 1.0).floor, fixed_episode=episode)
