@@ -129,8 +129,13 @@ class Floor:
 
     def fits(self, pose: Array) -> bool:
         """Tell whether the robot fits with its centre at this x and y."""
-        i, j = cell = np.rint((pose[:2] - self.origin) / CELL_M).astype(int)
-        return bool((cell >= 0).all() and (cell < self.spots.shape).all() and self._passable[i, j])
+        return bool(self.are_passable(pose[None, :2])[0])
+
+    def are_passable(self, points: Array) -> Array:
+        """Tell at which points (n, 2) the disc fits."""
+        cells = np.rint((points - self.origin) / CELL_M)
+        i, j = cells.clip(0, np.subtract(self.spots.shape, 1)).astype(int).T
+        return (cells[:, 0] == i) & (cells[:, 1] == j) & self._passable[i, j]
 
     def position(self, cells: Array) -> Array:
         """Return x and y in metres of cells given by their flat indices."""
