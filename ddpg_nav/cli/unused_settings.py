@@ -53,7 +53,10 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
     )
     off_policy = "agent.tau agent.n_step agent.replay_size noise.warmup_steps"
     drawing = "episode.min_goal_m episode.max_goal_m episode.start_region episode.goal_region"
-    driving = " ".join(f"drive.{name}" for name, _ in settings.drive if name != "cmd_vel_type")
+    not_only_driving = ("cmd_vel_type", "patience_s", "last_stretch")
+    driving = " ".join(
+        f"drive.{name}" for name, _ in settings.drive if name not in not_only_driving
+    )
     has_guard = on & _Backend.ROBOT and settings.drive.guard != "none" and not settings.dry_run
     # fmt: off
     return [
