@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CART_POLICY, rows, scene_of
+from helpers import CART_POLICY, rows, scene_of, write_map
 from stand_in import FastLink
 
 from ddpg_nav import load_policy, make_policy
@@ -94,6 +94,13 @@ def test_it_sets_off_again_for_a_goal_that_moves_and_takes_another_tolerance(bur
     assert policy.status == "driving"
 
 
+def test_a_path_that_is_taken_away_no_longer_holds_up_the_arrival(burger):
+    policy = load_policy("burger")
+    drive(policy, burger, 2, path=[(-5, 0), (5, 0)])
+    drive(policy, burger, 50, goal=(-4, 0))
+    assert policy.status == "arrived"
+
+
 def test_an_agent_of_ones_own_is_stopped_too():
     save_robot(GENTLE, Path("gentle.yaml"))
     policy = make_policy(flat_out, robot="gentle.yaml")
@@ -140,8 +147,6 @@ def test_a_score_counts_only_a_robot_that_stands(world, split, stands):
 
 
 def test_a_robot_that_stops_where_its_localiser_wrongly_puts_the_goal_has_failed(cli):
-    from helpers import write_map
-
     pixels = np.full((100, 100), 254)
     pixels[[0, -1]] = pixels[:, [0, -1]] = 0
     wrong = ("--set", "episode.localisation_error_m=0.6", "--episodes", 3, "--out", "e", "--json")

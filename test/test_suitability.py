@@ -11,7 +11,7 @@ from ddpg_nav.config.robot import save_robot
 from ddpg_nav.config.settings import load_settings
 from ddpg_nav.navigator.action import to_commands
 from ddpg_nav.navigator.navigator import Navigator
-from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.policy.loading import read_policy, write_policy
 from ddpg_nav.util.errors import UserError
 
 
@@ -84,3 +84,19 @@ def test_actions_keep_their_meaning_and_are_then_limited(policy, reverse_mps):
     actions = np.column_stack([np.linspace(-1, 1, 41), np.zeros(41)])
     meant_mps = to_commands(as_trained, actions)[:, 0]
     np.testing.assert_allclose(to_commands(ours, actions)[:, 0], meant_mps.clip(min=-reverse_mps))
+
+
+def test_a_policy_that_learned_on_with_less_reverse_exports_the_limit(cli):
+    import onnxruntime
+
+    stored = read_policy("burger")
+    settings, robot = stored.adopt(changed("burger", max_reverse_mps=0.0))
+    layout = stored.layout.model_copy(update={"robot": robot, "action": settings.action})
+    write_policy(Path("ahead.npz"), layout, stored.actor)
+    assert cli("export", "--policy", "ahead.npz").returncode == 0
+    seen = np.random.default_rng(0).uniform(-1, 1, (200, layout.observation_size))
+    session = onnxruntime.InferenceSession("policy.onnx")
+    commands, actions = session.run(None, {"observation": seen.astype(np.float32)})
+    assert (actions[:, 0] < -0.5).any()
+    limits = Navigator(robot, settings).limits
+    np.testing.assert_allclose(commands, to_commands(limits, actions), atol=1e-5)

@@ -113,7 +113,6 @@ class Navigator:
         self.routes.reset(robots)
         for index in robots.tolist():
             self._approaches.pop(index, None)
-            self.leads.pop(index, None)
 
     def forget(self, robots: Array) -> None:
         """Drop what these robots know of their surroundings, which otherwise outlasts a goal."""
@@ -145,6 +144,7 @@ class Navigator:
             self.reset(robots[goals.is_new[robots]])
         percept = self._perceive(readings, robots, elapsed_s)
         leads = self.routes.leads(goals, percept, robots)
+        self.leads = {index: each for index, each in self.leads.items() if index not in robots}
         self.leads |= leads
         waypoints = self._plan(percept, leads, robots)
         self._check_progress(leads, robots)
@@ -288,6 +288,7 @@ class Navigator:
         )
         if self._approaches[index].has_arrived:
             self.status[index] = Status.ARRIVED
+            progress.reset(np.array([index]))  # Waiting here is no stall, should the goal move.
 
     def _back_away(self, index: int) -> None:
         approach = self._approaches.get(index)

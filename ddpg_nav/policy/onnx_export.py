@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 from ddpg_nav.config.limits import VelocityLimits
+from ddpg_nav.navigator.action import scale_and_offset
 from ddpg_nav.policy.loading import FORMAT_VERSION
 from ddpg_nav.policy.policy import LAYER_NORM_EPSILON, Actor, Layout
 
@@ -58,9 +59,9 @@ def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
 
     # What `to_commands` does: scale the action, then slow down for the outer wheel's limit.
     limits = VelocityLimits.of(layout.robot, layout.action)
-    half_span = (limits.linear_mps + limits.reverse_mps) / 2
-    scaled = step("Mul", "action", [half_span, limits.angular_radps])
-    wanted = step("Add", scaled, [half_span - limits.reverse_mps, 0])
+    gains, offsets = scale_and_offset(limits)
+    asked = step("Add", step("Mul", "action", gains), offsets)
+    wanted = step("Max", asked, [-limits.reverse_mps, -limits.angular_radps])
     outer_wheel = step(
         "MatMul", step("Abs", wanted), np.array([[1], [limits.half_track_m]]) / limits.wheel_mps
     )
