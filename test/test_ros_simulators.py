@@ -251,7 +251,8 @@ def test_a_robot_brakes_as_its_profile_says(sim, burger, accel, decel, load_kg):
         return abs(simulator.truth()[0][0] - start) / (1 + load_kg)
 
     with opened(sim, robot, **{"ros.load_kg": load_kg}) as simulator:
-        braking_m = 0.2**2 / (2 * decel)
+        # Classic's drive stops ramping 0.01 m/s short of a command, and brakes from that speed.
+        braking_m = (0.19 if sim == "classic" else 0.2) ** 2 / (2 * decel)
         assert coasting([0.2, 0])[0] == pytest.approx(braking_m, abs=0.015)
         assert coasting([-0.2, 0])[0] < braking_m + 0.015
         if sim != "classic":  # Its one limit is on the wheels.

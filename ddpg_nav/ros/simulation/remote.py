@@ -31,7 +31,7 @@ _SETTLING_S = 3.0  # Simulated time for a robot to stop and a teleport to show.
 _CLEAR_M = 0.02  # With less clearance, an obstacle may be what holds the robot back.
 _AT_REST = 0.01  # In m/s and in rad/s.
 _PLACED_WITHIN_M = 0.005
-_PLACED_WITHIN_RAD = 0.02
+_PLACED_WITHIN_RAD = 0.002  # In Classic, wheels that still turn skid a robot by several times this.
 _MIN_AGREEMENT = 0.3  # If less of a scan matches the scene, another world is loaded.
 _STILL = np.zeros(2)
 
