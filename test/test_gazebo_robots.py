@@ -98,7 +98,7 @@ def test_episodes_go_as_in_the_simulator_in_this_process(world, burger, name, pe
         def note_scans():
             for index in np.flatnonzero(~task.backend.placing & (task.steps <= 5)).tolist():
                 key = task.backend.playing[index].number, task.steps[index]
-                scans[key] = task.readings.scan.ranges[index].copy()
+                scans[key] = task.navigator.readings.scan.ranges[index].copy()
 
         action = np.tile([-0.5, 0.1], (ROBOTS, 1))
         return play_episodes(lambda _: action, task, 7, on_step=note_scans), scans

@@ -50,7 +50,7 @@ def assert_same_as_in_process(simulator, world, robot, episodes=3):
         )
         for step in range(12):
             if step == 0 or (step == 11 and exact):
-                true, seen = (task.backend.readings().scan.ranges[0] for task in (ours, theirs))
+                true, seen = (task.backend.sense()[0].scan.ranges[0] for task in (ours, theirs))
                 both = np.isfinite(true) & np.isfinite(seen)
                 assert both.sum() > 0.95 * np.isfinite(true).sum()
                 assert np.mean(np.abs(true[both] - seen[both]) < 0.05) > (0.88 if exact else 0.75)
@@ -79,7 +79,7 @@ def test_people_are_seen_and_judged_as_in_this_process(simulator, burger):
             task.reset()
         agreed, on_legs = [], []
         while not ours.outcome[0]:
-            true, seen = (task.backend.readings().scan.ranges[0] for task in (ours, theirs))
+            true, seen = (task.backend.sense()[0].scan.ranges[0] for task in (ours, theirs))
             rays = np.linspace(0, 2 * np.pi, 360, endpoint=False) + ours.ground_truth.pose[0, 2]
             ends = (
                 ours.ground_truth.pose[0, :2]
@@ -113,7 +113,9 @@ def test_rviz_is_shown_the_people_around_the_robot(simulator, burger):
     handle.spin_for(0.3)
     shown = [(marker.pose.position.x, marker.pose.position.y) for marker in sent[-1].markers[1:]]
     truth = to_local(task.ground_truth.pose[0], task.ground_truth.people[0, :, :2])
-    assert to_local(task.readings.pose[0], np.array(shown)) == pytest.approx(truth, abs=1e-3)
+    assert to_local(task.navigator.readings.pose[0], np.array(shown)) == pytest.approx(
+        truth, abs=1e-3
+    )
 
 
 @pytest.mark.parametrize(
