@@ -34,7 +34,7 @@ class Backend(Protocol):
     """A batch of robots and their goals: a simulator with its episodes, or one real robot."""
 
     count: int  # The number of robots.
-    static_map: StaticMap | None  # The map to plan on, if there is one.
+    static_map: StaticMap | None  # The map to plan on, if there is one at the start.
     # Shape (robots,): true for one that `reset` has not yet got to its start. It takes no commands.
     placing: Array
 

@@ -5,13 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ddpg_nav.config.settings import DEFAULT_ARRIVAL_M
 from ddpg_nav.util.arrays import Array
+
+if TYPE_CHECKING:
+    from ddpg_nav.planner.static_map import StaticMap
 
 # A robot has docked within these metres and radians of its goal.
 DOCKING_TOLERANCES = (0.05, math.radians(3))
@@ -51,7 +54,8 @@ class Goals:
     is_new: Array  # True in the one step in which it has passed a via, and has its next goal.
     # By robot, for those that have one: a path of shape (n, 2) that ends at the goal.
     paths: Mapping[int, Array] = field(default_factory=dict)
-    # Shape (robots, 3): the pose of the map's origin, if there is a map.
+    # A map whose keep-out zones count as walls, and the pose (robots, 3) of its origin.
+    static_map: "StaticMap | None" = None
     map_origins: Array | None = None
     # By robot: a lead from a recording, which takes the place of its path and its map.
     leads: Mapping[int, Lead] = field(default_factory=dict)

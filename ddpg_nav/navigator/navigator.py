@@ -132,7 +132,7 @@ class Navigator:
         and matters only if that is much more than a period.
         """
         robots = np.arange(self.count) if robots is None else robots
-        if (static_map := self.routes.static_map) and goals.map_origins is not None:
+        if (static_map := goals.static_map) and goals.map_origins is not None:
             on_map = pose_in(goals.map_origins, readings.pose)
             reach_m = self.settings.observation.max_range_m
             readings = static_map.with_keep_out(readings, on_map, self.robot.lidar, reach_m)

@@ -21,7 +21,6 @@ class Routes:
     """Keeps each robot's place on its path. A robot with no path heads straight for its goal."""
 
     def __init__(self, robot: Robot, count: int, max_range_m: float, period_s: float) -> None:
-        self.static_map: StaticMap | None = None
         self.keeps_costmap = False
         self._robot, self._max_range_m, self._period_s = robot, max_range_m, period_s
         self._followers: dict[int, PathFollower] = {}  # Of the paths that were given, by robot.
@@ -31,7 +30,7 @@ class Routes:
 
     def plan_on(self, static_map: "StaticMap | None", *, keep_costmap: bool) -> None:
         """Plan each whole way from now on, if there is a map or what was seen is to be kept."""
-        self.static_map, self.keeps_costmap = static_map, keep_costmap
+        self.keeps_costmap = keep_costmap
         self._planners = []
         if static_map or keep_costmap:
             require_planning_libraries()

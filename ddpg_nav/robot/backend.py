@@ -140,7 +140,8 @@ class RobotBackend:
             stops=np.array([not goal.vias]),
             is_new=np.array([self._passed_via]),
             paths={} if self._path is None else {0: self._path},
-            map_origins=self._map_origin[None] if self.static_map else None,
+            static_map=self.static_map,
+            map_origins=self._map_origin[None],
         )
 
     def ground_truth(self) -> GroundTruth:

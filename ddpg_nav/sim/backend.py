@@ -139,7 +139,9 @@ class SimBackend:
         origins = self._localise() if self.static_map else None
         episode = self._settings.episode
         goals = Goals.at(self._goals, episode.arrival_m, episode.stop_at_goal & ~self._before_via)
-        goals = replace(goals, is_new=self._passed_via, map_origins=origins)
+        goals = replace(
+            goals, is_new=self._passed_via, static_map=self.static_map, map_origins=origins
+        )
         return self._simulator.readings(), goals
 
     def _localise(self) -> Array:
