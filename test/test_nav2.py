@@ -120,7 +120,7 @@ class Site:
             time.sleep(0.1)
 
     def assert_stays_still(self, seconds=4):
-        wait_until(lambda: not self.stand_in.command.any(), 5)
+        time.sleep(0.5)  # The smoother ramps down, whatever the collision monitor does meanwhile.
         until_s = time.monotonic() + seconds
         while time.monotonic() < until_s:
             assert not self.stand_in.command.any(), self.log()

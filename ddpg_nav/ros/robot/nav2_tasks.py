@@ -41,9 +41,14 @@ class Nav2Action:
         is_listed = self._statuses & {*_UNDER_WAY, GoalStatus.STATUS_CANCELING}
         return bool(is_listed and self._canceller.service_is_ready())
 
+    @property
+    def is_under_way(self) -> bool:
+        """Whether it has a task that is not cancelled. Only such a task sends further goals."""
+        return bool(self._statuses & _UNDER_WAY) and self.has_task
+
     def cancel(self) -> None:
         """Cancel every task that is under way."""
-        if self._statuses & _UNDER_WAY and self._canceller.service_is_ready():
+        if self.is_under_way:
             self._canceller.call_async(CancelGoal.Request())  # With no id, it is for every task.
 
 
@@ -76,7 +81,7 @@ class Nav2Tasks:
 
     def _on_stop(self) -> None:
         """This is called again and again for as long as the stop's cause lasts."""
-        if not self._goal_queue.is_suspended or any(each.has_task for each in self._actions):
+        if not self._goal_queue.is_suspended or any(each.is_under_way for each in self._actions):
             self._hold()
 
     def _on_status(self) -> None:
@@ -90,7 +95,8 @@ class Nav2Tasks:
 
     def _hold(self) -> None:
         """Cancel Nav2's tasks, and hold for as long as there is one, and then for `QUIET_S`."""
-        running = [action for action in self._actions if action.has_task]
+        # The waypoint follower can hang as it cancels, which must not lock a person out.
+        running = [action for action in self._actions if action.is_under_way]
         self._hold_until_s = math.inf if running else time.monotonic() + QUIET_S
         for action in running:
             action.cancel()
