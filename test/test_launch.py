@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -158,14 +158,15 @@ def including(spawn, environment):
     """Launches a file of these entities beside a stand-in. Returns the Rig."""
 
     def end(process):
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        # A node that is killed may leave DDS's shared memory locked against later ones.
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
 
     def start(*entities, arguments=()):
         rig = Rig(stack, spawn)
         Path("my.launch.xml").write_text(f"<launch>{''.join(entities)}</launch>")
         command = ROS2, "launch", "my.launch.xml", f"namespace:={rig.namespace[1:]}", *arguments
-        rig.start(*command, env=environment, start_new_session=True, stdin=subprocess.DEVNULL)
+        rig.start(*command, env=environment, stdin=subprocess.DEVNULL)
         stack.callback(end, rig.process)
         return rig
 
