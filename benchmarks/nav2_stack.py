@@ -134,7 +134,7 @@ def running(folder: Path, name: str, *command: object) -> Iterator[psutil.Proces
     finally:
         process.send_signal(signal.SIGINT)
         try:
-            process.wait(3 if name == "ddpg_nav" else 0.2)  # Only ours has anything to save.
+            process.wait(5)  # A killed node may leave shared memory behind that blocks others.
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
