@@ -91,7 +91,7 @@ def test_a_transferred_policy_acts_as_before_on_what_both_observations_hold():
 def test_training_starts_from_another_robots_policy(cli):
     other = BODIES / "rear_axle.yaml"
     refused = cli("eval", "--policy", CART_POLICY, "--robot", other)
-    assert f"ddpg-nav train --robot {other}" in refused.stderr
+    assert f"ddpg-nav train --policy {CART_POLICY} --robot {other}" in refused.stderr
 
     few = ["--world", "door", "--steps", 256, "--set", "train.robots=8", *QUICK]
     done = cli("train", "--policy", CART_POLICY, "--robot", other, "--out", "run", *few)

@@ -122,7 +122,7 @@ def test_only_what_no_lidar_faces_is_remembered(robot, kept):
     image = np.full((1, BINS), np.inf)
     image[0, 0] = 0.9  # Straight behind.
     spots.store(only, ORIGIN[None], image)
-    assert len(spots.hidden_points(only, ORIGIN[None], np.array([False]))[1]) == kept
+    assert len(spots.hidden_points(only, ORIGIN[None])[1]) == kept
 
     obstacles, passed = NearbyObstacles(robot), np.array([2.0, 0, 0])
     person = scene_of(ROOM, [(1.2, -0.9, 0.1)])  # Who leaves once the robot has passed.

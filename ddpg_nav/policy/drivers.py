@@ -77,7 +77,8 @@ class OtherPolicy:
         """Return the settings and robot to run it with: its own period, and no planner."""
         robot = robot or load_robot(settings.robot)
         defaults = {"observation.memory": False, "action.reverse": True}
-        defaults["action.brake"] = not robot.sees_all_round  # It keeps turns off unseen ground.
+        # The brake keeps turns off unseen ground, and with the ramp it slows along the same arc.
+        defaults |= dict.fromkeys(("action.brake", "action.ramp"), not robot.sees_all_round)
         needed = {"observation.motion_steps": 0, "action.period_s": self.policy(robot).period}
         return settings.changed(defaults | settings.given() | needed), robot
 

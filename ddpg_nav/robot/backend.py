@@ -81,8 +81,8 @@ class RobotBackend:
         self._smoother = VelocitySmoother(robot, settings)
         self._resets, self._bumps = self.monitor.odometry.resets, link.bumps
         self._ticked_s = self._due_s = self._stepped_s = link.now_s()
-        self._was_out = self._disagreed = False  # In the last tick.
-        self._outage_ends_goal_s = math.inf
+        self._sound_s = link.now_s()  # When the sensors and the guard last worked.
+        self._disagreed = link.verdict().state == State.DISAGREEMENT  # In the last tick.
 
         # These are of the current goal, in the odometry frame.
         self._goal, self._map_origin = np.full(3, np.nan), np.zeros(3)
@@ -220,19 +220,14 @@ class RobotBackend:
             goal_queue.suspend("the odometry jumped")
             goal_queue.forget_origin()
 
-        # An outage is timed from its start, and again for each goal that comes after its stop.
+        # An outage is timed from its start, and again for a goal that comes after its stop.
         outage = state != State.HELD and self._reason_to_wait()
-        if not outage:
-            self._outage_ends_goal_s = math.inf
-        elif link.now_s() > self._outage_ends_goal_s:
-            self._outage_ends_goal_s = math.inf
+        if not outage or goal_queue.is_suspended:
+            self._sound_s = link.now_s()
+        elif link.now_s() - self._sound_s > self._settings.drive.gap_s:
             if goal_queue.has_offer:
                 logger.warning(f"Dropped the goal: {outage}.")
             goal_queue.suspend(outage)
-        elif goal_queue.has_offer or not self._was_out:
-            ends_s = link.now_s() + self._settings.drive.gap_s
-            self._outage_ends_goal_s = min(self._outage_ends_goal_s, ends_s)
-        self._was_out = bool(outage)
 
     def _stop_for_contact(self) -> None:
         self._touched = True
@@ -269,7 +264,7 @@ class RobotBackend:
 
     def _await_goal(self) -> Goal:
         link = self._link
-        self._ticked_s = link.now_s()
+        self._ticked_s = self._sound_s = link.now_s()
         while True:
             has_readings = not self.monitor.trouble(link.now_s())
             # A goal may wait for the dead man's switch.
