@@ -6,6 +6,7 @@ So a policy trains with it, and meets nothing new when a guard slows it on the r
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.range_image import BIN_DIRECTIONS, NO_RETURN_M
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.stop_check import StopCheck
@@ -49,8 +50,8 @@ class Brake:
         returns = np.minimum(images, NO_RETURN_M) * BIN_DIRECTIONS
         unseen, is_leaving = returns[:, :0], np.zeros(len(commands), bool)
         if ground:
-            is_leaving = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
-            is_leaving &= ground.is_at_start(robots, poses)
+            wants_turn = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
+            is_leaving = wants_turn & ground.is_at_start(robots, poses)
             creeps = is_leaving & ground.has_no_way_out(robots, poses, returns, _WAY_OUT_MARGIN_M)
             # So slow a turn gets nowhere unless it keeps to one side.
             keeps_on = creeps & (np.abs(velocities[:, 1]) > ground.creep_radps / 3)
@@ -66,6 +67,8 @@ class Brake:
             return self._check(wanted, *motion, *around, margins_m[rows], self._lookahead_s)
 
         safe = checked(commands, slice(None))
+        if ground:  # Later on too, some unseen ground may leave it no other move.
+            is_leaving |= wants_turn & ~creeps & is_standing(safe) & is_standing(velocities)
         if not len(rows := np.flatnonzero(is_leaving)):
             return safe
         # Beside the ground that it could not see at the start, it drives ahead until it may turn.

@@ -77,8 +77,9 @@ class OtherPolicy:
         """Return the settings and robot to run it with: its own period, and no planner."""
         robot = robot or load_robot(settings.robot)
         defaults = {"observation.memory": False, "action.reverse": True}
-        # The brake keeps turns off unseen ground, and with the ramp it slows along the same arc.
-        defaults |= dict.fromkeys(("action.brake", "action.ramp"), not robot.sees_all_round)
+        if settings.real and not robot.sees_all_round:
+            # The guard holds a turn over unseen ground, and the brake leads the robot out of that.
+            defaults |= {"action.brake": True, "action.ramp": True}
         needed = {"observation.motion_steps": 0, "action.period_s": self.policy(robot).period}
         return settings.changed(defaults | settings.given() | needed), robot
 
