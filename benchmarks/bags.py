@@ -19,8 +19,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
 from bag_writer import Drive, Record, goal, in_order, lively_legs, slow_legs, write_bag
 
 from ddpg_nav.bags.analysis import analyse

@@ -1,12 +1,12 @@
 """Four robots that are no TurtleBot, each trained with the default settings."""
 
-import sys
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
 
 from commands import evaluate, evaluate_all, train
 from learning import SEEDS
+from stand_in import guarded_goals
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.ros.gazebo.installed import modern_gazebo
@@ -46,9 +46,6 @@ def bodies(options: Namespace) -> list[dict]:
 
 def cart(options: Namespace) -> dict[str, dict]:
     """Take the cart's first seed through the door and out of the bay, as near to real as we can."""
-    sys.path.insert(0, str(ROOT / "test"))
-    from stand_in import guarded_goals
-
     run, found = _trained(options, "cart", 0), {}
     for world in ("door", "bay"):
         if not modern_gazebo().missing:

@@ -10,7 +10,7 @@ import numpy as np
 from commands import evaluate, evaluate_all, train
 
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.policy.loading import read_policy

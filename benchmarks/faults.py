@@ -8,13 +8,10 @@ import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
 from drills import MID_DRIVE_FAULTS, fault_drill, healthy_drill
+from threadpoolctl import threadpool_limits
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.log import logger

@@ -5,13 +5,10 @@ Usage: python benchmarks/guard.py goals|people|bad [EPISODES] [test|validation] 
 
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
-
-sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
 from stand_in import BAD_POLICIES, bad_episodes, guarded_goals
+from threadpoolctl import threadpool_limits
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split

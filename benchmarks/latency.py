@@ -74,7 +74,7 @@ def spread(seconds: np.ndarray) -> str:
 def bare_command_s(robot: str, episodes: int = 10) -> np.ndarray:
     """Times of `policy.command` alone, as it drives through `rooms` with the planner at work."""
     from ddpg_nav.config.settings import Split, load_settings
-    from ddpg_nav.env.backend import EnvConfig
+    from ddpg_nav.env.opening import EnvConfig
     from ddpg_nav.evaluation.rollout import play_episodes
     from ddpg_nav.policy.drivers import OtherPolicy
     from ddpg_nav.policy.loading import load_policy
@@ -160,7 +160,6 @@ def measure(robot: str, lidar: str, seconds: float, folder: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == [_DRIVE]:
         drive(*sys.argv[2:])
-    sys.path.insert(0, str(Path(__file__).parent.parent / "test"))
     for rig in sys.argv[2:] or RIGS:
         with TemporaryDirectory() as scratch:
             measure(*rig.split(":"), float(sys.argv[1]) if sys.argv[1:] else 120, scratch)

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_limits
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.navigator.action import to_actions

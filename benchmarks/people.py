@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from ddpg_nav.bags.events import oscillations
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import read_policy

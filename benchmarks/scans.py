@@ -18,8 +18,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.factory import choose_backend
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.ros.gazebo.models import WORLD
 from ddpg_nav.ros.gazebo.services import CommandLine
 from ddpg_nav.ros.isolation import local_environment

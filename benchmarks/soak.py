@@ -14,9 +14,9 @@ import psutil
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.sim.backend import make_sim_env
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.training.learner import Learner

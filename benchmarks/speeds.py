@@ -80,7 +80,7 @@ def updates(_: Namespace) -> dict:
     import torch
     from stable_baselines3 import DDPG
 
-    from ddpg_nav.env.backend import EnvConfig
+    from ddpg_nav.env.opening import EnvConfig
     from ddpg_nav.sim.backend import BUILTIN
     from ddpg_nav.training.learner import Learner
     from ddpg_nav.worlds.catalogue import checked_worlds
@@ -129,8 +129,8 @@ def gazebo(_: Namespace) -> dict | None:
 @contextmanager
 def _in_gazebo(instances: int, robots: int):
     """Give a function that steps the robots of some servers, and the number of those robots."""
-    from ddpg_nav.env.backend import EnvConfig
     from ddpg_nav.env.factory import choose_backend
+    from ddpg_nav.env.opening import EnvConfig
     from ddpg_nav.worlds.catalogue import checked_worlds
 
     changes = {"sim": "gazebo", "world": "stage2", "episode.max_steps": 10**6}

@@ -9,7 +9,7 @@ from pathlib import Path
 from commands import evaluate_all, train
 
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import read_policy

@@ -17,7 +17,6 @@ from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.util.frames import from_local
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
-from ddpg_nav.worlds.scene import BOTH, Scene, rectangle
 
 ROOT = Path(__file__).parent.parent
 NODE = ROOT / "scripts" / "node"
@@ -25,15 +24,6 @@ BODIES = ROOT / "examples" / "bodies"
 CORNER_LIDARS = BODIES / "corner_lidars.yaml"
 CART_POLICY = str(BODIES / "cart.npz")
 QUICK = ["--set", "train.validations=1", "--set", "train.validation_episodes=4"]
-
-
-def scene_of(boxes=(), circles=(), movers=()):
-    """Boxes are (x, y, yaw, length, width), and circles (x, y, radius)."""
-    return Scene(
-        [(rectangle(*box), BOTH) for box in boxes],
-        np.array([(*circle, BOTH) for circle in circles], float).reshape(-1, 4),
-        np.array(movers, float).reshape(-1, 7),
-    )
 
 
 def write_map(pixels, name="my map", suffix="pgm", **changes):

@@ -7,7 +7,8 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
-from helpers import scene_of, wait_until
+from helpers import wait_until
+from scenes import scene_of
 from stand_in import StandIn
 
 from ddpg_nav.config.robot import load_robot

@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.ros.gazebo.installed import modern_gazebo
 from ddpg_nav.sim.backend import SimBackend
 from ddpg_nav.worlds.catalogue import load_world

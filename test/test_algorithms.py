@@ -10,7 +10,7 @@ from helpers import QUICK, rows
 
 import ddpg_nav
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.checkpoint import read_checkpoint

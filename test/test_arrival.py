@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CART_POLICY, rows, scene_of, write_map
+from helpers import CART_POLICY, rows, write_map
+from scenes import scene_of
 from stand_in import FastLink
 
 from ddpg_nav import load_policy, make_policy
 from ddpg_nav.config.robot import load_robot, save_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.config.trials import Trial
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.trials import TrialScorer

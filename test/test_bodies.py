@@ -4,7 +4,8 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BODIES, CART_POLICY, QUICK, example_body, scene_of
+from helpers import BODIES, CART_POLICY, QUICK, example_body
+from scenes import scene_of
 from stand_in import FastLink, guarded_goals
 
 from ddpg_nav.config.settings import Split, load_settings

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from bag_writer import Drive, in_order, write_bag
-from helpers import example_body, scene_of
+from helpers import example_body
+from scenes import scene_of
 from stand_in import FastLink
 from test_surroundings import ROOM
 

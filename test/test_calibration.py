@@ -9,7 +9,7 @@ from helpers import rows
 
 from ddpg_nav.config.robot import Response
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.calibration import Calibration
 from ddpg_nav.training.checkpoint import read_checkpoint

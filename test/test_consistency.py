@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from drills import MID_DRIVE_FAULTS, PLACES, RIGS, drive, fault_drill, healthy_drill
-from helpers import scene_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scenes import scene_of
 from stand_in import FastLink, StandIn, env_over
 
 from ddpg_nav.config.robot import Robot, load_robot, save_robot

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import BODIES, CART_POLICY, body, episodes, example_body, rows, scene_of, solids
+from helpers import BODIES, CART_POLICY, body, episodes, example_body, rows, solids
+from scenes import scene_of
 from stand_in import FastLink, env_over, localised_goal
 
 from ddpg_nav import load_policy

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import scene_of
 from rig import ROOM
+from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings

@@ -3,7 +3,7 @@ from helpers import BODIES
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Response, load_robot, save_robot
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.drivers import open_driver

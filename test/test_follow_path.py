@@ -11,8 +11,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 import yaml
-from helpers import scene_of, wait_until
+from helpers import wait_until
 from rig import REAL, ROOM, Rig
+from scenes import scene_of
 from stand_in import FastLink, env_over
 
 from ddpg_nav.config.robot import load_robot

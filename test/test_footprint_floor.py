@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import body, episodes, example_body, scene_of, solids
+from helpers import body, episodes, example_body, solids
+from scenes import scene_of
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.errors import UserError

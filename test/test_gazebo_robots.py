@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import rows, scene_of
+from helpers import rows
+from scenes import scene_of
 from simulators import THROUGH_BRIDGE, env, opened, programs
 
 from ddpg_nav.config.settings import NO_FAULTS, load_settings

@@ -4,9 +4,10 @@ import gymnasium
 import numpy as np
 import pytest
 import shapely
-from helpers import ROOT, body, layout_of, scan_of, scene_of
+from helpers import ROOT, body, layout_of, scan_of
 from hypothesis import given
 from hypothesis import strategies as st
+from scenes import scene_of
 from stand_in import BAD_POLICIES, FastLink, StandIn, bad_episodes, env_over, guarded_goals
 
 import ddpg_nav

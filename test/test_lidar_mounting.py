@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import shapely
 from bag_writer import Drive, transform, write_bag
-from helpers import corner_robot, scene_of, solids, wait_until
+from helpers import corner_robot, solids, wait_until
 from rig import ROOM
+from scenes import scene_of
 from test_doctor import record
 
 from ddpg_nav.config.robot import BaseFrame, save_robot

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import navigator_of, scene_of
+from helpers import navigator_of
+from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS

@@ -1,16 +1,16 @@
 """Nav2's own nodes around the stand-in, in real time. Each class shares one bring-up."""
 
 import math
-import sys
 import time
 from contextlib import ExitStack, contextmanager
 from threading import Event, Thread
 
 import numpy as np
 import pytest
-from helpers import ROOT, scene_of, wait_until
+from helpers import wait_until
 from PIL import Image
 from rig import ROOM
+from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.sim.stand_in import StandIn
@@ -23,9 +23,7 @@ INSIDE = ("--nav2", "--robot", "waffle_pi")
 
 
 def nav2_stack():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "path", [*sys.path, str(ROOT / "benchmarks")])
-        import nav2_stack
+    import nav2_stack  # It needs rclpy.
 
     return nav2_stack
 

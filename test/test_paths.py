@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import shapely
-from helpers import CART_POLICY, ROOT, scene_of
+from helpers import CART_POLICY, ROOT
+from scenes import scene_of
 
 from ddpg_nav import load_policy
 from ddpg_nav.config.settings import RandomiseSettings

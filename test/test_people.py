@@ -4,12 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from helpers import episodes, rows, scene_of, solids
+from helpers import episodes, rows, solids
+from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, EpisodeSettings, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.episode import EpisodeResult
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.perception.scan import returns

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from helpers import CART_POLICY, scene_of
+from helpers import CART_POLICY
+from scenes import scene_of
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import dijkstra
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.scan import scan_from
 from ddpg_nav.planner import planner

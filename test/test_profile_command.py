@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import QUICK, ROOT, corner_robot, rows, scene_of
+from helpers import QUICK, ROOT, corner_robot, rows
 from PIL import Image
 from rig import ROOM
+from scenes import scene_of
 from urdf_samples import BOX, CORNERS, WHEELS, guessed, joint, lidar, link, robot, warned, write
 
 from ddpg_nav import Scan

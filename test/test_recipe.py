@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from drills import drive
-from helpers import QUICK, ROOT, scene_of
+from helpers import QUICK, ROOT
+from scenes import scene_of
 from stand_in import FastLink, StandIn, guarded_goals
 
 from ddpg_nav import load_policy

@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from bag_writer import Drive, Record, in_order, write_bag
-from helpers import CART_POLICY, scene_of, write_map
+from helpers import CART_POLICY, write_map
+from scenes import scene_of
 from stand_in import FastLink, env_over, localised_goal
 
 from ddpg_nav import load_policy
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.journal import begin_entry, step_entry
 from ddpg_nav.env.maps import load_map
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.policy.drivers import open_driver

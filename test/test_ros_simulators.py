@@ -12,7 +12,8 @@ import gymnasium
 import numpy as np
 import psutil
 import pytest
-from helpers import NODE, parameters, rows, scene_of, wait_until
+from helpers import NODE, parameters, rows, wait_until
+from scenes import scene_of
 from simulators import GAZEBOS, env, opened, programs
 
 from ddpg_nav.config.robot import load_robot

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import scene_of
 from hypothesis import given
 from hypothesis import strategies as st
+from scenes import scene_of
 from stand_in import FastLink, env_over
 
 from ddpg_nav.config.robot import Response, load_robot

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import corner_robot, example_body, scene_of
+from helpers import corner_robot, example_body
+from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import GuardSettings

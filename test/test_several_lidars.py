@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import shapely
 from bag_writer import Drive, transform, write_bag
-from helpers import CORNER_LIDARS, corner_robot, scene_of, solids, wait_until
+from helpers import CORNER_LIDARS, corner_robot, solids, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
 from rig import REAL, ROOM, Rig
+from scenes import scene_of
 from simulators import opened
 from stand_in import FastLink
 from test_bags_recorded import assert_replay_is_exact, write_reckless_policy

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import shapely
-from helpers import body, scene_of, solids
+from helpers import body, solids
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from scenes import scene_of
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Response, load_robot
 from ddpg_nav.config.settings import NO_FAULTS, RandomiseSettings

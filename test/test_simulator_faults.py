@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import layout_of, scene_of
+from helpers import layout_of
+from scenes import scene_of
 from simulators import GAZEBOS, env, opened, programs
 
 from ddpg_nav.agent.replay import Replay

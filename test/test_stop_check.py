@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import example_body, scene_of
+from helpers import example_body
 from hypothesis import given
 from hypothesis import strategies as st
+from scenes import scene_of
 from stand_in import FastLink
 from test_guard import fed, room
 from test_surroundings import ROOM, Rig

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import shapely
-from helpers import body, example_body, scene_of, solids
+from helpers import body, example_body, solids
+from scenes import scene_of
 
 from ddpg_nav.config.settings import NO_FAULTS, ActionSettings, ObservationSettings, Settings
 from ddpg_nav.navigator.action import to_actions

@@ -12,7 +12,7 @@ from helpers import QUICK, example_body
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.recipe import recipe
 from ddpg_nav.util.threads import in_threads, leave_a_core_to

@@ -14,7 +14,7 @@ from PIL import Image
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig, EnvFactory
+from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.comparison import chance_of_gain
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import read_policy

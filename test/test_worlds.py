@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from helpers import ROOT, episodes, scene_of, solids
+from helpers import ROOT, episodes, solids
+from scenes import scene_of
 from scipy import ndimage
 
 from ddpg_nav.config.robot import load_robot

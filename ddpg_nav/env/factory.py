@@ -3,7 +3,7 @@
 from typing import Any
 
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.backend import EnvFactory
+from ddpg_nav.env.opening import EnvFactory
 from ddpg_nav.util.errors import require_ros
 
 

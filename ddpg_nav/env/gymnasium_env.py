@@ -14,8 +14,8 @@ from gymnasium.vector.utils import batch_space
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.factory import choose_backend
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.observation import BOUND
 from ddpg_nav.sim.rendering import render, snapshot

@@ -5,8 +5,8 @@ from contextlib import suppress
 from threading import Event
 
 from ddpg_nav.config.settings import Settings, Split
-from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.episode import EpisodeResult
+from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.conditions import robot_identity
 from ddpg_nav.evaluation.results import ResultsWriter
 from ddpg_nav.evaluation.rollout import play_episodes

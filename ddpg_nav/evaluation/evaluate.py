@@ -7,7 +7,7 @@ from pathlib import Path
 from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.config.trials import load_trials
-from ddpg_nav.env.backend import EnvConfig, EnvFactory
+from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.comparison import Times, arrival_times, compare
 from ddpg_nav.evaluation.conditions import robot_identity, walkers_in

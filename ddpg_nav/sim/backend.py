@@ -10,9 +10,9 @@ import numpy as np
 from ddpg_nav.config.limits import speed_capped
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
-from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.navigation_env import Journal, NavigationEnv
+from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import GroundTruth, Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.navigator import Kernels

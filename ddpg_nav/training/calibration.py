@@ -14,8 +14,8 @@ from ddpg_nav.bags.fit import PoorBagError, fit_response
 from ddpg_nav.bags.timeline import Drive, Trajectory
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import RandomiseSettings, Split
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.learner import BaseLearner, TrainingEpisode
 from ddpg_nav.util.arrays import Array

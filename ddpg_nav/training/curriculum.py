@@ -9,8 +9,8 @@ from ddpg_nav.config.curriculum import Stage, read_stages
 from ddpg_nav.config.files import validate
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
-from ddpg_nav.env.backend import EnvConfig
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.learner import TrainingEpisode

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.backend import EnvFactory
+from ddpg_nav.env.opening import EnvFactory
 from ddpg_nav.sim.backend import BUILTIN
 
 _PRETRAIN_SHARE = 0.4  # Of the time budget, at most.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Settings, Split, load_settings
-from ddpg_nav.env.backend import EnvConfig, EnvFactory
 from ddpg_nav.env.factory import choose_backend
+from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import PolicyFile

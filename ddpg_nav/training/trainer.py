@@ -12,7 +12,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.settings import Split
-from ddpg_nav.env.backend import EnvConfig, MakeEnv
+from ddpg_nav.env.opening import EnvConfig, MakeEnv
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.conditions import walkers_in
 from ddpg_nav.policy.loading import write_policy

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ddpg_nav.config.settings import Split
-from ddpg_nav.env.backend import MakeEnv
 from ddpg_nav.env.episode import EpisodeResult
+from ddpg_nav.env.opening import MakeEnv
 from ddpg_nav.evaluation.comparison import chance_of_gain
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score, merit_of

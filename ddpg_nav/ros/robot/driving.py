@@ -13,8 +13,8 @@ from rclpy.node import Node
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import DEFAULT_ROBOT, SHIPPED_ROBOTS, Robot
 from ddpg_nav.config.settings import NAV2_DEFAULTS, ROBOT_TRAINING_DEFAULTS, Settings
-from ddpg_nav.env.backend import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.env.navigation_env import NavigationEnv
+from ddpg_nav.env.opening import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import default_policy

@@ -11,7 +11,7 @@ from rclpy.node import Node
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.config.trials import load_trials
-from ddpg_nav.env.backend import EnvConfig, EnvFactory
+from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.trials import TrialLog
 from ddpg_nav.perception.monitor import SensorMonitor

@@ -16,7 +16,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.backend import EnvConfig, EnvFactory, MakeEnv
+from ddpg_nav.env.opening import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.perception.self_filter import as_mounted

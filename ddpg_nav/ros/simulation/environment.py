@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from rclpy.node import Node
 
 from ddpg_nav.config.robot import SCAN_TOPICS
-from ddpg_nav.env.backend import EnvConfig, MakeEnv
+from ddpg_nav.env.opening import EnvConfig, MakeEnv
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.journal import RosJournal
 from ddpg_nav.ros.people_markers import TOPIC, PeopleMarkers

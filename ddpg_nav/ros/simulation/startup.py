@@ -9,7 +9,7 @@ from rclpy.node import Node
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.backend import EnvConfig, EnvFactory, MakeEnv
+from ddpg_nav.env.opening import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.ros.gazebo.installed import Gazebo, classic_gazebo, modern_gazebo
 from ddpg_nav.ros.gazebo.modern import FIRST_SCAN_S, PHYSICS_STEP_S, GazeboServer
 from ddpg_nav.ros.gazebo.storeys import StoreyControl

@@ -1,13 +1,13 @@
 """Seeded drives of the stand-in behind the real guard: with a fault at top speed, or healthy.
 
-The tests run a few of each, and `benchmarks/faults.py` runs many.
+The tests run a few of each, and `faults.py` runs many.
 """
 
 import itertools
 from typing import NamedTuple
 
 import numpy as np
-from helpers import scene_of
+from scenes import scene_of
 from stand_in import FastLink, env_over
 
 from ddpg_nav.config.robot import load_robot
