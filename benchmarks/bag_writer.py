@@ -185,7 +185,7 @@ def _message(store, kind, fields):
 
 
 def write_bag(path, records, storage="sqlite3", compression=None):
-    """A ROS 1 bag if `path` ends in .bag, compressed by BZ2 or LZ4. Else by FILE, MESSAGE or STORAGE."""
+    """A .bag is ROS 1's, compressed by BZ2 or LZ4. Any other is by FILE, MESSAGE or STORAGE."""
     path, connections = Path(path), {}
     store = _typestore(ros1 := path.suffix == ".bag")
     if ros1:
