@@ -182,8 +182,8 @@ def test_a_better_pose_shows_up_odometry_that_overstates_the_way(rig):
 
 
 @pytest.mark.ros
+@pytest.mark.needs("nav2_msgs")
 def test_an_outside_server_is_scored_by_the_same_rules(rig, cli):
-    pytest.importorskip("nav2_msgs.action", reason="nav2_msgs is not installed")
     rig.launch(*REAL, "--set", "episode.arrival_m=0.1", log="server.txt").says("Ready.")
     server = ("--set", "trial.server=navigate_to_pose", "--robot", "burger", "--out", "t")
     rig.launch(*REAL, "--trials", "short.yaml", *server, stdin=-1, ros=("-r", "__node:=scorer"))
