@@ -228,6 +228,7 @@ def test_it_drives_the_stand_in_behind_a_discovery_server(spawn, discovery_serve
     shell = os.environ | {"ROS_DISCOVERY_SERVER": discovery_server, "ROS_SUPER_CLIENT": "False"}
     spawn("-m", "ddpg_nav", "stand-in", "--world", "stage1", env=shell)
     trip = "--set", "namespace=stand_in", "--set", "drive.random_goal_m=0.8", "--episodes", 1
+    trip += "--robot", "burger"
     output = spawn(*REAL, *trip, env=shell).communicate(timeout=90)[0]
     assert [row["outcome"] for row in rows("runs/real-001/episodes.csv")] == ["arrival"], output
 

@@ -106,7 +106,16 @@ def ros_commands(namespace):
     node = Path(ddpg_nav.__file__).parent.parent / "scripts" / "node"
     simulated = [node, "--ros-args", "-r", f"__ns:={namespace}", "-p", "mode:=eval"]
     simulated += ["-p", "sim:=builtin", "-p", "episodes:=1000", "-p", "ros.real_time_factor:=1.0"]
-    real = ["-m", "ddpg_nav", "eval", "--real", "--set", f"namespace={namespace}"]
+    real = [
+        "-m",
+        "ddpg_nav",
+        "eval",
+        "--real",
+        "--robot",
+        "burger",
+        "--set",
+        f"namespace={namespace}",
+    ]
     stand_in = ["-m", "ddpg_nav", "stand-in", "--namespace", namespace]
     return {"simulated": [simulated], "real": [stand_in, real]}
 
