@@ -115,7 +115,8 @@ class RobotBackend:
         link, goal, period_s = self._link, self._current(), self._settings.action.period_s
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
         self._tick(commands[0], link.now_s())
-        goal.on_progress(self.monitor.pose, float(left_m[0]))
+        if not goal.withdrawn:
+            goal.on_progress(self.monitor.pose, float(left_m[0]))
         while link.now_s() < self._due_s - 1e-6 and not goal.withdrawn:
             self._tick(commands[0], self._due_s)
         self._wait_out_gap(goal)

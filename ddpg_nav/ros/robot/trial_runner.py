@@ -18,12 +18,14 @@ from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import clock_of
+from ddpg_nav.ros.robot.nav2_tasks import QUIET_S
 from ddpg_nav.ros.robot.trial_inputs import START_TOPIC, Operator, pose_listener, turn_listener
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
 
 _TICK_S = 0.05
-_SETTLE_S = 2.0  # After the robot has been put at a start, so that the guard has noticed.
+# In this time the guard notices that the robot was put at a start, and that safety stop ends.
+_SETTLE_S = 1.0 + QUIET_S
 _MISPLACED_M = 0.3  # A robot that is farther from its start is asked for again.
 _VERDICTS = {"": "ok", "ok": "ok", "t": "touched", "touched": "touched"}
 _VERDICTS |= {"d": "discard", "discard": "discard"}
