@@ -20,6 +20,7 @@ _FIRST_OFFSET_M = 0.015  # This is the least of them.
 _AGES = np.split(np.arange(_KEYFRAMES), [2, 4, 8])  # Most ground is found in the newest scans.
 _TURNED_RAD = 1.7  # A robot that has turned this far has seen the blind side that it started with.
 _LEAVING_STEP_M = 0.025  # The way out of the place where a robot starts is known to within this.
+_SET_OFF_M = 0.1  # A robot that is this far from where it started has had a way out.
 _CREEP_MPS = 0.05  # In a turn over unseen ground, no part of the body is faster than this.
 _DEAD_BAND_MARGIN = 1.1  # That turn is this many times the dead band, if the base would ignore it.
 
@@ -104,10 +105,12 @@ class SeenGround:
         `returns` has shape (robots, n), as x + iy. The body keeps `margin_m` from them.
         """
         robot = self._robot
-        left_m = self._leaving_m - np.hypot(*(poses - self._poses[robots, 0])[:, :2].T)
-        is_ahead = (returns.real > 0) & (returns.real < robot.nose_m + margin_m + left_m[:, None])
+        moved_m = np.hypot(*(poses - self._poses[robots, 0])[:, :2].T)
+        way_m = robot.nose_m + margin_m + self._leaving_m - moved_m
+        is_ahead = (returns.real > 0) & (returns.real < way_m[:, None])
         is_in_the_way = is_ahead & (np.abs(returns.imag) < robot.half_width_m + margin_m)
-        return self.is_at_start(robots, poses) & is_in_the_way.any(axis=1)
+        has_not_left = self.is_at_start(robots, poses) & (moved_m < _SET_OFF_M)
+        return has_not_left & is_in_the_way.any(axis=1)
 
     def _unseen_edge(self, robots: Array, poses: Array, reverses: Array) -> Array:
         """Return where known ground ends around these robots, as (robots, n) of x + iy.
