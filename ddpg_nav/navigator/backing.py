@@ -16,6 +16,8 @@ ROOM_M = 0.1
 STARTING_ROOM_M = 0.035
 # It gives the actor another try after this long, with or without that room.
 BACKING_S = 6.0
+# The stop check stays on for this long afterwards, since the actor did not expect the move.
+CHECKED_S = 3.0
 # It backs away at these m/s and rad/s.
 _GENTLE_MPS, _GENTLE_RADPS = 0.08, 0.6
 # A move must gain this much room in a second to be worth making.

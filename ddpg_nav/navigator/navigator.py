@@ -82,6 +82,7 @@ class Navigator:
         self._approaches: dict[int, Approach] = {}  # By robot, for those that are near their goals.
         self._approach_m = approach_m(robot, self.limits, period_s)
         self._backing_s = np.zeros(count)  # For how much longer each robot may back away.
+        self._backed_s = np.full(count, np.inf)  # Since each last did.
         self._brake = Brake(robot, period_s)
         self._footprint = Footprint(robot)
 
@@ -108,7 +109,7 @@ class Navigator:
         """Make the robots of these indices, or all, ready for a new goal."""
         robots = np.arange(self.count) if robots is None else robots
         self.steps[robots] = self.previous_action[robots] = self._backing_s[robots] = 0
-        self.status[robots] = Status.DRIVING
+        self.status[robots], self._backed_s[robots] = Status.DRIVING, np.inf
         self._progress.reset(robots)
         self.routes.reset(robots)
         for index in robots.tolist():
@@ -158,7 +159,9 @@ class Navigator:
         self.previous_action[:] = actions = np.clip(actions, -1, 1)
         commands = to_commands(self.limits, actions)
         # Neither the final approach nor backing away looks out for obstacles by itself.
-        is_checked = np.full(self.count, self.settings.action.brake)
+        self._backed_s += self.settings.action.period_s
+        self._backed_s[self._backing_s > 0] = 0
+        is_checked = self.settings.action.brake | (self._backed_s < backing.CHECKED_S)
         for index, approach in self._approaches.items():
             by_actor = speed_capped(commands[index], approach.top_mps)
             commands[index] = by_actor if approach.command is None else approach.command
@@ -167,7 +170,7 @@ class Navigator:
         for index in np.flatnonzero(self._backing_s).tolist():
             check = partial(self._checked, robots=index)
             away = backing.away_from(self._points(index), self.robot, check)
-            commands[index], is_checked[index] = self.limits.bound(away), True
+            commands[index] = self.limits.bound(away)
 
         commands = self._ramped(commands)
         self.braked_mps = np.zeros(self.count)
