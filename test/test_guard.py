@@ -64,6 +64,11 @@ def test_it_stops_at_a_wall_and_lets_the_robot_back_out(lidar):
     assert link.stand_in.true_pose[0] < 0.1
 
 
+def test_beams_that_drop_out_do_not_erase_a_wall_in_the_blind_zone(burger):
+    (stand_in,) = bad_episodes(burger, "lds02", "full speed ahead", [391], Split.TEST, seconds=20)
+    assert stand_in.least_clearance_m > 0.03
+
+
 def test_a_wall_beside_the_path_does_not_slow_it():
     link, _ = linked(boxes=[(0, 0.27, 0, 4, 0.1)])
     link.hold((0.2, 0), 5)

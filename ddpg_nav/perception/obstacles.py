@@ -20,6 +20,7 @@ _CONTACT_S = 0.5  # A remembered return is a contact for this long after the bod
 _CLOSING_M = 0.005  # The body must have come this much nearer to it in that time.
 _MOVED_M = 0.08  # A return this far from all those of the last scans is something that moves.
 _LEAVING_M = 0.6  # Someone who steps back from the body is first seen within this.
+_LEG_RAD = 0.15  # A leg that near fills this much of a scan. Less may be beams that dropped out.
 _PERSON_M = 0.35  # One person's returns lie this near each other.
 _OWN_BODY_M = 0.03  # Returns deeper than this inside the footprint are the robot's own parts.
 _LEAST_GAP_M = 0.02  # Even out of a tight spot, nothing new may come nearer than this.
@@ -99,7 +100,8 @@ class NearbyObstacles:
             moved = to_local(mount, moved) @ (1, 1j)
             shows_mover = np.isin(known_bins, _bin(np.angle(moved[np.abs(moved) > edge_m]), bins))
             is_seen_past = ~(empty | np.roll(empty, 1) | np.roll(empty, -1))[known_bins]
-            stays = _is_far(local, local[at_edge & shows_mover & is_seen_past], _PERSON_M)
+            if len(moved) * abs(scan.angle_increment) > _LEG_RAD:
+                stays = _is_far(local, local[at_edge & shows_mover & is_seen_past], _PERSON_M)
         is_kept = stays & (at_edge & near_empty[known_bins] | out_of_view)
         self._remembered[index] = thinned(known[is_kept], 0.01)
         self._hidden[index] = thinned(known[stays & at_edge & empty[known_bins]], 0.01)
