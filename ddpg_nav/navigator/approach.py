@@ -251,10 +251,12 @@ class Approach:
 
     def _free_turn_rad(self, error_rad: float, points: Array) -> float:
         """Return the shorter turn on the spot that closes this error and has room, or zero."""
+        if abs(error_rad) <= _AIMED_RAD:
+            return 0.0
         for turn_rad in (error_rad, error_rad - math.copysign(2 * math.pi, error_rad)):
             swept = points * np.exp(-1j * turn_rad * _TURN_SHARES[:, None])
             gaps_m = self._footprint.gaps(np.stack([swept.real, swept.imag], axis=-1))
-            if abs(error_rad) > _AIMED_RAD and gaps_m.min() > _TURNING_ROOM_M:
+            if gaps_m.min() > _TURNING_ROOM_M:
                 return turn_rad
         return 0.0
 
