@@ -160,12 +160,11 @@ class BuiltinSimulator:
         people: Tracks = NOBODY,
     ) -> None:
         """Put one robot at rest in a scene, draw its faults from `seed`, and take a scan."""
-        self._scenes[index] = scene
-        self._load_static_shapes(index, pose[:2])
-        self._load(index, "movers", scene.movers)
+        self._fleet.pose[index] = pose
+        self.set_scene(index, scene)
         self.set_people(index, people)
         fleet = self._fleet
-        fleet.pose[index] = fleet.odometry[index] = pose
+        fleet.odometry[index] = pose
         fleet.history[index] = (*pose, 0, 0)
         fleet.velocity[index] = fleet.ticks[index] = 0
         lowest, highest = self._fault_bounds
@@ -177,6 +176,12 @@ class BuiltinSimulator:
         orbit_radii_m = np.hypot(*(scene.movers[:, :2] - scene.movers[:, 4:6]).T)
         fleet.mover_speed_mps[index] = np.abs(orbit_radii_m * scene.movers[:, 6]).max(initial=0)
         self._advance(self._all[index : index + 1], self._no_commands, 0)
+
+    def set_scene(self, index: int, scene: Scene) -> None:
+        """Change the scene around one robot, which keeps its pose and its speed."""
+        self._scenes[index] = scene
+        self._load_static_shapes(index, self._fleet.pose[index, :2])
+        self._load(index, "movers", scene.movers)
 
     def set_people(self, index: int, people: Tracks) -> None:
         """Copy the tracks around one robot into the fleet's table, which grows to hold them."""
