@@ -15,11 +15,8 @@ from ddpg_nav.env.navigation_env import Journal, NavigationEnv
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import GroundTruth, Outcome
 from ddpg_nav.navigator.goals import Goals
-from ddpg_nav.navigator.navigator import Kernels
-from ddpg_nav.perception import perception
-from ddpg_nav.perception.kernels import motion, pool, rate_danger, track_step
+from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.planner.kernels import lattice_step, plan_step
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import frame_origin, from_local, to_local
@@ -32,9 +29,6 @@ from ddpg_nav.worlds.people.tracks import NOBODY
 if TYPE_CHECKING:
     from ddpg_nav.planner.static_map import StaticMap
 
-COMPILED_KERNELS = Kernels(
-    perception.Kernels(pool, motion, track_step, rate_danger), plan_step, lattice_step
-)
 # A simulated localiser is off by a fixed distance, in a direction that goes round in this time,
 _ERROR_PERIOD_S = 40.0
 _YAW_ERROR_RAD_PER_M = 0.2  # and its yaw sways by up to this for each metre of that distance.
