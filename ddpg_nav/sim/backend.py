@@ -17,7 +17,7 @@ from ddpg_nav.env.termination import GroundTruth, Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator
+from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator, true_motions
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import frame_origin, from_local, to_local
 from ddpg_nav.worlds.catalogue import load_worlds
@@ -185,16 +185,12 @@ class SimBackend:
         due = np.flatnonzero(ending & ~self.placing)
         if not len(due):
             return
-        x, y, yaw = self._simulator.truth()[0].T
-        speed_mps = self._simulator.readings().velocity[:, 0]
-        robots = np.column_stack([x, y, speed_mps * np.cos(yaw), speed_mps * np.sin(yaw)])
+        robots = true_motions(self._simulator)
         for index, now_s in zip(due.tolist(), self.people_time_s[due].tolist(), strict=True):
             people = self.playing[index].people
             assert people is not None
-            self.tracks[index] = tracks = people.tracks(
-                now_s, now_s + self._period_s, robots[index]
-            )
-            self._tracks_end_s[index] = tracks.end_s
+            tracks = people.tracks(now_s, now_s + self._period_s, robots[index])
+            self.tracks[index], self._tracks_end_s[index] = tracks, tracks.end_s
             self._simulator.set_people(index, tracks)
 
     def _store_path_lengths(self, index: int, lengths_m: Array, origin: Array) -> None:

@@ -268,6 +268,13 @@ class BuiltinSimulator:
         self._fleet.shape_counts[index, SHAPES.index(kind)] = len(shapes)
 
 
+def true_motions(simulator: Simulator) -> Array:
+    """Return each robot's true x, y and their velocities, as people see it: shape (robots, 4)."""
+    x, y, yaw = simulator.truth()[0].T
+    speed_mps = simulator.readings().velocity[:, 0]
+    return np.column_stack([x, y, speed_mps * np.cos(yaw), speed_mps * np.sin(yaw)])
+
+
 def velocities_for(robot: Robot, commands: Array, tick_s: float) -> Array:
     """Return how the wheels follow commands of shape (ticks, 2) that have already been delayed."""
     faults = _fault_bounds(robot, NO_FAULTS)[0].copy()

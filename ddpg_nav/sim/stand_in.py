@@ -5,11 +5,8 @@ Commands and scans each come 100 to 200 ms late. Odometry is 3% out in distance 
 and its turn rate spikes when the heading wraps. `stand_in_faults.py` lists what else it can do.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,21 +14,19 @@ import numpy as np
 from ddpg_nav.config.robot import Response, Robot
 from ddpg_nav.config.settings import NO_FAULTS
 from ddpg_nav.perception.footprint import along_arc
-from ddpg_nav.perception.scan import Scan
-from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.sim.simulator import BuiltinSimulator, true_motions
 from ddpg_nav.sim.stand_in_faults import FAULTS, MUX_S
-from ddpg_nav.sim.stand_in_lidar import TRUE_LIDAR, StandInLidar
+from ddpg_nav.sim.stand_in_lidar import STEP_S, TRUE_LIDAR, StandInLidar
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, to_local, wrap
 from ddpg_nav.worlds.people.tracks import NOBODY, People
 from ddpg_nav.worlds.scene import Scene
 
-STEP_S = 0.025
 DRIFT = 0.03
 _BOOTED_S = 1000.0  # Its clock at the start.
 _DELAYS_S = (0.1, 0.2)  # Of commands, and of scans.
 _WRAP_SPIKE_RADPS = 125
-_KEPT_STEPS = 400  # Of past readings and poses, which late sensors and carrying draw on.
+_KEPT_STEPS = 400  # Of past odometry and poses, which late odometry and carrying draw on.
 _CARRYING_S = 1.0
 
 
@@ -41,16 +36,6 @@ class OdometryReading(NamedTuple):
     pose: Array
     velocity: Array
     stamp_s: float
-
-
-@dataclass
-class _ScanStream:
-    """One lidar's scans on their way, each with the time at which it is due or was sent."""
-
-    lidar: StandInLidar
-    next_s: float = 0.0
-    in_transit: deque[tuple[float, Scan]] = field(default_factory=deque)
-    past: deque[tuple[float, Scan]] = field(default_factory=lambda: deque(maxlen=_KEPT_STEPS))
 
 
 class StandIn:
@@ -77,9 +62,10 @@ class StandIn:
         """
         self.robot = robot
         self.rng = np.random.default_rng(seed)
-        self.lidars = [StandInLidar(each, lidar, self.rng) for each in robot.per_lidar()]
-        self._streams = [_ScanStream(each) for each in self.lidars]
         response = Response(delay_s=self.rng.uniform(*_DELAYS_S), time_constant_s=0.05)
+        self._drift = 1 + DRIFT * self.rng.choice([-1, 1], 2)
+        delay_s = self.rng.uniform(*_DELAYS_S)
+        self.lidars = [StandInLidar(each, lidar, delay_s, self.rng) for each in robot.per_lidar()]
         true = robot.with_lidars([each.model_copy(update=TRUE_LIDAR) for each in robot.lidars])
         true = true.model_copy(update={"response": response})
         # A whole building would be too much to scan in real time.
@@ -87,8 +73,6 @@ class StandIn:
         self._simulator = BuiltinSimulator(true, NO_FAULTS, STEP_S, 1, sight_m)
         self._simulator.place(0, scene, np.array(pose, float), 0.0, seed)
         self._scene = scene
-        self._drift = 1 + DRIFT * self.rng.choice([-1, 1], 2)
-        self._scan_delay_s = self.rng.uniform(*_DELAYS_S)
         self._steps = 0
         self.odometry = self.rng.uniform(-3, 3, 3)  # It starts wherever it has drifted since boot.
         self.velocity = np.zeros(2)
@@ -99,9 +83,8 @@ class StandIn:
         self._people = people
         self._people_wait = people_wait
         self._people_s = 0.0  # Their clock.
-        self._placed_at_step = 0
+        self._placed_at_s = 0.0  # The simulator's clock for people starts then.
         self._tracks = NOBODY
-        self._tracks_given = False  # Whether the simulator has them, timed by its own clock.
 
         self.faults: dict[str, float] = {}  # Those that have struck, with their sizes.
         self.fault_s = np.inf  # When the last one struck.
@@ -131,8 +114,7 @@ class StandIn:
     def carry_to(self, pose: Array) -> None:
         """Move the robot as if by hand, which its odometry does not notice."""
         self._simulator.place(0, self._scene, pose, self.elapsed_s, 0)
-        self._placed_at_step = self._steps
-        self._tracks_given = False
+        self._placed_at_s = self.elapsed_s
 
     @property
     def people(self) -> Array:
@@ -171,7 +153,11 @@ class StandIn:
         self.travelled_m += abs(wheels[0]) * STEP_S
         self.velocity = wheels * self._drift * (self.faults.get("scaled-odometry", 1), 1)
         self.odometry = along_arc(self.odometry, self.velocity, np.array([STEP_S]))[0]
-        scans = [self._scan(index) for index in range(len(self._streams))]
+        turn_radps = self._simulator.readings().velocity[0, 1]
+        scans = []
+        for lidar, true in zip(self.lidars, self._simulator.scans(), strict=True):
+            faults = self.faults if lidar is self.lidars[-1] else {}
+            scans.append(lidar.step(self.time_s, np.asarray(true.ranges)[0], turn_radps, faults))
         return None if self._steps % 2 else self._odometry(), *scans
 
     def _move_people(self) -> None:
@@ -179,16 +165,11 @@ class StandIn:
             return
         now_s = self._people_s
         if self._tracks is NOBODY or now_s + STEP_S > self._tracks.end_s:
-            x, y, yaw = self.true_pose
-            speed_mps = self._simulator.readings().velocity[0, 0]
-            robot = np.array([x, y, speed_mps * np.cos(yaw), speed_mps * np.sin(yaw)])
+            (robot,) = true_motions(self._simulator)
             self._tracks = self._people.tracks(now_s, now_s + STEP_S, robot)
-            self._tracks_given = False
-        if not self._tracks_given:
-            placed_for_s = (self._steps - self._placed_at_step) * STEP_S
-            self._simulator.set_people(0, self._tracks.delayed(placed_for_s - now_s))
+        placed_for_s = self.elapsed_s - self._placed_at_s
+        self._simulator.set_people(0, self._tracks.delayed(placed_for_s - now_s))
         self._people_wait = self._people_wait and not self.command.any()
-        self._tracks_given = not self._people_wait
         if not self._people_wait:
             self._people_s += STEP_S
 
@@ -233,32 +214,3 @@ class StandIn:
         if "huge-odometry" in faults:
             pose[1] = faults["huge-odometry"]
         return reading._replace(pose=pose)
-
-    def _scan(self, index: int) -> Scan | None:
-        stream = self._streams[index]
-        faults, past = self.faults if stream is self._streams[-1] else {}, stream.past
-        if self.time_s >= stream.next_s:
-            stream.next_s = max(stream.next_s, self.time_s - STEP_S) + stream.lidar.period_s()
-            true_ranges = np.asarray(self._simulator.scans()[index].ranges)[0]
-            turn_radps = self._simulator.readings().velocity[0, 1]
-            scan = stream.lidar.measure(true_ranges, turn_radps, faults)
-            stamp_s = self.time_s + stream.lidar.stamp_lead_s(self._scan_delay_s)
-            scan = replace(scan, stamp=stamp_s - faults.get("lidar-clock", 0))
-            stream.in_transit.append((self.time_s + self._scan_delay_s, scan))
-        if not stream.in_transit or stream.in_transit[0][0] > self.time_s:
-            return None
-        scan = stream.in_transit.popleft()[1]
-        if "silent-scans" in faults:
-            return None
-        if past and "frozen-scans" in faults:
-            return replace(past[-1][1], stamp=scan.stamp)
-        past.append((self.time_s, scan))
-        if "late-scans" in faults:
-            due_s = self.time_s - faults["late-scans"]
-            if past[0][0] > due_s:
-                return None
-            # It is measured afresh, since two scans that are really late never repeat each other.
-            late = min(past, key=lambda sent: abs(sent[0] - due_s))[1]
-            ranges = np.asarray(late.ranges) * self.rng.normal(1, 1e-4, np.size(late.ranges))
-            return replace(late, ranges=ranges, stamp=(scan.stamp or 0) - faults["late-scans"])
-        return scan

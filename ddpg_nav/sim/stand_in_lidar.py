@@ -1,7 +1,9 @@
 """The stand-in's lidar: a TurtleBot's real model with its quirks, or the profile's own."""
 
 import math
+from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +12,9 @@ from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.frames import wrap
+
+STEP_S = 0.025  # The stand-in and its lidars are stepped this often.
 
 _FINE_BEAMS = 2880
 _FARTHEST_M = 99.0
@@ -24,6 +29,7 @@ TRUE_LIDAR = {
 _NOISE_M = 0.008  # Or this share of the range, if that is more.
 _NOISE_SHARE = 0.01
 _OTHER_CLOCK_S = 96 * 86400  # As in a public bag of a TurtleBot 4.
+_KEPT_SCANS = 400  # Late scans are drawn from these.
 _POST_RADIUS_M = 0.003
 _POST_BEARING_RAD = 2.36  # Either side, from the lidar.
 
@@ -78,23 +84,52 @@ def _model_of(robot: Robot) -> LidarModel:
 
 
 class StandInLidar:
-    """Turns the simulator's perfect ranges into what a real lidar would send."""
+    """Turns the simulator's perfect ranges into what a real lidar would send, and when."""
 
-    def __init__(self, robot: Robot, name: str, rng: np.random.Generator) -> None:
-        """`name` is one of `LIDARS`, or empty for the profile's own."""
+    def __init__(self, robot: Robot, name: str, delay_s: float, rng: np.random.Generator) -> None:
+        """`name` is one of `LIDARS`, or empty for the profile's own. Scans come `delay_s` late."""
         self.model = LIDARS[name] if name else _model_of(robot)
         self._robot = robot
         self._rng = rng
+        self._delay_s = delay_s
+        self._next_s = 0.0  # When it takes its next scan.
+        # Each scan goes with the time at which it is due, or was sent.
+        self._in_transit: deque[tuple[float, Scan]] = deque()
+        self._sent: deque[tuple[float, Scan]] = deque(maxlen=_KEPT_SCANS)
 
-    def period_s(self) -> float:
-        """Draw the time until the next scan."""
-        return 1 / self._rng.uniform(*self.model.rate_hz)
+    def step(
+        self, now_s: float, true_ranges: Array, turn_radps: float, faults: Mapping[str, float]
+    ) -> Scan | None:
+        """Take a scan if it is time to, and return the one that it sends now, if any."""
+        if now_s >= self._next_s:
+            period_s = 1 / self._rng.uniform(*self.model.rate_hz)
+            self._next_s = max(self._next_s, now_s - STEP_S) + period_s
+            leads_s = {"capture": 0, "sending": self._delay_s, "other clock": _OTHER_CLOCK_S}
+            stamp_s = now_s + leads_s[self.model.stamp] - faults.get("lidar-clock", 0)
+            scan = replace(self._measure(true_ranges, turn_radps, faults), stamp=stamp_s)
+            self._in_transit.append((now_s + self._delay_s, scan))
+        if not self._in_transit or self._in_transit[0][0] > now_s:
+            return None
+        return self._send(self._in_transit.popleft()[1], now_s, faults)
 
-    def stamp_lead_s(self, delay_s: float) -> float:
-        """Return how long after it was taken a scan is stamped, if it is sent `delay_s` later."""
-        return {"capture": 0, "sending": delay_s, "other clock": _OTHER_CLOCK_S}[self.model.stamp]
+    def _send(self, scan: Scan, now_s: float, faults: Mapping[str, float]) -> Scan | None:
+        """Return what the faults make of a scan that is due."""
+        if "silent-scans" in faults:
+            return None
+        if self._sent and "frozen-scans" in faults:
+            return replace(self._sent[-1][1], stamp=scan.stamp)
+        self._sent.append((now_s, scan))
+        if "late-scans" not in faults:
+            return scan
+        due_s = now_s - faults["late-scans"]
+        if self._sent[0][0] > due_s:
+            return None
+        # It is measured afresh, since two scans that are really late never repeat each other.
+        late = min(self._sent, key=lambda sent: abs(sent[0] - due_s))[1]
+        ranges = np.asarray(late.ranges) * self._rng.normal(1, 1e-4, np.size(late.ranges))
+        return replace(late, ranges=ranges, stamp=(scan.stamp or 0) - faults["late-scans"])
 
-    def measure(self, true_ranges: Array, turn_radps: float, faults: Mapping[str, float]) -> Scan:
+    def _measure(self, true_ranges: Array, turn_radps: float, faults: Mapping[str, float]) -> Scan:
         """Return a scan, with no stamp, from the ranges of `TRUE_LIDAR`."""
         model, rng = self.model, self._rng
         beams = rng.integers(model.beams[0], model.beams[1] + 1)
@@ -131,5 +166,5 @@ class StandInLidar:
         for bearing in (_POST_BEARING_RAD, -_POST_BEARING_RAD):
             ray = np.outer(along_m, (np.cos(bearing), np.sin(bearing))) + lidar.mount[:2]
             range_m = along_m[np.argmax(Footprint(self._robot).gaps(ray) >= -inside_m)]
-            off_rad = np.abs(np.angle(np.exp(1j * (bearings + lidar.yaw_rad - bearing))))
+            off_rad = np.abs(wrap(bearings + lidar.yaw_rad - bearing))
             ranges[off_rad <= max(_POST_RADIUS_M / range_m, increment / 2)] = range_m
