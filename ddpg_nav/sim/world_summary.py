@@ -132,8 +132,8 @@ class WorldSummary:
         from matplotlib.figure import Figure
         from matplotlib.patches import Patch, Rectangle
 
-        from ddpg_nav.util.video import GOAL, PERSON, ROBOT, SCAN
-        from ddpg_nav.worlds.drawing import MOVER, UNSEEN, WALL, draw_people, draw_scene
+        from ddpg_nav.util.video import GOAL, MOVER, PERSON, ROBOT, SCAN, WALL
+        from ddpg_nav.worlds.drawing import UNSEEN, draw_people, draw_scene
         from ddpg_nav.worlds.formats.own_files import BLANK_STAMP, write_stamped
 
         floor, scene = self.floor, self.floor.scene

@@ -20,7 +20,8 @@ from ddpg_nav.worlds.footprint_floor import FootprintFloor
 from ddpg_nav.worlds.formats.barn import barn_world, is_barn
 from ddpg_nav.worlds.formats.people_table import read_table
 from ddpg_nav.worlds.generators.clutter import clutter, crowd
-from ddpg_nav.worlds.generators.narrows import bay_world, can_leave_a_bay, door_world
+from ddpg_nav.worlds.generators.narrows import can_leave_a_bay, narrow_world
+from ddpg_nav.worlds.generators.own import own_generator
 from ddpg_nav.worlds.generators.rooms import rooms
 from ddpg_nav.worlds.people.circle_crossing import circle_crossing
 from ddpg_nav.worlds.people.plaza import plaza
@@ -37,8 +38,6 @@ MIX = {"clutter": 0.3, "rooms": 0.1, "crowd": 0.6}  # Of episodes. Crowds take l
 MAX_SIDE_M = 600.0  # A larger world is most likely in millimetres.
 SDF_SUFFIXES = (".sdf", ".world")
 
-_OPEN_FLOORS = {"plaza": plaza, "circle_crossing": circle_crossing}
-_NARROWS = {"door": door_world, "bay": bay_world}
 # How many of each family take their turns in `everything`, for a slow robot and a fast one.
 _EVERYTHING_SLOW = {"crowd": 15, "clutter": 6, "rooms": 2, "busy": 1}
 _EVERYTHING_FAST = {"plaza": 4, "circle_crossing": 3, "clutter": 6, "rooms": 1, "busy": 2}
@@ -65,29 +64,11 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
 
     `own` is the setting `parts.world`. That generator's worlds go by its name.
     """
-    radius_m = robot.enclosing_radius_m
-    if name in FAMILIES or (own and name == own):
-        if name == own:
-            from ddpg_nav.worlds.generators.own import own_generator
-
-            generate = own_generator(name)
-            return World(name, lambda rng: _floor(generate(rng), robot, walled=False))
-        if name == "everything":
-            mixture = _everything(robot)
-            return World(name, mixture[0].floor, mixture=mixture)
-        if name in _OPEN_FLOORS:
-            return _OPEN_FLOORS[name](radius_m)
-        if name in _NARROWS:
-            return _NARROWS[name](robot)
-        scale = robot.scale
-        is_usual = scale == 1 and robot.max_linear_mps >= _SLOWEST_FOR_FIXED_LIMIT_MPS
-        return World(
-            name,
-            lambda rng: _floor(_generate(name, rng, robot).enlarged(scale), robot, walled=True),
-            fixed_time_limit=name in ("clutter", "crowd") and is_usual,
-            scale=scale,
-            walkers_per_m2=_BUSY_WALKERS_PER_M2 if name == "busy" else None,
-        )
+    if own and name == own:
+        generate = own_generator(name)
+        return World(name, lambda rng: _floor(generate(rng), robot, walled=False))
+    if name in FAMILIES:
+        return _family(name, robot)
     if name not in STAGES and is_barn(name):
         return barn_world(name, robot.half_width_m)
     path = shipped("worlds") / f"{name}.sdf" if name in STAGES else Path(name).expanduser()
@@ -101,10 +82,11 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
     if path.suffix.lower() in _TABLE_SUFFIXES:
         recording = Recording(read_table(path))
         _check_size(recording.scene, path)
-        return replace(recorded_world(name, recording, radius_m), files=frozenset([path]))
+        world = recorded_world(name, recording, robot.enclosing_radius_m)
+        return replace(world, files=frozenset([path]))
     log = ReadLog(files={path})
     scene = _read(path, robot, keep_out, log)
-    _check_size(scene, path)
+    _check_size(scene, path)  # A mask may have made it larger.
     floor = _floor(scene, robot, walled=scene.grid is not None)
     return World(
         name,
@@ -177,8 +159,25 @@ def absolute(name: str) -> str:
     return name if name in (*STAGES, *FAMILIES) or is_generator else str(absolute_files(name))
 
 
-def _everything(robot: Robot) -> tuple[World, ...]:
-    """Return the worlds in which this robot learns all that it can win, with each spread evenly."""
+def _family(name: str, robot: Robot) -> World:
+    if name == "everything":
+        return _everything(robot)
+    if name in ("door", "bay"):
+        return narrow_world(name, robot)
+    if name in ("plaza", "circle_crossing"):
+        return (plaza if name == "plaza" else circle_crossing)(robot.enclosing_radius_m)
+    is_usual = robot.scale == 1 and robot.max_linear_mps >= _SLOWEST_FOR_FIXED_LIMIT_MPS
+    return World(
+        name,
+        lambda rng: _floor(_generate(name, rng, robot).enlarged(robot.scale), robot, walled=True),
+        fixed_time_limit=name in ("clutter", "crowd") and is_usual,
+        scale=robot.scale,
+        walkers_per_m2=_BUSY_WALKERS_PER_M2 if name == "busy" else None,
+    )
+
+
+def _everything(robot: Robot) -> World:
+    """Mix the worlds in which this robot learns all that it can win, with each spread evenly."""
     is_fast = robot.keeps_pace_with_people
     if robot.is_like_a_turtlebot:
         counts = _EVERYTHING_FAST if is_fast else _EVERYTHING_SLOW
@@ -186,9 +185,10 @@ def _everything(robot: Robot) -> tuple[World, ...]:
         counts = _EVERYTHING_ANY_BODY | (_AMONG_MOVERS_FAST if is_fast else _AMONG_MOVERS_SLOW)
         if not can_leave_a_bay(robot):
             del counts["bay"]
-    worlds = {name: load_world(name, robot) for name in counts}
+    worlds = {name: _family(name, robot) for name in counts}
     turns = sorted((k / count, name) for name, count in counts.items() for k in range(count))
-    return tuple(worlds[name] for _, name in turns)
+    mixture = tuple(worlds[name] for _, name in turns)
+    return World("everything", mixture[0].floor, mixture=mixture)
 
 
 def _floor(scene: Scene, robot: Robot, *, walled: bool) -> Floor:
@@ -269,7 +269,7 @@ def _with_trials(world: World, trials: Trials, robot: Robot) -> World:
     )
 
 
-def _trial_episode(floor: Floor, trial: Trial, world: str) -> FixedEpisode:
+def _trial_episode(floor: FootprintFloor, trial: Trial, world: str) -> FixedEpisode:
     start, goal = np.array(trial.start), np.array(trial.goal)
     for kind, point in (("start", start), ("goal", goal)):
         if not floor.fits(point):

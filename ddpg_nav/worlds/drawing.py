@@ -6,12 +6,10 @@ from matplotlib.patches import Circle, PathPatch
 from matplotlib.path import Path
 
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.video import PERSON
+from ddpg_nav.util.video import MOVER, PERSON, WALL
 from ddpg_nav.worlds.scene import SEEN, Scene
 
-WALL = "#4b5563"
-UNSEEN = "#c3c8d0"
-MOVER = "#e8912d"
+UNSEEN = "#c3c8d0"  # The colour of shapes that the lidar passes over or under.
 
 
 def draw_scene(axes: Axes, scene: Scene, clock_s: float = 0.0) -> None:

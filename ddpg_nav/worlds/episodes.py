@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.floor import Floor, Route, is_within
 from ddpg_nav.worlds.grid_kernels import CELL_M
 from ddpg_nav.worlds.people.paths import Scripted
-from ddpg_nav.worlds.people.tracks import NOBODY, People, Together, Tracks, too_near
+from ddpg_nav.worlds.people.tracks import NOBODY, Together, Tracks, too_near
 from ddpg_nav.worlds.people.walkers import NoRoomError, walkers
 from ddpg_nav.worlds.world import FixedEpisode, World
 
@@ -31,24 +32,15 @@ _WALKER_STREAM = 3
 _STREAMS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class Episode:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Episode(FixedEpisode):
     """Everything that a simulator needs to play one episode."""
 
     number: int
     world: World
-    floor: Floor
-    route: Route
-    start: Array  # x and y in metres, and yaw in radians.
     shortest_m: float
     clock_s: float  # How far the moving obstacles are into their motion.
     seed: int  # For the simulator's faults.
-    name: str = ""  # These come from a FixedEpisode.
-    optimal_s: float = 0.0
-    timed_path_m: float | None = None
-    people: People | None = None
-    time_limit_s: float = 0.0
-    via: Route | None = None
 
     def first_tracks(self) -> Tracks:
         """Return the people's tracks as the episode begins."""
@@ -68,19 +60,10 @@ def _clear_of_movers(floor: Floor, start: Array, clock_s: float) -> bool:
     return bool(np.all(np.hypot(*(movers[:, :2] - start[:2]).T) > movers[:, 2] + _MOVER_GAP_M))
 
 
-def _from_fixed(
-    number: int, world: World, fixed: FixedEpisode, rng: np.random.Generator
-) -> Episode:
-    for _ in range(_ATTEMPTS):
-        clock_s = rng.uniform(0, _LATEST_CLOCK_S)
-        if _clear_of_movers(fixed.floor, fixed.start, clock_s):
-            shortest_m = fixed.route.length_from(fixed.via.goal if fixed.via else fixed.start)
-            shortest_m += fixed.via.length_from(fixed.start) if fixed.via else 0.0
-            seed = int(rng.integers(_SEEDS))
-            return Episode(
-                number, world, shortest_m=shortest_m, clock_s=clock_s, seed=seed, **vars(fixed)
-            )
-    raise UserError(f"{world.name}: moving obstacles never leave the start of {fixed.name}.")
+def _shortest_m(fixed: FixedEpisode) -> float:
+    if fixed.via is None:
+        return fixed.route.length_from(fixed.start)
+    return fixed.route.length_from(fixed.via.goal) + fixed.via.length_from(fixed.start)
 
 
 class Episodes:
@@ -99,7 +82,7 @@ class Episodes:
         reach_m = settings.max_goal_m * np.array([-1, -1, 1, 1])
         near_starts = (np.reshape(settings.start_region, (-1, 4)) + reach_m).ravel().tolist()
         self._goal_region = tuple(settings.goal_region or near_starts)
-        self._latest_route: tuple[tuple[int, int], World, Floor, Route, Array] | None = None
+        self._route = lru_cache(maxsize=1)(self._sample_route)
 
     def __getitem__(self, number: int) -> Episode:
         for attempt in range(_ATTEMPTS):
@@ -142,21 +125,29 @@ class Episodes:
     def _without_walkers(self, number: int, attempt: int) -> Episode:
         rng = self._rng(_START_STREAM, number, attempt)
         route_number = number // self._starts_per_route
-        if (world := self._worlds[route_number % len(self._worlds)]).fixed_episode:
-            return _from_fixed(number, world, world.fixed_episode(self._split, number, rng), rng)
-        key = route_number, attempt
-        if self._latest_route is None or self._latest_route[0] != key:
-            self._latest_route = (key, *self._sample_route(*key))
-        _, world, floor, route, starts = self._latest_route
+        world = self._worlds[route_number % len(self._worlds)]
+        fixed = world.fixed_episode(self._split, number, rng) if world.fixed_episode else None
         for _ in range(_ATTEMPTS):
-            i, j = starts[rng.integers(len(starts))]
-            start = route.draw_start(i, j, rng)
-            clock_s = rng.uniform(0, _LATEST_CLOCK_S)
-            if _clear_of_movers(floor, start, clock_s):
-                seed = int(rng.integers(_SEEDS))
+            if fixed:
+                trip, length_m = fixed, _shortest_m(fixed)
+            else:
+                floor, route, starts = self._route(world, route_number, attempt)
+                i, j = starts[rng.integers(len(starts))]
+                trip = FixedEpisode("", floor, route, route.draw_start(i, j, rng))
                 length_m = float(route.length_m[i, j])
-                return Episode(number, world, floor, route, start, length_m, clock_s, seed)
-        raise UserError(f"{world.name}: moving obstacles leave the robot nowhere to start.")
+            clock_s = rng.uniform(0, _LATEST_CLOCK_S)
+            if _clear_of_movers(trip.floor, trip.start, clock_s):
+                seed = int(rng.integers(_SEEDS))
+                return Episode(
+                    **vars(trip),
+                    number=number,
+                    world=world,
+                    shortest_m=length_m,
+                    clock_s=clock_s,
+                    seed=seed,
+                )
+        place = f"the start of {fixed.name}" if fixed else "any place to start"
+        raise UserError(f"{world.name}: moving obstacles never leave {place}.")
 
     def _rng(self, stream: int, number: int, attempt: int = 0) -> np.random.Generator:
         stream += _STREAMS * attempt
@@ -165,10 +156,9 @@ class Episodes:
     def _goal_distances_m(self, world: World) -> tuple[float, float]:
         return world.scale * self._settings.min_goal_m, world.scale * self._settings.max_goal_m
 
-    def _sample_route(self, number: int, attempt: int) -> tuple[World, Floor, Route, Array]:
+    def _sample_route(self, world: World, number: int, attempt: int) -> tuple[Floor, Route, Array]:
         """A goal in a scene, and the cells of its route where an episode may start."""
         settings, rng = self._settings, self._rng(_ROUTE_STREAM, number, attempt)
-        world = self._worlds[number % len(self._worlds)]
         min_goal_m, max_goal_m = self._goal_distances_m(world)
         tight = bool(self._goal_region)  # Whoever names the places knows the way between them.
         for _ in range(_ATTEMPTS):
@@ -189,7 +179,7 @@ class Episodes:
             offsets = cells * CELL_M + (route.origin - route.goal)
             starts = floor.best_starts(route, cells[np.hypot(*offsets.T) >= min_goal_m])
             if len(starts):
-                return world, floor, route, starts
+                return floor, route, starts
         if self._goal_region:
             raise UserError(
                 f"{world.name} has no start and goal {min_goal_m:g} to "

@@ -14,9 +14,9 @@ from ddpg_nav.worlds.people.tracks import People
 
 @dataclass(frozen=True, eq=False)
 class FixedEpisode:
-    """An episode whose start and goal are given, rather than sampled."""
+    """The place, the start and the goal of an episode, for a world that gives them itself."""
 
-    name: str
+    name: str  # Empty if the episode was sampled.
     floor: Floor
     route: Route
     start: Array  # x and y in metres, and yaw in radians.

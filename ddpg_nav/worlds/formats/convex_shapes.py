@@ -27,15 +27,7 @@ _DOME = np.vstack([np.cos(up) * _RIM + np.sin(up) * _UP for up in np.linspace(0,
 
 def bounding_box(shape: ET.Element) -> Array:
     """Return the box around a shape in its own frame, as triangles of shape (12, 3, 3)."""
-    size, radius_m, length_m = _dimensions(shape)
-    width_m = 2 * radius_m
-    extents = {
-        "box": size,
-        "ellipsoid": 2 * np.array(size),
-        "sphere": (width_m, width_m, width_m),
-        "capsule": (width_m, width_m, length_m + width_m),
-    }
-    return _CUBE_TRIANGLES * np.array(extents.get(shape.tag, (width_m, width_m, length_m)))
+    return _CUBE_TRIANGLES * np.ptp(surface_points(shape), axis=0)
 
 
 def outline_between(shape: ET.Element, pose: Array, low_m: float, high_m: float) -> Array | None:

@@ -2,9 +2,9 @@
 
 import math
 import xml.etree.ElementTree as ET
-from typing import NamedTuple
 
 import numpy as np
+import shapely
 from scipy.interpolate import CubicHermiteSpline
 
 from ddpg_nav.util.arrays import Array
@@ -26,14 +26,6 @@ _MOST_DISCS = 8
 _FARTHEST = 1e7  # In metres and in seconds.
 
 
-class Script(NamedTuple):
-    """Where the origin of an actor or a model is over time."""
-
-    times_s: Array
-    poses: Array  # Shape (times, 3): x, y and a yaw that does not wrap.
-    loop_from_s: float | None = None
-
-
 def is_follower(plugin: ET.Element) -> bool:
     """Tell whether a <plugin> is Gazebo's TrajectoryFollower system."""
     return "trajectory-follower" in plugin.get("filename", "")
@@ -44,8 +36,8 @@ def planar(pose: Array) -> Array:
     return np.array([pose[0, 3], pose[1, 3], math.atan2(pose[1, 0], pose[0, 0])])
 
 
-def actor_script(actor: ET.Element, pose: Array) -> tuple[Script, Array]:
-    """Return the script of an actor at the 4 by 4 `pose`, and its 4 by 4 pose as it starts.
+def actor_script(actor: ET.Element, pose: Array) -> tuple[TimedPath, Array]:
+    """Return the path of an actor at the 4 by 4 `pose`, and its 4 by 4 pose as it starts.
 
     As in modern Gazebo, waypoints are relative to that pose, and trajectories follow each other.
     """
@@ -70,13 +62,12 @@ def actor_script(actor: ET.Element, pose: Array) -> tuple[Script, Array]:
             poses.append(curve)
             end_s = times_s[-1][-1]
     if not poses:
-        return Script(np.zeros(1), planar(pose)[None]), pose
+        return TimedPath(np.zeros(1), planar(pose)[None]), pose
     if not is_true(actor.findtext("script/auto_start", "true")):
-        return Script(np.zeros(1), poses[0][:1]), starts[0]
+        return TimedPath(np.zeros(1), poses[0][:1]), starts[0]
     loops = is_true(actor.findtext("script/loop", "true")) and end_s > delay_s
-    return _script(
-        np.concatenate(times_s), np.concatenate(poses), delay_s if loops else None
-    ), starts[0]
+    loop_from_s = delay_s if loops else None
+    return _script(np.concatenate(times_s), np.concatenate(poses), loop_from_s), starts[0]
 
 
 def _tension(trajectory: ET.Element) -> float:
@@ -104,8 +95,8 @@ def _curve(waypoints: Array, tension: float) -> Array:
     return np.column_stack([CubicHermiteSpline(knots, points, tangents)(places), yaws])
 
 
-def follower_script(plugin: ET.Element, pose: Array) -> Script:
-    """Return the script of a model that turns on the spot and goes straight to each waypoint."""
+def follower_script(plugin: ET.Element, pose: Array) -> TimedPath:
+    """Return the path of a model that turns on the spot and goes straight to each waypoint."""
     start = planar(pose)
     waypoints = [numbers(point, ".", [0.0, 0.0]) for point in plugin.findall("waypoints/waypoint")]
     if not waypoints and plugin.find("circle") is not None:
@@ -133,22 +124,19 @@ def follower_script(plugin: ET.Element, pose: Array) -> Script:
     lap_from_s = times_s[-1]
     if is_true(plugin.findtext("loop")):
         go_round()  # The first round began at the model's own pose, so this one repeats.
-    return _script(
-        np.array(times_s), np.array(poses), lap_from_s if times_s[-1] > lap_from_s else None
-    )
+    loop_from_s = lap_from_s if times_s[-1] > lap_from_s else None
+    return _script(np.array(times_s), np.array(poses), loop_from_s)
 
 
-def _script(times_s: Array, poses: Array, loop_from_s: float | None) -> Script:
+def _script(times_s: Array, poses: Array, loop_from_s: float | None) -> TimedPath:
     if not (np.abs(poses).max() < _FARTHEST and times_s[-1] < _FARTHEST):
         raise UserError("a waypoint is too far away or too late. Give metres and seconds")
     poses[:, 2] = np.unwrap(poses[:, 2])
-    return Script(times_s, poses, loop_from_s)
+    return TimedPath(times_s, poses, loop_from_s=loop_from_s)
 
 
 def covering_discs(outlines: list[tuple[Array, int]]) -> Array:
     """Return x, y, radius and flags of each circle, and of a row of discs over all the rest."""
-    import shapely
-
     discs = [
         (*outline, flags) for outline, flags in outlines if outline.ndim == 1 and flags & SOLID
     ]
@@ -168,13 +156,13 @@ def covering_discs(outlines: list[tuple[Array, int]]) -> Array:
     return found
 
 
-def disc_paths(script: Script, discs: Array) -> list[TimedPath]:
+def disc_paths(script: TimedPath, discs: Array) -> list[TimedPath]:
     """Return the paths of the `covering_discs` of a thing, which are given in its own frame."""
     times_s = script.times_s
     if len(times_s) > 1 and np.abs(discs[:, :2]).max(initial=0) > 0.01:  # These swing as it turns.
         pieces = np.arange((len(times_s) - 1) * _PIECES + 1) / _PIECES
         times_s = np.interp(pieces, np.arange(len(times_s)), times_s)
-    poses = np.column_stack([np.interp(times_s, script.times_s, axis) for axis in script.poses.T])
+    poses = np.column_stack([np.interp(times_s, script.times_s, axis) for axis in script.points.T])
     return [
         TimedPath(
             times_s,

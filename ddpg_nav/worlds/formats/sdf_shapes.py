@@ -6,7 +6,7 @@ import os
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -75,10 +75,8 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, log: ReadLog) -> Sc
     paths: list[TimedPath] = []
     for part in scripted:
         with _naming_faults(part, path):
-            pose = pose_in(world, part, np.eye(4))
-            paths += _paths(
-                part, pose, OUT_OF_STEP_RAD * len(paths) % math.tau, robot, floor_m, log
-            )
+            gait = OUT_OF_STEP_RAD * len(paths) % math.tau
+            paths += _paths(part, pose_in(world, part, np.eye(4)), gait, robot, floor_m, log)
     for part in scripted:  # Other poses may be relative to it, so a frame takes its place.
         part.tag = "frame"
 
@@ -121,8 +119,8 @@ def _paths(
     if part.tag == "actor":
         script, pose = sdf_scripts.actor_script(part, pose)
         if part.find("skin") is not None or part.find("link/*/geometry") is None:
-            points = with_headings(script.times_s, script.poses[:, :2])
-            return [TimedPath(script.times_s, points, gait=gait, loop_from_s=script.loop_from_s)]
+            points = with_headings(script.times_s, script.points[:, :2])
+            return [replace(script, points=points, gait=gait)]
         if part.find(".//collision") is None:  # As is usual for an actor.
             part = copy.deepcopy(part)
             for visual in part.iter("visual"):
@@ -141,7 +139,7 @@ def _paths(
         log.warnings.append(
             f"'{name}' is not round, so it moves as {len(discs)} disc(s) that cover it."
         )
-    discs[:, :2] = to_local(script.poses[0], discs[:, :2])
+    discs[:, :2] = to_local(script.points[0], discs[:, :2])
     return sdf_scripts.disc_paths(script, discs)
 
 

@@ -3,8 +3,7 @@
 Each scene is laid out along x and then turned at random, so that no grid lines up with its walls.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,56 +40,18 @@ class _Layout(NamedTuple):
     way_in: Route | None = None  # To that pose.
 
 
-def door_world(robot: Robot) -> World:
-    """Return the world in which the robot goes from one room to another, through a narrow door."""
-
-    def lay_out(rng: np.random.Generator, spare_share: float) -> _Layout:
-        depth_m, width_m = robot.scale * np.array(_ROOM_M)
-        half_m = robot.half_width_m + spare_share * DOOR_SPARE_M
-        door_y = rng.uniform(-1, 1) * width_m / 4
-        wall_m = rng.uniform(*_WALL_M)
-        boxes = _outer_walls(-depth_m, depth_m + wall_m, width_m)
-        boxes += _beside_opening(door_y, half_m, wall_m, width_m)
-        frame, floor = _turned_floor(boxes, robot, rng)
-        goal = _in_room(robot, rng) + np.array([depth_m + wall_m, 0])
-        return _Layout(frame, floor, _route(floor, frame, goal, robot))
-
-    return _world("door", robot, lay_out)
-
-
-def bay_world(robot: Robot) -> World:
-    """Return the world in which the robot leaves a bay that it is parked in, nose first.
-
-    If no lidar looks behind, it starts outside and drives in, and so sees the ground on its way.
-    """
-    if not can_leave_a_bay(robot):
-        raise UserError(f"A {robot.name} can neither turn in a bay nor reverse out of it.")
-
-    def lay_out(rng: np.random.Generator, spare_share: float) -> _Layout:
-        depth_m, width_m = robot.scale * np.array(_ROOM_M)
-        half_m = robot.half_width_m + spare_share * BAY_SPARE_M
-        bay_y = rng.uniform(-1, 1) * width_m / 4
-        parked = np.array([_BEHIND_MOUTH_M + robot.tail_m, bay_y, 0])
-        end_m = parked[0] + robot.nose_m + _BEFORE_END_M
-        boxes = _outer_walls(-depth_m, end_m, width_m)
-        boxes += _beside_opening(bay_y, half_m, end_m, width_m)
-        frame, floor = _turned_floor(boxes, robot, rng)
-        way_out = _route(floor, frame, _in_room(robot, rng), robot)
-        way_in = None if robot.sees_all_round else _route(floor, frame, parked[:2], robot)
-        return _Layout(frame, floor, way_out, parked, way_in)
-
-    return _world("bay", robot, lay_out)
-
-
 def can_leave_a_bay(robot: Robot) -> bool:
     """Tell whether the robot can reverse, or is round enough to turn in a bay."""
     turns = robot.enclosing_radius_m < robot.half_width_m + BAY_SPARE_M / 2
     return turns or robot.max_reverse_mps > 0
 
 
-def _world(
-    name: str, robot: Robot, lay_out: Callable[[np.random.Generator, float], _Layout]
-) -> World:
+def narrow_world(name: str, robot: Robot) -> World:
+    """Return the world `door` or `bay`, made to this robot's size."""
+    if name == "bay" and not can_leave_a_bay(robot):
+        raise UserError(f"A {robot.name} can neither turn in a bay nor reverse out of it.")
+    lay_out = partial(_bay if name == "bay" else _door, robot)
+
     @lru_cache(maxsize=_TRAINING_SCENES)
     def for_training(index: int) -> _Layout:
         rng = np.random.default_rng([Split.TRAIN, index])
@@ -109,24 +70,46 @@ def _world(
     return World(name, lambda rng: lay_out(rng, 1.0).floor, fixed_episode=episode)
 
 
-def _outer_walls(low_x: float, high_x: float, width_m: float) -> list[Array]:
-    wall_m = _OUTER_WALL_M
-    middle_x, length_m = (low_x + high_x) / 2, high_x - low_x + 2 * wall_m
-    sides = (-(width_m + wall_m) / 2, (width_m + wall_m) / 2)
-    ends = (low_x - wall_m / 2, high_x + wall_m / 2)
-    along = [rectangle(middle_x, y, 0, length_m, wall_m) for y in sides]
-    return along + [rectangle(x, 0, 0, wall_m, width_m) for x in ends]
+def _door(robot: Robot, rng: np.random.Generator, spare_share: float) -> _Layout:
+    """The robot goes from one room to another, through a narrow door."""
+    depth_m, width_m = robot.scale * np.array(_ROOM_M)
+    door_y = rng.uniform(-1, 1) * width_m / 4
+    wall_m = rng.uniform(*_WALL_M)
+    frame, floor = _floor(robot, rng, door_y, spare_share * DOOR_SPARE_M, wall_m, depth_m + wall_m)
+    goal = _in_room(robot, rng) + np.array([depth_m + wall_m, 0])
+    return _Layout(frame, floor, _route(floor, frame, goal, robot))
 
 
-def _beside_opening(y: float, half_m: float, length_m: float, width_m: float) -> list[Array]:
-    """Return the two blocks that leave an opening around `y`, from x = 0 to `length_m`."""
-    spans = ((-width_m / 2, y - half_m), (y + half_m, width_m / 2))
-    return [rectangle(length_m / 2, (a + b) / 2, 0, length_m, b - a) for a, b in spans]
+def _bay(robot: Robot, rng: np.random.Generator, spare_share: float) -> _Layout:
+    """The robot leaves a bay that it is parked in, nose first.
+
+    If no lidar looks behind, it starts outside and drives in, and so sees the ground on its way.
+    """
+    bay_y = rng.uniform(-1, 1) * (robot.scale * _ROOM_M[1]) / 4
+    parked = np.array([_BEHIND_MOUTH_M + robot.tail_m, bay_y, 0])
+    end_m = parked[0] + robot.nose_m + _BEFORE_END_M
+    frame, floor = _floor(robot, rng, bay_y, spare_share * BAY_SPARE_M, end_m, end_m)
+    way_out = _route(floor, frame, _in_room(robot, rng), robot)
+    way_in = None if robot.sees_all_round else _route(floor, frame, parked[:2], robot)
+    return _Layout(frame, floor, way_out, parked, way_in)
 
 
-def _turned_floor(
-    boxes: list[Array], robot: Robot, rng: np.random.Generator
+def _floor(
+    robot: Robot, rng: np.random.Generator, y: float, spare_m: float, length_m: float, far_x: float
 ) -> tuple[Array, Floor]:
+    """Return the pose by which a scene was turned, and its floor, which ends at `far_x`.
+
+    An opening around `y` leads from x = 0 to `length_m`, with `spare_m` on each side of the body.
+    """
+    depth_m, width_m = robot.scale * np.array(_ROOM_M)
+    half_m, wall_m = robot.half_width_m + spare_m, _OUTER_WALL_M
+    middle_x, outer_m = (far_x - depth_m) / 2, far_x + depth_m + 2 * wall_m
+    sides = (-(width_m + wall_m) / 2, (width_m + wall_m) / 2)
+    ends = (-depth_m - wall_m / 2, far_x + wall_m / 2)
+    beside_opening = ((-width_m / 2, y - half_m), (y + half_m, width_m / 2))
+    boxes = [rectangle(middle_x, side, 0, outer_m, wall_m) for side in sides]
+    boxes += [rectangle(end, 0, 0, wall_m, width_m) for end in ends]
+    boxes += [rectangle(length_m / 2, (a + b) / 2, 0, length_m, b - a) for a, b in beside_opening]
     frame = np.array([0, 0, rng.uniform(-np.pi, np.pi)])
     scene = Scene([(from_local(frame, box), BOTH) for box in boxes], np.zeros((0, 4)))
     return frame, FootprintFloor(scene, robot, walled=True)

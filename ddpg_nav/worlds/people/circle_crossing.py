@@ -5,7 +5,7 @@ import numpy as np
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.people.open_floor import Pool, open_floor
-from ddpg_nav.worlds.people.orca import Agents, OrcaCrowd, OrcaParameters, Rvo
+from ddpg_nav.worlds.people.orca import OrcaCrowd, OrcaParameters, Rvo
 from ddpg_nav.worlds.world import FixedEpisode, World
 
 NAME = "circle_crossing"
@@ -74,11 +74,5 @@ def _crowd(rng: np.random.Generator) -> OrcaCrowd:
         to_goals = -starts - positions
         return _SPEED_MPS * to_goals / np.maximum(np.hypot(*to_goals.T), 1.0)[:, None]
 
-    agents = Agents(
-        positions=starts,
-        velocities=np.zeros((_PEOPLE, 2)),
-        radii_m=np.full(_PEOPLE, _RADIUS_M),
-        top_speeds_mps=np.full(_PEOPLE, _SPEED_MPS),
-        makes_way=np.zeros(_PEOPLE, bool),
-    )
-    return OrcaCrowd(agents, steer, Rvo(_ORCA))
+    bodies, makes_way = np.tile((_RADIUS_M, _SPEED_MPS), (_PEOPLE, 1)), np.zeros(_PEOPLE, bool)
+    return OrcaCrowd(starts, np.zeros_like(starts), bodies, makes_way, steer, Rvo(_ORCA))

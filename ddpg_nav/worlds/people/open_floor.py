@@ -1,5 +1,6 @@
 """What the worlds of people on an open floor share: the floor, and a pool of crowds to train in."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.floor import Floor, Route
-from ddpg_nav.worlds.people.tracks import People, Replayed
+from ddpg_nav.worlds.people.tracks import COLUMNS, People, Tracks
 from ddpg_nav.worlds.scene import Scene
 
 GOAL = np.array([0.0, 4.0])
@@ -38,6 +39,26 @@ class Pool:
     ) -> People:
         """Return a crowd turned about `centre`, and perhaps mirrored. Later episodes have more."""
         size = min(_FIRST_CROWDS + episode // _EPISODES_PER_CROWD, _MOST_CROWDS)
-        crowd = self._crowd(int(rng.integers(size)))
-        pose = (centre[0], centre[1], rng.uniform(0, 2 * np.pi))
-        return Replayed(crowd, later_s, pose, mirrored=rng.random() < 0.5)
+        return _Replayed(self._crowd(int(rng.integers(size))), later_s, centre, rng)
+
+
+class _Replayed:
+    """A crowd from a later time on, perhaps mirrored, and turned about an origin at `centre`."""
+
+    def __init__(
+        self, people: People, later_s: float, centre: Array, rng: np.random.Generator
+    ) -> None:
+        self._people = people
+        self._later_s = later_s
+        yaw = rng.uniform(0, 2 * np.pi)
+        cos, sin, side = math.cos(yaw), math.sin(yaw), -1.0 if rng.random() < 0.5 else 1.0
+        self._matrix = np.eye(COLUMNS, dtype=np.float32)
+        self._matrix[:3, :3] = np.array([[cos, sin, 0], [-side * sin, side * cos, 0], [0, 0, side]])
+        self._shift = np.array([*centre, yaw, 0, 0], np.float32)
+
+    def tracks(self, from_s: float, until_s: float, robot: Array) -> Tracks:
+        """Return the tracks that `People.tracks` describes."""
+        later_s = self._later_s
+        samples, start_s, step_s = self._people.tracks(from_s + later_s, until_s + later_s, robot)
+        moved = samples.reshape(-1, COLUMNS) @ self._matrix + self._shift
+        return Tracks(moved.reshape(samples.shape), start_s - later_s, step_s)

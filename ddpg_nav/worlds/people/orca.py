@@ -1,7 +1,6 @@
 """Simulates people who avoid each other by ORCA (van den Berg et al., 2011)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,17 +38,6 @@ class OrcaParameters(NamedTuple):
     horizon_s: float
     obstacle_horizon_s: float
     margin_m: float  # Added to each radius.
-
-
-@dataclass(frozen=True)
-class Agents:
-    """The people of a crowd as it starts, with a row for each."""
-
-    positions: Array  # Shape (people, 2), in metres.
-    velocities: Array
-    radii_m: Array
-    top_speeds_mps: Array
-    makes_way: Array  # True for those who avoid the robot too.
 
 
 class Rvo:
@@ -91,29 +79,32 @@ class OrcaCrowd:
 
     def __init__(
         self,
-        agents: Agents,
+        positions: Array,
+        velocities: Array,
+        bodies: Array,
+        makes_way: Array,
         steer: Steer,
         rvo: Rvo,
         robot_radius_m: float = 0.0,
     ) -> None:
+        """The arrays have a row for each person. `bodies` holds their radii and top speeds."""
         self._steer = steer
         self._rvo = rvo
         self._step_s = rvo.parameters.step_s
         # The robot is the last agent, and only those who make way take notice of it.
-        self._places = np.vstack([agents.positions, (0.0, 0.0)])
-        self._motions = np.vstack([agents.velocities, (0.0, 0.0)])
+        self._places = np.vstack([positions, (0.0, 0.0)])
+        self._motions = np.vstack([velocities, (0.0, 0.0)])
         self._positions, self._velocities = self._places[:-1], self._motions[:-1]
-        people = np.column_stack([agents.radii_m, agents.top_speeds_mps])
-        self._bodies = np.vstack([people, (robot_radius_m + _BERTH_M, 0.0)])
-        self._avoided = len(people) + agents.makes_way.astype(int)
-        self._reacts = bool(agents.makes_way.any())
+        self._bodies = np.vstack([bodies, (robot_radius_m + _BERTH_M, 0.0)])
+        self._avoided = len(bodies) + makes_way.astype(int)
+        self._reacts = bool(makes_way.any())
 
-        self._samples = np.zeros((64, len(agents.positions), COLUMNS), np.float32)
+        self._samples = np.zeros((64, len(positions), COLUMNS), np.float32)
         self._last = 0  # The newest sample.
         facing = self._velocities + 1e-6 * steer(0.0, self._positions, self._velocities)
-        self._samples[0, :, :2] = self._positions
+        self._samples[0, :, :2] = positions
         self._samples[0, :, HEADING] = np.arctan2(facing[:, 1], facing[:, 0])
-        self._samples[0, :, RADIUS] = agents.radii_m
+        self._samples[0, :, RADIUS] = bodies[:, 0]
         self._samples[0, :, GAIT] = OUT_OF_STEP_RAD * np.arange(len(facing))
 
     def tracks(self, from_s: float, until_s: float, robot: Array) -> Tracks:

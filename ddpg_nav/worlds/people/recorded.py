@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.worlds.floor import Floor
+from ddpg_nav.worlds.floor import Floor, Route
 from ddpg_nav.worlds.people.paths import STEP_S, TimedPath, sampled
 from ddpg_nav.worlds.people.tracks import (
     AHEAD_S,
@@ -31,7 +31,8 @@ _DETOUR_M = 3.0
 _BORDER_M = 1.0
 
 
-class _Trip(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Trip:
     person: str
     start: Array  # x, y and yaw.
     goal: Array
@@ -78,18 +79,16 @@ class _Others:
                 if not is_there.any():
                     continue
                 row = now + int(is_there.argmax())
+                sample = samples[row, column]
+                gap_m = math.dist(sample[:2], robot[:2]) - sample[RADIUS] - self._robot_radius_m
                 if numbers[row] >= due:  # Where the robot will be then is not known yet.
                     end = min(end, row + 1)
-                elif self._is_too_near(samples[row, column], robot):
+                elif gap_m < START_GAP_M:
                     end = min(end, due - first + 1)
                 else:
                     self._appeared[path] = numbers[row]
             samples[numbers < self._appeared.get(path, math.inf), column, RADIUS] = 0
         return Tracks(samples[:end], first * STEP_S, STEP_S)
-
-    def _is_too_near(self, sample: Array, robot: Array) -> bool:
-        gap_m = math.dist(sample[:2], robot[:2]) - sample[RADIUS] - self._robot_radius_m
-        return bool(gap_m < START_GAP_M)
 
 
 def recorded_world(name: str, recording: Recording, robot_radius_m: float) -> World:
@@ -102,19 +101,17 @@ def recorded_world(name: str, recording: Recording, robot_radius_m: float) -> Wo
             f"{name} has no trip for the robot: nobody ends {_TRIP_M[0]:g} to {_TRIP_M[1]:g} m "
             "from where they began, with room to start."
         )
-    route_of = lru_cache(maxsize=64)(
-        lambda k: floor.route_to(
-            trips[k].goal, math.dist(trips[k].start[:2], trips[k].goal) + _DETOUR_M
-        )
-    )
+
+    @lru_cache(maxsize=64)
+    def route_of(trip: _Trip) -> Route:
+        return floor.route_to(trip.goal, math.dist(trip.start[:2], trip.goal) + _DETOUR_M)
 
     def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
         index = number % len(trips) if split == Split.TEST else int(rng.integers(len(trips)))
         trip = trips[index]
         people = _Others(recording, trip, robot_radius_m)
-        return FixedEpisode(
-            f"person_{trip.person}", floor, route_of(index), trip.start, people=people
-        )
+        name = f"person_{trip.person}"
+        return FixedEpisode(name, floor, route_of(trip), trip.start, people=people)
 
     return World(
         name,

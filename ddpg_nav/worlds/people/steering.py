@@ -8,7 +8,7 @@ import numpy as np
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.grid_kernels import UNREACHED
-from ddpg_nav.worlds.people.orca import Agents, OrcaCrowd, OrcaParameters, Rvo
+from ddpg_nav.worlds.people.orca import OrcaCrowd, OrcaParameters, Rvo
 
 RADII_M = (0.2, 0.3)
 PAIR_SPACING_M = 0.7  # Between the centres of two who walk together.
@@ -59,14 +59,8 @@ def walking_crowd(
     stops = np.column_stack([every_s, for_s, rng.uniform(0, every_s)])
     legs, held_up_s = np.zeros(count, np.int64), np.zeros(count)
     wishes = np.zeros((count, 2))
-    arguments = (
-        *plans,
-        positions,
-        stops,
-        legs,
-        held_up_s,
-        wishes,
-    )  # Numba takes a named tuple slowly.
+    # Numba is slow to take a named tuple, so the plans go field by field.
+    arguments = (*plans, positions, stops, legs, held_up_s, wishes)
 
     def steer(time_s: float, positions: Array, velocities: Array) -> Array:
         _steer(time_s, positions, velocities, _ACCEL_MPS2 * _STEP_S, *arguments)
@@ -74,8 +68,8 @@ def walking_crowd(
 
     _steer(0.0, positions, np.zeros((count, 2)), _TOP_MPS, *arguments)
     top_speeds_mps = np.clip(_HURRY * plans.speeds_mps, _SIDESTEP_MPS, _TOP_MPS)
-    agents = Agents(positions, wishes, rng.uniform(*RADII_M, count), top_speeds_mps, makes_way)
-    return OrcaCrowd(agents, steer, rvo, robot_radius_m)
+    bodies = np.column_stack([rng.uniform(*RADII_M, count), top_speeds_mps])
+    return OrcaCrowd(positions, wishes, bodies, makes_way, steer, rvo, robot_radius_m)
 
 
 @jit.kernel(fastmath=True, inline="always")
@@ -131,10 +125,8 @@ def _steer(
         scale = speed_mps / max(math.hypot(dx, dy), 1e-9)
         vx, vy = scale * dx, scale * dy
         if not speeds_mps[leader]:  # Someone who stands steps aside for others, and then back.
-            vx, vy = (
-                _RETURN_PER_S * (starts[walker, 0] - x),
-                _RETURN_PER_S * (starts[walker, 1] - y),
-            )
+            vx = _RETURN_PER_S * (starts[walker, 0] - x)
+            vy = _RETURN_PER_S * (starts[walker, 1] - y)
         elif leader != walker:  # Draw level with the leader, and close in from the side.
             to_x, to_y = positions[leader, 0] - x, positions[leader, 1] - y
             apart_m = max(math.hypot(to_x, to_y), 1e-9)

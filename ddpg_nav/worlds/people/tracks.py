@@ -82,34 +82,6 @@ def too_near(states: Array, position: Array, robot_radius_m: float) -> Array:
     return gaps_m < START_GAP_M + START_GAP_S * np.hypot(states[:, 2], states[:, 3])
 
 
-class Replayed:
-    """Other people, who must ignore the robot, from a later time and in another place."""
-
-    def __init__(
-        self,
-        people: People,
-        later_s: float,
-        pose: tuple[float, float, float] = (0.0, 0.0, 0.0),
-        *,
-        mirrored: bool = False,
-    ) -> None:
-        """They are mirrored in their x axis, and then their origin is put at `pose`."""
-        self._people = people
-        self._later_s = later_s
-        x, y, yaw = pose
-        cos, sin, side = math.cos(yaw), math.sin(yaw), -1.0 if mirrored else 1.0
-        self._matrix = np.eye(COLUMNS, dtype=np.float32)
-        self._matrix[:3, :3] = np.array([[cos, sin, 0], [-side * sin, side * cos, 0], [0, 0, side]])
-        self._shift = np.array([x, y, yaw, 0, 0], np.float32)
-
-    def tracks(self, from_s: float, until_s: float, robot: Array) -> Tracks:
-        """Return the tracks that `People.tracks` describes."""
-        later_s = self._later_s
-        samples, start_s, step_s = self._people.tracks(from_s + later_s, until_s + later_s, robot)
-        moved = samples.reshape(-1, COLUMNS) @ self._matrix + self._shift
-        return Tracks(moved.reshape(samples.shape), start_s - later_s, step_s)
-
-
 class Together:
     """Two groups of people, who take no notice of each other, sampled at the times of the first."""
 

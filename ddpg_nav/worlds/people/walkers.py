@@ -140,7 +140,7 @@ def _outlines(scene: Scene, low: Array, high: Array) -> list[Outline]:
         if is_outside or not flags & SOLID:
             continue
         if np.ptp(corners, axis=0).max() <= _SPECK_M:
-            outlines.append(_across(corners))
+            outlines.append([corners.min(axis=0).tolist(), corners.max(axis=0).tolist()])
             continue
         if len(corners) <= len(_HEXAGON):
             outlines.append(corners.tolist())
@@ -161,7 +161,3 @@ def _outlines(scene: Scene, low: Array, high: Array) -> list[Outline]:
             corners = _HEXAGON[::3] if 2 * radius_m <= _SPECK_M else _HEXAGON
             outlines.append((radius_m * corners + (x, y)).tolist())
     return outlines
-
-
-def _across(corners: Array) -> Outline:
-    return [corners.min(axis=0).tolist(), corners.max(axis=0).tolist()]
