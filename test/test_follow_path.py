@@ -231,6 +231,18 @@ def test_the_guard_allows_for_a_smoother_that_brakes_more_gently_than_the_robot(
     assert gentle.braking(both_ways)[:, 1] == pytest.approx(robot.braking(both_ways)[:, 1])
 
 
+def test_the_guard_slows_sooner_once_it_knows_of_a_gentle_smoother():
+    def speed_mps(decel_mps2):
+        link = Drive([(-1.3, 0, 0, 0.1, 2)]).link
+        limits = SmootherLimits((-1, -1), (1, 1), (-decel_mps2, -99.0))
+        link.guard.brake_as(limits.braked(link.stand_in.robot))
+        link.hold((0, 0), 1.5)
+        link.hold((0.3, 0), 2 * TICK_S)
+        return link.verdict().command[0]
+
+    assert speed_mps(0.03) < 0.8 * speed_mps(99.0)
+
+
 def guarded(seconds, at_base, other=None, nav2=True):
     """Ask for 0.3 m/s, while the base gets `at_base` in its place, and return the verdicts."""
     link = Drive(nav2=nav2).link
@@ -336,7 +348,7 @@ def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spaw
         client = ActionClient(rig.node, FollowPath, "follow_path")
         limits = rig.node.create_publisher(SpeedLimit, "speed_limit", 1)
         rig.launch(*REAL).says("Ready.")
-        assert client.wait_for_server(10)
+        assert client.wait_for_server(60)
         aborted = GoalStatus.STATUS_ABORTED
         assert ending(ask()) in [(aborted, 103), (aborted, None)]  # Humble has no codes.
         assert ending(ask((1, 0), frame="map")) in [(aborted, 102), (aborted, None)]

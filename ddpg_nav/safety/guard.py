@@ -71,7 +71,7 @@ class Guard:
         slowness_s = max(response.delay_s + response.time_constant_s - _USUAL_RESPONSE_S, 0)
         self._lookahead_s = settings.guard.lookahead_s + slowness_s
         self._ground = None if robot.sees_all_round else SeenGround(robot, 1)
-        self._perception = Perception(ObservationSettings(), robot)
+        self._perception = Perception(ObservationSettings(tracks=False, footprint=False), robot)
         self._resets = self.monitor.odometry.resets
         self._nav2 = Nav2Chain() if settings.nav2 else None
         self._recovery_s = -math.inf
@@ -116,7 +116,7 @@ class Guard:
 
     def brake_as(self, robot: Robot) -> None:
         """Allow for this profile's braking from now on, in place of the robot's own."""
-        self._collisions = StopCheck(robot)
+        self._stop_check = StopCheck(robot)
 
     def decide(self, now_s: float) -> Verdict:
         """Return the verdict for this tick. Call it at least once every `TICK_S`."""
