@@ -192,7 +192,8 @@ class RobotBackend:
         link, goal = self._link, self.goal_queue.current
         if self._should_stop():
             raise StoppedError
-        elapsed_s, self._ticked_s = link.now_s() - self._ticked_s, link.now_s()
+        now_s = link.now_s()
+        elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         if elapsed_s > self._settings.drive.gap_s:
             self.goal_queue.suspend("the policy's process was held up")
         if self.monitor.trouble(link.now_s()) or (goal and goal.withdrawn):

@@ -16,6 +16,7 @@ from ddpg_nav.ros.clock import stamp_now_s
 from ddpg_nav.util.arrays import Array
 
 NAV2_TOPIC = "cmd_vel_nav"  # Nav2's velocity smoother listens here.
+NAMELESS = "_NODE_NAME_UNKNOWN_"  # Discovery may bring a node's topics before its name.
 _TYPES = {"twist": Twist, "twist_stamped": TwistStamped}
 _NAMES = {"geometry_msgs/msg/Twist": "twist", "geometry_msgs/msg/TwistStamped": "twist_stamped"}
 _PASSIVE_NODES = ("ddpg_nav", "_ros2cli", "rosbag2_recorder", "rviz", "rqt_gui", "plotjuggler")
@@ -86,7 +87,9 @@ class CmdVel:
         if wanted == "auto":
             wanted = self.kind if self.kind in taken or not taken else taken[0]
         if self._settings.attach and (unknown := not_simulated(self._node)):
-            return f"{', '.join(unknown)} listens on {self.topic}, and is not known to be simulated"
+            if named := ", ".join(name for name in unknown if name != NAMELESS):
+                return f"{named} listens on {self.topic}, and is not known to be simulated"
+            return f"a node that listens on {self.topic} has yet to tell its name"
         if wanted != self.kind:
             self._advertise(wanted)
         if not taken and self._settings.nav2:

@@ -16,12 +16,11 @@ from ddpg_nav.description.running_robot import RunningLidar, RunningRobot
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.robot.doctor_graph import other_scan_topics
-from ddpg_nav.ros.robot.sensors import LATCHED, Sensors
+from ddpg_nav.ros.robot.sensors import DISCOVERY_S, LATCHED, Sensors
 from ddpg_nav.ros.transforms import NoTransformError
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import StoppedError, UserError
 
-_WAIT_S = 8.0  # For the first scan and odometry. Discovery over Wi-Fi takes some seconds.
 _LISTEN_S = 2.5  # For the latched topics, and for enough scans to see whether their length varies.
 
 
@@ -37,7 +36,7 @@ def listen_to_robot(node: Node) -> RunningRobot:
     node.create_subscription(String, "robot_description", descriptions.append, LATCHED)
     sensors = Sensors(node)
     sensors.on_message = on_sensor
-    until_s = time.monotonic() + _WAIT_S
+    until_s = time.monotonic() + DISCOVERY_S
     with suppress(StoppedError):  # Without odometry, the URDF can still place the lidar.
         sensors.wait_for_robot(lambda: time.monotonic() > until_s)
     if not scans:

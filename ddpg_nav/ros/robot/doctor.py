@@ -27,7 +27,7 @@ from ddpg_nav.ros.robot.doctor_graph import (
     check_wiring,
     no_robot,
 )
-from ddpg_nav.ros.robot.sensors import Sensors
+from ddpg_nav.ros.robot.sensors import DISCOVERY_S, Sensors
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
 
@@ -86,7 +86,7 @@ def _listen(node: Node, sensors: Sensors, seconds: float) -> list[Recording]:
             node.executor.spin_once(0.05)
 
     sensors.on_scan, sensors.on_odometry = on_scan, on_odometry
-    spin(LISTEN_S, lambda: all(each.scans and each.odometry for each in recordings))
+    spin(DISCOVERY_S, lambda: all(each.scans and each.odometry for each in recordings))
     if recording.scans or recording.odometry:
         if kinds := sorted({base.topic_type for base in listeners(node)} & _COMMAND_TYPES.keys()):
             kind = _COMMAND_TYPES[kinds[0]]

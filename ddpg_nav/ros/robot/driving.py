@@ -28,7 +28,7 @@ from ddpg_nav.robot.identity import (
     narrower_view,
 )
 from ddpg_nav.ros.clock import stamp_now_s
-from ddpg_nav.ros.cmd_vel import listeners, not_simulated
+from ddpg_nav.ros.cmd_vel import NAMELESS, listeners, not_simulated
 from ddpg_nav.ros.journal import RosJournal
 from ddpg_nav.ros.recorder import ignore_message, recording, require_rosbags
 from ddpg_nav.ros.robot import actions, goals
@@ -126,7 +126,7 @@ class Connection:
             journal = RosJournal(
                 node, namespace, sensors.odom_frame, settings, robot, sensors.on_message
             )
-            self._wait_until_ready(link, should_stop)
+            self._wait_until_ready(link, should_stop, attach=settings.attach)
             self._announce(settings, robot)
             if not settings.nav2:
                 CommanderServices(node, self._frames, self._prefix)  # Its timer keeps it alive.
@@ -147,7 +147,9 @@ class Connection:
             gc.freeze()  # Going through all that is loaded would hold up a command for 0.1 s.
             yield env
 
-    def _wait_until_ready(self, link: RosLink, should_stop: Callable[[], bool]) -> None:
+    def _wait_until_ready(
+        self, link: RosLink, should_stop: Callable[[], bool], *, attach: bool
+    ) -> None:
         began_s, told = time.monotonic(), ""
         while True:
             if should_stop():
@@ -155,10 +157,12 @@ class Connection:
             link.send(_STILL, link.now_s() + TICK_S)
             state, reason, _ = link.verdict()
             unheard = self._watch.status is None and state == State.HELD and "guard" in reason
+            nameless = any(base.node_name == NAMELESS for base in listeners(self._node))
             reason_to_wait = (
                 self.sensors.clock.trouble()
                 or link.monitor.trouble(link.now_s())
                 or ((unheard or state == State.WAITING) and reason)
+                or (attach and nameless and "a base has yet to tell its name")
             )
             if not reason_to_wait:
                 break

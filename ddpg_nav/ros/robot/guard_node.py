@@ -135,7 +135,8 @@ class GuardNode:
                 self._smoother.problem() if self._smoother else None
             )
             state = State.HELD
-        if problem and verdict.state not in _SAFETY_STOPS:
+        # A wait for the sensors is told as it is, or the policy would take the guard for ready.
+        if problem and verdict.state not in (*_SAFETY_STOPS, State.WAITING):
             verdict = Verdict(state, problem, None if verdict.command is None else np.zeros(2))
         if verdict.command is not None:
             base.publish(verdict.command)

@@ -30,6 +30,7 @@ from ddpg_nav.util.log import logger
 # Best effort matches every publisher, and a queue of one never serves old news.
 NEWEST_ONLY = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+DISCOVERY_S = 8.0  # For a robot's first messages. Discovery can take 3 s even on one host.
 _TF_WAIT_S = 0.7
 _ODOM_WAIT_S = 1.0  # If nothing publishes `odom` by then, TF serves in its place.
 _BASE_FRAMES = ("base_footprint", "base_link")
