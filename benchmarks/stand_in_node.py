@@ -12,6 +12,7 @@ from ddpg_nav.ros.robot import stand_in_node
 class StandInNode(stand_in_node.StandInNode):
     def __init__(self, *arguments, **options):
         self.heard = []  # Each command on the wire, with the time that it came.
+        self.stopped_s = -math.inf  # When a zero ended the last motion, by the stand-in's clock.
         super().__init__(*arguments, **options)
         self._stop = Event()
         self._thread = Thread(target=self.run, args=[self._stop.is_set])
@@ -20,16 +21,11 @@ class StandInNode(stand_in_node.StandInNode):
     def on_command(self, message):
         super().on_command(message)
         self.heard.append((time.monotonic(), self.stand_in.command))
+        self.stopped_s = math.inf if self.moving else min(self.stopped_s, self.stand_in.time_s)
 
     @property
     def moving(self):
         return bool(np.any(self.stand_in.command))
-
-    def seconds_to_last_motion(self, since_s):
-        """From `since_s` to the zero after which nothing else came."""
-        heard = list(self.heard)
-        last = max(index for index, (_, command) in enumerate(heard) if command.any())
-        return heard[last + 1][0] - since_s if last + 1 < len(heard) else math.inf
 
     def close(self):
         self._stop.set()

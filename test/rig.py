@@ -1,9 +1,13 @@
-"""A stand-in robot on real topics, and the process under test that drives it."""
+"""A stand-in robot on real topics, and the process under test that drives it.
+
+Every limit on time goes by the stand-in's own clock, which waits when a busy machine holds it up.
+A wait for something that has no promised time is long, and only keeps a failing test from hanging.
+"""
 
 import itertools
 import os
-import time
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -50,7 +54,7 @@ class Rig:
 
     def start(self, *command, log="log.txt", **options):
         """A TurtleBot 3's shell names its model, unless `env` is given."""
-        self.log = Path(log)
+        self.log, self._read = Path(log), 0
         options.setdefault("env", os.environ | {"TURTLEBOT3_MODEL": self.stand_in.robot.name})
         with self.log.open("w") as file:
             self.process = self._spawn(*command, stdout=file, **options)
@@ -59,12 +63,29 @@ class Rig:
     def launch(self, *command, ros=(), **options):
         return self.start(*command, "--ros-args", "-r", f"__ns:={self.namespace}", *ros, **options)
 
-    def says(self, text, timeout_s=40):
-        wait_until(
-            lambda: text in self.log.read_text() or self.process.poll() is not None, timeout_s
-        )
-        assert text in self.log.read_text(), self.log.read_text()
+    @property
+    def said(self):
+        """The log since `forget_log`, or all of it."""
+        return self.log.read_text()[self._read :]
+
+    def forget_log(self):
+        """Keep what was said so far, as during discovery, from passing for an answer."""
+        self._read = len(self.log.read_text())
         return self
+
+    def says(self, text, timeout_s=90):
+        with suppress(AssertionError):  # The log tells more than a timeout does.
+            wait_until(lambda: text in self.said or self.process.poll() is not None, timeout_s)
+        assert text in self.said, self.log.read_text()
+        return self
+
+    def status(self):
+        """Wait for the process to end, and return its exit status."""
+        return self.process.wait(120)
+
+    def pause(self, seconds):
+        until_s = self.stand_in.time_s + seconds
+        wait_until(lambda: self.stand_in.time_s >= until_s)
 
     def pose(self, point, frame="odom", yaw=None):
         from geometry_msgs.msg import PoseStamped
@@ -92,18 +113,24 @@ class Rig:
         return psutil.Process(self.process.pid).children()[0]
 
     def assert_stops(self, cause, within_s):
-        assert self.robot.moving
-        began_s = time.monotonic()
+        wait_until(lambda: self.robot.moving)
+        began_s = self.stand_in.time_s
         cause()
-        time.sleep(within_s + 0.4)
-        assert self.robot.seconds_to_last_motion(began_s) < within_s
+        self.pause(within_s + 0.4)
+        assert self.robot.stopped_s - began_s < within_s, self.log.read_text()
 
-    def emergency_stop(self, latched):
+    @cached_property
+    def _emergency_stop(self):
         from std_srvs.srv import SetBool
 
         client = self.node.create_client(SetBool, "emergency_stop")
-        assert client.wait_for_service(10)
-        wait_until(client.call_async(SetBool.Request(data=latched)).done)
+        assert client.wait_for_service(60)
+        return client
+
+    def emergency_stop(self, latched):
+        """The first call waits for discovery, so time only a later one."""
+        client = self._emergency_stop
+        wait_until(client.call_async(client.srv_type.Request(data=latched)).done)
 
 
 def has_ended(process):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import Mock
@@ -66,9 +65,8 @@ def test_it_names_what_is_missing_and_sends_nothing_to_a_robot(burger, spawn, mo
 
     with running("builtin", burger, spawn, monkeypatch) as (attach, handle):
         handle.node.create_service(Empty, "reset_simulation", lambda _, reply: reply)
-        began = time.monotonic()
         output, status = attach("eval", "--world", "stage2")
-        assert (status, time.monotonic() - began < 45) == (2, True), output
+        assert (status, "ros.timeout_s" in output) == (2, False), output
         assert "set_pose@ros_gz_interfaces/srv/SetEntityPose" in output
         assert "libgazebo_ros_state.so" in output
 

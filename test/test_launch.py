@@ -115,7 +115,7 @@ def test_training_saves_and_leaves_no_process_when_the_launch_ends(launch, endin
         assert (status, "Stopped and saved" in output, "ERROR" in output) == (0, True, False), (
             output
         )
-    wait_until(lambda: all(map(has_ended, started)), 20)
+    wait_until(lambda: all(map(has_ended, started)))
     assert Path("runs/001/summary.json").exists()
     assert read_checkpoint(Path("runs/001"))["clock_s"] > 0
 
@@ -130,7 +130,7 @@ def test_a_robot_stops_when_only_the_launch_is_signalled(spawn, environment, end
         wait_until(lambda: rig.stand_in.command[0] > 0.03)
         started = psutil.Process(rig.process.pid).children(recursive=True)
         rig.assert_stops(lambda: rig.process.send_signal(ending), 0.5)
-        wait_until(lambda: all(map(has_ended, started)), 10)
+        wait_until(lambda: all(map(has_ended, started)))
         assert not rig.robot.moving
         assert max(command[0] for _, command in rig.robot.heard) <= 0.1 + 1e-9
         assert Path("runs/real-001/summary.json").exists()

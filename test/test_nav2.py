@@ -118,9 +118,10 @@ class Site:
             time.sleep(0.1)
 
     def assert_stays_still(self, seconds=4):
-        time.sleep(0.5)  # The smoother ramps down, whatever the collision monitor does meanwhile.
-        until_s = time.monotonic() + seconds
-        while time.monotonic() < until_s:
+        # The smoother ramps down, whatever the collision monitor does meanwhile.
+        from_s = self.stand_in.time_s + 0.5
+        wait_until(lambda: self.stand_in.time_s > from_s)
+        while self.stand_in.time_s < from_s + seconds:
             assert not self.stand_in.command.any(), self.log()
             time.sleep(0.01)
 
@@ -129,7 +130,7 @@ class Site:
         self.wait_until_driving()
         result_of(handle.cancel_goal_async())
         result_of(handle.get_result_async())
-        wait_until(lambda: not self.stand_in.command.any(), 5)
+        wait_until(lambda: not self.stand_in.command.any())
 
     def assert_arrives(self, handle, point, timeout_s=60):
         assert result_of(handle.get_result_async(), timeout_s).status == SUCCEEDED, self.log()
@@ -371,7 +372,7 @@ class TestOnASimulatedClock:
             process.suspend()
         frozen_s = site.stand_in.time_s
         try:
-            wait_until(lambda: not site.stand_in.command.any(), 10)
+            wait_until(lambda: not site.stand_in.command.any())
             assert site.stand_in.time_s - frozen_s < 1.8  # It waits for 1 s, and then brakes.
         finally:
             for process in ours:

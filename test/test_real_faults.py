@@ -4,7 +4,6 @@
 guard's promises, not benchmarks.
 """
 
-import time
 from contextlib import ExitStack
 
 import numpy as np
@@ -42,8 +41,8 @@ def test_a_sensor_that_lies_stops_it_and_is_named_in_the_log_and_the_diagnostics
     wait_until(lambda: rig.stand_in.travelled_m > 0.5)
     rig.assert_stops(lambda: rig.stand_in.strike(fault), within_s)
     rig.says("Dropped the goal")
-    assert any(words in report for report in reports)
-    assert words in rig.log.read_text()
+    wait_until(lambda: any(words in report for report in reports))
+    rig.says(words)
 
 
 def test_a_joystick_that_wins_a_mux_drops_the_goal(rig):
@@ -52,7 +51,7 @@ def test_a_joystick_that_wins_a_mux_drops_the_goal(rig):
     rig.assert_stops(lambda: rig.stand_in.strike("mux"), 2)
     rig.says("Dropped the goal").says("base does not follow")
     travelled_m = rig.stand_in.travelled_m
-    time.sleep(1.5)  # The joystick has let go.
+    rig.pause(1.5)  # The joystick has let go.
     assert rig.stand_in.travelled_m - travelled_m < 0.03
 
 
@@ -82,4 +81,4 @@ def test_goals_beyond_the_limit_are_refused_and_the_next_is_driven(rig):
 
 def test_a_guard_that_is_asked_for_a_dry_run_does_not_start(rig):
     rig = rig().launch("-m", "ddpg_nav", "guard", "--set", "dry_run=true").says("has no dry run")
-    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+    assert (rig.status(), rig.robot.heard) == (2, [])

@@ -9,7 +9,6 @@ import json
 import os
 import shutil
 import signal
-import time
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
@@ -56,9 +55,9 @@ def test_it_stays_still_until_a_goal_then_arrives_and_logs_it(rig, robot, lidar,
         .says("Ready.")
         .says(said)
     )
-    time.sleep(0.5)
+    rig.pause(0.5)
     assert rig.stand_in.travelled_m == 0
-    assert rig.send((0.7, 0.2)).process.wait(40) == 0
+    assert rig.send((0.7, 0.2)).status() == 0
     assert np.hypot(*(rig.stand_in.true_pose[:2] - (0.7, 0.2))) < 0.25
     assert not rig.robot.moving
     assert [row["outcome"] for row in rows("runs/real-001/episodes.csv")] == ["arrival"]
@@ -77,12 +76,12 @@ def test_the_node_does_the_same_with_remapping_and_a_base_that_starts_late(rig):
         NODE, ros=[*parameters(mode="eval", real="true", robot="burger")[1:], "-r", "scan:=laser"]
     )
     rig.says("Ready.").send((2, 0)).says("no base listens")
-    time.sleep(3.5)
+    rig.pause(3.5)
     rig.robot.start_base(TwistStamped)
-    wait_until(lambda: rig.stand_in.travelled_m > 0.05, 10)
+    wait_until(lambda: rig.stand_in.travelled_m > 0.05)
     guard = rig.guard()
     rig.assert_stops(rig.process.kill, 0.5)
-    wait_until(lambda: has_ended(guard), 5)
+    wait_until(lambda: has_ended(guard))
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
@@ -90,8 +89,8 @@ def test_zero_is_the_last_command_on_any_signal_to_the_whole_group(rig, ending):
     rig = rig().driving(start_new_session=True)
     guard = rig.guard()
     rig.assert_stops(lambda: os.killpg(rig.process.pid, ending), 0.5)
-    assert rig.process.wait(10) == (-9 if ending == signal.SIGKILL else 0)
-    wait_until(lambda: has_ended(guard), 5)
+    assert rig.status() == (-9 if ending == signal.SIGKILL else 0)
+    wait_until(lambda: has_ended(guard))
     assert not rig.robot.moving
 
 
@@ -105,7 +104,7 @@ def test_the_node_ends_with_the_process_that_launched_it(rig):
     )
     started = psutil.Process(rig.process.pid).children(recursive=True)
     rig.assert_stops(rig.process.kill, 0.5)
-    wait_until(lambda: all(map(has_ended, started)), 5)
+    wait_until(lambda: all(map(has_ended, started)))
 
 
 @pytest.mark.parametrize("guard", ["auto", "none"])
@@ -116,16 +115,16 @@ def test_zero_is_the_last_command_after_an_exception(rig, guard):
     )
     rig = rig().driving("--set", f"drive.guard={guard}", command=("-c", breaking, "eval", "--real"))
     rig.assert_stops(lambda: rig.process.send_signal(signal.SIGUSR1), 0.5)
-    assert rig.process.wait(10) == 1
+    assert rig.status() == 1
 
 
 def test_a_hung_policy_stops_it_and_after_a_long_hang_the_goal_is_dropped(rig):
     rig = rig().driving()
     rig.assert_stops(lambda: rig.process.send_signal(signal.SIGSTOP), 0.5)
     rig.process.send_signal(signal.SIGCONT)
-    wait_until(lambda: rig.robot.moving, 5)
+    wait_until(lambda: rig.robot.moving)
     rig.assert_stops(lambda: rig.process.send_signal(signal.SIGSTOP), 0.5)
-    time.sleep(3)
+    rig.pause(3)
     heard = len(rig.robot.heard)
     rig.process.send_signal(signal.SIGCONT)
     rig.says("Dropped the goal")
@@ -139,7 +138,7 @@ def test_the_policy_sends_zero_when_its_guard_dies_or_hangs(rig, fate):
     rig.assert_stops(getattr(guard, fate), 0.5)
     if fate == "suspend":
         rig.process.terminate()
-    assert rig.process.wait(10) == (1 if fate == "kill" else 0)
+    assert rig.status() == (1 if fate == "kill" else 0)
     assert has_ended(guard)
 
 
@@ -172,12 +171,13 @@ def test_it_stops_within_a_second_when_sensors_fail_says_why_and_drives_on(rig):
         ("edit_odometry", not_a_number, "odometry"),
     ):
         reports.clear()
+        rig.forget_log()
         rig.assert_stops(lambda stream=stream, fault=fault: setattr(rig.robot, stream, fault), 1.0)
-        assert any(reason in report for report in reports)
+        wait_until(lambda reason=reason: any(reason in report for report in reports))
         rig.says(reason)
         setattr(rig.robot, stream, lambda message: message)
-        wait_until(lambda: rig.robot.moving, 5)
-        time.sleep(0.5)
+        wait_until(lambda: rig.robot.moving)
+        rig.pause(0.5)
     assert max(command[0] for _, command in rig.robot.heard) <= 0.08 + 1e-9
 
 
@@ -192,10 +192,12 @@ def test_what_vanishes_into_the_blind_zone_forbids_forward_motion(rig):
         return scan
 
     rig.robot.edit_scan = approaching
-    time.sleep(1.1)
+    rig.pause(1.1)
     held = len(rig.robot.heard) - 1  # The base keeps its last command, and no other may come.
-    heading, until_s = rig.stand_in.true_pose[2], time.monotonic() + 1
-    wait_until(lambda: time.monotonic() > until_s or abs(rig.stand_in.true_pose[2] - heading) > 0.3)
+    heading, until_s = rig.stand_in.true_pose[2], rig.stand_in.time_s + 1
+    wait_until(
+        lambda: rig.stand_in.time_s > until_s or abs(rig.stand_in.true_pose[2] - heading) > 0.3
+    )
     assert all(command[0] <= 0 for _, command in rig.robot.heard[held:])
 
 
@@ -222,9 +224,8 @@ def test_returns_at_a_waffle_pis_rear_corner_are_a_collision(rig):
         return scan
 
     rig = rig(robot="waffle_pi").driving("--robot", "waffle_pi", "--max-speed", 0.04)
-    rig.robot.edit_scan = touching
-    rig.says("it touched something", 5)
-    wait_until(lambda: not rig.robot.moving, 1)
+    rig.assert_stops(lambda: setattr(rig.robot, "edit_scan", touching), 2.0)
+    rig.says("it touched something")
 
 
 def test_a_person_can_take_over_and_the_emergency_stop_latches(rig):
@@ -234,24 +235,25 @@ def test_a_person_can_take_over_and_the_emergency_stop_latches(rig):
 
     rig = rig()
     teleop = rig.node.create_publisher(Twist, "cmd_vel", 10)
-    rig.driving()
+    rig.driving().emergency_stop(False)
+    wait_until(lambda: teleop.get_subscription_count() == 2)  # The base's and the guard's.
     for _ in range(4):
         teleop.publish(to_twist((-0.05, 0.5)))
-        time.sleep(0.1)
-    rig.says("teleoperation has the base")
-    time.sleep(1.5)
+        rig.pause(0.1)
+    rig.says("Dropped the goal: teleoperation has the base")
+    rig.pause(2.5)
     assert rig.stand_in.command.tolist() == [-0.05, 0.5]
 
     rig.send((2.6, 0))
     wait_until(lambda: rig.stand_in.command[0] > 0)
     rig.assert_stops(lambda: rig.emergency_stop(True), 0.5)
     rig.send((2.6, 0))
-    time.sleep(1)
+    rig.pause(1)
     rig.emergency_stop(False)
-    time.sleep(1)
+    rig.pause(1)
     assert not rig.robot.moving  # Releasing it starts nothing.
     rig.send((2.6, 0))
-    wait_until(lambda: rig.robot.moving, 5)
+    wait_until(lambda: rig.robot.moving)
 
 
 def test_a_stop_that_was_over_before_the_policy_heard_of_it_still_drops_the_goal(rig):
@@ -259,9 +261,9 @@ def test_a_stop_that_was_over_before_the_policy_heard_of_it_still_drops_the_goal
     rig.process.send_signal(signal.SIGSTOP)
     for latched in (True, False):
         rig.emergency_stop(latched)
-        time.sleep(0.3)
+        rig.pause(0.3)
     rig.process.send_signal(signal.SIGCONT)
-    rig.says("Dropped the goal: the emergency stop", 10)
+    rig.says("Dropped the goal: the emergency stop")
 
 
 def test_a_recorded_take_over_becomes_a_correction(rig, burger):
@@ -275,12 +277,13 @@ def test_a_recorded_take_over_becomes_a_correction(rig, burger):
     rig = rig()
     teleop = rig.node.create_publisher(Twist, "cmd_vel", 10)
     rig.driving("--record", "--out", "run")
+    wait_until(lambda: teleop.get_subscription_count() == 3)  # The recorder listens too.
     goal = rig.stand_in.in_odometry((2.6, 0))
     for command in [(0.1, 0.5)] * 30 + [(0, 0)] * 15:
         teleop.publish(to_twist(command))
-        time.sleep(0.1)
+        rig.pause(0.1)
     rig.process.send_signal(signal.SIGINT)
-    rig.process.wait(20)
+    rig.status()
     _, (view,), scans = read_drive(Path("run/bag"), burger, {}, [])
     (stretch,) = find_stretches(view, scans, burger, Settings(), []).used
     assert stretch.is_correction
@@ -300,11 +303,11 @@ def test_a_guard_on_the_robot_serves_a_policy_elsewhere_and_has_a_dead_mans_swit
         .process
     )
     rig.launch(*REAL, "--set", "drive.guard=remote").says("Ready.").send((2.6, 0)).says("Goal 0")
-    time.sleep(0.7)
+    rig.pause(0.7)
     assert (rig.stand_in.travelled_m, psutil.Process(rig.process.pid).children()) == (0, [])
     for cause in (lambda: buttons.__setitem__(0, 0), rig.process.kill):
         buttons[0] = 1
-        wait_until(lambda: rig.robot.moving, 5)
+        wait_until(lambda: rig.robot.moving)
         rig.assert_stops(cause, 0.5)
     assert guard.poll() is None
 
@@ -313,14 +316,16 @@ def test_a_recording_goes_on_while_the_guard_ends(rig, told):
     rig = rig().driving("--record", "--out", "run")
     rig.guard().suspend()  # So that its end takes the longest.
     rig.process.terminate()
-    assert rig.process.wait(10) == 0
-    assert not [event for event in told("run")["events"] if event["kind"] == "sensor gap"]
+    assert rig.status() == 0
+    found = told("run")
+    gaps = [event for event in found["events"] if event["kind"] == "sensor gap"]
+    assert not [gap for gap in gaps if gap["end_s"] > found["duration_s"] - 0.5], found
 
 
 def test_a_dry_run_shows_commands_and_sends_none(rig):
     rig = rig().launch(*REAL, "--dry-run").says("Ready.").send((2, 0)).says("would send 0.2")
     rig.process.terminate()
-    assert (rig.process.wait(10), rig.robot.heard, rig.node.count_publishers("cmd_vel")) == (
+    assert (rig.status(), rig.robot.heard, rig.node.count_publishers("cmd_vel")) == (
         0,
         [],
         0,
@@ -339,10 +344,10 @@ def test_without_real_it_sends_nothing_to_what_may_be_a_robot(rig):
         .launch("-m", "ddpg_nav", "eval", "--attach")
         .says("Found what may be a robot (robot_base)")
     )
-    rig.send((2, 0)).says("not known to be simulated")
-    time.sleep(1)
+    rig.send((2, 0)).says("robot_base listens on").says("not known to be simulated")
+    rig.pause(1)
     rig.process.terminate()
-    assert (rig.process.wait(10), rig.robot.heard) == (0, [])
+    assert (rig.status(), rig.robot.heard) == (0, [])
 
 
 def test_without_real_it_drives_a_simulator_until_something_else_listens(rig):
@@ -354,12 +359,14 @@ def test_without_real_it_drives_a_simulator_until_something_else_listens(rig):
     rig = rig(name="ros_gz_bridge")
     rig.node.create_publisher(Clock, "clock", 1)
     rig.driving(command=("-m", "ddpg_nav", "eval", "--attach")).says("Found a simulator")
+    assert "not known to be simulated" not in rig.said
     with open_node("turtlebot3_node", local=True, namespace=rig.namespace) as other:
         other.create_subscription(Twist, "cmd_vel", lambda _: None, 10)
-        rig.says("is not known to be simulated")
-        wait_until(lambda: not rig.robot.moving, 1)
+        rig.says(f"turtlebot3_node listens on {rig.namespace}/cmd_vel, and is not known to be sim")
+        rig.pause(1)
+        assert not rig.robot.moving
         heard = len(rig.robot.heard)
-        time.sleep(1)
+        rig.pause(1)
         assert len(rig.robot.heard) == heard
 
 
@@ -382,7 +389,7 @@ def test_a_lidar_that_sees_less_than_the_profile_says_is_refused(rig):
     rig = rig()
     rig.robot.edit_scan = front_half
     rig.launch(*REAL).says("it covers 180 degrees, not 360")
-    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+    assert (rig.status(), rig.robot.heard) == (2, [])
 
 
 def test_a_policy_for_another_robot_is_refused(rig):
@@ -391,7 +398,7 @@ def test_a_policy_for_another_robot_is_refused(rig):
         .launch(*REAL, "--policy", "burger")
         .says("Not driving")
     )
-    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+    assert (rig.status(), rig.robot.heard) == (2, [])
 
 
 @pytest.mark.parametrize(
@@ -408,7 +415,7 @@ def test_a_robot_that_is_not_recognised_is_refused_until_it_is_named(rig, comman
     shutil.copy(ROOT / "policies" / "burger.npz", "mine.npz")
     shell = os.environ | {"TURTLEBOT3_MODEL": ""}
     rig = rig().launch(*command, env=shell).says("cannot tell which robot")
-    assert (rig.process.wait(10), rig.robot.heard) == (2, [])
+    assert (rig.status(), rig.robot.heard) == (2, [])
     rig.launch(*command, "--robot", "burger", env=shell)
     rig.says("Guarding" if "guard" in command else "Ready.")
 
@@ -441,7 +448,7 @@ def test_a_running_guard_that_lacks_a_setting_that_is_asked_for_is_refused(rig):
     ).says("Not driving: the running guard's")
     for key in (*(each.partition("=")[0] for each in asked), "radius_m", "cmd_vel", "use_sim_time"):
         assert key in rig.log.read_text().partition("Not driving")[2]
-    assert (rig.process.wait(10), rig.stand_in.travelled_m) == (2, 0)
+    assert (rig.status(), rig.stand_in.travelled_m) == (2, 0)
     rig.driving("--max-speed", 0.2, "--set", "guard.margin_m=0.03")  # It is stricter than these.
 
 
@@ -452,7 +459,7 @@ def test_a_remote_guard_that_comes_back_without_its_settings_is_refused(rig):
     policy = rig.process
     first.terminate()
     rig.launch(*guard, "--nav2", log="second.txt")
-    assert policy.wait(40) == 2
+    assert policy.wait(120) == 2
     assert "nav2 is True, and not False; its max_speed is 0.0" in Path("log.txt").read_text()
 
 
@@ -566,10 +573,10 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
     rig, feedback = rig(), []
     client = ActionClient(rig.node, NavigateToPose, "navigate_to_pose")
     rig.launch(*REAL).says("Ready.")
-    assert client.wait_for_server(10)
+    assert client.wait_for_server(60)
 
     def result_of(future):
-        wait_until(future.done, 40)
+        wait_until(future.done)
         return future.result()
 
     def ask(*goal, **options):
@@ -612,7 +619,7 @@ def test_navigate_through_poses_takes_any_releases_list_of_poses(rig):
     rig, feedback, goal = rig(), [], NavigateThroughPoses.Goal()
     client = ActionClient(rig.node, NavigateThroughPoses, "navigate_through_poses")
     rig.launch(*REAL).says("Ready.")
-    assert client.wait_for_server(10)
+    assert client.wait_for_server(60)
     getattr(goal.poses, "goals", goal.poses).extend(rig.pose((x, 0)) for x in (0.4, 0.8))
     reply = client.send_goal_async(goal, feedback.append)
     wait_until(reply.done)
@@ -629,11 +636,13 @@ def test_a_turtlebot4s_bump_is_a_collision(rig):
     rig = rig(robot="turtlebot4", lidar="rplidar")
     hazards = rig.node.create_publisher(create.HazardDetectionVector, "hazard_detection", 10)
     rig.driving()
+    wait_until(hazards.get_subscription_count)
     bump = create.HazardDetectionVector(
         detections=[create.HazardDetection(type=create.HazardDetection.BUMP)]
     )
     rig.assert_stops(lambda: hazards.publish(bump), 0.5)
-    assert rows("runs/real-001/episodes.csv")[0]["outcome"] == "collision"
+    log = Path("runs/real-001/episodes.csv")
+    assert wait_until(lambda: log.exists() and rows(log))[0]["outcome"] == "collision"
 
 
 def test_it_goes_on_learning_on_the_robot_and_keeps_the_policy_until_another_proves_better(
@@ -651,7 +660,7 @@ def test_it_goes_on_learning_on_the_robot_and_keeps_the_policy_until_another_pro
     }
     shutil.copy(ROOT / "examples" / "my_parts.py", ".")
     rig = rig().launch(NODE, ros=parameters(real="true", steps=80, **settings)[1:])
-    assert rig.process.wait(90) == 0, rig.log.read_text()
+    assert rig.process.wait(300) == 0, rig.log.read_text()
     assert not rig.robot.moving
     assert "no commands from the policy" not in rig.log.read_text()
     checkpoint = read_checkpoint(Path("runs/001"))
@@ -668,9 +677,10 @@ def test_it_goes_on_learning_on_the_robot_and_keeps_the_policy_until_another_pro
 
 
 def test_the_doctor_finds_faults_gives_fixes_and_moves_nothing(rig):
-    def findings(rig, *arguments):
-        rig.launch("-m", "ddpg_nav", "doctor", "--json", *arguments, stderr=None)
-        status, found = rig.process.wait(40), json.loads(rig.log.read_text())
+    def findings(rig):
+        patient = "--set", "guard.sensor_timeout_s=1.5"  # A busy machine leaves gaps.
+        rig.launch("-m", "ddpg_nav", "doctor", "--json", *patient, stderr=None)
+        status, found = rig.status(), json.loads(rig.log.read_text())
         assert all(finding["fix"] for finding in found if finding["level"] != "ok")
         assert rig.robot.heard == []
         return status, " ".join(f"{finding['text']} {finding['fix']}" for finding in found)

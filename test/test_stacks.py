@@ -120,7 +120,7 @@ def test_it_answers_for_nav2s_nodes_only_while_they_are_asked_for_and_absent(rig
     assert not servers_of(rig.node, "amcl/get_state")
     for name in ("amcl", "bt_navigator"):
         client = rig.node.create_client(GetState, f"{name}/get_state")
-        assert client.wait_for_service(20)
+        assert client.wait_for_service(60)
         reply = client.call_async(GetState.Request())
         wait_until(reply.done)
         assert reply.result().current_state.label == "active"
@@ -135,12 +135,12 @@ def test_it_answers_for_nav2s_nodes_only_while_they_are_asked_for_and_absent(rig
     starts.publish(start)
     rig.says("goals there drift").send((5, 3.7), frame="map", yaw=np.pi / 2).says("Arrived")
     assert np.hypot(*(rig.stand_in.true_pose[:2] - (0.7, 0))) < 0.25
-    assert poses == [start]
+    assert wait_until(lambda: poses) == [start]
 
     amcl = LifecycleNode("amcl", namespace=rig.namespace, context=rig.node.context)
     stack.callback(amcl.destroy_node)
-    wait_until(lambda: servers_of(rig.node, "amcl/get_state") == ["amcl"], 20)
-    wait_until(lambda: not rig.node.count_publishers("amcl_pose"), 20)
+    wait_until(lambda: servers_of(rig.node, "amcl/get_state") == ["amcl"])
+    wait_until(lambda: not rig.node.count_publishers("amcl_pose"))
     assert servers_of(rig.node, "bt_navigator/get_state") == ["ddpg_nav"]
 
 
@@ -217,7 +217,7 @@ def discovery_server(stack):
     # 42 is its number for "run a server". Its own flag for an address binds every interface.
     server = stack.enter_context(subprocess.Popen([program, "42", "-x", "server.xml"]))
     stack.callback(server.kill)
-    sockets = wait_until(psutil.Process(server.pid).net_connections, 20)
+    sockets = wait_until(psutil.Process(server.pid).net_connections)
     assert {found.laddr.ip for found in sockets} == {"127.0.0.1"}
     return f"127.0.0.1:{port}"
 
@@ -289,12 +289,12 @@ def test_attach_tells_a_simulated_turtlebot4_from_a_real_one(stack):
     base("bridge_ros_gz")
     simulated = base("motion_control")
     simulated.create_subscription(Odometry, "sim_ground_truth_pose", print, 1)
-    wait_until(lambda: not_simulated(ours) == ["bridge_ros_gz", "motion_control"], 20)
+    wait_until(lambda: not_simulated(ours) == ["bridge_ros_gz", "motion_control"])
     simulated.create_publisher(Clock, "clock", 1)
-    wait_until(lambda: not not_simulated(ours), 20)
+    wait_until(lambda: not not_simulated(ours))
 
     base("motion_control")  # A real Create 3, even with the simulator running beside it.
-    wait_until(lambda: not_simulated(ours) == ["motion_control"], 20)
+    wait_until(lambda: not_simulated(ours) == ["motion_control"])
 
 
 @pytest.mark.ros

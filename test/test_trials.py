@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, rows, wait_until
+from helpers import ROOT, rows
 from rig import REAL, Rig
 
 from ddpg_nav.config.settings import load_settings
@@ -26,15 +26,10 @@ def rig(spawn):
 
 
 def answer(rig, after, text=""):
-    """Types a line once the question is the last thing said."""
-    wait_until(
-        lambda: after in (rig.log.read_text().splitlines() or [""])[-1] or rig.process.poll()
-    )
-    said = rig.log.read_text()
-    assert after in said.splitlines()[-1], said
+    """Types a line once the question has been asked anew."""
+    rig.says(after).forget_log()
     rig.process.stdin.write(f"{text}\n")
     rig.process.stdin.flush()
-    wait_until(lambda: rig.log.read_text() != said)
 
 
 def test_a_simulator_plays_each_trial_with_its_repeats(cli):
@@ -130,12 +125,12 @@ def test_trials_wait_for_the_operator_take_verdicts_and_go_on_after_a_kill(rig, 
     rig.says("Trial 2 of 2").process.kill()
     Path("other.yaml").write_text(SHORT.replace("0.6", "0.7"))
     other = rig.launch(*REAL, "--trials", "other.yaml", "--resume", "t").says("other trials")
-    assert other.process.wait(20) == 2
+    assert other.status() == 2
 
     rig.launch(*command, "--resume", "t", stdin=-1)
     answer(rig, "Trial 2 of 2")
     answer(rig, "Arrived after")
-    assert rig.process.wait(30) == 0
+    assert rig.status() == 0
     found = [(row["world"], row["outcome"], row["verdict"]) for row in rows("t/episodes.csv")]
     assert found == [
         ("a", "dropped", "discard"),
@@ -190,7 +185,7 @@ def test_an_outside_server_is_scored_by_the_same_rules(rig, cli):
     for number in (1, 2):
         answer(rig, f"Trial {number} of 2")
         answer(rig, "Arrived after")
-    assert rig.process.wait(30) == 0
+    assert rig.status() == 0
     assert not rig.robot.moving
     assert cli("plot", "t").returncode == 0
     assert [rows("plot.csv")[0][key] for key in ("name", "success_rate")] == [
@@ -213,6 +208,6 @@ def test_stable_baselines3_learns_and_then_drives_through_the_node_and_guard(rig
     # An untrained actor drives straight on, which would never reach this goal.
     rig.launch(*REAL, *policy, "--episodes", 1, "--out", "real").says("Ready.").send((0.3, 1.2))
     assert "guard" in " ".join(rig.guard().cmdline())
-    assert rig.process.wait(120) == 0
+    assert rig.status() == 0
     assert [row["outcome"] for row in rows("real/episodes.csv")] == ["arrival"]
     assert np.hypot(*(rig.stand_in.true_pose[:2] - (0.3, 1.2))) < 0.3
