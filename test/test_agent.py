@@ -85,7 +85,7 @@ def agent_of(kind, **settings):
 def test_it_learns_the_best_action_and_numpy_runs_the_same_actor(switches):
     agent, rng = agent_of(CompiledDdpg, hidden=[48, 48], **switches), np.random.default_rng(0)
     for update in range(1000):
-        agent.anneal(update / 1000)
+        agent.progress = update / 1000
         agent.update(bandit_batch(rng))
     observations, actor = bandit_batch(rng).observations, Actor(agent.actor_weights())
     assert np.abs(actor(observations) - observations / 2).mean() < 0.08
@@ -114,7 +114,7 @@ def test_the_compiled_update_is_torchs_also_across_a_checkpoint(switches, weight
         first.only_clones = weighted == "cloning"
         first.update(batch)
         agent.load_state_dict(first.state_dict())
-        agent.anneal(0.5)
+        agent.progress = 0.5
         agent.update(batch)
         assert agent.updates == 12
         ends.append(
@@ -128,7 +128,7 @@ def test_the_cloning_loss_gives_way_only_where_the_critic_knows_better(scale, cl
     """The demonstrator always turns hard, which is worse unless every action is worth the same."""
     agent, rng = agent_of(CompiledDdpg, hidden=[48, 48]), np.random.default_rng(0)
     for update in range(1000):
-        agent.anneal(update / 1000)
+        agent.progress = update / 1000
         batch = bandit_batch(rng)
         batch.actions[:16] = 0.9
         returns = 1 - scale * np.square(batch.actions).sum(1) + rng.normal(0, 0.1, 64)
@@ -163,7 +163,7 @@ def test_prioritised_replay_draws_by_td_error_and_its_weights_undo_that():
 def test_the_smoothness_loss_steadies_the_turn_and_leaves_the_speed_alone():
     agent, rng = agent_of(CompiledDdpg, hidden=[48, 48], smoothness=2), np.random.default_rng(0)
     for update in range(600):
-        agent.anneal(update / 600)
+        agent.progress = update / 600
         agent.update(bandit_batch(rng))
     speed_spread, turn_spread = agent.act(bandit_batch(rng).observations).std(axis=0)
     assert turn_spread < 0.05 < 0.2 < speed_spread

@@ -29,7 +29,7 @@ def calibrated(robot, changes):
     calibration, experience = Calibration(config, learner), learner.experience(env)
     for _ in range(160):
         next(experience)
-        calibration.after_step(env)
+        calibration.after_step(env, learner.steps)
     return learner, calibration
 
 

@@ -10,8 +10,8 @@ import torch
 from helpers import QUICK, ROOT, rows, scan_of
 
 import ddpg_nav
-from ddpg_nav.agent.own_networks import own_actor
-from ddpg_nav.agent.recurrent import RecurrentDdpg, SequenceReplay
+from ddpg_nav.agent.recurrent import SequenceReplay
+from ddpg_nav.agent.torch_ddpg import TorchDdpg
 from ddpg_nav.config.settings import AgentSettings
 from ddpg_nav.policy.loading import read_policy
 
@@ -36,7 +36,7 @@ def _examples(_in_a_scratch_folder):
 
 def test_it_learns_to_act_on_a_cue_that_it_no_longer_sees():
     settings = AgentSettings(hidden=[32], batch_size=64, gamma=0.5, n_step=1)
-    agent = RecurrentDdpg(2, settings, 0, "cpu", own_actor("my_networks:GruActor", 2), None)
+    agent = TorchDdpg(2, settings, 0, actor="my_networks:GruActor")
     replay, rng = SequenceReplay(2 + agent.state_size, settings), np.random.default_rng(0)
 
     def play(noise):

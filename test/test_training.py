@@ -22,8 +22,8 @@ from ddpg_nav.policy.policy import Actor
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.budget import default_budget
 from ddpg_nav.training.checkpoint import read_checkpoint
-from ddpg_nav.training.phase import PhaseRecord, plan_phases
-from ddpg_nav.training.validation import BestPolicy, OnlineValidation
+from ddpg_nav.training.phase import Phase, PhaseRecord, plan_phases
+from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
 from ddpg_nav.worlds.catalogue import checked_worlds
 
 
@@ -111,9 +111,8 @@ def test_a_short_time_budget_goes_on_learning_and_not_on_validation(cli):
 
 def test_a_timed_ros_phase_spends_under_half_of_its_time_beginning_validations():
     span_s = 0.6 * 60 * 12
-    plan = plan_phases(load_settings(), EnvFactory("Gazebo", "gazebo", None))[-1].validation_plan(
-        span_s
-    )
+    phase = Phase(load_settings(), EnvFactory("Gazebo", "gazebo", None), np.inf, span_s)
+    plan = HeldOutValidation(phase, PhaseRecord("Gazebo", 0), BestPolicy(print), None, None, None)
     assert plan.validations >= 1
     assert (plan.validations + 1) * plan.within_s < span_s / 2  # One is of the inherited policy.
 
@@ -371,7 +370,7 @@ def test_a_loaded_actor_waits_for_a_new_critic_and_a_worse_policy_is_not_kept(ok
     assert not np.allclose(latest_weights("runs/002"), weights("burger"), atol=0.1)
     inherited, learned = (float(row["success_rate"]) for row in rows("runs/002/validation.csv"))
     assert inherited > learned
-    assert "and so does not replace, the one that the phase started with" in wrecked.stderr
+    assert "and so does not replace, the one that was kept" in wrecked.stderr
     assert "from the starting policy" in wrecked.stdout
     assert np.array_equal(weights("runs/002"), weights("burger"))
 

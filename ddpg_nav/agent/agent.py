@@ -33,6 +33,11 @@ class Batch(NamedTuple):
     follows: Any = NO_ROWS  # For a recurrent actor: 1 if it is the step after the row before.
 
 
+def lr_share(settings: AgentSettings, progress: float) -> float:
+    """Return the share of the step sizes that is left at a point, from 0 to 1, in the budget."""
+    return 1 - progress * (1 - settings.final_lr_share)
+
+
 def _initial_weights(sizes: Sequence[int], layer_norm: bool, rng: np.random.Generator) -> Weights:
     """Return an MLP with these layer widths, under the names that a policy file gives them."""
     weights: Weights = {}
@@ -50,6 +55,8 @@ def _initial_weights(sizes: Sequence[int], layer_norm: bool, rng: np.random.Gene
 class Agent(ABC):
     """An actor and one or two critics, with their target networks and optimisers."""
 
+    state_size = 0  # Of a recurrent actor, whose state ends each observation that it is given.
+
     def __init__(self, observation_size: int, settings: AgentSettings, seed: int) -> None:
         self._settings = settings
         self._seed = seed
@@ -61,20 +68,18 @@ class Agent(ABC):
             _initial_weights(self._critic_sizes, settings.layer_norm, rng)
             for _ in range(2 if settings.twin_critics else 1)
         ]
-        self._lr_share = 1.0
-        self.progress = 0.0  # Through the training budget, from 0 to 1.
+        self.progress = 0.0  # Through the training budget, from 0 to 1. The step sizes go by it.
         self.only_clones = False  # While true, the actor imitates and the critics rest.
         self.updates = 0
         self.actor_waits_until = 0  # Up to this many updates, only the critics learn.
 
-    def anneal(self, progress: float) -> None:
-        """Set the learning rates for a point, from 0 to 1, in the training budget."""
-        self.progress = progress
-        self._lr_share = 1 - progress * (1 - self._settings.final_lr_share)
-
     def store(self, values: Array) -> Any:
         """Return an array in the form that the replay buffer keeps for this agent."""
         return values
+
+    def next_state(self, observations: Array) -> Array:
+        """Return a recurrent actor's next state, of shape (rows, `state_size`)."""
+        raise NotImplementedError
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that a checkpoint needs of the agent."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ddpg_nav.agent.agent import ACTION_SIZE, Agent, Batch, Weights
+from ddpg_nav.agent.agent import ACTION_SIZE, Agent, Batch, Weights, lr_share
 from ddpg_nav.agent.mlp_kernels import (
     Activations,
     adam,
@@ -248,8 +248,8 @@ class CompiledDdpg(Agent):
             updates=self.updates,
             actor_waits_until=self.actor_waits_until,
             policy_delay=settings.policy_delay,
-            actor_lr=self._lr_share * settings.actor_lr,
-            critic_lr=self._lr_share * settings.critic_lr,
+            actor_lr=lr_share(settings, self.progress) * settings.actor_lr,
+            critic_lr=lr_share(settings, self.progress) * settings.critic_lr,
             tau=settings.tau,
             saturation_penalty=settings.saturation_penalty,
             smoothness=(settings.speed_smoothness, settings.smoothness),

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_nav.agent.agent import ACTION_SIZE, Weights
-from ddpg_nav.agent.networks import load_optimiser, load_weights, optimiser_arrays, under
+from ddpg_nav.agent.networks import Parts, arrays_of, load_arrays, set_up_torch
 from ddpg_nav.util.arrays import Array
 
 _WIDTH = 64
@@ -21,8 +21,7 @@ class Discriminator:
     """Tells a demonstrator's steps, which it scores as 1, from the policy's, which get -1."""
 
     def __init__(self, observation_size: int, seed: int) -> None:
-        torch.set_num_threads(1)
-        torch.manual_seed(seed)
+        set_up_torch("cpu", seed)
         self._network = nn.Sequential(
             nn.Linear(observation_size + ACTION_SIZE, _WIDTH),
             nn.ReLU(),
@@ -31,6 +30,7 @@ class Discriminator:
             nn.Linear(_WIDTH, 1),
         )
         self._adam = torch.optim.Adam(self._network.parameters(), _STEP_SIZE, foreach=True)
+        self._parts: Parts = {"network.": self._network, "adam.": self._adam}
 
     def update(self, demonstrated: tuple[Array, Array], own: tuple[Array, Array]) -> None:
         """Take one step on rows of observations and actions from each side."""
@@ -55,14 +55,11 @@ class Discriminator:
 
     def state_dict(self) -> Weights:
         """Return the network and its optimiser as named arrays, for a checkpoint."""
-        weights = self._network.state_dict(prefix="network.")
-        arrays = {name: value.numpy() for name, value in weights.items()}
-        return arrays | optimiser_arrays(self._adam, "adam.")
+        return arrays_of(self._parts)
 
     def load_state_dict(self, arrays: Weights) -> None:
         """Restore what `state_dict` returned."""
-        load_weights(self._network, under("network.", arrays))
-        load_optimiser(self._adam, under("adam.", arrays))
+        load_arrays(self._parts, arrays)
 
 
 def _side_by_side(observations: Array, actions: Array) -> Tensor:

@@ -1,10 +1,5 @@
-"""Actors and critics in torch, and their weights as a policy file holds them."""
+"""The default networks in torch, and any network's or optimiser's state as named arrays."""
 
-import copy
-import io
-import warnings
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -12,7 +7,7 @@ from torch.nn.functional import linear
 from ddpg_nav.agent.agent import Weights
 from ddpg_nav.util.errors import UserError
 
-_OWN_PREFIX = "torch."  # In a policy file, it comes before the weights' names of a user's actor.
+Parts = dict[str, nn.Module | torch.optim.Optimizer]  # By the prefix of their arrays' names.
 
 
 class MLP(nn.Module):
@@ -48,83 +43,44 @@ class CriticNetwork(nn.Module):
         return self.layers(torch.cat([observations, actions], dim=1))
 
 
-class _WithTanh(nn.Module):
-    """An actor as its ONNX graph has it: with actions from -1 to 1, and any next state."""
-
-    def __init__(self, actor: nn.Module) -> None:
-        super().__init__()
-        self.actor = actor
-
-    def forward(self, observations: Tensor, *state: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        if not state:
-            return self.actor(observations).tanh()
-        pre_tanh, next_state = self.actor(observations, *state)
-        return pre_tanh.tanh(), next_state
-
-
-def actor_weights(actor: nn.Module, observation_size: int, state_size: int = 0) -> Weights:
-    """Return a copy of an actor's weights, as a policy file holds them.
-
-    A user's actor comes with its ONNX graph, so that driving needs none of its code. A recurrent
-    one has a `state_size`.
-    """
-    weights = {name: value.cpu().numpy().copy() for name, value in actor.state_dict().items()}
-    if isinstance(actor, MLP):
-        return weights
-    graph = io.BytesIO()
-    inputs, outputs = {"observation": torch.zeros(2, observation_size)}, ["action"]
-    if state_size:
-        inputs["state"] = torch.zeros(2, state_size)
-        outputs.append("next_state")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The newer exporter takes seconds at each checkpoint.
-        torch.onnx.export(
-            _WithTanh(copy.deepcopy(actor)).cpu().eval(),
-            tuple(inputs.values()),
-            graph,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=outputs,
-            dynamic_axes={name: {0: "batch"} for name in (*inputs, *outputs)},
-            opset_version=17,
-            dynamo=False,
+def set_up_torch(device: str, seed: int) -> None:
+    """Seed torch and keep it to one thread, or raise a `UserError` if it lacks this device."""
+    wanted = torch.device(device)
+    if wanted.type == "cuda" and (wanted.index or 0) >= torch.cuda.device_count():
+        raise UserError(
+            f"device is {device}, but torch {torch.__version__} finds "
+            f"{torch.cuda.device_count()} CUDA devices. Install a CUDA build of torch, or use cpu."
         )
-    own = {_OWN_PREFIX + name: value for name, value in weights.items()}
-    return own | {"onnx": np.frombuffer(graph.getvalue(), np.uint8)}
+    torch.set_num_threads(1)  # The networks are too small to gain from more.
+    torch.manual_seed(seed)
 
 
-def load_weights(network: nn.Module, weights: Weights) -> None:
-    """Load arrays into a network by name, or tell the user how the two differ."""
-    try:
-        network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
-    except RuntimeError as error:
-        reason = " ".join(str(error).split())
-        raise UserError(f"The network has changed since it was trained. {reason}") from error
+def arrays_of(parts: Parts) -> Weights:
+    """Return a copy of the parts' weights and moments, which a file can hold with no pickle."""
+    tensors = {}
+    for prefix, part in parts.items():
+        if isinstance(part, nn.Module):
+            tensors |= part.state_dict(prefix=prefix)
+        else:
+            for index, moments in part.state_dict()["state"].items():
+                tensors |= {f"{prefix}{index}.{kind}": value for kind, value in moments.items()}
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
 
 
-def load_actor(actor: nn.Module, weights: Weights) -> None:
-    """Load what `actor_weights` returned."""
-    params = {name: value for name, value in weights.items() if name != "onnx"}
-    load_weights(actor, {name.removeprefix(_OWN_PREFIX): value for name, value in params.items()})
-
-
-def under(prefix: str, arrays: Weights) -> Weights:
-    """Return the arrays whose names begin with a prefix, by the rest of their names."""
-    return {n.removeprefix(prefix): value for n, value in arrays.items() if n.startswith(prefix)}
-
-
-def optimiser_arrays(optimiser: torch.optim.Optimizer, prefix: str) -> Weights:
-    """Return an optimiser's moments as named arrays, which a checkpoint holds with no pickle."""
-    return {
-        f"{prefix}{index}.{kind}": value.cpu().numpy()
-        for index, moments in optimiser.state_dict()["state"].items()
-        for kind, value in moments.items()
-    }
-
-
-def load_optimiser(optimiser: torch.optim.Optimizer, arrays: Weights) -> None:
-    """Load what `optimiser_arrays` returned, without its prefix."""
-    moments: dict[int, dict[str, Tensor]] = {}
-    for key, value in arrays.items():
-        index, _, kind = key.partition(".")
-        moments.setdefault(int(index), {})[kind] = torch.tensor(value)
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+def load_arrays(parts: Parts, arrays: Weights) -> None:
+    """Load what `arrays_of` returned, or tell the user how a network differs from it."""
+    for prefix, part in parts.items():
+        names = [name for name in arrays if name.startswith(prefix)]
+        tensors = {name.removeprefix(prefix): torch.tensor(arrays[name]) for name in names}
+        if isinstance(part, nn.Module):
+            try:
+                part.load_state_dict(tensors)
+            except RuntimeError as error:
+                how = " ".join(str(error).split())
+                raise UserError(f"The network has changed since it was trained. {how}") from error
+        else:
+            moments: dict[int, dict[str, Tensor]] = {}
+            for name, tensor in tensors.items():
+                index, _, kind = name.partition(".")
+                moments.setdefault(int(index), {})[kind] = tensor
+            part.load_state_dict(part.state_dict() | {"state": moments})

@@ -4,30 +4,23 @@ This one is in torch, for any network and any device. It is the one to read and 
 """
 
 import copy
-from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ddpg_nav.agent.agent import NO_ROWS, Agent, Batch, Weights
-from ddpg_nav.agent.networks import (
-    MLP,
-    CriticNetwork,
-    actor_weights,
-    load_actor,
-    load_optimiser,
-    load_weights,
-    optimiser_arrays,
-    under,
-)
+from ddpg_nav.agent.agent import NO_ROWS, Agent, Batch, Weights, lr_share
+from ddpg_nav.agent.networks import MLP, CriticNetwork, Parts, arrays_of, load_arrays, set_up_torch
+from ddpg_nav.agent.own_networks import OwnActor, OwnCritic
+from ddpg_nav.agent.recurrent import RecurrentActor
 from ddpg_nav.config.settings import AgentSettings
 from ddpg_nav.util.arrays import Array
 
-NetworkFactory = Callable[[int], nn.Module]  # It takes the size of an observation.
+_OWN_PREFIX = "torch."  # In a policy file, it comes before the weights' names of a user's actor.
 
 
 class TorchDdpg(Agent):
-    """DDPG in torch, with the default MLPs unless `actor` or `critic` makes another network."""
+    """DDPG in torch, with the default MLPs unless `actor` or `critic` names a user's network."""
 
     def __init__(
         self,
@@ -35,16 +28,20 @@ class TorchDdpg(Agent):
         settings: AgentSettings,
         seed: int,
         device: str = "cpu",
-        actor: NetworkFactory | None = None,
-        critic: NetworkFactory | None = None,
+        actor: str = "",
+        critic: str = "",
     ) -> None:
-        super().__init__(observation_size, settings, seed)
-        torch.set_num_threads(1)  # The networks are too small to gain from more.
-        torch.manual_seed(seed)
+        set_up_torch(device, seed)
         self._device = device
-        self.actor = actor(observation_size) if actor else MLP(self._initial_actor)
+        self._own_actor = own = OwnActor(actor, observation_size) if actor else None
+        self.state_size = own.state_size if own else 0
+        size = observation_size + self.state_size
+        super().__init__(size, settings, seed)
+        self.actor: Any = own or MLP(self._initial_actor)
+        if own and own.state_size:
+            self.actor = RecurrentActor(own)
         self.critics = nn.ModuleList(
-            critic(observation_size) if critic else CriticNetwork(weights)
+            OwnCritic(critic, size) if critic else CriticNetwork(weights)
             for weights in self._initial_critics
         )
         self._online = nn.ModuleList([self.actor, *self.critics]).to(device)
@@ -52,7 +49,8 @@ class TorchDdpg(Agent):
         self.target_actor, *self.target_critics = self._targets
         self._actor_adam = torch.optim.Adam(self.actor.parameters(), foreach=True)
         self._critic_adam = torch.optim.Adam(self.critics.parameters(), foreach=True)
-        self._optimisers = {"actor_adam": self._actor_adam, "critic_adam": self._critic_adam}
+        self._parts: Parts = {"live.": self._online, "target.": self._targets}
+        self._parts |= {"actor_adam.": self._actor_adam, "critic_adam.": self._critic_adam}
         self._critic_loss = self._actor_loss = torch.tensor(torch.nan)
         self._td_errors: list[Tensor] = []  # Of each minibatch of the last update.
 
@@ -101,7 +99,7 @@ class TorchDdpg(Agent):
 
     def _update_actor(self, batch: Batch) -> None:
         settings = self._settings
-        pre_tanh = self._pre_tanh(batch)
+        pre_tanh = self.actor.unrolled(batch) if self.state_size else self.actor(batch.observations)
         actions = pre_tanh.tanh()
 
         # The actor maximises Q(s, mu(s)): the deterministic policy gradient.
@@ -121,9 +119,6 @@ class TorchDdpg(Agent):
             actor_loss = actor_loss + (self._cloning_weights(batch, q) * squared_errors).mean()
         self._minimise(actor_loss, self._actor_adam, settings.actor_lr)
         self._actor_loss = actor_loss.detach()
-
-    def _pre_tanh(self, batch: Batch) -> Tensor:
-        return self.actor(batch.observations)
 
     @torch.no_grad()
     def _cloning_weights(self, batch: Batch, q: Tensor) -> Tensor:
@@ -151,7 +146,7 @@ class TorchDdpg(Agent):
     def _minimise(self, loss: Tensor, optimiser: torch.optim.Adam, lr: float) -> None:
         """Take one step, computing gradients only for this optimiser's parameters."""
         group = optimiser.param_groups[0]
-        group["lr"] = self._lr_share * lr
+        group["lr"] = lr_share(self._settings, self.progress) * lr
         optimiser.zero_grad()
         loss.backward(inputs=[each for each in group["params"] if each.requires_grad])
         optimiser.step()
@@ -164,6 +159,11 @@ class TorchDdpg(Agent):
     def act(self, observations: Array) -> Array:
         """Return actions of shape (rows, 2), from -1 to 1, with no exploration noise."""
         return self.actor.eval()(self.store(observations)).tanh().cpu().numpy()
+
+    @torch.no_grad()
+    def next_state(self, observations: Array) -> Array:
+        """Return a recurrent actor's next state, of shape (rows, `state_size`)."""
+        return self.actor.eval().next_state(self.store(observations)).cpu().numpy()
 
     @torch.no_grad()
     def value(self, observations: Array, actions: Array) -> Array:
@@ -181,23 +181,19 @@ class TorchDdpg(Agent):
 
     def actor_weights(self) -> Weights:
         """Return a copy of the actor's weights, as a policy file holds them."""
-        return actor_weights(self.actor, self._actor_sizes[0])
+        if own := self._own_actor:
+            return arrays_of({_OWN_PREFIX: own}) | {"onnx": own.graph()}
+        return arrays_of({"": self.actor})
 
     def adopt_actor(self, weights: Weights) -> None:
         """Load a policy file's weights into the actor and its target network."""
-        load_actor(self.actor, weights)
-        load_actor(self.target_actor, weights)
+        load_arrays(
+            {_OWN_PREFIX: self._own_actor} if self._own_actor else {"": self.actor}, weights
+        )
+        self.target_actor.load_state_dict(self.actor.state_dict())
 
     def _arrays(self) -> Weights:
-        tensors = self._online.state_dict(prefix="live.")
-        tensors |= self._targets.state_dict(prefix="target.")
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        for name, optimiser in self._optimisers.items():
-            arrays |= optimiser_arrays(optimiser, f"{name}.")
-        return arrays
+        return arrays_of(self._parts)
 
     def _load_arrays(self, arrays: Weights) -> None:
-        load_weights(self._online, under("live.", arrays))
-        load_weights(self._targets, under("target.", arrays))
-        for name, optimiser in self._optimisers.items():
-            load_optimiser(optimiser, under(f"{name}.", arrays))
+        load_arrays(self._parts, arrays)

@@ -17,7 +17,7 @@ from ddpg_nav.config.settings import RandomiseSettings, Split
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.sim.backend import make_builtin_env
-from ddpg_nav.training.learner import BaseLearner, TrainingEpisode
+from ddpg_nav.training.learner import Learner, TrainingEpisode
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
 
@@ -31,7 +31,7 @@ _GAIN_TOLERANCE = 0.05  # and this far.
 class Calibration:
     """Follows a phase's training steps, and adds built-in ones if its robot is not as known."""
 
-    def __init__(self, config: EnvConfig, learner: BaseLearner) -> None:
+    def __init__(self, config: EnvConfig, learner: Learner) -> None:
         self.steps = 0  # Those that it has added.
         self._config = config
         self._learner = learner
@@ -40,7 +40,7 @@ class Calibration:
         self._measured: defaultdict[int, list[Array]] = defaultdict(list)
         self._experience: Iterator[list[TrainingEpisode]] | None = None
 
-    def after_step(self, env: NavigationEnv) -> None:
+    def after_step(self, env: NavigationEnv, phase_steps: int) -> None:
         """Measure the step that `env` has just made, or add the built-in robots' steps to it."""
         if self._experience:
             steps_before = self._learner.steps
@@ -56,6 +56,7 @@ class Calibration:
                 self._steps_to_measure -= 1
             if self._steps_to_measure <= 0:
                 self._calibrate()
+        self._learner.replay.favoured = phase_steps + self.steps
 
     def _drive(self) -> Drive:
         """Return all the episodes as one robot's drive, with a rest and a teleport before each."""

@@ -88,7 +88,7 @@ class DemoLearner(Learner):
         agent.actor_waits_until = 0
         updates = max(_CLONING_UPDATES, _CLONING_EPOCHS * len(self._demo_replay) // size)
         for update in range(updates):
-            agent.anneal(update / updates)
+            agent.progress = update / updates
             batch = self._demonstrated(size)
             observations = self._perturbed(batch.observations)
             agent.update(

@@ -1,8 +1,8 @@
 """The learner, which acts with exploration noise, fills the replay buffer and updates the agent."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from ddpg_nav.navigator.observation import calm_of, mirror_of
 from ddpg_nav.policy.policy import Actor, Layout
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, UserError
+from ddpg_nav.util.log import logger
 
 _ROWS_AT_ONCE = 8192  # Batches are sampled together up to this size, which is quicker.
 
@@ -30,17 +31,21 @@ class TrainingEpisode(NamedTuple):
     """A finished training episode, with what it shows of the exploration and the critic."""
 
     result: EpisodeResult
-    noise: float
-    q_start: float  # The critic's value of its first step.
-    discounted_return: float  # What that value should have been.
+    noise: float = math.nan
+    q_start: float = math.nan  # The critic's value of its first step.
+    discounted_return: float = math.nan  # What that value should have been.
 
     def as_row(self) -> dict[str, Any]:
         """Return its row of a run's `episodes.csv`."""
-        return self.result.as_row() | {
-            "noise": self.noise,
-            "q_start": self.q_start,
-            "discounted_return": self.discounted_return,
-        }
+        row = self._asdict()
+        return row.pop("result").as_row() | row
+
+
+def refuse_with(what: str, settings: Settings, *keys: str) -> None:
+    """Raise a `UserError` if any of these settings is given, since `what` cannot learn with it."""
+    given = settings.given()
+    if found := [key for key in keys if given.get(key)]:
+        raise UserError(f"{what} cannot learn with {' or '.join(found)}. Drop one of them.")
 
 
 class BaseLearner(ABC):
@@ -60,6 +65,7 @@ class BaseLearner(ABC):
         )
         self.steps = 0
         self.next_episode = 0
+        self.progress = 0.0  # How far the step sizes have fallen, from 0 to 1.
         self.acts_at_random = True  # During the warm-up, unless its actor can already drive.
         # An actor that is to be kept unless a later one beats it, and where that came from.
         self.first_actor: tuple[Actor, str] | None = None
@@ -76,8 +82,8 @@ class BaseLearner(ABC):
     def pretrain(self) -> None:  # noqa: B027
         """Learn whatever can be learned before a new run's first step, which is usually nothing."""
 
-    def favour_newest(self, steps: int) -> None:  # noqa: B027
-        """Learn more from this many of the last steps, if it keeps older ones at all."""
+    def learn(self, updates: int) -> None:  # noqa: B027
+        """Make this many gradient updates, unless `experience` makes them as it steps."""
 
     def report(self, kept: Actor) -> dict[str, Any]:
         """Return any entries of its own for `summary.json`, given the actor that the run kept."""
@@ -100,14 +106,6 @@ class BaseLearner(ABC):
     @abstractmethod
     def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
         """Step every robot for each `next`, and yield the episodes that ended."""
-
-    @abstractmethod
-    def learn(self, updates: int) -> None:
-        """Make this many gradient updates."""
-
-    @abstractmethod
-    def anneal(self, progress: float) -> None:
-        """Set the learning rates for a point, from 0 to 1, in the training budget."""
 
     @abstractmethod
     def status(self) -> dict[str, float]:
@@ -138,23 +136,28 @@ class Learner(BaseLearner):
         parts, switched = settings.parts, settings.agent.with_td3_switches()
         if settings.device == "cpu" and not (parts.actor or parts.critic):
             return CompiledDdpg(size, switched, settings.seed)
-        from ddpg_nav.agent.own_networks import check_device, own_actor, own_critic
         from ddpg_nav.agent.torch_ddpg import TorchDdpg  # torch is slow to load.
 
-        check_device(settings.device)
-        actor, critic = own_actor(parts.actor, size), own_critic(parts.critic, size)
-        return TorchDdpg(size, switched, settings.seed, settings.device, actor, critic)
+        return TorchDdpg(size, switched, settings.seed, settings.device, parts.actor, parts.critic)
 
     def _make_replay(self) -> Replay:
-        settings = self._settings
+        settings, agent = self._settings, self.agent
+        size = self.layout.observation_size + agent.state_size
+        if agent.state_size:
+            from ddpg_nav.agent.recurrent import SequenceReplay
+
+            refuse_with("A recurrent actor", settings, "demo", "agent.priority")
+            if self._mirror:
+                logger.info("No steps are mirrored, since a recurrent actor's state has no sides.")
+            return SequenceReplay(size, settings.agent, calm_of=self._calm_of)
         # These two work on their samples in NumPy, so their steps do not go to a GPU.
-        store = np.asarray if settings.agent.priority or settings.demo else self.agent.store
-        arguments = self.layout.observation_size, settings.agent, store, self._mirror, self._calm_of
+        store = np.asarray if settings.agent.priority or settings.demo else agent.store
+        arguments = size, settings.agent, store, self._mirror, self._calm_of
         if not settings.agent.priority:
             return Replay(*arguments)
         from ddpg_nav.agent.prioritised_replay import PrioritisedReplay
 
-        return PrioritisedReplay(self.agent, *arguments)
+        return PrioritisedReplay(agent, *arguments)
 
     @property
     def noise_level(self) -> float:
@@ -168,14 +171,6 @@ class Learner(BaseLearner):
         steps = settings.noise.warmup_steps if self.acts_at_random else settings.agent.batch_size
         return min(max(steps, 1), settings.agent.replay_size)
 
-    def anneal(self, progress: float) -> None:
-        """Set the learning rates for a point, from 0 to 1, in the training budget."""
-        self.agent.anneal(progress)
-
-    def favour_newest(self, steps: int) -> None:
-        """Draw this many of the last steps more often than those before them."""
-        self.replay.favoured = steps
-
     def status(self) -> dict[str, float]:
         """Return `updates`, `critic_loss`, `actor_loss` and `noise`, for `learning.csv`."""
         critic_loss, actor_loss = self.agent.losses()
@@ -187,10 +182,15 @@ class Learner(BaseLearner):
 
     def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
         """Step every robot once for each `next`, and yield the episodes that ended."""
-        settings = self._settings
+        settings, agent = self._settings, self.agent
         exploration = Exploration(settings.noise, env.count, self._rng)
-        q_start = np.zeros(env.count)
-        returns = np.zeros(env.count)
+        q_start, returns = np.zeros((2, env.count))
+        states = np.zeros((env.count, agent.state_size), np.float32)  # Of a recurrent actor.
+
+        def observe() -> Array:
+            states[env.navigator.steps == 1] = 0  # As in driving, a new goal clears it.
+            return np.hstack([env.observations, states])
+
         self.replay.break_episodes(id(env))
         ended: Array = np.arange(env.count)  # The robots that need a new episode.
         while True:
@@ -199,27 +199,21 @@ class Learner(BaseLearner):
                 env.reset(ended)
                 self.next_episode = env.next_number
                 exploration.reset(ended)
-            observations = env.observations
+            observations = observe()
             if self.acts_at_random and self.steps < settings.noise.warmup_steps:
                 actions = exploration.random_actions()
             else:
-                actions = exploration.perturb(self.agent.act(observations), self.steps)
+                actions = exploration.perturb(agent.act(observations), self.steps)
+            if agent.state_size:
+                states[:] = agent.next_state(observations)
             if (first := env.steps == 0).any():
-                q_start[first] = self.agent.value(observations[first], actions[first])
+                q_start[first] = agent.value(observations[first], actions[first])
                 returns[first] = 0
 
-            next_observations, rewards, terminated, truncated = env.step(actions)
+            _, rewards, terminated, truncated = env.step(actions)
             done = terminated | truncated
-            self.replay.add(
-                observations,
-                actions,
-                rewards,
-                next_observations,
-                terminated,
-                done,
-                env.void,
-                id(env),
-            )
+            step = observations, actions, rewards, observe(), terminated, done
+            self.replay.add(*step, broken=env.void, env=id(env))
             self.steps += int(np.count_nonzero(env.broken | ~env.void))
             returns += settings.agent.gamma ** (env.steps - 1) * rewards
             ended = np.flatnonzero(done)
@@ -233,6 +227,7 @@ class Learner(BaseLearner):
         """Make this many gradient updates, once the replay buffer holds enough steps."""
         if len(self.replay) < self.steps_before_updates:
             return
+        self.agent.progress = self.progress
         together = max(_ROWS_AT_ONCE // self._settings.agent.batch_size, 1)
         for done in range(0, updates, together):
             self.agent.update(self._sample(min(together, updates - done)))
@@ -254,32 +249,3 @@ class Learner(BaseLearner):
         self.agent.load_state_dict(state["agent"])
         self.replay.load_state_dict(state["replay"])
         self._rng.bit_generator.state = state["rng"]
-
-
-class Updater:
-    """Runs a learner's updates in step with a simulator, or in the background of a real robot."""
-
-    def __init__(self, learner: BaseLearner, *, background: bool) -> None:
-        self._learner = learner
-        self._thread = ThreadPoolExecutor(1) if background else None
-        self._running: Future[None] | None = None
-
-    def start(self, updates: int) -> None:
-        """Make some updates. In the background they are skipped while the last ones still run."""
-        if self._running and not self._running.done():
-            return
-        self.wait()
-        if self._thread:
-            self._running = self._thread.submit(self._learner.learn, updates)
-        else:
-            self._learner.learn(updates)
-
-    def wait(self) -> None:
-        """Wait for any updates in the background, and raise what they raised."""
-        if self._running:
-            self._running.result()
-
-    def close(self) -> None:
-        """End the background thread, once its updates are done."""
-        if self._thread:
-            self._thread.shutdown()

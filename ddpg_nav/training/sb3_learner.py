@@ -10,9 +10,8 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.logger import Logger
 from torch import nn
 
-from ddpg_nav.agent.agent import Weights
-from ddpg_nav.agent.networks import load_optimiser, load_weights, optimiser_arrays, under
-from ddpg_nav.agent.own_networks import check_device
+from ddpg_nav.agent.agent import Weights, lr_share
+from ddpg_nav.agent.networks import Parts, arrays_of, load_arrays, set_up_torch
 from ddpg_nav.agent.replay import check_replay_size
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
@@ -32,25 +31,24 @@ class Sb3Learner(BaseLearner):
 
     def __init__(self, settings: Settings, robot: Robot) -> None:
         super().__init__(settings, robot)
-        check_device(settings.device)
-        torch.set_num_threads(1)  # The networks are too small to gain from more.
+        seed = settings.seed % 2**32
+        set_up_torch(settings.device, seed)
         agent, size = settings.agent, self.layout.observation_size
-        self._step_size = agent.actor_lr
+        self._is_sac = agent.algorithm == "sac"
         self._episodes: list[TrainingEpisode] = []
         shared: dict[str, Any] = {
             "policy": "MlpPolicy",
             "env": Sb3Env(settings.train.robots, size, self._start),
-            "learning_rate": lambda _: self._step_size,
+            "learning_rate": lambda _: agent.actor_lr * lr_share(agent, self.progress),
             "gamma": agent.gamma,
             "batch_size": agent.batch_size,
-            "seed": settings.seed % 2**32,
+            "seed": seed,
             "device": settings.device,
         }
         network = {"net_arch": agent.hidden, "activation_fn": nn.ReLU}
-        self._model: Any
-        if agent.algorithm == "sac":
+        if self._is_sac:
             check_replay_size(agent.replay_size, size)
-            self._model = SAC(
+            model: Any = SAC(
                 policy_kwargs=network,
                 buffer_size=agent.replay_size,
                 learning_starts=settings.noise.warmup_steps,
@@ -59,13 +57,19 @@ class Sb3Learner(BaseLearner):
                 gradient_steps=settings.train.updates_per_step,
                 **shared | _SAC,
             )
+            self._parts: Parts = {
+                "actor_adam.": model.actor.optimizer,
+                "critic_adam.": model.critic.optimizer,
+                "entropy_adam.": model.ent_coef_optimizer,
+            }
         else:
             network["log_std_init"] = _PPO_LOG_STD
-            self._model = PPO(policy_kwargs=network, **shared | _PPO)
-            policy = self._model.policy
-            policy.action_net = nn.Sequential(policy.action_net, nn.Tanh())
-        self._model.set_logger(Logger(None, []))
-        self._is_sac = agent.algorithm == "sac"
+            model = PPO(policy_kwargs=network, **shared | _PPO)
+            model.policy.action_net = nn.Sequential(model.policy.action_net, nn.Tanh())
+            self._parts = {"adam.": model.policy.optimizer}
+        self._parts["policy."] = model.policy
+        model.set_logger(Logger(None, []))
+        self._model = model
 
     def _start(self, seed: int | None) -> NavigationEnv:
         self._env.next_number = self.next_episode
@@ -88,16 +92,8 @@ class Sb3Learner(BaseLearner):
 
     def _on_step(self, variables: dict[str, Any], _: object) -> bool:
         results = [info["result"] for info in variables["infos"] if info]
-        self._episodes += [TrainingEpisode(each, math.nan, math.nan, math.nan) for each in results]
+        self._episodes += map(TrainingEpisode, results)
         return True
-
-    def learn(self, updates: int) -> None:
-        """Do nothing, since Stable-Baselines3 has made its updates within `experience`."""
-
-    def anneal(self, progress: float) -> None:
-        """Set the learning rate for a point, from 0 to 1, in the training budget."""
-        agent = self._settings.agent
-        self._step_size = agent.actor_lr * (1 - progress * (1 - agent.final_lr_share))
 
     def status(self) -> dict[str, float]:
         """Return `updates`, `critic_loss`, `actor_loss` and `noise`, for `learning.csv`."""
@@ -123,23 +119,9 @@ class Sb3Learner(BaseLearner):
             for name, value in layer.state_dict().items()
         }
 
-    def _optimisers(self) -> dict[str, torch.optim.Optimizer]:
-        model = self._model
-        if not self._is_sac:
-            return {"adam.": model.policy.optimizer}
-        return {
-            "actor_adam.": model.actor.optimizer,
-            "critic_adam.": model.critic.optimizer,
-            "entropy_adam.": model.ent_coef_optimizer,
-        }
-
     def state_dict(self) -> dict[str, Any]:
         """Return all that a checkpoint needs, as arrays. The library's own files are pickles."""
-        model = self._model
-        tensors = model.policy.state_dict(prefix="policy.")
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        for prefix, optimiser in self._optimisers().items():
-            arrays |= optimiser_arrays(optimiser, prefix)
+        model, arrays = self._model, arrays_of(self._parts)
         state: dict[str, Any] = {"arrays": arrays}
         if self._is_sac:
             buffer = model.replay_buffer
@@ -154,9 +136,7 @@ class Sb3Learner(BaseLearner):
         model, arrays = self._model, state["arrays"]
         model.num_timesteps = self.steps
         model.set_random_seed(int(np.random.default_rng([model.seed, self.steps]).integers(2**32)))
-        load_weights(model.policy, under("policy.", arrays))
-        for prefix, optimiser in self._optimisers().items():
-            load_optimiser(optimiser, under(prefix, arrays))
+        load_arrays(self._parts, arrays)
         if self._is_sac:
             buffer = model.replay_buffer
             model.log_ent_coef.data.copy_(torch.tensor(arrays["log_entropy_weight"]))

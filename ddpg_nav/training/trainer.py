@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from contextlib import closing
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.conditions import walkers_in
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor
-from ddpg_nav.training.learner import BaseLearner, TrainingEpisode, Updater
+from ddpg_nav.training.learner import BaseLearner, Learner, TrainingEpisode
 from ddpg_nav.training.phase import Phase, PhaseRecord, caution
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
@@ -52,7 +52,6 @@ class Trainer:
         """`started` is the `time.monotonic` at which the command began."""
         self.records: list[PhaseRecord] = []
         self.best = BestPolicy(partial(self._log, "validation"))
-        self.best.takes_corrections = bool(config.settings.demo and config.settings.policy)
         self.stop = Event()  # Setting it ends the run early, with everything saved.
         self._config = config
         self._learner = learner
@@ -73,12 +72,13 @@ class Trainer:
 
     def run(self, phases: list[Phase]) -> None:
         """Train through the phases, or go on in the one that a checkpoint was saved in."""
-        self._over_ros = not phases[-1].factory.batched
+        settings, last = self._config.settings, phases[-1].factory
+        self._over_ros = not last.batched
+        # A robot validates on too few goals to show that a policy is about as good.
+        self.best.takes_corrections = bool(settings.demo and settings.policy) and not last.real_time
         if self.best.actor is None and self._learner.first_actor:
             self.best.actor, self.best.kept_from = self._learner.first_actor
-        self._folder.begin(
-            self._state(), self._config.settings, self._config.robot, self._log_sizes
-        )
+        self._folder.begin(self._state(), settings, self._config.robot, self._log_sizes)
         self._save_policy(self._learner.actor())
         try:
             for index in range(max(len(self.records) - 1, 0), len(phases)):
@@ -101,17 +101,14 @@ class Trainer:
         record = self.records[-1]
         record.measured_in = task_of(config)
         try:
-            with (
-                phase.factory.open(config) as make_env,
-                closing(Updater(self._learner, background=phase.factory.real_time)) as updater,
-            ):
-                self._learn(phase, make_env, updater)
+            with phase.factory.open(config) as make_env, ThreadPoolExecutor(1) as background:
+                self._learn(phase, make_env, background)
         finally:  # A robot ends its phase by raising StoppedError.
             by_time = "time" if self._progress(phase) >= 1 else ""
             record.ended_by = "steps" if record.steps >= phase.steps else by_time
         self._save()
 
-    def _learn(self, phase: Phase, make_env: MakeEnv, updater: Updater) -> None:
+    def _learn(self, phase: Phase, make_env: MakeEnv, background: Executor) -> None:
         """Step, update and validate until the phase's budget is spent."""
         learner, record = self._learner, self.records[-1]
         validation = self._validation(phase, make_env)
@@ -128,22 +125,26 @@ class Trainer:
         if len(self.records) > 1 and not phase.factory.real_time:
             from ddpg_nav.training.calibration import Calibration
 
+            assert isinstance(learner, Learner)  # The others learn in one phase only.
             calibration = Calibration(self._config, learner)
         self._arrivals = deque(maxlen=10 * env.count + 20)
+        updating = background.submit(lambda: None)
         progress = 0.0
         with ProgressLine(record.name) as line:
             while progress < 1:
-                learner.anneal(phase.annealed(self._progress(phase)))
+                learner.progress = phase.annealed(self._progress(phase))
                 env.caution = self._caution(phase)
                 steps_before = learner.steps
                 episodes = next(experience)
-                steps = learner.steps - steps_before
-                self._log_step(episodes, steps)
+                self._log_step(episodes, learner.steps - steps_before)
                 if calibration:
-                    calibration.after_step(env)
-                    learner.favour_newest(record.steps + calibration.steps)
+                    calibration.after_step(env, record.steps)
                 self._folder.show(env, learner.steps)
-                updater.start(phase.updates_per_step)
+                if not phase.factory.real_time:
+                    learner.learn(phase.updates_per_step)
+                elif updating.done():  # A robot skips updates rather than wait for the last ones.
+                    updating.result()
+                    updating = background.submit(learner.learn, phase.updates_per_step)
                 if curriculum and curriculum.advances(episodes, learner.steps):
                     env = curriculum.make_env(Split.TRAIN, env.count, self._config.settings.seed)
                     experience = learner.experience(env)
@@ -154,7 +155,7 @@ class Trainer:
                     line.show(progress, f"{record.steps:,} steps  success {rate} (with noise)")
                 if phase.factory.real_time and not episodes:
                     continue  # A moving robot cannot wait for anything below.
-                updater.wait()
+                updating.result()
 
                 if validation.is_due(progress):
                     if progress >= 1:
@@ -240,9 +241,8 @@ class Trainer:
     def _save_policy(self, latest: Actor) -> None:
         path = self._folder.path / "policy.npz"
         write_policy(path, self._learner.layout, self.best.actor or latest)
-        if (
-            self._config.settings.policy or len(self.records) > 1
-        ):  # What it learned may not be kept.
+        # What it learned may not be kept.
+        if self._config.settings.policy or len(self.records) > 1:
             write_policy(path.with_name("latest.npz"), self._learner.layout, latest)
         self._saved_s = self.clock_s()
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,19 @@ _LATEST_FIRST = 0.5  # By this share of the budget, a robot begins its first val
 _LOGGED = ("episodes", "success_rate", "collision_rate", "timeout_rate", "spl")
 _MOST_CHANCE = 0.025  # A gain that luck would give more often is no reason to replace a policy.
 _CORRECTION_COST = 0.02  # A policy that learned from corrections may score this much lower.
+_LAST_EPISODE_S = 1.5  # However few episodes begin, the longest must be played out.
+
+
+class _Pace(NamedTuple):
+    """How a time budget is shared out, so that most of it goes on learning."""
+
+    every_s: float  # At most.
+    share: float  # Of the budget, in which the first validation may begin episodes.
+    longest_guess_s: float  # Of a validation's length, until one has been timed.
+
+
+_BATCHED_PACE = _Pace(60, 0.025, 20)
+_ROS_PACE = _Pace(600, 0.2, 120)
 
 
 @dataclass
@@ -43,20 +56,20 @@ class BestPolicy:
     def note_inherited(self, score: Score, record: PhaseRecord, merits: list[float]) -> None:
         """Note how the policy that a phase started with scores there."""
         self._report(score, record)
-        record.inherited = score.as_dict()
+        record.inherited = asdict(score)
         self.inherited_merits = merits
 
     def consider(
         self, actor: Actor, score: Score, record: PhaseRecord, merits: list[float]
     ) -> None:
-        """Keep an actor if it is the phase's best, and beats the one that the phase inherited."""
+        """Keep an actor if it is the phase's best. An inherited one must be beaten, too."""
         self._report(score, record)
-        if record.best is None or score.merit >= Score(**record.best).merit:
-            record.best = score.as_dict()
-            if record.inherited is None or self._replaces(
-                Score(**record.inherited), self.inherited_merits, score, merits
-            ):
-                self.actor, self.kept_from = actor, record.name
+        if record.best and score.merit < Score(**record.best).merit:
+            return
+        record.best = asdict(score)
+        inherited = record.inherited if self.kept_from != record.name else None
+        if not inherited or self._beats(score, merits, Score(**inherited), self.inherited_merits):
+            self.actor, self.kept_from = actor, record.name
 
     def consider_pairs(
         self, actor: Actor, pairs: list[tuple[EpisodeResult, EpisodeResult]], record: PhaseRecord
@@ -64,40 +77,29 @@ class BestPolicy:
         """Keep an actor if it beats the kept one. Each pair is the kept one's result, then its."""
         before, after = zip(*pairs, strict=True)
         kept, score = Score.of(before), Score.of(after)
-        if is_inherited := self.kept_from != record.name:
+        if self.kept_from != record.name:
             self.note_inherited(kept, record, _merits(before))
+            record.best = asdict(score)
         self._report(score, record)
-        replaces = self._replaces(kept, _merits(before), score, _merits(after), is_repeated=False)
-        if replaces or is_inherited:
-            record.best = score.as_dict()
-        if replaces:
-            self.actor, self.kept_from = actor, record.name
+        if self._beats(score, _merits(after), kept, _merits(before)):
+            self.actor, self.kept_from, record.best = actor, record.name, asdict(score)
 
-    def _replaces(
-        self,
-        kept: Score,
-        kept_merits: list[float],
-        score: Score,
-        merits: list[float],
-        *,
-        is_repeated: bool = True,
+    def _beats(
+        self, score: Score, merits: list[float], kept: Score, kept_merits: list[float]
     ) -> bool:
-        """Tell whether a score is reason enough to replace a policy, and log why."""
+        """Tell whether a score is reason enough to replace the kept policy, and log why."""
         chance = chance_of_gain(kept_merits, merits)
         if score.merit > kept.merit and chance <= _MOST_CHANCE:
-            replaces, verdict = True, "beats"
-        elif (
-            self.takes_corrections and is_repeated and score.merit >= kept.merit - _CORRECTION_COST
-        ):
-            replaces, verdict = True, "has had the demonstrations, and is about as good as"
+            beats, verdict = True, "beats"
+        elif self.takes_corrections and score.merit >= kept.merit - _CORRECTION_COST:
+            beats, verdict = True, "has had the demonstrations, and is about as good as"
         else:
-            replaces, verdict = False, "is not shown to beat, and so does not replace,"
-        rival = "that the phase started with" if is_repeated else "that has been kept"
+            beats, verdict = False, "is not shown to beat, and so does not replace,"
         logger.info(
             f"In {len(merits)} pairs of episodes (p = {chance:.2g}), this policy {verdict} the "
-            f"one {rival}."
+            "one that was kept."
         )
-        return replaces
+        return beats
 
     def _report(self, score: Score, record: PhaseRecord) -> None:
         self.log(
@@ -128,23 +130,28 @@ class HeldOutValidation:
         self._make_env = make_env
         self._clock_s = clock_s
         self._stop = stop
-        self._plan = phase.validation_plan(phase.deadline_s - record.began_s)
+        self._episodes = phase.validation_episodes
         self._done = 0
-        self.takes_s = self._plan.expected_s  # How long the next one is expected to take.
-        is_new = record.inherited is None and record.best is None
-        # A checkpoint of the first release has the inherited score, but not its episodes.
-        if best.actor and (is_new or (record.inherited and not best.inherited_merits)):
+        pace = _BATCHED_PACE if phase.factory.batched else _ROS_PACE
+        span_s = phase.deadline_s - record.began_s  # It is infinite without a time budget.
+        self.validations = max(int(min(span_s / pace.every_s, phase.validations)), 1)
+        # The first begins episodes for this long, and the others play the same ones.
+        self.within_s = pace.share * span_s
+        # The next one is expected to take this long.
+        self.takes_s = min(2 * self.within_s + _LAST_EPISODE_S, pace.longest_guess_s)
+        is_measured = record.inherited and best.inherited_merits
+        if best.actor and best.kept_from != record.name and not is_measured:
             results = self._play(best.actor)
             best.note_inherited(Score.of(results), record, _merits(results))
 
     def skip_to(self, progress: float) -> None:
         """Count the validations up to this share of the budget as done."""
-        self._done = int(progress * self._plan.validations)
+        self._done = int(progress * self.validations)
 
     def is_due(self, progress: float) -> bool:
         """Tell whether to validate now: at even intervals, and at the end."""
         at_end = progress >= 1 or self._stop.is_set()
-        return at_end or progress * self._plan.validations >= self._done + 1
+        return at_end or progress * self.validations >= self._done + 1
 
     def run(self, actor: Actor) -> None:
         """Score an actor, and keep it if it is the best."""
@@ -152,7 +159,7 @@ class HeldOutValidation:
         self._best.consider(actor, Score.of(results), self._record, _merits(results))
 
     def _play(self, actor: Actor) -> list[EpisodeResult]:
-        episodes, within_s = self._plan.episodes, self._plan.within_s
+        episodes, within_s = self._episodes, self.within_s
         # Scores compare only on the same episodes, so only a phase's first may be cut short.
         if first := self._record.inherited or self._record.best:
             episodes, within_s = first["episodes"], math.inf

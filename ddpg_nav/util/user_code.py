@@ -17,7 +17,8 @@ import numpy as np
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, UserError
 
-SAMPLE_ROBOTS = 3  # In the made-up batch that a function is tried on before a run starts.
+# A user's code is tried on this many rows before a run. It is not 2, so that swapped axes show.
+SAMPLE_ROBOTS = 3
 _NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
 _LIBRARIES = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
 _OURS_OR_FROZEN = (str(Path(__file__).parents[1]) + os.sep, "<")
