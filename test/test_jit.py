@@ -144,6 +144,19 @@ def test_only_what_has_changed_or_is_damaged_is_compiled_again():
     assert not leftover.exists()
 
 
+def test_a_helper_may_move_to_another_module():
+    Path("tiny/old.py").write_text(
+        "import numpy as np\nfrom ddpg_nav.util import jit\n"
+        "@jit.kernel()\ndef moved(): return np.full(3, 5).max()\n"
+    )
+    edit("kernels.py", {"return compiled()": "return moved()"})
+    edit("kernels.py", {"from tiny import": "from tiny.old import moved\nfrom tiny import"})
+    assert run() == (VALUES, 7)
+    Path("tiny/old.py").rename("tiny/new.py")
+    edit("kernels.py", {"tiny.old": "tiny.new"})
+    assert run()[0] == VALUES
+
+
 def test_an_upgraded_read_only_install_caches_in_the_users_folder_or_not_at_all():
     Path("tiny/__pycache__").touch()  # Unlike permissions, a file in the way stops root too.
     assert run() == (VALUES, 7)

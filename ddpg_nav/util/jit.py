@@ -80,13 +80,12 @@ class _KernelCache(FunctionCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the compiled kernel, or None if there is none for the code as it is now."""
         context.refresh()
-        try:
+        # A file may be missing, or name a module from which a helper has since moved.
+        with suppress(OSError, ImportError):
             content = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        if not content.endswith(self._stamp(signature)):  # A file cut short fails this too.
-            return None
-        return self._impl.rebuild(context, pickle.loads(content))
+            if content.endswith(self._stamp(signature)):  # A file cut short fails this too.
+                return self._impl.rebuild(context, pickle.loads(content))
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Store a compiled kernel atomically. If that fails, the next process compiles again."""
