@@ -2,6 +2,7 @@
 
 import multiprocessing
 from argparse import Namespace
+from dataclasses import asdict
 
 import learning
 import numpy as np
@@ -68,7 +69,7 @@ def score(driver: str, task: dict, split: Split = Split.TEST, episodes: int = EP
         any(oscillations(env.period_s * np.arange(len(rates)), np.array(rates)))
         for rates in turn_rates
     ]
-    return Score.of(results).as_dict() | {"oscillation_rate": float(np.mean(flagged))}
+    return asdict(Score.of(results)) | {"oscillation_rate": float(np.mean(flagged))}
 
 
 def people(options: Namespace) -> list[dict]:

@@ -1,7 +1,7 @@
 """An evaluation in a simulator: each policy in each world, on the same test episodes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ddpg_nav.config.robot import Robot, load_robot
@@ -11,7 +11,7 @@ from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.comparison import Times, arrival_times, compare
 from ddpg_nav.evaluation.conditions import robot_identity, walkers_in
-from ddpg_nav.evaluation.pictures import Track, Tracker, draw_trajectories, video_frames
+from ddpg_nav.evaluation.pictures import Tracker, draw_trajectories, video_frames
 from ddpg_nav.evaluation.results import Evaluation, ResultsWriter
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score, barn_score
@@ -38,6 +38,7 @@ class _Job:
     settings: Settings
     robot: Robot
     world: World
+    suffix: str = ""  # It tells its files from those of other jobs.
 
     @property
     def among(self) -> dict[str, str]:
@@ -53,19 +54,24 @@ class _Job:
             world += " (incomplete)"
         return {"policy": self.policy, "robot": self.robot.name, "world": world} | self.among
 
+    def file(self, name: str | Path) -> Path:
+        """Return the path of its own file of this name."""
+        path = Path(name).expanduser()
+        return path.with_stem(path.stem + self.suffix)
+
 
 def evaluate_policies(settings: Settings, factory: EnvFactory, *, as_json: bool = False) -> None:
     """Score the settings' policies, write a results folder, and print a table or JSON."""
     if settings.resume:
         raise UserError("Only trials on a robot resume. A simulated evaluation is quick to repeat.")
     jobs = _jobs(settings)
-    suffixes = [f"-{number}" for number in range(1, len(jobs) + 1)] if len(jobs) > 1 else [""]
-    if settings.video:
-        for suffix in suffixes:
-            check_video(_video_path(settings.video, suffix))
+    if len(jobs) > 1:
+        jobs = [replace(job, suffix=f"-{number}") for number, job in enumerate(jobs, 1)]
+    for job in jobs if settings.video else ():
+        check_video(job.file(settings.video))
     writer = ResultsWriter.in_new_folder(settings, prefix="eval-")
-    for job, suffix in zip(jobs, suffixes, strict=True):
-        _evaluate(job, factory, writer, suffix)
+    for job in jobs:
+        _evaluate(job, factory, writer)
 
     summary = writer.write_summary()
     print(summary if as_json else _report(jobs, writer.evaluations), flush=True)
@@ -75,11 +81,6 @@ def evaluate_policies(settings: Settings, factory: EnvFactory, *, as_json: bool 
     if failed and settings.replay < 0:
         other_out = ", with another --out" if settings.out else ""
         logger.info(f"To watch a failure, add --replay {failed[0]} to this command{other_out}.")
-
-
-def _video_path(video: str, suffix: str) -> Path:
-    path = Path(video).expanduser()
-    return path.with_stem(path.stem + suffix)
 
 
 def _jobs(settings: Settings) -> list[_Job]:
@@ -121,8 +122,8 @@ def _shared_robot(settings: Settings, drivers: list[Driver]) -> Robot:
     )
 
 
-def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter, suffix: str) -> None:
-    """Play one job, and draw it. `suffix` tells its files from those of other jobs."""
+def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter) -> None:
+    """Play one job, and draw it."""
     settings = job.settings
     world = settings.trials or job.world.name
     about = {"policy": job.policy, "world": world, "sim": factory.sim, "seed": settings.seed}
@@ -135,8 +136,25 @@ def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter, suffix: str
     video = settings.video
     if settings.replay >= 0 and not video:
         video = str(writer.folder / f"episode-{settings.replay}.gif")
+
+    episodes = 1 if settings.replay >= 0 else settings.episodes
+    robots = min(math.ceil(episodes / _EPISODES_A_ROBOT), job.driver.robots_at_once)
+    bag = job.file(writer.folder / "bag")
+    config = EnvConfig(settings, job.robot, [job.world], bag, robots=robots)
     try:
-        tracks = _play(job, factory, writer, writer.folder / f"bag{suffix}", film=bool(video))
+        with factory.open(config) as make_env, ProgressLine(factory.name) as line:
+            env = make_env(Split.TEST, min(episodes, job.driver.robots_at_once), settings.seed)
+            env.next_number = max(settings.replay, 0)
+            tracker = Tracker(env, film=bool(video))
+
+            def on_step() -> None:
+                tracker.update()
+                if line.due:
+                    finished = len(evaluation.results)
+                    line.show(finished / episodes, f"{finished} of {episodes} episodes")
+
+            act = job.driver.acting_on(env.navigator)
+            play_episodes(act, env, episodes, on_step=on_step, on_result=writer.add)
     finally:
         writer.sort_episodes()
 
@@ -145,35 +163,11 @@ def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter, suffix: str
     title = f"{Path(job.policy).name} on {job.robot.name} in {where}: {success_rate:.1%} success"
     title = "\namong ".join([title, *job.among.values()])
     with writer.writing():
-        picture = writer.folder / f"trajectories{suffix}.png"
-        draw_trajectories(tracks, settings, job.robot, title, picture)
+        picture = job.file(writer.folder / "trajectories.png")
+        draw_trajectories(tracker.tracks(), settings, job.robot, title, picture)
     if video:
-        path = _video_path(video, suffix)
-        write_video(video_frames(tracks, settings, job.robot), path)
-        logger.info(f"Filmed {path}")
-
-
-def _play(
-    job: _Job, factory: EnvFactory, writer: ResultsWriter, bag: Path, *, film: bool
-) -> list[Track]:
-    settings = job.settings
-    episodes = 1 if settings.replay >= 0 else settings.episodes
-    robots = min(math.ceil(episodes / _EPISODES_A_ROBOT), job.driver.robots_at_once)
-    config = EnvConfig(settings, job.robot, [job.world], bag, robots=robots)
-    with factory.open(config) as make_env, ProgressLine(factory.name) as line:
-        env = make_env(Split.TEST, min(episodes, job.driver.robots_at_once), settings.seed)
-        env.next_number = max(settings.replay, 0)
-        tracker = Tracker(env, film=film)
-
-        def on_step() -> None:
-            tracker.update()
-            if line.due:
-                finished = len(writer.evaluations[-1].results)
-                line.show(finished / episodes, f"{finished} of {episodes} episodes")
-
-        act = job.driver.acting_on(env.navigator)
-        play_episodes(act, env, episodes, on_step=on_step, on_result=writer.add)
-        return tracker.tracks()
+        write_video(video_frames(tracker.tracks(), settings, job.robot), job.file(video))
+        logger.info(f"Filmed {job.file(video)}")
 
 
 def _report(jobs: list[_Job], evaluations: list[Evaluation]) -> str:

@@ -4,7 +4,7 @@ import errno
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from ddpg_nav.evaluation.scores import Score, barn_score
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import new_folder, write_json
 from ddpg_nav.util.provenance import write_versions
-from ddpg_nav.util.tables import CsvLog, table
+from ddpg_nav.util.tables import CsvLog, table, write_rows
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -47,7 +47,8 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """Return its entry of `summary.json`."""
         scored = self.scored
-        summary = self.about | (Score.of(scored).as_dict() if scored else Score.blank())
+        blank = dict.fromkeys(each.name for each in fields(Score)) | {"episodes": 0}
+        summary = self.about | (asdict(Score.of(scored)) if scored else blank)
         if scored and scored[0].optimal_s:
             summary["barn_score"] = barn_score(scored)
         return summary | {"dropped": len(self.results) - len(scored)}
@@ -97,16 +98,11 @@ class ResultsWriter:
 
     def sort_episodes(self) -> None:
         """Put each evaluation's episodes in order, since a batch finishes them out of order."""
-        partial = self.folder / ".episodes.csv.partial"
-        try:
-            with self.writing(), closing(CsvLog(partial)) as log:
-                for evaluation in self.evaluations:
-                    evaluation.results.sort(key=lambda result: result.number)
-                    for result in evaluation.results:
-                        log.write(_row(evaluation, result))
-            partial.replace(self.folder / "episodes.csv")
-        finally:
-            partial.unlink(missing_ok=True)
+        for evaluation in self.evaluations:
+            evaluation.results.sort(key=lambda result: result.number)
+        rows = [_row(each, result) for each in self.evaluations for result in each.results]
+        with self.writing():
+            write_rows(self.folder / "episodes.csv", rows)
 
     def write_summary(self) -> str:
         """Write `summary.json` and return its text. It is a list if there are several entries."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from statistics import fmean
 
 from ddpg_nav.env.episode import DROVE_INTO, WALKED_INTO, EpisodeResult
@@ -84,11 +84,6 @@ class Score:
             personal_space_s=fmean(near_s) if near_s else None,
         )
 
-    @classmethod
-    def blank(cls) -> dict[str, object]:
-        """Return the same keys as `as_dict`, for when there is no episode to score."""
-        return dict.fromkeys(field.name for field in fields(cls)) | {"episodes": 0}
-
     @property
     def merit(self) -> float:
         """The number that ranks policies: more arrivals win, then fewer collisions and SPL.
@@ -97,10 +92,6 @@ class Score:
         """
         discounted = self.success_rate * (1 - _COLLISION_WEIGHT * self.collision_rate)
         return discounted + _SPL_WEIGHT * self.spl - _TIE_BREAK * self.collision_rate
-
-    def as_dict(self) -> dict[str, object]:
-        """Return its fields by name, for JSON."""
-        return asdict(self)
 
     def as_text(self) -> dict[str, str]:
         """Return its columns of a table for a terminal."""

@@ -6,8 +6,6 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.config.trials import Trial, load_trials
@@ -20,7 +18,7 @@ from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import read_json
-from ddpg_nav.util.frames import from_local, to_local
+from ddpg_nav.util.frames import frame_origin, pose_in
 from ddpg_nav.util.tables import read_rows
 
 _STRIDE_M = 0.03  # The path is measured in strides, or a pose's jitter would add to it.
@@ -34,18 +32,16 @@ class TrialFrame:
     """The transform between odometry and the trials' frame, from one pose known in both."""
 
     def __init__(self, odometry: Array, pose: Array) -> None:
-        self._odometry = odometry.copy()
-        self._pose = pose.copy()
+        self._trials_origin = frame_origin(odometry, pose)  # In the odometry frame.
+        self._odometry_origin = frame_origin(pose, odometry)  # In the trials' frame.
 
     def pose(self, odometry: Array) -> Array:
         """Return a pose from odometry as x, y and yaw in the trials' frame."""
-        place = from_local(self._pose, to_local(self._odometry, odometry))
-        return np.append(place, odometry[2] - self._odometry[2] + self._pose[2])
+        return pose_in(self._trials_origin, odometry)
 
     def in_odometry(self, pose: Array) -> Array:
         """Return a pose in the trials' frame as x, y and yaw in the odometry frame."""
-        place = from_local(self._odometry, to_local(self._pose, pose))
-        return np.append(place, pose[2] - self._pose[2] + self._odometry[2])
+        return pose_in(self._odometry_origin, pose)
 
 
 class TrialScorer:

@@ -1,18 +1,14 @@
 """Reads results folders, and groups the runs that differ only in their seed."""
 
-import csv
-import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
-from ddpg_nav.config.files import Flat, flatten
+from ddpg_nav.config.files import Flat, OneOrMany, flatten
 from ddpg_nav.config.robot import read_robot
 from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.env.episode import EpisodeResult
@@ -22,7 +18,7 @@ from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.training.phase import PhaseRecord
 from ddpg_nav.training.recipe import recipe
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import check_format_version
+from ddpg_nav.util.files import check_format_version, read_json, reading
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.provenance import FOLDER_FORMAT_VERSION
 from ddpg_nav.util.tables import read_rows
@@ -88,27 +84,6 @@ class Group:
         self.scored_in = f"{Path(summary.world).name} ({', '.join(details)})"
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever goes wrong with a result file's contents into one message that names it."""
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, RecursionError, csv.Error) as error:
-        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-        if isinstance(error, ValidationError):
-            first = error.errors()[0]
-            reason = f"{'.'.join(map(str, first['loc'])) or 'its top level'}: {first['msg']}"
-        raise UserError(f"{path} is damaged ({reason}). Restore it, or move it away.") from error
-
-
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """Read a JSON object, and refuse one whose `format_version` is past `newest`."""
-    with reading(path):
-        stored = TypeAdapter(dict[str, Any]).validate_python(json.loads(path.read_bytes()))
-    check_format_version(stored.get("format_version"), newest, path)
-    return stored
-
-
 def _folders(path: Path) -> Iterator[Path]:
     if (path / "sweep.json").is_file():
         yield from sorted(file.parent for file in path.glob("*/seed-*/versions.json"))
@@ -129,10 +104,7 @@ def _evaluations(folder: Path) -> Iterator[tuple[_Summary, list[EpisodeResult]]]
         if episodes_file.is_file():
             logger.warning(f"{folder} is left out: its evaluation is running, or was cut short.")
         return
-    with reading(summary_file):
-        stored = json.loads(summary_file.read_bytes())
-        entries = stored if isinstance(stored, list) else [stored]
-        summaries = [_Summary.model_validate(entry) for entry in entries]
+    summaries = read_json(summary_file, OneOrMany[_Summary])
     with reading(episodes_file):
         results = [EpisodeResult.from_row(row) for row in read_rows(episodes_file)]
     results = [result for result in results if result.outcome != Outcome.DROPPED]
@@ -148,8 +120,8 @@ def _add_validation(group: Group, run: Path) -> None:
     """Add the last phase's validation of the policy that a run kept, if it has one yet."""
     if not (path := run / "summary.json").is_file():
         return
+    summary = read_json(path)
     with reading(path):
-        summary = json.loads(path.read_bytes())
         for record in TypeAdapter(list[PhaseRecord]).validate_python(summary["phases"][-1:]):
             is_kept = summary["kept_from"] == record.name
             if score := (record.best if is_kept else record.inherited or record.best):
@@ -207,7 +179,8 @@ def read_groups(paths: Sequence[Path]) -> list[Group]:
     """Return the groups in the order given, with training runs first."""
     found = {f.resolve(): f for path in paths for f in _folders(path.expanduser())}.values()
     for folder in found:
-        read_versioned(folder / "versions.json", FOLDER_FORMAT_VERSION)
+        path = folder / "versions.json"
+        check_format_version(read_json(path).get("format_version"), FOLDER_FORMAT_VERSION, path)
     groups = _training_groups([f for f in found if (f / "settings.yaml").is_file()])
     for folder in (f for f in found if not (f / "settings.yaml").is_file()):
         for summary, results in _evaluations(folder):

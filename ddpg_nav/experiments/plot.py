@@ -14,17 +14,17 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from ddpg_nav.evaluation.scores import Score
-from ddpg_nav.experiments.groups import Group, read_groups, reading
+from ddpg_nav.experiments.groups import Group, read_groups
 from ddpg_nav.experiments.tables import (
     COLUMNS,
-    earlier_tables,
+    check_tables,
     mean_and_margin,
     rows_of,
     write_tables,
 )
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import atomic_write
+from ddpg_nav.util.files import atomic_write, reading
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.tables import read_rows, table
 
@@ -163,18 +163,6 @@ def _draw(groups: Sequence[Group], metric: str, against: str, path: Path) -> Non
             )
 
 
-def _check_output(out: Path) -> None:
-    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise UserError(f"{out} must end in .png, .pdf or .svg.")
-    # Older figures of ours name only Matplotlib, so their tables must vouch for them.
-    marks = [_CREATOR, "Matplotlib"] if earlier_tables(out) else [_CREATOR]
-    content = out.read_bytes() if out.exists() else b""
-    if content and not any(mark.encode() in content for mark in marks):
-        raise UserError(
-            f"The figure would overwrite {out}, which is not one of ours. Choose another --out."
-        )
-
-
 def plot_results(
     paths: Sequence[Path],
     out: Path,
@@ -189,7 +177,15 @@ def plot_results(
 
     `labels` name the groups in their order, and `columns` are those of `COLUMNS` to show.
     """
-    _check_output(out)
+    if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise UserError(f"{out} must end in .png, .pdf or .svg.")
+    check_tables(out)
+    # Only a sweep is ranked, and the figure in its folder is its own.
+    earlier = out.read_bytes() if out.exists() and not ranked else b""
+    if earlier and _CREATOR.encode() not in earlier:
+        raise UserError(
+            f"The figure would overwrite {out}, which is not one of ours. Choose another --out."
+        )
     if metric and metric not in METRICS:
         raise UserError(f"--metric is '{metric}'. Give one of: {', '.join(METRICS)}.")
     if against not in AXES:
@@ -209,8 +205,8 @@ def plot_results(
         row.keep_columns(columns)
     out.parent.mkdir(parents=True, exist_ok=True)
     _draw(groups, metric, against, out)
-    written = write_tables(rows, out)
+    write_tables(rows, out)
     print(table([row.text for row in rows]), flush=True)
     for place, lack in {g.scored_in: g.incomplete for g in groups if g.incomplete}.items():
         logger.warning(f"The scores in {place} may be too high. {lack}")
-    logger.info(f"Wrote {', '.join(map(str, [out, *written]))}")
+    logger.info(f"Wrote {out}, and beside it the table as .csv, .md and .tex")

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from pydantic import BaseModel, Field
 from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.robot import read_robot
 from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
-from ddpg_nav.experiments.groups import read_versioned, reading
 from ddpg_nav.experiments.jobs import Job, run_here, run_on_ray
 from ddpg_nav.experiments.plot import plot_results
 from ddpg_nav.training.budget import default_budget
@@ -23,8 +21,16 @@ from ddpg_nav.training.recipe import with_recipe
 from ddpg_nav.training.resuming import ROBOT, SETTINGS, differences, with_absolute_files
 from ddpg_nav.training.train import check_training, new_run
 from ddpg_nav.util.errors import RunError, UserError
-from ddpg_nav.util.files import folder_lock, new_folder, write_json
+from ddpg_nav.util.files import (
+    check_format_version,
+    folder_lock,
+    new_folder,
+    read_json,
+    reading,
+    write_json,
+)
 from ddpg_nav.util.log import logger
+from ddpg_nav.util.threads import usable_cores
 
 FORMAT_VERSION = 1
 MAX_RUNS = 1000
@@ -129,7 +135,8 @@ def stored_plan(folder: Path) -> Plan:
     path = folder / "sweep.json"
     if not path.is_file():
         raise UserError(f"{folder} has no sweep.json. Give the folder of a sweep.")
-    stored = read_versioned(path, FORMAT_VERSION)
+    stored = read_json(path)
+    check_format_version(stored.get("format_version"), FORMAT_VERSION, path)
     with reading(path):
         plan = Plan.model_validate(stored)
         for given in plan.points.values():
@@ -160,7 +167,7 @@ def run_sweep(plan: Plan, out: str, at_once: int | None, ray_address: str) -> No
         for job in jobs:
             _check_as_planned(job)
         write_json(folder / "sweep.json", plan.model_dump())
-        failed = _run(jobs, folder, at_once or len(os.sched_getaffinity(0)), ray_address)
+        failed = _run(jobs, folder, at_once or usable_cores(), ray_address)
         if len(failed) < len(jobs):
             plot_results([folder], folder / "results.png", ranked=True)
     if failed:

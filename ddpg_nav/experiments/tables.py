@@ -1,7 +1,5 @@
 """Puts groups' results in a table: for a terminal, or as CSV, Markdown and LaTeX."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Sequence
@@ -18,45 +16,33 @@ from ddpg_nav.experiments.groups import Group
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write
-from ddpg_nav.util.tables import cell, grid_of
+from ddpg_nav.util.tables import grid_of, write_rows
 
 
-class _Form(NamedTuple):
-    """How a figure is shown."""
+class _Figure(NamedTuple):
+    """A field of a score, and how it is shown."""
 
+    field: str
     heading: str
-    scale: int
-    decimals: int
-    highest: float  # That it can be. None of them can be below 0.
+    scale: int = 1
+    decimals: int = 1
+    highest: float = 1.0  # That it can be. None of them can be below 0.
 
 
-_VALIDATION = _Form("validation %", 100, 1, 1.0)
-_FIGURES = {  # Of a score.
-    "success_rate": _Form("success %", 100, 1, 1.0),
-    "collision_rate": _Form("collisions %", 100, 1, 1.0),
-    "spl": _Form("SPL", 1, 3, 1.0),
-    "time_s": _Form("time s", 1, 1, math.inf),
-    "turn_accel_radps2": _Form("steering rad/s²", 1, 2, math.inf),
+_FIGURES = {
+    "validation": _Figure("success_rate", "validation %", scale=100),
+    "success": _Figure("success_rate", "success %", scale=100),
+    "collisions": _Figure("collision_rate", "collisions %", scale=100),
+    "spl": _Figure("spl", "SPL", decimals=3),
+    "time": _Figure("time_s", "time s", highest=math.inf),
+    "steering": _Figure("turn_accel_radps2", "steering rad/s²", decimals=2, highest=math.inf),
 }
+_ABOUT = ("scored_in", "seeds", "robot", "among", "episodes")
+_PAIRED = ("gain", "wins", "losses", "p", "extra_time")
 # The heading of each column that `--columns` can name.
-COLUMNS = {
-    "scored_in": "scored in",
-    "seeds": "seeds",
-    "robot": "robot",
-    "among": "among",
-    "episodes": "episodes",
-    "validation": "validation %",
-    "success": "success %",
-    "collisions": "collisions %",
-    "spl": "SPL",
-    "time": "time s",
-    "steering": "steering rad/s²",
-    "gain": "success gain (95% CI)",
-    "wins": "wins",
-    "losses": "losses",
-    "p": "p",
-    "extra_time": "extra time",
-}
+COLUMNS = {key: key.replace("_", " ") for key in (*_ABOUT, *_FIGURES, *_PAIRED)}
+COLUMNS |= {key: figure.heading for key, figure in _FIGURES.items()}
+COLUMNS["gain"] = "success gain (95% CI)"
 _SECOND_HEADING = "|".join(heading.split()[0] for heading in COLUMNS.values())
 # How each kind of table that we write begins.
 _HEADERS = {
@@ -95,10 +81,11 @@ class Row:
         about = {key: value for key, value in about.items() if value or key == "name"}
         self.numbers: dict[str, object] = dict(about)
         self.text = {key: str(value) for key, value in about.items()}
-        validated = [score.success_rate for score in group.validations]
-        self._add("validation_success_rate", validated, _VALIDATION)
-        for name, form in _FIGURES.items():
-            self._add(name, [getattr(score, name) for score in scores], form)
+        for key, figure in _FIGURES.items():
+            if key == "validation":
+                self._add(f"validation_{figure.field}", group.validations, figure)
+            else:
+                self._add(figure.field, scores, figure)
         if len(scores) == 1:
             low, high = scores[0].success_interval
             self.text["success %"] += f" ({100 * low:.1f}-{100 * high:.1f})"
@@ -109,20 +96,20 @@ class Row:
             numbers["success_gain_low"], numbers["success_gain_high"] = numbers.pop("interval")
             self.numbers |= {"paired_episodes": numbers.pop("episodes")} | numbers
 
-    def _add(self, name: str, found: list[float], form: _Form) -> None:
-        values = [value for value in found if value is not None]
+    def _add(self, name: str, scores: list[Score], figure: _Figure) -> None:
+        values = [value for score in scores if (value := getattr(score, figure.field)) is not None]
         if not values:
             return
 
         def shown(value: float) -> str:
-            return f"{form.scale * value:.{form.decimals}f}"
+            return f"{figure.scale * value:.{figure.decimals}f}"
 
         mean, margin = map(float, mean_and_margin(values))
-        self.numbers[name], self.text[form.heading] = mean, shown(mean)
+        self.numbers[name], self.text[figure.heading] = mean, shown(mean)
         if not math.isnan(margin):
-            low, high = max(mean - margin, 0.0), min(mean + margin, form.highest)
+            low, high = max(mean - margin, 0.0), min(mean + margin, figure.highest)
             self.numbers |= {f"{name}_margin": margin, f"{name}_low": low, f"{name}_high": high}
-            self.text[form.heading] += f" ({shown(low)}-{shown(high)})"
+            self.text[figure.heading] += f" ({shown(low)}-{shown(high)})"
 
     def keep_columns(self, columns: Sequence[str]) -> None:
         """Keep only its name and these `COLUMNS` of its text, in this order."""
@@ -144,22 +131,19 @@ def rows_of(groups: Sequence[Group], ranked: bool) -> list[Row]:
     return rows
 
 
-def earlier_tables(figure: Path) -> list[Path]:
-    """Return our tables beside a figure. Asking for paper.pdf must not cost anyone paper.tex."""
-    paths = [path for suffix in _HEADERS if (path := figure.with_suffix(suffix)).exists()]
-    for path in paths:
-        if not re.match(_HEADERS[path.suffix].encode(), path.read_bytes()):
+def check_tables(figure: Path) -> None:
+    """Refuse to replace others' files beside a figure. paper.pdf must not cost anyone paper.tex."""
+    for suffix, header in _HEADERS.items():
+        path = figure.with_suffix(suffix)
+        if path.exists() and not re.match(header.encode(), path.read_bytes()):
             raise UserError(
                 f"A table would overwrite {path}, which is not one of ours. Choose another --out."
             )
-    return paths
 
 
-def write_tables(rows: Sequence[Row], figure: Path) -> list[Path]:
-    """Write the rows beside a figure, as CSV, Markdown and LaTeX. Return the three paths."""
-    sheet = io.StringIO()
-    numbers = grid_of([row.numbers for row in rows], "")
-    csv.writer(sheet, lineterminator="\n").writerows(map(cell, line) for line in numbers)
+def write_tables(rows: Sequence[Row], figure: Path) -> None:
+    """Write the rows beside a figure, as CSV, Markdown and LaTeX."""
+    write_rows(figure.with_suffix(".csv"), [row.numbers for row in rows])
     grid = [[" ".join(text.split()) for text in line] for line in grid_of([r.text for r in rows])]
     markdown = [
         "| " + " | ".join(re.sub(r"[\\|*_`<>\[\]&~$]", r"\\\g<0>", text) for text in line) + " |"
@@ -171,13 +155,7 @@ def write_tables(rows: Sequence[Row], figure: Path) -> list[Path]:
     ]
     columns = "l" + "r" * (len(grid[0]) - 1)
     latex = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", latex[0], r"\hline", *latex[1:]]
-    texts = {
-        ".csv": sheet.getvalue(),
-        ".md": "\n".join([*markdown, ""]),
-        ".tex": "\n".join([*latex, r"\hline", r"\end{tabular}", ""]),
-    }
-    paths = [figure.with_suffix(suffix) for suffix in texts]
-    for path, text in zip(paths, texts.values(), strict=True):
-        with atomic_write(path) as file:
-            file.write(text.encode())
-    return paths
+    latex += [r"\hline", r"\end{tabular}"]
+    for suffix, lines in ((".md", markdown), (".tex", latex)):
+        with atomic_write(figure.with_suffix(suffix)) as file:
+            file.write("\n".join([*lines, ""]).encode())

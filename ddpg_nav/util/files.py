@@ -1,5 +1,6 @@
 """Shipped files, output folders, and writes that a crash cannot spoil."""
 
+import csv
 import fcntl
 import json
 import os
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
+
+from pydantic import TypeAdapter, ValidationError
 
 from ddpg_nav.util.errors import UserError
 
@@ -69,22 +72,16 @@ def new_folder(out: str, prefix: str = "") -> Path:
                     "Choose another --out, or go on training with --resume."
                 )
             return folder
-        return _next_run_folder(prefix)
+        Path("runs").mkdir(exist_ok=True)
+        endings = [path.name.removeprefix(prefix) for path in Path("runs").glob(f"{prefix}*")]
+        number = max((int(ending) for ending in endings if ending.isdecimal()), default=0)
+        while True:
+            number += 1
+            with suppress(FileExistsError):  # Another run took it just now.
+                (folder := Path("runs", f"{prefix}{number:03d}")).mkdir()
+                return folder
     except OSError as error:
         raise UserError(f"Cannot make the folder {out or 'runs'}: {error.strerror}.") from error
-
-
-def _next_run_folder(prefix: str) -> Path:
-    runs = Path("runs")
-    runs.mkdir(exist_ok=True)
-    endings = [path.name.removeprefix(prefix) for path in runs.glob(f"{prefix}*")]
-    number = max((int(ending) for ending in endings if ending.isdecimal()), default=0)
-    while True:
-        number += 1
-        folder = runs / f"{prefix}{number:03d}"
-        with suppress(FileExistsError):  # Another run took it just now.
-            folder.mkdir()
-            return folder
 
 
 def folder_lock(folder: Path) -> TextIO:
@@ -106,12 +103,23 @@ def next_bag(folder: Path) -> Path:
     return folder / (f"bag-{earlier + 1}" if earlier else "bag")
 
 
-def read_json(path: Path) -> Any:
-    """Read a JSON file, or raise a `UserError` that says it is damaged."""
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong with a result file's contents into one message that names it."""
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}.") from error
+        yield
+    except (ValueError, LookupError, TypeError, RecursionError, csv.Error) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        if isinstance(error, ValidationError):
+            first = error.errors()[0]
+            reason = f"{'.'.join(map(str, first['loc'])) or 'its top level'}: {first['msg']}"
+        raise UserError(f"{path} is damaged ({reason}). Restore it, or move it away.") from error
+
+
+def read_json(path: Path, kind: Any = dict[str, Any]) -> Any:
+    """Read a JSON file as this type, or raise a `UserError` that says it is damaged."""
+    with reading(path):
+        return TypeAdapter(kind).validate_python(json.loads(path.read_bytes()))
 
 
 def write_json(path: Path, value: object) -> str:

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ddpg_nav.util.files import naming_errors
+from ddpg_nav.util.files import atomic_write, naming_errors
 
 
-def cell(value: object) -> object:
+def _cell(value: object) -> object:
     """Format a value for a CSV file. Text that a spreadsheet would run as a formula stays text."""
     if isinstance(value, float):
         return f"{value:.6g}"
@@ -37,9 +37,9 @@ class CsvLog:
         """Append a row, after the header if it is the first."""
         with naming_errors(self._path):
             if not self._header:
-                self._writer.writerow(map(cell, row))
+                self._writer.writerow(map(_cell, row))
                 self._header = list(row)
-            self._writer.writerow(cell(row.get(key)) for key in self._header)
+            self._writer.writerow(_cell(row.get(key)) for key in self._header)
 
     def flush(self) -> int:
         """Hand the rows to the system, and return the file's size in bytes."""
@@ -61,6 +61,14 @@ class CsvLog:
             self._file.close()
 
 
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write a whole CSV file atomically, with a column for every key of the rows."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in grid_of(rows, ""))
+    with atomic_write(path) as file:
+        file.write(text.getvalue().encode(errors="replace"))
+
+
 def read_rows(path: Path) -> list[dict[str, str]]:
     """Read a `CsvLog`'s rows as text. A last line that is still being written is left out."""
     text = path.read_text(encoding="utf-8-sig", errors="replace").rpartition("\n")[0]
@@ -69,7 +77,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 
 
 def _unescaped(text: str) -> str:
-    return text[1:] if text[:1] == "'" and cell(text[1:]) == text else text
+    return text[1:] if text[:1] == "'" and _cell(text[1:]) == text else text
 
 
 def grid_of(rows: Sequence[Mapping[str, Any]], blank: str = "-") -> list[list[Any]]:
