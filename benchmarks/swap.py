@@ -48,7 +48,7 @@ def run(policy: PolicyFile, rng: np.random.Generator) -> tuple[str, float]:
         commands = navigator.command(policy.actor(observations))
         for _ in range(_TICKS):
             for index in range(ROBOTS):
-                simulator._load(index, "circles", others(index))
+                simulator.set_scene(index, Scene([], others(index)))
             simulator.drive(commands)
             poses = simulator.truth()[0]
             apart_m = np.linalg.norm(poses[:, None, :2] - poses[:, :2], axis=-1)

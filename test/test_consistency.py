@@ -172,9 +172,7 @@ def test_a_door_that_swings_beside_it_is_no_fault():
     def swing():
         angle = np.clip(link.stand_in.travelled_m - 0.3, 0, 0.4) * 4
         door = (1 - 0.45 * np.cos(angle), 1.4 - 0.45 * np.sin(angle), angle, 0.9, 0.04)
-        simulator = link.stand_in._simulator
-        simulator._scenes[0] = scene_of([*ROOM, door])
-        simulator._load_static_shapes(0, link.stand_in.true_pose[:2])
+        link.stand_in._simulator.set_scene(0, scene_of([*ROOM, door]))
 
     assert drive(link, SETTINGS, (1.8, 0), swing)[0] == Outcome.ARRIVAL
 

@@ -132,7 +132,7 @@ def test_a_mask_must_cover_floor_in_one_of_the_worlds(burger):
     assert len(load_worlds(["stage1", "clutter", lab], burger, mask)) == 3
     assert load_worlds(["clutter"], burger, mask, is_stage=True)
     (world,) = load_worlds(["stage1"], burger, [zone()])
-    assert not world.floor(None).fits(np.array([1.5, 1.5]))
+    assert not world.floor(None).are_passable(np.array([[1.5, 1.5]]))[0]
 
 
 @pytest.mark.parametrize(

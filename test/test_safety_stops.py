@@ -16,7 +16,6 @@ from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.robot.velocity_smoother import VelocitySmoother
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.util.errors import StoppedError, UserError
-from ddpg_nav.worlds.scene import BOTH
 
 ROOM = [(0, 3, 0, 8, 0.1), (0, -3, 0, 8, 0.1), (4, 0, 0, 0.1, 6), (-4, 0, 0, 0.1, 6)]
 STICKY = load_robot("burger").model_copy(
@@ -53,11 +52,11 @@ class Drive:
     def touch(self):
         """Someone steps against the robot's side."""
         x, y, yaw = self.stand_in.true_pose
-        leg = [x - 0.2 * np.sin(yaw), y + 0.2 * np.cos(yaw), 0.04, BOTH]
-        self.stand_in._simulator._load(0, "circles", np.array([leg]))
+        leg = (x - 0.2 * np.sin(yaw), y + 0.2 * np.cos(yaw), 0.04)
+        self.stand_in._simulator.set_scene(0, scene_of(ROOM, [leg]))
 
     def step_back(self):
-        self.stand_in._simulator._load(0, "circles", np.zeros((0, 4)))
+        self.stand_in._simulator.set_scene(0, scene_of(ROOM))
 
     def bump(self):
         self.link.bumps += 1

@@ -17,14 +17,13 @@ from ddpg_nav.env.termination import GroundTruth, Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator, true_motions
+from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator, store_row, true_motions
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import frame_origin, from_local, to_local
 from ddpg_nav.worlds.catalogue import load_worlds
 from ddpg_nav.worlds.episodes import Episode, Episodes
 from ddpg_nav.worlds.floor import Route
 from ddpg_nav.worlds.grid_kernels import UNREACHED, interpolate
-from ddpg_nav.worlds.people.tracks import NOBODY
 
 if TYPE_CHECKING:
     from ddpg_nav.planner.static_map import StaticMap
@@ -57,9 +56,8 @@ class SimBackend:
         self.true_goals = np.zeros((count, 3))  # x, y and yaw, in the frame of the scene.
         self._lengths_m = np.zeros((count, 0, 0), np.float32)  # From each cell to the goal.
         self._origins = np.zeros((count, 2))  # Of those grids.
-        self.people_time_s = np.zeros(count)  # Since each robot was placed.
-        self.tracks = [NOBODY] * count  # What the simulator has of each robot's people.
-        self._tracks_end_s = np.full(count, np.inf)
+        self._people_time_s = np.zeros(count)  # Since each robot was placed.
+        self._tracks_end_s = np.full(count, np.inf)  # Of the simulator's people.
 
     def reset(self, index: int, number: int, *, onward: bool) -> EpisodeInfo:
         """Start episode `number` on one robot: from where it stands if `onward`, and if it can."""
@@ -70,8 +68,8 @@ class SimBackend:
         is_onward = episode is not None
         if episode is None:
             episode = self.episodes[number]
-            self.tracks[index] = tracks = episode.first_tracks()
-            self.people_time_s[index], self._tracks_end_s[index] = 0.0, tracks.end_s
+            tracks = episode.first_tracks()
+            self._people_time_s[index], self._tracks_end_s[index] = 0.0, tracks.end_s
             scene = episode.floor.scene
             simulator.place(index, scene, episode.start, episode.clock_s, episode.seed, tracks)
             self.placing = simulator.placing
@@ -111,13 +109,15 @@ class SimBackend:
         self._goals[index, :2] = from_local(odometry, to_local(pose, route.goal))
         self._goals[index, 2] = route.goal_yaw_rad - pose[2] + odometry[2]
         self.true_goals[index] = *route.goal, route.goal_yaw_rad
-        self._store_path_lengths(index, route.length_m, route.origin)
+        self._lengths_m[index] = UNREACHED
+        self._lengths_m = store_row(self._lengths_m, index, route.length_m, UNREACHED)
+        self._origins[index] = route.origin
 
     def drive(self, commands: Array, left_m: Array) -> float:
         """Hold `commands`, of shape (robots, 2) in m/s and rad/s, for one control period."""
         was_placing = self.placing
         self._extend_tracks()
-        self.people_time_s += self._period_s * ~was_placing
+        self._people_time_s += self._period_s * ~was_placing
         try:
             self._simulator.drive(speed_capped(commands, self._settings.max_speed))
         finally:  # Even if some robots broke, others may have got to their starts.
@@ -145,7 +145,7 @@ class SimBackend:
         """
         clocks_s = np.zeros(self.count)
         clocks_s[list(self.playing)] = [episode.clock_s for episode in self.playing.values()]
-        phase = 2 * np.pi * (clocks_s + self.people_time_s) / _ERROR_PERIOD_S
+        phase = 2 * np.pi * (clocks_s + self._people_time_s) / _ERROR_PERIOD_S
         error = [np.cos(phase), np.sin(phase), _YAW_ERROR_RAD_PER_M * np.sin(np.e * phase)]
         error_m = self._settings.episode.localisation_error_m
         believed = self._simulator.truth()[0] + error_m * np.transpose(error)
@@ -181,28 +181,17 @@ class SimBackend:
 
     def _extend_tracks(self) -> None:
         """Give the simulator new tracks wherever the old ones end within the next step."""
-        ending = self.people_time_s + self._period_s > self._tracks_end_s + 1e-6
+        ending = self._people_time_s + self._period_s > self._tracks_end_s + 1e-6
         due = np.flatnonzero(ending & ~self.placing)
         if not len(due):
             return
         robots = true_motions(self._simulator)
-        for index, now_s in zip(due.tolist(), self.people_time_s[due].tolist(), strict=True):
+        for index, now_s in zip(due.tolist(), self._people_time_s[due].tolist(), strict=True):
             people = self.playing[index].people
             assert people is not None
             tracks = people.tracks(now_s, now_s + self._period_s, robots[index])
-            self.tracks[index], self._tracks_end_s[index] = tracks, tracks.end_s
+            self._tracks_end_s[index] = tracks.end_s
             self._simulator.set_people(index, tracks)
-
-    def _store_path_lengths(self, index: int, lengths_m: Array, origin: Array) -> None:
-        """Copy one robot's grid into the batch's, which grows to hold the largest."""
-        columns, rows = lengths_m.shape
-        missing = np.maximum(np.subtract((columns, rows), self._lengths_m.shape[1:]), 0)
-        if missing.any():
-            padding = ((0, 0), (0, missing[0]), (0, missing[1]))
-            self._lengths_m = np.pad(self._lengths_m, padding, constant_values=UNREACHED)
-        self._lengths_m[index] = UNREACHED
-        self._lengths_m[index, :columns, :rows] = lengths_m
-        self._origins[index] = origin
 
 
 def make_sim_env(

@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddpg_nav.sim.contact_kernel import clearance
-from ddpg_nav.sim.lidar_kernel import add_noise, cast, cast_discs
+from ddpg_nav.sim.lidar_kernel import add_noise, cast
 from ddpg_nav.sim.people_kernel import encounter
 from ddpg_nav.util import jit
 from ddpg_nav.util.acceleration import largest_change
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.worlds.contact_kernel import clearance
 from ddpg_nav.worlds.people.tracks import Tracks, seen_discs, write_states
 
 TOUCH_M = 1e-4  # Nearer than this is contact.
 _SHORTEST_TIME_CONSTANT_S = 1e-4  # Stands in for none, which would divide by zero.
+_SEED_SHIFT = 40  # A lidar's number goes into its seed above the bits that the ticks count up.
 
 # The columns of `Fleet.faults`.
 NOISE, DROPOUT, BLIND, SCAN_DELAY, COMMAND_DELAY, TIME_CONSTANT = range(6)
 LINEAR_GAIN, ANGULAR_GAIN, DISTANCE_DRIFT, TURN_DRIFT, VEER_DRIFT = range(6, 11)
-SHAPES = ("segments", "circles", "movers")  # The columns of `Fleet.shape_counts`.
 _LINEAR, _ANGULAR = 3, 4  # The command's columns in `Fleet.history`, after the pose.
 
 jit.allow_in_kernels(largest_change, inline="always")
@@ -38,13 +38,11 @@ class Body(NamedTuple):
     linear_decel_mps2: float
     reverse_decel_mps2: float
     angular_decel_radps2: float
-    lidar_x_m: float
-    lidar_y_m: float
-    lidar_z_m: float
-    first_beam_rad: float
-    beam_step_rad: float
-    beam_directions: Array  # Shape (2, beams): cosines and sines, counted from the first beam.
-    range_max_m: float
+    # Shape (lidars, 8): x, y, the first beam's yaw, the step between beams, their number, the
+    # narrowest and the widest blind zone, and the greatest range.
+    lidars: Array
+    lidar_z_m: float  # A scene is flattened at one height, so every lidar scans at the first's.
+    beam_directions: Array  # Shape (lidars, 2, beams): cosines and sines, from the first beam on.
     tick_s: float  # The physics time step.
 
 
@@ -56,16 +54,14 @@ class Fleet(NamedTuple):
     velocity: Array  # In m/s and rad/s.
     least_clearance_m: Array  # During the last step.
     clearance_m: Array  # At its end.
-    ranges: Array
+    ranges: Array  # Shape (robots, lidars, beams).
     ticks: Array  # Since the episode began.
     history: Array  # A ring buffer by tick, for delays: the pose, then the command.
     faults: Array  # This episode's draw of the domain randomisation.
     seed: Array  # Of the lidar's noise.
     start_s: Array  # The moving obstacles' clock when the episode began.
-    mover_speed_mps: Array  # That of the fastest moving obstacle.
-    shape_counts: Array  # How many rows of the next three are in use.
-    segments: Array
-    circles: Array
+    shape_counts: Array  # How many rows of the next two are in use.
+    shapes: Array  # As in `Scene`. The moving obstacles come first, and `_place_movers` moves them.
     movers: Array
     track_samples: Array  # With the next two, the `Tracks` of the people around each robot.
     track_shape: Array  # How many times and people are in use.
@@ -83,6 +79,23 @@ def _move(pose: Array, distance_m: float, turn_rad: float) -> None:
     pose[2] += turn_rad
     if abs(pose[2]) > math.pi:
         pose[2] = (pose[2] + math.pi) % (2 * math.pi) - math.pi
+
+
+@jit.kernel(fastmath=True, inline="always")
+def _place_movers(shapes: Array, movers: Array, time_s: float) -> None:
+    """Put the first of `shapes` where the moving obstacles are on their orbits at this time."""
+    for k in range(len(movers)):
+        centre_x, centre_y, angle = movers[k, 4], movers[k, 5], movers[k, 6] * time_s
+        cos, sin = math.cos(angle), math.sin(angle)
+        x, y = movers[k, 0] - centre_x, movers[k, 1] - centre_y
+        shapes[k, 0] = shapes[k, 2] = centre_x + cos * x - sin * y
+        shapes[k, 1] = shapes[k, 3] = centre_y + sin * x + cos * y
+
+
+@jit.kernel(fastmath=True, error_model="numpy", forceinline=True)
+def _clearance_at(body: Body, pose: Array, shapes: Array, movers: Array, time_s: float) -> float:
+    _place_movers(shapes, movers, time_s)
+    return clearance(pose, body.corners, body.radius_m, body.reach_m, shapes)
 
 
 @jit.kernel(inline="always")
@@ -128,12 +141,13 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
         pose, velocity = fleet.pose[r], fleet.velocity[r]
         faults = fleet.faults[r]
         history = fleet.history[r]
-        segments = fleet.segments[r, : fleet.shape_counts[r, 0]]
-        circles = fleet.circles[r, : fleet.shape_counts[r, 1]]
-        movers = fleet.movers[r, : fleet.shape_counts[r, 2]]
+        shapes = fleet.shapes[r, : fleet.shape_counts[r, 0]]
+        movers = fleet.movers[r, : fleet.shape_counts[r, 1]]
+        mover_mps = 0.0  # The speed of the fastest.
+        for k in range(len(movers)):
+            orbit_m = math.hypot(movers[k, 0] - movers[k, 4], movers[k, 1] - movers[k, 5])
+            mover_mps = max(mover_mps, abs(orbit_m * movers[k, 6]))
         now_s = fleet.start_s[r] + fleet.ticks[r] * body.tick_s
-        # The arguments of `clearance` but the time. `pose` is a view, so they stay current.
-        geometry = (pose, body.corners, body.radius_m, body.reach_m, segments, circles, movers)
         least_m = fleet.clearance_m[r] if ticks else 1e9
         response = _response(body, faults)
         slot = fleet.ticks[r] % slots
@@ -145,21 +159,20 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
             history[slot, _LINEAR], history[slot, _ANGULAR] = commands[r, 0], commands[r, 1]
             linear, angular = history[slot - delay, _LINEAR], history[slot - delay, _ANGULAR]
             _follow(body, faults, response, velocity, linear, angular)
-            closing = abs(velocity[0]) + abs(velocity[1]) * body.reach_m + fleet.mover_speed_mps[r]
+            closing = abs(velocity[0]) + abs(velocity[1]) * body.reach_m + mover_mps
             left_s = body.tick_s
             while left_s > 0:
+                at_s = now_s + body.tick_s - left_s
                 if free_m < closing * left_s:
-                    free_m = clearance(*geometry, now_s + body.tick_s - left_s)
+                    free_m = _clearance_at(body, pose, shapes, movers, at_s)
                     least_m = min(least_m, free_m)
                 dt = min(left_s, max(free_m, TOUCH_M) / (closing + 1e-12))
                 distance, turn = velocity[0] * dt, velocity[1] * dt
                 before = (pose[0], pose[1], pose[2])
                 _move(pose, distance, turn)
                 # A robot that is touching something may only move away from it.
-                if (
-                    free_m < TOUCH_M
-                    and clearance(*geometry, now_s + body.tick_s - left_s + dt) <= free_m
-                ):
+                is_touching = free_m < TOUCH_M
+                if is_touching and _clearance_at(body, pose, shapes, movers, at_s + dt) <= free_m:
                     pose[0], pose[1], pose[2] = before
                     velocity[:] = 0.0
                     least_m = free_m = 0.0
@@ -174,7 +187,7 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
             for axis in range(3):
                 history[slot, axis] = pose[axis]
             _note(trail[tick + 1], pose, fleet.ticks[r] * body.tick_s)
-        fleet.clearance_m[r] = final_m = clearance(*geometry, now_s)
+        fleet.clearance_m[r] = final_m = _clearance_at(body, pose, shapes, movers, now_s)
         least_m = min(least_m, final_m)
         fleet.least_clearance_m[r] = least_m if least_m >= TOUCH_M else 0.0
 
@@ -185,24 +198,21 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
         fleet.least_clearance_m[r] = min(fleet.least_clearance_m[r], met[0])
         write_states(tracks, trail[ticks, 3], fleet.people[r])
 
-        # The scan is late, so it is taken from an earlier pose.
+        # The scans are late, so they are taken from an earlier pose.
         age = round(faults[SCAN_DELAY] / body.tick_s)
         scan_pose = history[(fleet.ticks[r] - age) % slots]
         cos, sin = math.cos(scan_pose[2]), math.sin(scan_pose[2])
-        ranges = fleet.ranges[r]
-        lidar = (
-            scan_pose[0] + cos * body.lidar_x_m - sin * body.lidar_y_m,
-            scan_pose[1] + sin * body.lidar_x_m + cos * body.lidar_y_m,
-            scan_pose[2] + body.first_beam_rad,
-            body.beam_step_rad,
-            body.beam_directions,
-        )
-        cast(ranges, *lidar, segments, circles, movers, now_s - age * body.tick_s)
-        if samples.shape[1]:
-            discs = seen_discs(tracks, trail[ticks, 3] - age * body.tick_s, body.lidar_z_m)
-            cast_discs(ranges, *lidar, discs.reshape(-1, 3))
-        seed = fleet.seed[r] + fleet.ticks[r]
-        add_noise(ranges, seed, faults[NOISE], faults[DROPOUT], faults[BLIND], body.range_max_m)
+        _place_movers(shapes, movers, now_s - age * body.tick_s)
+        scanned_s = trail[ticks, 3] - age * body.tick_s
+        discs = seen_discs(tracks, scanned_s, body.lidar_z_m).reshape(-1, 3)
+        for k in range(len(body.lidars)):
+            x, y, yaw, step_rad, beams, narrowest_m, widest_m, max_m = body.lidars[k]
+            x, y = scan_pose[0] + cos * x - sin * y, scan_pose[1] + sin * x + cos * y
+            ranges, directions = fleet.ranges[r, k, : int(beams)], body.beam_directions[k]
+            cast(ranges, (x, y, scan_pose[2] + yaw), step_rad, directions, shapes, discs)
+            seed = (fleet.seed[r] ^ k << _SEED_SHIFT) + fleet.ticks[r]
+            blind_m = narrowest_m + (widest_m - narrowest_m) * faults[BLIND]
+            add_noise(ranges, seed, faults[NOISE], faults[DROPOUT], blind_m, max_m)
 
 
 @jit.kernel(fastmath=True)

@@ -1,4 +1,4 @@
-"""The compiled lidar: ray casting and noise. `Scene` gives the columns of the shapes' arrays."""
+"""The compiled lidar: ray casting and noise."""
 
 import math
 
@@ -13,16 +13,6 @@ _NOTHING = np.float32(1e9)  # The range of a beam that hits nothing. Fast maths 
 _ROUGH_RAD = 1.5e-3  # The error of `_bearing`, at most.
 _SLACK = np.float32(1e-6)  # Keeps a beam from slipping between two edges that meet on it.
 _LEVELS = 2**16  # A beam's 64 random bits make four uniform draws of this many levels.
-
-
-@jit.kernel(fastmath=True, inline="always")
-def mover_at(movers: Array, k: int, time_s: float) -> tuple[float, float]:
-    """Return the x and y of moving obstacle `k` on its orbit, at this time."""
-    centre_x, centre_y = movers[k, 4], movers[k, 5]
-    angle = movers[k, 6] * time_s
-    cos, sin = math.cos(angle), math.sin(angle)
-    x, y = movers[k, 0] - centre_x, movers[k, 1] - centre_y
-    return centre_x + cos * x - sin * y, centre_y + sin * x + cos * y
 
 
 @jit.kernel(fastmath=True, inline="always")
@@ -66,73 +56,46 @@ def _cast_circle(
 
 @jit.kernel(fastmath=True, error_model="numpy")
 def cast(
-    ranges: Array,
-    x: float,
-    y: float,
-    first_beam_rad: float,
-    step_rad: float,
-    directions: Array,
-    segments: Array,
-    circles: Array,
-    movers: Array,
-    time_s: float,
+    ranges: Array, pose: tuple, step_rad: float, directions: Array, shapes: Array, discs: Array
 ) -> None:
-    """Fill `ranges` with the true distances from a lidar at (x, y), in metres.
+    """Fill `ranges` with the true distances in metres to `shapes`, as in `Scene`, and to `discs`.
 
-    `directions` has shape (2, beams): each beam's cosine and sine, counted from the first beam.
-    Each shape is moved into that frame, and tested against only the beams that it spans.
+    `pose` is the lidar's x and y, and the yaw of its first beam. `directions` has shape (2, beams):
+    each beam's cosine and sine, counted from the first. Each shape is moved into that frame, and
+    tested against only the beams that it spans. A disc is x, y and a radius, which may be zero.
     """
+    x, y, yaw = pose
     count = len(ranges)
     per_rad = 1 / step_rad
     ranges[:] = _NOTHING
-    cos, sin = math.cos(first_beam_rad), math.sin(first_beam_rad)
-    for k in range(len(segments)):
-        ax, ay = segments[k, 0] - x, segments[k, 1] - y
-        bx, by = segments[k, 2] - x, segments[k, 3] - y
-        cross = ax * by - ay * bx
-        if cross >= 0 or not int(segments[k, 4]) & SEEN:  # It faces away.
-            continue
-        ax, ay = cos * ax + sin * ay, cos * ay - sin * ax
-        bx, by = cos * bx + sin * by, cos * by - sin * bx
-        low = _bearing(by, bx)
-        high = low + _bearing(-cross, ax * bx + ay * by)
-        x1, y1, x2, y2 = np.float32(ax), np.float32(ay), np.float32(bx), np.float32(by)
-        for lap in range(2):  # Bearings run from -pi, and beams from 0 to a full turn.
-            for beam in _beams(low + lap * _TURN, high + lap * _TURN, per_rad, count):
-                to_a = directions[0, beam] * y1 - directions[1, beam] * x1
-                to_b = directions[0, beam] * y2 - directions[1, beam] * x2
-                hits = (to_a > -_SLACK) & (to_b < _SLACK)
-                length = np.float32(cross) / min(to_b - to_a, np.float32(-1e-12))
-                ranges[beam] = min(ranges[beam], length if hits else _NOTHING)
-
-    for k in range(len(circles) + len(movers)):
-        if k < len(circles):
-            cx, cy, radius, flags = circles[k, 0], circles[k, 1], circles[k, 2], circles[k, 3]
-        else:
-            cx, cy = mover_at(movers, k - len(circles), time_s)
-            radius, flags = movers[k - len(circles), 2], movers[k - len(circles), 3]
-        if int(flags) & SEEN:
-            cx, cy = cos * (cx - x) + sin * (cy - y), cos * (cy - y) - sin * (cx - x)
-            _cast_circle(ranges, cx, cy, radius, per_rad, directions)
-
-
-@jit.kernel(fastmath=True, error_model="numpy")
-def cast_discs(
-    ranges: Array,
-    x: float,
-    y: float,
-    first_beam_rad: float,
-    step_rad: float,
-    directions: Array,
-    discs: Array,
-) -> None:
-    """Shorten the `ranges` that `cast` gave where they meet discs, each as x, y and radius."""
-    cos, sin = math.cos(first_beam_rad), math.sin(first_beam_rad)
+    cos, sin = math.cos(yaw), math.sin(yaw)
     for k in range(len(discs)):
         if discs[k, 2] > 0:
             cx, cy = discs[k, 0] - x, discs[k, 1] - y
             cx, cy = cos * cx + sin * cy, cos * cy - sin * cx
-            _cast_circle(ranges, cx, cy, discs[k, 2], 1 / step_rad, directions)
+            _cast_circle(ranges, cx, cy, discs[k, 2], per_rad, directions)
+
+    for k in range(len(shapes)):
+        if not int(shapes[k, 5]) & SEEN:
+            continue
+        ax, ay = shapes[k, 0] - x, shapes[k, 1] - y
+        bx, by = shapes[k, 2] - x, shapes[k, 3] - y
+        cross = ax * by - ay * bx
+        ax, ay = cos * ax + sin * ay, cos * ay - sin * ax
+        bx, by = cos * bx + sin * by, cos * by - sin * bx
+        if shapes[k, 4] > 0:
+            _cast_circle(ranges, ax, ay, shapes[k, 4], per_rad, directions)
+        elif cross < 0:  # The edge faces the lidar.
+            low = _bearing(by, bx)
+            high = low + _bearing(-cross, ax * bx + ay * by)
+            x1, y1, x2, y2 = np.float32(ax), np.float32(ay), np.float32(bx), np.float32(by)
+            for lap in range(2):  # Bearings run from -pi, and beams from 0 to a full turn.
+                for beam in _beams(low + lap * _TURN, high + lap * _TURN, per_rad, count):
+                    to_a = directions[0, beam] * y1 - directions[1, beam] * x1
+                    to_b = directions[0, beam] * y2 - directions[1, beam] * x2
+                    hits = (to_a > -_SLACK) & (to_b < _SLACK)
+                    length = np.float32(cross) / min(to_b - to_a, np.float32(-1e-12))
+                    ranges[beam] = min(ranges[beam], length if hits else _NOTHING)
 
 
 @jit.kernel(error_model="numpy")

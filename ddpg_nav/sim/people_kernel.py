@@ -4,17 +4,10 @@ import math
 
 from ddpg_nav.env.termination import PERSONAL_SPACE_M, STANDING_MPS
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
-from ddpg_nav.sim.contact_kernel import polygon_gap
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.worlds.contact_kernel import polygon_gap, seen_from
 from ddpg_nav.worlds.people.tracks import Tracks, locate, state_of
-
-
-@jit.kernel(fastmath=True, inline="always")
-def _seen_from(pose: Array, x: float, y: float) -> tuple[float, float]:
-    cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    x, y = x - pose[0], y - pose[1]
-    return cos * x + sin * y, cos * y - sin * x
 
 
 @jit.kernel(fastmath=True, error_model="numpy")
@@ -42,8 +35,8 @@ def encounter(
             matters_m = max(least_m, PERSONAL_SPACE_M) + reach_m + person_m + closing_m
             if person_m <= 0 or to_x * to_x + to_y * to_y > matters_m * matters_m:
                 continue
-            ax, ay = _seen_from(first, x - vx * span_s / 2, y - vy * span_s / 2)
-            bx, by = _seen_from(last, x + vx * span_s / 2, y + vy * span_s / 2)
+            ax, ay = seen_from(first, x - vx * span_s / 2, y - vy * span_s / 2)
+            bx, by = seen_from(last, x + vx * span_s / 2, y + vy * span_s / 2)
             gap_m = max(polygon_gap(corners, ax, ay, bx, by) - radius_m - person_m, 0.0)
             is_near = is_near or gap_m < PERSONAL_SPACE_M
             if gap_m <= 0 < least_m:  # The first contact.

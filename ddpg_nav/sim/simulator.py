@@ -6,21 +6,20 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ddpg_nav.config.robot import Robot
+from ddpg_nav.config.robot import Lidar, Robot
 from ddpg_nav.config.settings import NO_FAULTS, RandomiseSettings
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
 from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.scan import Scan, SensorReadings, scan_from
-from ddpg_nav.sim.fleet_kernel import SHAPES, Body, Fleet, advance, follow_all
+from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance, follow_all
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.threads import in_threads
 from ddpg_nav.worlds.people.tracks import COLUMNS, NOBODY, Tracks
-from ddpg_nav.worlds.scene import Scene
+from ddpg_nav.worlds.scene import Scene, as_shapes
 
 LONGEST_TICK_S = 0.02  # A control period is cut into equal physics steps of at most this.
 _FEW_SHAPES = 250  # In a scene with more, a robot holds only the shapes near it.
 _RELOAD_DISTANCE_M = 0.5  # How far it goes before those are looked up anew.
-_SEED_SHIFT = 40  # A lidar's number goes into its seed above the bits that the ticks count up.
 _TURN_DRIFT_SHARE = 0.25  # The drift of odometry's heading, relative to that of its distance.
 
 _advance_in_threads = in_threads(advance, "robots")
@@ -31,15 +30,6 @@ class PeopleTruth(NamedTuple):
 
     people: Array  # As `GroundTruth.people`.
     encounters: Array  # Shape (robots, 3): what `people_kernel.encounter` returns.
-
-
-class _FurtherLidar(NamedTuple):
-    """A lidar after the first, with its own rows of `Fleet.faults` and `Fleet.ranges`."""
-
-    body: Body
-    fault_bounds: Array
-    faults: Array
-    ranges: Array
 
 
 class Simulator(Protocol):
@@ -103,22 +93,21 @@ class BuiltinSimulator:
         self._body = _body_of(robot, period_s / self._ticks)
         self._fault_bounds = _fault_bounds(robot, faults)
         longest_delay_s = max(faults.scan_delay_s, robot.response.delay_s + faults.command_delay_s)
+        most_beams = self._body.beam_directions.shape[-1]
         self._fleet = Fleet(
             pose=np.zeros((count, 3)),
             odometry=np.zeros((count, 3)),
             velocity=np.zeros((count, 2)),
             least_clearance_m=np.zeros(count),
             clearance_m=np.zeros(count),
-            ranges=np.zeros((count, robot.lidar.beams), np.float32),
+            ranges=np.zeros((count, len(self._lidars), most_beams), np.float32),
             ticks=np.zeros(count, np.int64),
             history=np.zeros((count, round(longest_delay_s / self._body.tick_s) + 2, 5)),
             faults=np.zeros((count, len(self._fault_bounds[0]))),
             seed=np.zeros(count, np.int64),
             start_s=np.zeros(count),
-            mover_speed_mps=np.zeros(count),
-            shape_counts=np.zeros((count, len(SHAPES)), np.int64),
-            segments=np.zeros((count, 0, 5)),
-            circles=np.zeros((count, 0, 4)),
+            shape_counts=np.zeros((count, 2), np.int64),
+            shapes=np.zeros((count, 0, 6)),
             movers=np.zeros((count, 0, 7)),
             track_samples=np.zeros((count, 2, 0, COLUMNS), np.float32),
             track_shape=np.zeros((count, 2), np.int64),
@@ -126,16 +115,6 @@ class BuiltinSimulator:
             people=np.zeros((count, 0, 5)),
             encounters=np.zeros((count, 3)),
         )
-        self._further = [
-            _FurtherLidar(
-                # A scene is flattened at one height, so every lidar scans at that of the first.
-                _body_of(each, self._body.tick_s)._replace(lidar_z_m=robot.lidar.z_m),
-                _fault_bounds(each, faults),
-                np.zeros_like(self._fleet.faults),
-                np.zeros((count, each.lidar.beams), np.float32),
-            )
-            for each in robot.per_lidar()[1:]
-        ]
         self._merged = merge(self.scans(), self._lidars)
         self._scenes: dict[int, Scene] = {}
         self._loaded_at = np.full((count, 2), np.nan)  # NaN where a robot holds its whole scene.
@@ -168,72 +147,63 @@ class BuiltinSimulator:
         fleet.history[index] = (*pose, 0, 0)
         fleet.velocity[index] = fleet.ticks[index] = 0
         lowest, highest = self._fault_bounds
-        fleet.faults[index] = np.random.default_rng(seed).uniform(lowest, highest)
-        for lidar in self._further:  # The same draws, so that only the blind zone differs.
-            lidar.faults[index] = np.random.default_rng(seed).uniform(*lidar.fault_bounds)
+        shares = np.random.default_rng(seed).random(len(lowest))  # Much quicker than `uniform`.
+        fleet.faults[index] = lowest + (highest - lowest) * shares
         fleet.seed[index] = seed
         fleet.start_s[index] = clock_s
-        orbit_radii_m = np.hypot(*(scene.movers[:, :2] - scene.movers[:, 4:6]).T)
-        fleet.mover_speed_mps[index] = np.abs(orbit_radii_m * scene.movers[:, 6]).max(initial=0)
         self._advance(self._all[index : index + 1], self._no_commands, 0)
 
     def set_scene(self, index: int, scene: Scene) -> None:
-        """Change the scene around one robot, which keeps its pose and its speed."""
+        """Change the scene around one robot, which keeps its pose and its speed.
+
+        Of a large scene it gets only the near part, so that steps cost no more.
+        """
         self._scenes[index] = scene
-        self._load_static_shapes(index, self._fleet.pose[index, :2])
-        self._load(index, "movers", scene.movers)
+        shapes, movers = scene.shapes, scene.movers
+        self._loaded_at[index] = np.nan
+        if len(shapes) > _FEW_SHAPES:
+            x, y = self._fleet.pose[index, :2]
+            shapes = scene.near(x, y, self._load_radius_m)
+            self._loaded_at[index] = x, y
+        self._store("shapes", index, np.concatenate([as_shapes(movers), shapes]))
+        self._store("movers", index, movers)
+        self._fleet.shape_counts[index] = len(movers) + len(shapes), len(movers)
 
     def set_people(self, index: int, people: Tracks) -> None:
-        """Copy the tracks around one robot into the fleet's table, which grows to hold them."""
-        fleet = self._fleet
+        """Copy the tracks around one robot into the fleet's tables."""
         times, count, _ = people.samples.shape
-        _, most_times, most, _ = fleet.track_samples.shape
-        if times > most_times or count > most:
-            none, more = (0, 0), (0, max(count - most, 0))
-            longer = (0, max(times - most_times, 0))
-            self._fleet = fleet = fleet._replace(
-                track_samples=np.pad(fleet.track_samples, (none, longer, more, none)),
-                people=np.pad(fleet.people, (none, more, none)),
-            )
-        fleet.track_samples[index, :times, :count] = people.samples
-        fleet.track_shape[index] = times, count
-        fleet.track_timing[index] = people.start_s, people.step_s
+        self._store("track_samples", index, people.samples)
+        if count > self._fleet.people.shape[1]:
+            self._store("people", index, np.zeros((count, 5)))
+        self._fleet.track_shape[index] = times, count
+        self._fleet.track_timing[index] = people.start_s, people.step_s
+
+    def _store(self, name: str, index: int, values: Array) -> None:
+        table = getattr(self._fleet, name)
+        if (stored := store_row(table, index, values)) is not table:
+            self._fleet = self._fleet._replace(**{name: stored})
 
     def show_goal(self, index: int, goal: Array) -> None:
         """Do nothing, since there is no window."""
 
     def drive(self, commands: Array) -> None:
         """Hold `commands`, of shape (robots, 2) in m/s and rad/s, for one control period."""
-        positions = self._fleet.pose[:, :2]
-        moved_m = np.hypot(*(positions - self._loaded_at).T)
-        for index in np.flatnonzero(moved_m > _RELOAD_DISTANCE_M):
-            self._load_static_shapes(int(index), positions[index])
+        moved_m = np.hypot(*(self._fleet.pose[:, :2] - self._loaded_at).T)
+        for index in np.flatnonzero(moved_m > _RELOAD_DISTANCE_M).tolist():
+            self.set_scene(index, self._scenes[index])
         self._advance(self._all, np.asarray(commands, float), self._ticks)
 
     def _advance(self, robots: Array, commands: Array, ticks: int) -> None:
         """Drive the robots of these indices, scan with each lidar, and merge the scans."""
-        fleet = self._fleet
-        _advance_in_threads(self._body, fleet, robots, commands, ticks)
-        if not self._further:
-            return
-        for number, lidar in enumerate(self._further, 1):
-            # With no ticks it only scans. It judges no time at all, so that goes into copies.
-            scanning = fleet._replace(
-                ranges=lidar.ranges,
-                faults=lidar.faults,
-                seed=fleet.seed ^ (number << _SEED_SHIFT),
-                least_clearance_m=fleet.least_clearance_m.copy(),
-                clearance_m=fleet.clearance_m.copy(),
-                encounters=fleet.encounters.copy(),
-            )
-            _advance_in_threads(lidar.body, scanning, robots, commands, 0)
-        scans = [replace(scan, ranges=np.asarray(scan.ranges)[robots]) for scan in self.scans()]
-        np.asarray(self._merged.ranges)[robots] = merge(scans, self._lidars).ranges
+        _advance_in_threads(self._body, self._fleet, robots, commands, ticks)
+        if len(self._lidars) > 1:  # A lone lidar's ranges are the merged scan's too.
+            scans = [replace(scan, ranges=np.asarray(scan.ranges)[robots]) for scan in self.scans()]
+            np.asarray(self._merged.ranges)[robots] = merge(scans, self._lidars).ranges
 
     def scans(self) -> list[Scan]:
         """Return each lidar's own scan, with ranges of shape (robots, beams)."""
-        ranges = [self._fleet.ranges, *(lidar.ranges for lidar in self._further)]
-        return list(map(scan_from, self._lidars, ranges))
+        ranges = self._fleet.ranges
+        return [scan_from(each, ranges[:, k, : each.beams]) for k, each in enumerate(self._lidars)]
 
     def readings(self) -> SensorReadings:
         """Return the newest merged scans and odometry, as views that the next step overwrites."""
@@ -247,25 +217,14 @@ class BuiltinSimulator:
         """Return the truth about the people. Clearances include them too."""
         return PeopleTruth(self._fleet.people.copy(), self._fleet.encounters.copy())
 
-    def _load_static_shapes(self, index: int, position: Array) -> None:
-        """Give a robot its scene, or the near part of a large one, so that steps cost no more."""
-        scene = self._scenes[index]
-        segments, circles = scene.segments, scene.circles
-        self._loaded_at[index] = np.nan
-        if len(segments) + len(circles) > _FEW_SHAPES:
-            segments, circles = scene.near(position[0], position[1], self._load_radius_m)
-            self._loaded_at[index] = position
-        self._load(index, "segments", segments)
-        self._load(index, "circles", circles)
 
-    def _load(self, index: int, kind: str, shapes: Array) -> None:
-        """Copy one robot's shapes into the fleet's table, which grows with a quarter to spare."""
-        table = getattr(self._fleet, kind)
-        if len(shapes) > table.shape[1]:
-            table = np.pad(table, ((0, 0), (0, len(shapes) * 5 // 4 - table.shape[1]), (0, 0)))
-            self._fleet = self._fleet._replace(**{kind: table})
-        table[index, : len(shapes)] = shapes
-        self._fleet.shape_counts[index, SHAPES.index(kind)] = len(shapes)
+def store_row(table: Array, index: int, values: Array, fill: float = 0.0) -> Array:
+    """Copy `values` to the start of one robot's row, and return the table, grown if need be."""
+    missing = [max(size - table.shape[axis], 0) for axis, size in enumerate(values.shape, 1)]
+    if any(missing):
+        table = np.pad(table, [(0, more) for more in (0, *missing)], constant_values=fill)
+    table[index][tuple(map(slice, values.shape))] = values
+    return table
 
 
 def true_motions(simulator: Simulator) -> Array:
@@ -283,14 +242,14 @@ def velocities_for(robot: Robot, commands: Array, tick_s: float) -> Array:
 
 def _fault_bounds(robot: Robot, faults: RandomiseSettings) -> Array:
     """Return the lowest and the highest value of each column of `Fleet.faults`, as two rows."""
-    response, lidar = robot.response, robot.lidar
+    response = robot.response
     gain = np.array([1 - faults.gain, 1 + faults.gain])
     drift = np.array([-faults.odometry_drift, faults.odometry_drift])
     return np.transpose(
         [
             (0, faults.range_noise_m),
             (0, faults.dropout),
-            (lidar.range_min_m, lidar.widest_blind_m if faults.blind_zone else lidar.range_min_m),
+            (0, faults.blind_zone),  # The share by which each blind zone is widened.
             (0, faults.scan_delay_s),
             (response.delay_s, response.delay_s + faults.command_delay_s),
             (response.time_constant_s, response.time_constant_s + faults.time_constant_s),
@@ -304,8 +263,8 @@ def _fault_bounds(robot: Robot, faults: RandomiseSettings) -> Array:
 
 
 def _body_of(robot: Robot, tick_s: float) -> Body:
-    lidar = robot.lidar
-    angles = np.arange(lidar.beams) * lidar.angle_increment_rad
+    steps_rad = [lidar.angle_increment_rad for lidar in robot.lidars]
+    angles = np.outer(steps_rad, np.arange(max(lidar.beams for lidar in robot.lidars)))
     forwards, backwards = robot.braking(np.array([[1, 1], [-1, -1]])).tolist()
     return Body(
         corners=robot.corners,
@@ -318,12 +277,14 @@ def _body_of(robot: Robot, tick_s: float) -> Body:
         linear_decel_mps2=forwards[0],
         reverse_decel_mps2=backwards[0],
         angular_decel_radps2=forwards[1],
-        lidar_x_m=lidar.x_m,
-        lidar_y_m=lidar.y_m,
-        lidar_z_m=lidar.z_m,
-        first_beam_rad=lidar.yaw_rad + lidar.angle_min_rad,
-        beam_step_rad=lidar.angle_increment_rad,
-        beam_directions=np.array([np.cos(angles), np.sin(angles)], np.float32),
-        range_max_m=lidar.range_max_m,
+        lidars=np.array([_row_of(lidar) for lidar in robot.lidars]),
+        lidar_z_m=robot.lidar.z_m,
+        beam_directions=np.stack([np.cos(angles), np.sin(angles)], axis=1, dtype=np.float32),
         tick_s=tick_s,
     )
+
+
+def _row_of(lidar: Lidar) -> tuple[float, ...]:
+    """Return a row of `Body.lidars`."""
+    beams = lidar.yaw_rad + lidar.angle_min_rad, lidar.angle_increment_rad, lidar.beams
+    return lidar.x_m, lidar.y_m, *beams, lidar.range_min_m, lidar.widest_blind_m, lidar.range_max_m

@@ -7,14 +7,7 @@ import numpy as np
 
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
-from ddpg_nav.worlds.grid_kernels import (
-    CELL_M,
-    UNREACHED,
-    block_inside,
-    block_near,
-    interpolate,
-    march,
-)
+from ddpg_nav.worlds.grid_kernels import CELL_M, UNREACHED, free_cells, interpolate, march
 from ddpg_nav.worlds.heading_kernels import EVERY_HEADING, HEADINGS, YAWS_RAD
 from ddpg_nav.worlds.scene import SOLID, Scene
 
@@ -93,10 +86,7 @@ class Floor:
             high = np.maximum(high, covering + _COVERING_MARGIN_M)
         self.origin = low - border_m
         shape = np.ceil((high - low + 2 * border_m) / CELL_M).astype(int) + 1
-        free = np.ones((2, *shape), bool)
-        reaches_m = np.array([radius_m, radius_m + ELBOW_ROOM_M])
-        block_near(free, self.origin, scene.segments, scene.circles, reaches_m)
-        block_inside(free, self.origin, scene.segments)
+        free = free_cells(scene.solids, self.origin, shape, radius_m, radius_m + ELBOW_ROOM_M)
         # Cells where the robot fits, and those with room to spare for a start or a goal.
         self._passable, self.spots = free
         if not walled:
@@ -126,10 +116,6 @@ class Floor:
                 cells[is_within(self.position(cells), region)] if region else cells
             )
         return self._spots_by_region[region]
-
-    def fits(self, pose: Array) -> bool:
-        """Tell whether the robot fits with its centre at this x and y."""
-        return bool(self.are_passable(pose[None, :2])[0])
 
     def are_passable(self, points: Array) -> Array:
         """Tell at which points (n, 2) the disc fits."""

@@ -8,8 +8,9 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local
+from ddpg_nav.worlds.contact_kernel import clearance
 from ddpg_nav.worlds.floor import ELBOW_ROOM_M, STRAYING_M, Floor, Route
-from ddpg_nav.worlds.grid_kernels import CELL_M, block_inside, march
+from ddpg_nav.worlds.grid_kernels import CELL_M, free_cells, march
 from ddpg_nav.worlds.heading_kernels import (
     EVERY_HEADING,
     HEADINGS,
@@ -19,7 +20,7 @@ from ddpg_nav.worlds.heading_kernels import (
     stamp_offsets_m,
     straight_moves,
 )
-from ddpg_nav.worlds.scene import SOLID, Scene
+from ddpg_nav.worlds.scene import Scene, extents
 
 # A sampled episode has a way that leaves this much all round. The guard alone keeps 3.5 cm.
 PASSING_ROOM_M = 0.05
@@ -45,19 +46,12 @@ class FootprintFloor(Floor):
         cell = (pose[:2] - self.origin) / CELL_M
         if (cell < 0).any() or (cell > np.subtract(self.spots.shape, 1)).any():
             return False
-        if not self._is_outside_solids(pose[:2]):  # Their outlines alone would not tell.
-            return False
+        solids = self.scene.solids
+        if not free_cells(solids, np.array(pose[:2], float), (1, 1), 0.0).all():
+            return False  # It is inside a polygon, whose edges alone would not tell.
+        body = self._robot.corners, self._robot.radius_m, self.radius_m
         yaws = pose[2:] if len(pose) > 2 else YAWS_RAD
-        poses = np.column_stack([np.tile(pose[:2], (len(yaws), 1)), yaws])
-        points = outline_points(self.scene, pose[:2] - self.radius_m, pose[:2] + self.radius_m)
-        gaps_m = Footprint(self._robot).gaps(to_local(poses[:, None], points))
-        return bool((gaps_m > 0).all(axis=1).any())
-
-    def _is_outside_solids(self, point: Array) -> bool:
-        free = np.ones((1, 1, 1), bool)
-        block_inside(free, np.array(point, float), self.scene.segments)
-        circles = self.scene.circles[self.scene.circles[:, 3].astype(int) & SOLID > 0]
-        return bool(free.all() and (np.hypot(*(circles[:, :2] - point).T) > circles[:, 2]).all())
+        return any(clearance(np.append(pose[:2], yaw), *body, solids) > 0 for yaw in yaws)
 
     def route_to(self, goal: Array, reach_m: float, *, tight: bool = False) -> Route:
         """Compute path lengths to `goal`, through the places where the body can get to it from.
@@ -69,7 +63,7 @@ class FootprintFloor(Floor):
         shape = self.spots[window].shape
         reach = self.radius_m + ELBOW_ROOM_M
         corners = origin - reach, origin + CELL_M * np.array(shape) + reach
-        points = (outline_points(self.scene, *corners) - origin) / CELL_M
+        points = (_outline_points(self.scene.solids, *corners) - origin) / CELL_M
         free, roomy = np.full((2, *shape), EVERY_HEADING, np.uint32)
         profile = self._robot.model_dump_json()
         block_headings(free, points, _stamps(profile, 0.0 if tight else PASSING_ROOM_M))
@@ -93,30 +87,20 @@ class FootprintFloor(Floor):
         return cells[turns] if turns.any() and not self._robot.sees_all_round else cells
 
 
-def outline_points(scene: Scene, low: Array, high: Array) -> Array:
-    """Return points (n, 2) along the edges of the solid shapes that reach into a rectangle."""
-    segments = scene.segments[scene.segments[:, 4].astype(int) & SOLID > 0]
-    starts, ends = segments[:, :2], segments[:, 2:4]
-    near = ((np.maximum(starts, ends) >= low) & (np.minimum(starts, ends) <= high)).all(axis=1)
-    starts, spans = starts[near], (ends - starts)[near]
-    which, shares = _along(np.hypot(*spans.T))
-    on_segments = starts[which] + shares[:, None] * spans[which]
-
-    circles = scene.circles[scene.circles[:, 3].astype(int) & SOLID > 0]
-    centres, radii = circles[:, :2], circles[:, 2:3]
-    near = ((centres + radii >= low) & (centres - radii <= high)).all(axis=1)
-    centres, radii = centres[near], radii[near]
-    which, shares = _along(2 * np.pi * radii[:, 0])
-    directions = np.column_stack([np.cos(2 * np.pi * shares), np.sin(2 * np.pi * shares)])
-    return np.vstack([on_segments, centres[which] + radii[which] * directions])
-
-
-def _along(lengths_m: Array) -> tuple[Array, Array]:
-    """Spread points over some lines. Return each one's line, and its share of the way along."""
-    counts = (lengths_m / _OUTLINE_STEP_M).astype(int) + 1
-    which = np.repeat(np.arange(len(counts)), counts)
+def _outline_points(shapes: Array, low: Array, high: Array) -> Array:
+    """Return points (n, 2) along the edges and circles that reach into a rectangle."""
+    least, greatest = extents(shapes)
+    shapes = shapes[((greatest >= low) & (least <= high)).all(axis=1)]
+    starts, spans, radii = shapes[:, :2], shapes[:, 2:4] - shapes[:, :2], shapes[:, 4]
+    counts = ((np.hypot(*spans.T) + 2 * np.pi * radii) / _OUTLINE_STEP_M).astype(int) + 1
+    which = np.repeat(np.arange(len(counts)), counts)  # Each point's shape.
     firsts = counts.cumsum() - counts
-    return which, (np.arange(len(which)) - firsts[which]) / counts[which]
+    shares = (np.arange(len(which)) - firsts[which]) / counts[which]  # Of the way along it.
+    points = starts[which] + shares[:, None] * spans[which]
+    on_circles = radii[which] > 0
+    angles = 2 * np.pi * shares[on_circles]
+    points[on_circles] += radii[which[on_circles], None] * np.c_[np.cos(angles), np.sin(angles)]
+    return points
 
 
 @lru_cache(maxsize=8)

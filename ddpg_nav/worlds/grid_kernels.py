@@ -4,12 +4,12 @@ Grids are indexed [x, y], and cell (0, 0) is centred on the origin.
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.worlds.scene import SOLID
 
 CELL_M = 0.05  # The side of a cell, as in Nav2's usual maps.
 UNREACHED = 1e6  # The path length where there is no path. Fast maths has no infinity.
@@ -31,23 +31,21 @@ def _cells(low_m: float, high_m: float, count: int) -> range:
     return range(max(int(low_m / CELL_M), 0), min(int(high_m / CELL_M) + 2, count))
 
 
+def free_cells(solids: Array, origin: Array, shape: Iterable[int], *reaches_m: float) -> Array:
+    """Return a grid for each reach, of the cells that are farther than it from `Scene.solids`."""
+    free = np.ones((len(reaches_m), *shape), bool)
+    _block_near(free, origin, solids, np.array(reaches_m), max(reaches_m))
+    _block_inside(free, origin, solids)
+    return free
+
+
 @jit.kernel(fastmath=True, nogil=True, error_model="numpy")
-def block_near(
-    free: Array, origin: Array, segments: Array, circles: Array, reaches_m: Array
+def _block_near(
+    free: Array, origin: Array, solids: Array, reaches_m: Array, widest_m: float
 ) -> None:
-    """Clear the cells of each `free[k]` that lie within `reaches_m[k]` of a solid shape's edge."""
-    widest_m = 0.0
-    for reach_m in reaches_m:
-        widest_m = max(widest_m, reach_m)
-    for k in range(len(segments) + len(circles)):
-        if k < len(segments):
-            x1, y1, x2, y2, flags = segments[k]
-            radius = 0.0
-        else:
-            x1, y1, radius, flags = circles[k - len(segments)]
-            x2, y2 = x1, y1
-        if not int(flags) & SOLID:
-            continue
+    """Clear the cells of each `free[k]` that lie within `reaches_m[k]` of an edge or a circle."""
+    for k in range(len(solids)):
+        x1, y1, x2, y2, radius, _ = solids[k]
         reach = radius + widest_m
         pieces = int(min(abs(x2 - x1), abs(y2 - y1))) + 1  # A long slant would cover a large box.
         dx, dy = (x2 - x1) / pieces, (y2 - y1) / pieces
@@ -61,17 +59,16 @@ def block_near(
 
 
 @jit.kernel()
-def block_inside(free: Array, origin: Array, segments: Array) -> None:
-    """Clear the cells of each `free[k]` that solid polygons wind around."""
+def _block_inside(free: Array, origin: Array, solids: Array) -> None:
+    """Clear the cells of each `free[k]` that polygons wind around."""
     columns, rows = free.shape[1:]
     crossings = np.zeros((columns, rows + 1), np.int8)
-    for k in range(len(segments)):
-        x1, y1, x2, y2, flags = segments[k]
+    for k in range(len(solids)):
+        x1, y1, x2, y2, _, _ = solids[k]
         x1, x2 = (x1 - origin[0]) / CELL_M, (x2 - origin[0]) / CELL_M
-        if int(flags) & SOLID:
-            for i in range(max(math.ceil(min(x1, x2)), 0), min(math.ceil(max(x1, x2)), columns)):
-                y = (y1 + (y2 - y1) * (i - x1) / (x2 - x1) - origin[1]) / CELL_M
-                crossings[i, min(max(math.ceil(y), 0), rows)] += 1 if x2 > x1 else -1
+        for i in range(max(math.ceil(min(x1, x2)), 0), min(math.ceil(max(x1, x2)), columns)):
+            y = (y1 + (y2 - y1) * (i - x1) / (x2 - x1) - origin[1]) / CELL_M
+            crossings[i, min(max(math.ceil(y), 0), rows)] += 1 if x2 > x1 else -1
     for i in range(columns):
         winding = 0
         for j in range(rows):

@@ -39,41 +39,55 @@ class Scene:
 
     @cached_property
     def segments(self) -> Array:
-        """Every polygon edge, with shape (edges, 5): x1, y1, x2, y2 and flags."""
+        """Every polygon edge, as a row of `shapes`."""
         if not self.polygons:
-            return np.zeros((0, 5))
+            return np.zeros((0, 6))
         rings, flags = zip(*self.polygons, strict=True)
         corners, counts = np.concatenate(rings), np.array([len(ring) for ring in rings])
         following = np.arange(1, len(corners) + 1)
         following[counts.cumsum() - 1] -= counts
-        return np.column_stack([corners, corners[following], np.repeat(flags, counts)])
+        radii = np.zeros(len(corners))
+        return np.column_stack([corners, corners[following], radii, np.repeat(flags, counts)])
+
+    @cached_property
+    def shapes(self) -> Array:
+        """All that stands still, with shape (shapes, 6): x1, y1, x2, y2, radius and flags.
+
+        Each is a segment grown by its radius. An edge has no radius, and a circle has no length.
+        """
+        return np.concatenate([self.segments, as_shapes(self.circles)])
+
+    @cached_property
+    def solids(self) -> Array:
+        """Those of `shapes` that the body hits."""
+        return self.shapes[self.shapes[:, 5].astype(int) & SOLID > 0]
+
+    def shapes_at(self, time_s: float) -> Array:
+        """Return `shapes`, and the moving obstacles where they are at this time."""
+        if not len(self.movers):
+            return self.shapes
+        return np.concatenate([self.shapes, as_shapes(self.movers_at(time_s))])
 
     @cached_property
     def _index(self) -> Any:
         import shapely  # Slow to load, and small scenes do without it.
 
-        centres, radii = self.circles[:, :2], self.circles[:, 2:3]
-        spans = np.vstack([self.segments[:, :4], np.hstack([centres - radii, centres + radii])])
-        return shapely.STRtree(shapely.linestrings(spans.reshape(-1, 2, 2)))
+        return shapely.STRtree(shapely.linestrings(np.stack(extents(self.shapes), axis=1)))
 
-    def near(self, x: float, y: float, reach_m: float) -> tuple[Array, Array]:
-        """Return the segments and circles within reach, and perhaps a few more, from an index."""
+    def near(self, x: float, y: float, reach_m: float) -> Array:
+        """Return the `shapes` within reach, and perhaps a few more, from an index."""
         import shapely
 
-        found = self._index.query(shapely.box(x - reach_m, y - reach_m, x + reach_m, y + reach_m))
-        count = len(self.segments)
-        return self.segments[found[found < count]], self.circles[found[found >= count] - count]
+        square = shapely.box(x - reach_m, y - reach_m, x + reach_m, y + reach_m)
+        return self.shapes[self._index.query(square)]
 
     @cached_property
     def bounds(self) -> tuple[float, float, float, float]:
         """x_min, y_min, x_max, y_max of all that stands still; 5 m square if nothing does."""
         if self.extent:
             return self.extent
-        if self.grid:  # Its frame, which a keep-out mask may reach beyond.
-            points = self.polygons[0][0]
-        else:
-            centres, radii = self.circles[:, :2], self.circles[:, 2:3]
-            points = np.concatenate([self.segments[:, :2], centres - radii, centres + radii])
+        # A keep-out mask may reach beyond a map's frame, which is its first polygon.
+        points = self.polygons[0][0] if self.grid else np.concatenate(extents(self.shapes))
         if not len(points):  # An open floor reaches as far as its actors walk.
             corners = np.reshape(_EMPTY_BOUNDS, (2, 2))
             points = np.concatenate([corners, *(path.points[:, :2] for path in self.paths)])
@@ -98,6 +112,17 @@ class Scene:
         place = centre + arm * np.exp(1j * self.movers[:, 6] * time_s)
         circles[:, 0], circles[:, 1] = place.real, place.imag
         return circles
+
+
+def as_shapes(circles: Array) -> Array:
+    """Return rows that begin with x, y, radius and flags as rows of `Scene.shapes`."""
+    return np.concatenate([circles[:, :2], circles[:, :4]], axis=1)
+
+
+def extents(shapes: Array) -> tuple[Array, Array]:
+    """Return the least x and y, and the greatest, of each row of `Scene.shapes`."""
+    starts, ends, radii = shapes[:, :2], shapes[:, 2:4], shapes[:, 4:5]
+    return np.minimum(starts, ends) - radii, np.maximum(starts, ends) + radii
 
 
 def rectangle(x: float, y: float, yaw: float, length: float, width: float) -> Array:

@@ -151,8 +151,8 @@ class _AttachedSimulator(RemoteSimulator):
         scene = self._scene
         seen_m = self._obstacles.clearance_m(poses[-1][1])
         # A plugin may have taken a round obstacle away, so one counts only with returns nearby.
-        circles = scene.circles if seen_m < _SEEN_NEAR_M else scene.circles[:0]
-        return min(seen_m, self._gap_m(poses, circles, scene.movers[:0]))
+        shapes = scene.shapes if seen_m < _SEEN_NEAR_M else scene.segments
+        return min(seen_m, self._gap_m(poses, lambda _: shapes))
 
 
 def _send(node: Node, base: CmdVel, command: Array) -> None:

@@ -18,11 +18,11 @@ from ddpg_nav.perception.scan import Scan, SensorReadings
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.simulation.handle import SimulatorError, SimulatorHandle
 from ddpg_nav.ros.simulation.sensor_checks import MotionCheck, ScanCheck
-from ddpg_nav.sim.contact_kernel import clearance
 from ddpg_nav.sim.people_kernel import encounter
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 from ddpg_nav.util.log import logger
+from ddpg_nav.worlds.contact_kernel import clearance
 from ddpg_nav.worlds.people.tracks import NOBODY, Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -300,13 +300,12 @@ class RemoteSimulator:
                 self._warned_of_visuals = True
 
     def _least_clearance_m(self, poses: list[tuple[float, Array]]) -> float:
-        return self._gap_m(poses, self._scene.circles, self._scene.movers)
+        return self._gap_m(poses, lambda at_s: self._scene.shapes_at(at_s + self._scene_lead_s))
 
-    def _gap_m(self, poses: list[tuple[float, Array]], circles: Array, movers: Array) -> float:
+    def _gap_m(
+        self, poses: list[tuple[float, Array]], shapes_at: Callable[[float], Array]
+    ) -> float:
         robot = self._robot
-        shapes = self._scene.segments, circles, movers
         body = robot.corners, robot.radius_m, robot.enclosing_radius_m
-        least_m = min(
-            clearance(pose, *body, *shapes, at_s + self._scene_lead_s) for at_s, pose in poses
-        )
+        least_m = min(clearance(pose, *body, shapes_at(at_s)) for at_s, pose in poses)
         return float(least_m) if least_m > CONTACT_M else 0.0

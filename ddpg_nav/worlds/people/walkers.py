@@ -8,7 +8,7 @@ import numpy as np
 
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.floor import Floor, Route
-from ddpg_nav.worlds.grid_kernels import CELL_M, UNREACHED, block_inside, block_near, march
+from ddpg_nav.worlds.grid_kernels import CELL_M, UNREACHED, free_cells, march
 from ddpg_nav.worlds.people.orca import OrcaCrowd, Outline, Rvo
 from ddpg_nav.worlds.people.steering import (
     GRID_M,
@@ -88,10 +88,8 @@ class _Area:
         from scipy import ndimage
 
         scene, origin = floor.scene, route.origin
-        free = np.ones((2, *route.spots.shape), bool)
         passing_m = RADII_M[1] + 2 * floor.radius_m + START_GAP_M
-        block_near(free, origin, scene.segments, scene.circles, np.array([RADII_M[1], passing_m]))
-        block_inside(free, origin, scene.segments)
+        free = free_cells(scene.solids, origin, route.spots.shape, RADII_M[1], passing_m)
         passable, roomy = free[:, ::_STRIDE, ::_STRIDE]
         passable[[0, -1]] = passable[:, [0, -1]] = False  # `march` never enters these.
 

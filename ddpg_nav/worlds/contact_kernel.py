@@ -3,13 +3,20 @@
 import math
 
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
-from ddpg_nav.sim.lidar_kernel import mover_at
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.grid_kernels import squared_gap
 from ddpg_nav.worlds.scene import SOLID
 
 _FAR = 1e18  # Stands in for infinity, which fast maths does not have.
+
+
+@jit.kernel(fastmath=True, inline="always")
+def seen_from(pose: Array, x: float, y: float) -> tuple[float, float]:
+    """Return a point as it is seen from a pose."""
+    cos, sin = math.cos(pose[2]), math.sin(pose[2])
+    x, y = x - pose[0], y - pose[1]
+    return cos * x + sin * y, cos * y - sin * x
 
 
 @jit.kernel(fastmath=True, error_model="numpy")
@@ -39,50 +46,26 @@ def polygon_gap(corners: Array, ax: float, ay: float, bx: float, by: float) -> f
 
 
 @jit.kernel(fastmath=True, error_model="numpy")
-def clearance(
-    pose: Array,
-    corners: Array,
-    radius_m: float,
-    reach_m: float,
-    segments: Array,
-    circles: Array,
-    movers: Array,
-    time_s: float,
-) -> float:
+def clearance(pose: Array, corners: Array, radius_m: float, reach_m: float, shapes: Array) -> float:
     """Return the distance in metres from a robot's footprint to the nearest solid shape.
 
     The footprint is `corners` grown by `radius_m`, and lies within `reach_m` of the centre.
+    `shapes` are laid out as `Scene.shapes`.
     """
     x, y = pose[0], pose[1]
-    cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    # The segment nearest to the robot's centre bounds the search, and is quick to find.
+    # The shape nearest to the robot's centre bounds the search, and is quick to find.
     inset_m = math.hypot(corners[0, 0], corners[0, 1]) - radius_m
     squared = _FAR
-    for k in range(len(segments)):
-        gap = squared_gap(x, y, segments[k, 0], segments[k, 1], segments[k, 2], segments[k, 3])
-        squared = min(squared, gap if int(segments[k, 4]) & SOLID else _FAR)
+    for k in range(len(shapes)):
+        gap = squared_gap(x, y, shapes[k, 0], shapes[k, 1], shapes[k, 2], shapes[k, 3])
+        squared = min(squared, gap if int(shapes[k, 5]) & SOLID else _FAR)
     nearest = min(FARTHEST_CLEARANCE_M, max(math.sqrt(squared) + inset_m, 0.0))
 
-    # Every shape is a segment a-b grown by some radius. That of a circle is a point.
-    static = len(segments) + len(circles)
-    for k in range(static + len(movers)):
-        if k < len(segments):
-            ax, ay, bx, by = segments[k, 0], segments[k, 1], segments[k, 2], segments[k, 3]
-            grown, flags = 0.0, segments[k, 4]
-        elif k < static:
-            c = k - len(segments)
-            ax, ay, grown, flags = circles[c, 0], circles[c, 1], circles[c, 2], circles[c, 3]
-            bx, by = ax, ay
-        else:
-            ax, ay = bx, by = mover_at(movers, k - static, time_s)
-            grown, flags = movers[k - static, 2], movers[k - static, 3]
-        if (
-            int(flags) & SOLID
-            and squared_gap(x, y, ax, ay, bx, by) < (nearest + reach_m + grown) ** 2
-        ):
-            ax, ay = cos * (ax - x) + sin * (ay - y), cos * (ay - y) - sin * (ax - x)
-            bx, by = cos * (bx - x) + sin * (by - y), cos * (by - y) - sin * (bx - x)
-            nearest = max(
-                min(nearest, polygon_gap(corners, ax, ay, bx, by) - grown - radius_m), 0.0
-            )
+    for k in range(len(shapes)):
+        ax, ay, bx, by, grown = shapes[k, 0], shapes[k, 1], shapes[k, 2], shapes[k, 3], shapes[k, 4]
+        may_be_nearer = squared_gap(x, y, ax, ay, bx, by) < (nearest + reach_m + grown) ** 2
+        if may_be_nearer and int(shapes[k, 5]) & SOLID:
+            (ax, ay), (bx, by) = seen_from(pose, ax, ay), seen_from(pose, bx, by)
+            gap_m = polygon_gap(corners, ax, ay, bx, by) - grown - radius_m
+            nearest = max(min(nearest, gap_m), 0.0)
     return nearest
