@@ -21,7 +21,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from bag_writer import Drive, Record, goal, in_order, lively_legs, slow_legs, write_bag
 
-from ddpg_nav.bags.analysis import analyse
+from ddpg_nav.bags.analysis import Analysis
 
 # A circle, at changing speed, that comes within 15 cm of each wall.
 RADIUS_M = 1.8
@@ -91,7 +91,7 @@ def fit_accuracy(count: int = 30) -> None:
         drive = Drive(lively_legs(25, seed), **response, noise_m=0.001, odometry_hz=rate_hz)
         with TemporaryDirectory() as folder:
             bag = write_bag(Path(folder, "bag"), in_order(drive.odometry(), drive.commands()))
-            fit = analyse(bag).document["fit"]
+            fit = Analysis(bag).document["fit"]
         gain_error = np.abs((fit["linear_gain"], fit["angular_gain"]) / gains - 1).max()
         times_s = fit["delay_s"] - delay_s, fit["time_constant_s"] - time_constant_s
         errors.append((*(1000 * np.abs(times_s)), 100 * gain_error))
@@ -111,7 +111,8 @@ def dead_band_accuracy(count: int = 20) -> None:
             drive = Drive(slow_legs(44, seed), **response, dead_band=true)
             with TemporaryDirectory() as folder:
                 bag = write_bag(Path(folder, "bag"), in_order(drive.odometry(), drive.commands()))
-                fitted = analyse(bag).fit.dead_band
+                measured = Analysis(bag).fit.measured
+            fitted = np.array([measured.get(f"dead_band_{unit}", 0) for unit in ("mps", "radps")])
             if true.any():
                 found.append(np.where(fitted > 0, fitted - true, np.nan))
             else:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ddpg_nav
-from ddpg_nav.bags.reading import read_bag
+from ddpg_nav.bags.reading import Bag
 
 BAGS = [
     "oko_diy_lidar.bag",
@@ -41,7 +41,7 @@ def test_it_agrees_with_the_facts(told, data, name):
 @pytest.mark.parametrize("name", BAGS)
 def test_every_real_scan_gives_a_command_within_limits(data, burger, name):
     policy = ddpg_nav.load_policy("burger")
-    scans = read_bag(data / "bags" / name, {}, []).scans
+    (scans,) = Bag(data / "bags" / name, {}).scans.values()
     commands = np.array([policy.command(scan, (0, 0, 0), (0.1, 0), (2, 1)) for _, scan in scans])
     assert len(commands) > 80
     assert np.all(np.abs(commands) <= (burger.max_linear_mps, burger.max_angular_radps))

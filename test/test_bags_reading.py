@@ -27,7 +27,7 @@ from bag_writer import (
 from PIL import Image
 from rosbags.typesys.store import Typestore
 
-from ddpg_nav.bags.analysis import analyse
+from ddpg_nav.bags.analysis import Analysis
 from ddpg_nav.bags.figures import scan_points
 from ddpg_nav.bags.salvage import salvage_sqlite
 from ddpg_nav.bags.storage import _files_of
@@ -78,7 +78,7 @@ def within(namespace, records):
 
 def off_the_walls_m(bag):
     """How far the accumulated scans stray from the walls that they are of."""
-    points = scan_points(analyse(bag), -np.inf, np.inf)
+    points = scan_points(Analysis(bag), -np.inf, np.inf)
     return np.percentile(np.abs(np.abs(points).max(axis=1) - WALL_M), 95)
 
 
@@ -202,7 +202,7 @@ def test_stamped_commands_are_read(told):
         else each
         for each in STRAIGHT
     ]
-    commands = analyse(write_bag("bag", records, "mcap")).timeline.commands
+    commands = Analysis(write_bag("bag", records, "mcap")).commands
     assert commands.tolist() == [[0.07, 0]] * 100
 
 

@@ -269,7 +269,7 @@ def test_a_stop_that_was_over_before_the_policy_heard_of_it_still_drops_the_goal
 def test_a_recorded_take_over_becomes_a_correction(rig, burger):
     from geometry_msgs.msg import Twist
 
-    from ddpg_nav.bags.analysis import read_drive
+    from ddpg_nav.bags.recording import Recording
     from ddpg_nav.bags.stretches import find_stretches
     from ddpg_nav.config.settings import Settings
     from ddpg_nav.ros.messages import to_twist
@@ -284,8 +284,7 @@ def test_a_recorded_take_over_becomes_a_correction(rig, burger):
         rig.pause(0.1)
     rig.process.send_signal(signal.SIGINT)
     rig.status()
-    _, (view,), scans = read_drive(Path("run/bag"), burger, {}, [])
-    (stretch,) = find_stretches(view, scans, burger, Settings(), []).used
+    (stretch,), _ = find_stretches(Recording(Path("run/bag"), {}, burger), Settings())
     assert stretch.is_correction
     assert stretch.goal == pytest.approx(goal, abs=0.05)
     assert sum(tuple(step.recorded) == (0.1, 0.5) for step in stretch.steps) >= 12

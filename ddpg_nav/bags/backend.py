@@ -45,14 +45,13 @@ class BagBackend:
 
     def sense(self) -> tuple[SensorReadings, Goals]:
         """Return this step's scan and odometry, and the stretch's goal."""
-        step = self._stretch.steps[self._step]
-        readings = SensorReadings.of_one(step.scan, step.pose, np.nan_to_num(step.velocity))
+        readings = self._stretch.steps[self._step].readings
         return readings, Goals.at(self._stretch.goal, self._arrival_m, stops=False)
 
     def ground_truth(self) -> GroundTruth:
         """Return estimates by which the episode ends at the stretch's last step, and no sooner."""
         stretch = self._stretch
-        pose = np.array([stretch.steps[self._step].pose], float)
+        pose = stretch.steps[self._step].readings.pose
         is_last = self._step == len(stretch.steps) - 1
         distance_m = np.hypot(*(stretch.goal - pose[:, :2]).T)
         if is_last and stretch.arrives:

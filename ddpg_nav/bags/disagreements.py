@@ -1,25 +1,25 @@
 """Plays a bag through the guard's check of commands, odometry and scans against each other."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import median_filter
 
-from ddpg_nav.bags.reading import POSE, STAMP, TIME, VELOCITY, BagContents
-from ddpg_nav.bags.timeline import Timeline, latest
+from ddpg_nav.bags.fit import changed
+from ddpg_nav.bags.reading import POSE, STAMP, TIME, VELOCITY
+from ddpg_nav.bags.recording import Recording
+from ddpg_nav.bags.scans import Scans
+from ddpg_nav.bags.timeline import latest, steady
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings, GuardSettings
 from ddpg_nav.perception.odometry import PoseSample
-from ddpg_nav.safety.consistency import Cause, CheckedMonitor, ConsistencyCheck
+from ddpg_nav.safety.consistency import Cause, CheckedMonitor
 from ddpg_nav.util.arrays import Array
 
 _ODOMETRY, _SCAN, _COMMAND = range(3)  # The order of messages that arrive at the same time.
 _IN_CHARGE_S = 3.0  # This long after the last command to move, the base may obey others.
 _SAME_STRETCH_S = 3.0  # The check starts afresh after each fault, and takes this long to see it.
-_STEADY_SAMPLES = 5  # A second of speeds, so that a hiccup in the odometry is not the top speed.
 _RECALLED_S = 4.0  # Of odometry, for a fresh check to compare late scans with.
 _ODD_ONE_OUT = {
     Cause.ODOMETRY: "odometry",
@@ -42,17 +42,26 @@ class Disagreement:
     why: str
 
 
-def find_disagreements(
-    bag: BagContents, timeline: Timeline, robot: Robot, fitted: Robot | None
-) -> list[Disagreement] | None:
-    """Return each stretch of disagreement, or None if there is nothing to compare."""
-    if not len(timeline.track) or not (timeline.scans or len(timeline.commands)):
+def find_disagreements(recording: Recording, fitted: Robot | None) -> list[Disagreement] | None:
+    """Check each lidar against the odometry. Return None if there is nothing to compare."""
+    if not len(recording.track) or not (recording.scans.raw or len(recording.commands)):
         return None
-    robot = _as_driven(timeline, robot, fitted)
-    if timeline.resets:  # Our simulators have every lidar upright.
-        robot = robot.with_lidars([robot.lidar.model_copy(update={"upside_down": False})])
+    robot, found = _as_driven(recording, fitted), []
+    for index, scans in enumerate(recording.lidars):
+        lidar = robot.lidars[index]
+        if recording.resets:  # Our simulators have every lidar upright.
+            lidar = lidar.model_copy(update={"upside_down": False})
+        for each in _joined(_faults(recording, scans, robot.with_lidars([lidar]))):
+            if each.odd_one_out.startswith("scans"):
+                found.append(replace(each, why=robot.about_lidar(index, each.why)))
+            elif not index:  # What is not the scans' fault is told only once.
+                found.append(each)
+    return sorted(found, key=lambda each: each.start_s)
+
+
+def _joined(faults: Iterable[Disagreement]) -> list[Disagreement]:
     stretches: list[Disagreement] = []
-    for found in _faults(bag, timeline, robot):
+    for found in faults:
         if stretches and found.start_s - stretches[-1].end_s < _SAME_STRETCH_S:
             before = stretches.pop()
             # The first verdict rests on the longest history, so it stands unless it left two.
@@ -63,17 +72,16 @@ def find_disagreements(
     return stretches
 
 
-def _as_driven(timeline: Timeline, robot: Robot, fitted: Robot | None) -> Robot:
+def _as_driven(recording: Recording, fitted: Robot | None) -> Robot:
     """Return the profile with the response and the speeds that the bag shows.
 
     The profile may be a guess, and a robot that is only faster or more sluggish has no fault.
     The gains stay the profile's, since fitted ones would excuse odometry of the wrong scale.
     """
+    robot = recording.robot
     if fitted:
-        gains = robot.response.model_dump(include={"linear_gain", "angular_gain"})
-        robot = fitted.model_copy(update={"response": fitted.response.model_copy(update=gains)})
-    _, velocities = timeline.track.speeds(-np.inf, np.inf)
-    speeds = np.abs(median_filter(velocities, (_STEADY_SAMPLES, 1), mode="mirror"))
+        robot = changed(fitted, robot.response.model_dump(include={"linear_gain", "angular_gain"}))
+    speeds = steady(recording.track.speeds()[1])
     linear_mps, angular_radps = speeds.max(axis=0, initial=0)
     shown = {
         "max_linear_mps": linear_mps,
@@ -81,48 +89,44 @@ def _as_driven(timeline: Timeline, robot: Robot, fitted: Robot | None) -> Robot:
         "max_angular_radps": angular_radps,
         "max_wheel_mps": (speeds @ (1, robot.wheel_separation_m / 2)).max(initial=0),
     }
-    limits = {key: max(float(value), getattr(robot, key)) for key, value in shown.items()}
-    return robot.model_copy(update=limits)
+    return changed(robot, {key: max(value, getattr(robot, key)) for key, value in shown.items()})
 
 
-def _arrivals(bag: BagContents, timeline: Timeline) -> Iterator[Array]:
-    """Yield rows of time, stream and index, in order, for each drive between two teleports."""
-    streams_s = {
-        _ODOMETRY: timeline.clock(bag.odometry[:, TIME]),
-        _SCAN: timeline.scan_arrivals_s,
-        _COMMAND: timeline.command_times_s,
-    }
+def _arrivals(recording: Recording, scans: Scans) -> list[Array]:
+    """Return rows of time, stream and index, in order, for each drive between two teleports."""
+    odometry_s = recording.clock(recording.bag.odometry[:, TIME])
+    streams_s = odometry_s, scans.arrivals_s, recording.command_times_s
     rows = np.vstack(
         [
-            np.column_stack([times_s, np.full(len(times_s), stream), np.arange(len(times_s))])
-            for stream, times_s in streams_s.items()
+            np.c_[at_s, np.full(len(at_s), n), np.arange(len(at_s))]
+            for n, at_s in enumerate(streams_s)
         ]
     )
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
-    edges_s = timeline.clock(np.ravel(timeline.resets))
-    yield from np.split(rows, np.searchsorted(rows[:, 0], edges_s, "right"))[::2]
+    edges_s = recording.clock(np.ravel(recording.resets))
+    return np.split(rows, np.searchsorted(rows[:, 0], edges_s, "right"))[::2]
 
 
-def _faults(bag: BagContents, timeline: Timeline, robot: Robot) -> Iterator[Disagreement]:
+def _faults(recording: Recording, scans: Scans, robot: Robot) -> Iterator[Disagreement]:
     """Give the messages to the check as they arrived, and yield each fault that it names."""
     limits = VelocityLimits.of(robot, ActionSettings(reverse=True))
-    commands = limits.bound(timeline.commands)  # A base does no more than it can.
-    moving_s = timeline.command_times_s[commands.any(axis=1)]
-    for rows in _arrivals(bag, timeline):
+    commands = limits.bound(recording.commands)  # A base does no more than it can.
+    moving_s = recording.command_times_s[commands.any(axis=1)]
+    for rows in _arrivals(recording, scans):
         monitor = CheckedMonitor(robot, GuardSettings())
         check, doubted_s, late_s = monitor.check, np.inf, -np.inf
-        recent: deque[PoseSample] = deque()
+        samples: list[PoseSample] = []  # Of sound odometry.
         in_charge = rows[:, 0] - latest(moving_s, moving_s, rows[:, 0]) < _IN_CHARGE_S
         for row, commanded in zip(rows, in_charge, strict=True):
             now_s, stream, index = float(row[0]), int(row[1]), int(row[2])
             if not commanded:
                 check.on_command(None, now_s)
             if stream == _ODOMETRY:
-                message = bag.odometry[index]
+                message = recording.bag.odometry[index]
                 monitor.on_odometry(message[POSE], message[VELOCITY], message[STAMP], now_s)
-                _keep(recent, monitor.odometry.newest)
+                samples += filter(None, [monitor.odometry.newest])
             elif stream == _SCAN:
-                monitor.on_scan(timeline.raw_scans[index], now_s)
+                monitor.on_scan(scans.raw[index], now_s)
             elif commanded:
                 check.on_command(commands[index], now_s)
             doubted_s = min(doubted_s, now_s) if check.in_doubt else np.inf
@@ -134,22 +138,12 @@ def _faults(bag: BagContents, timeline: Timeline, robot: Robot) -> Iterator[Disa
                 yield Disagreement(now_s, now_s, *_blame(Cause.LATE_SCANS, commanded))
             if check.cause:
                 yield Disagreement(min(doubted_s, now_s), now_s, *_blame(check.cause, commanded))
-                _start_afresh(check, recent)
+                # The guard would have stopped the robot. This one drove on, so its past matters.
+                check.reset()
+                samples = [each for each in samples if now_s - each.arrival_s <= _RECALLED_S]
+                for each in samples:
+                    check.on_odometry(each.pose, each.stamp_s, each.arrival_s)
                 doubted_s = np.inf
-
-
-def _keep(recent: deque[PoseSample], newest: PoseSample | None) -> None:
-    if newest:
-        recent.append(newest)
-        while newest.arrival_s - recent[0].arrival_s > _RECALLED_S:
-            recent.popleft()
-
-
-def _start_afresh(check: ConsistencyCheck, recent: deque[PoseSample]) -> None:
-    """The guard would have stopped the robot by now. This one drove on, so its past matters."""
-    check.reset()
-    for sample in recent:
-        check.on_odometry(sample.pose, sample.stamp_s, sample.arrival_s)
 
 
 def _blame(cause: Cause, commanded: bool) -> tuple[str, str]:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_nav.bags.measures import ScanMeasures, measure_motion
-from ddpg_nav.bags.reading import BagContents
-from ddpg_nav.bags.timeline import SPEED_STEP_S, Timeline, latest
+from ddpg_nav.bags.recording import Recording
+from ddpg_nav.bags.tf_buffer import BASE_FRAMES
+from ddpg_nav.bags.timeline import ROUNDING_S, SPEED_STEP_S, latest
 from ddpg_nav.config.settings import DEFAULT_ARRIVAL_M
 from ddpg_nav.env.termination import Outcome, has_arrived, judge
 from ddpg_nav.util.arrays import Array
@@ -39,34 +39,28 @@ class Episode:
         return self.begin.get("world", "real") != "real"
 
 
-def find_episodes(
-    bag: BagContents,
-    timeline: Timeline,
-    scans: ScanMeasures,
-    goal: Array | None,
-    warnings: list[str],
-) -> list[Episode]:
+def find_episodes(recording: Recording, goal: Array | None = None) -> list[Episode]:
     """Return the bag's episodes, each with its outcome. A given `goal` makes the bag just one."""
-    if not len(timeline.track):
+    if not len(recording.track):
         if goal is not None:
-            warnings.append("--goal has no effect, since the bag has no odometry.")
+            recording.bag.warnings.append("--goal has no effect, since the bag has no odometry.")
         return []
     if goal is not None:
-        episodes = [Episode("--goal", 0.0, timeline.end_s, goal, DEFAULT_ARRIVAL_M)]
+        episodes = [Episode("--goal", 0.0, recording.end_s, goal, DEFAULT_ARRIVAL_M)]
     else:
-        episodes = _from_journal(bag, timeline) or _from_goals(bag, timeline, warnings)
+        episodes = _from_journal(recording) or _from_goals(recording)
     for episode in episodes:
-        episode.sensed_outcome, end_s = _sense_outcome(episode, timeline, scans)
+        episode.sensed_outcome, end_s = _sense_outcome(episode, recording)
         if not episode.begin:
             episode.outcome = episode.sensed_outcome or episode.outcome
             episode.end_s = end_s
     return episodes
 
 
-def _from_journal(bag: BagContents, timeline: Timeline) -> list[Episode]:
+def _from_journal(recording: Recording) -> list[Episode]:
     episodes: list[Episode] = []
-    times_s = timeline.clock([time_s for time_s, _ in bag.journal]).tolist()
-    for time_s, (_, entry) in zip(times_s, bag.journal, strict=True):
+    for bag_s, entry in recording.bag.journal:
+        time_s = float(recording.clock(bag_s))
         if entry["event"] == "begin":
             goal, arrival_m = np.array(entry["goal"]), entry["arrival_m"]
             episodes.append(Episode("journal", time_s, time_s, goal, arrival_m, begin=entry))
@@ -79,43 +73,43 @@ def _from_journal(bag: BagContents, timeline: Timeline) -> list[Episode]:
     return episodes
 
 
-def _from_goals(bag: BagContents, timeline: Timeline, warnings: list[str]) -> list[Episode]:
-    episodes: list[Episode] = []
+def _from_goals(recording: Recording) -> list[Episode]:
+    bag, episodes = recording.bag, []
     # A goal that is sent again and again is one goal.
     goals = [next(same) for _, same in groupby(bag.goals, lambda goal: (goal.frame, *goal.point))]
     for index, (sent_s, frame, point) in enumerate(goals):
         until_s = goals[index + 1].time_s if index + 1 < len(goals) else bag.duration_s
-        start_s, end_s = timeline.clock([sent_s, until_s]).tolist()
+        start_s, end_s = recording.clock([sent_s, until_s]).tolist()
         if frame in ("", bag.odom_frame):
             goal = point
-        elif frame.endswith(("base_link", "base_footprint")):
-            goal = from_local(timeline.track.pose_at(start_s), point)
+        elif frame.endswith(BASE_FRAMES):
+            goal = from_local(recording.track.pose_at(start_s), point)
         elif link := bag.tf.pose(bag.odom_frame, frame, until_s):
             goal = from_local(link[0], point)  # By the localisation at the end, when it matters.
         else:
-            warnings.append(f"Goals in '{frame}' are left out: no TF leads to '{bag.odom_frame}'.")
+            bag.warnings.append(
+                f"Goals in '{frame}' are left out: no TF leads to '{bag.odom_frame}'."
+            )
             continue
         outcome = "dropped" if until_s < bag.duration_s else "unfinished"
         episodes.append(Episode("goal_pose", start_s, end_s, goal, NAV2_ARRIVAL_M, outcome))
     return episodes
 
 
-def _sense_outcome(episode: Episode, timeline: Timeline, scans: ScanMeasures) -> tuple[str, float]:
+def _sense_outcome(episode: Episode, recording: Recording) -> tuple[str, float]:
     """Judge each pose and scan as a live run would. Return the first outcome, and its time."""
-    poses = timeline.track.between(episode.start_s, episode.end_s)
-    pose_times_s = timeline.track.times_s[poses]
-    there = timeline.track.poses[poses]
-    # The odometry's own twist is often left at zero, so the next poses tell whether it stands.
-    moves = timeline.track.pose_at(pose_times_s + SPEED_STEP_S) - there
-    velocities = np.column_stack([np.hypot(*moves[:, :2].T), moves[:, 2]]) / SPEED_STEP_S
-    distances_m = np.hypot(*(there[:, :2] - episode.goal).T)
+    track, scans = recording.track, recording.scans
+    during = track.between(episode.start_s, episode.end_s)
+    pose_times_s = track.times_s[during]
+    velocities = track.velocities_over(pose_times_s, pose_times_s + SPEED_STEP_S)
+    distances_m = np.hypot(*(track.poses[during, :2] - episode.goal).T)
     tolerances = (episode.arrival_m + (_ODOMETRY_ERROR_M if episode.begin else 0.0), np.pi)
     # A simulator moves the robot as soon as it has stopped.
     stops = not episode.teleported
     arrived = has_arrived(distances_m, np.nan, velocities, tolerances, stops)
-    taken = np.flatnonzero(timeline.scans_between(episode.start_s + _AFTER_START_S, episode.end_s))
-    taken = taken[np.argsort(timeline.scan_times_s[taken])]
-    scan_times_s = timeline.scan_times_s[taken]
+    taken = np.flatnonzero(scans.between(episode.start_s + _AFTER_START_S, episode.end_s))
+    taken = taken[np.argsort(scans.times_s[taken])]
+    scan_times_s = scans.times_s[taken]
 
     times_s = np.union1d(pose_times_s, scan_times_s)
     outcomes = judge(
@@ -128,22 +122,11 @@ def _sense_outcome(episode: Episode, timeline: Timeline, scans: ScanMeasures) ->
     return Outcome(outcomes[ended[0]]).name.lower(), float(times_s[ended[0]])
 
 
-def describe(
-    number: int, episode: Episode, timeline: Timeline, scans: ScanMeasures
-) -> dict[str, Any]:
-    """Return the episode's entry in `summary.json`."""
-    motion = measure_motion(timeline, scans, episode.start_s, episode.end_s)
-    places = timeline.track.pose_at([episode.start_s, episode.end_s])[:, :2]
-    at_first_m, at_last_m = np.hypot(*(places - episode.goal).T).tolist()
-    gained_m = max(at_first_m - at_last_m, 0)
-    length_m = motion["path_length_m"]
-    return {
-        "episode": number,
-        "source": episode.source,
-        "start_s": episode.start_s,
-        "goal": episode.goal.tolist(),
-        "outcome": episode.outcome,
-        "sensed_outcome": episode.sensed_outcome or None,
-        "goal_distance_m": at_last_m,
-        "efficiency": min(gained_m / length_m, 1.0) if length_m else None,
-    } | motion
+def episode_at(episodes: list[Episode], times_s: Array) -> Array:
+    """Return the number of the episode that each time lies in, or -1."""
+    numbers = np.full(len(times_s), -1)
+    for number, each in enumerate(episodes):
+        numbers[(times_s > each.start_s - ROUNDING_S) & (times_s < each.end_s + ROUNDING_S)] = (
+            number
+        )
+    return numbers

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from ddpg_nav.bags.analysis import Analysis
 from ddpg_nav.bags.events import NEAR_MISS_M
 from ddpg_nav.bags.fit import Fit
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.scan import returns
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local
@@ -38,22 +39,20 @@ _FIT_SHOWN_S = 60.0  # With no feedback, any model drifts in the end.
 
 def scan_points(analysis: Analysis, start_s: float, end_s: float) -> Array:
     """Return a stretch's laser points in the odometry frame; with no odometry, one scan's."""
-    timeline = analysis.timeline
-    during = timeline.scans_between(start_s, end_s)
-    indices = np.flatnonzero(during & ~analysis.scans.unusable)
-    located = len(timeline.track) > 0
-    if not located and len(indices):
-        indices = indices[[np.argmin(analysis.scans.nearest_m[indices])]]
+    scans = analysis.scans
+    indices = np.flatnonzero(scans.between(start_s, end_s) & ~scans.unusable)
+    if not len(analysis.track) and len(indices):
+        indices = indices[[np.argmin(scans.nearest_m[indices])]]
     clouds = [np.zeros((0, 2))]
     for index in indices[:: max(len(indices) // _MAP_SCANS, 1)]:
-        points = returns(timeline.scans[index], analysis.robot.lidar)
-        pose = timeline.track.pose_at(timeline.scan_times_s[index]) if located else np.zeros(3)
+        points = returns(scans.filtered[index], analysis.robot.lidar)
+        pose = analysis.track.pose_at(scans.times_s[index])
         clouds.append(from_local(pose, points[np.hypot(*points.T) < _MAP_RANGE_M]))
     return np.concatenate(clouds)
 
 
 def _draw_map(axes: Axes, analysis: Analysis, start_s: float, end_s: float) -> None:
-    track, points = analysis.timeline.track, scan_points(analysis, start_s, end_s)
+    track, points = analysis.track, scan_points(analysis, start_s, end_s)
     size, alpha = (1, 0.3) if len(points) > _DENSE_POINTS else (3, 0.9)
     axes.plot(*points.T, ".", color=WALL, markersize=size, alpha=alpha)
     axes.set_aspect("equal", "datalim")
@@ -94,7 +93,7 @@ def path_figure(analysis: Analysis) -> Figure:
         axes = figure.add_subplot()
         _draw_map(axes, analysis, -np.inf, np.inf)
         axes.set_title("The path over the accumulated scans")
-        if not len(analysis.timeline.track):
+        if not len(analysis.track):
             axes.set_title("The scan with the nearest return")
     elif len(shown) < len(episodes):
         figure.suptitle(f"{len(shown)} of {len(episodes)} episodes, failures first")
@@ -112,16 +111,15 @@ def _with_gaps(times_s: Array, values: Array, longest_s: float = _LONGEST_LINE_S
 
 def time_figure(analysis: Analysis) -> Figure:
     """Draw speeds, commands, clearance and events against time."""
-    timeline, track = analysis.timeline, analysis.timeline.track
     figure = Figure(figsize=(11, 8.5), layout="constrained")
     *speeds, clearance, events = figure.subplots(4, sharex=True, height_ratios=(3, 3, 3, 2))
-    driven_s, driven = track.speeds(-np.inf, np.inf) if len(track) else (np.zeros(0), np.zeros(0))
+    driven_s, driven = analysis.track.speeds()
     for k, axes in enumerate(speeds):
         axes.set_ylabel(_SPEED_LABELS[k])
         if len(driven):
             axes.plot(*_with_gaps(driven_s, driven[:, k]), color=_DRIVEN, lw=3, label="driven")
-        if len(timeline.commands):
-            line = [timeline.command_times_s, timeline.commands[:, k]]
+        if len(analysis.commands):
+            line = [analysis.command_times_s, analysis.commands[:, k]]
             axes.step(*line, where="post", color=_COMMANDED, lw=1.2, label="commanded")
         for replay, colour in zip(analysis.replays, cycle(_POLICY_COLOURS)):
             line = _with_gaps(replay.times_s, replay.commands[:, k], 2 * replay.period_s)
@@ -130,7 +128,7 @@ def time_figure(analysis: Analysis) -> Figure:
         legend = figure.legend(handles=lines, loc="outside upper center", ncols=4, frameon=False)
         for text in legend.texts:
             text.set_parse_math(False)
-    line = _with_gaps(timeline.scan_arrivals_s, analysis.scans.clearance_m)
+    line = _with_gaps(analysis.scans.arrivals_s, analysis.scans.clearance_m)
     clearance.plot(*line, color=WALL, lw=1)
     clearance.axhline(NEAR_MISS_M, color=_EVENT_COLOURS["near miss"], linestyle=":")
     clearance.set(ylabel="clearance (m)", ylim=(0, None))
@@ -151,7 +149,7 @@ def _shade_disagreements(panels: list[Axes], analysis: Analysis) -> None:
     named_s: list[float] = []
     for each in sorted(stretches, key=lambda each: each.start_s - each.end_s):
         middle_s = (each.start_s + each.end_s) / 2
-        if all(abs(middle_s - at_s) > _LABEL_SHARE * analysis.timeline.end_s for at_s in named_s):
+        if all(abs(middle_s - at_s) > _LABEL_SHARE * analysis.end_s for at_s in named_s):
             named_s.append(middle_s)
             style = {"color": colour, "fontsize": 8, "ha": "center", "va": "bottom"}
             label = f"odd one out:\n{each.odd_one_out}"
@@ -166,7 +164,7 @@ def _draw_lanes(axes: Axes, analysis: Analysis) -> None:
         lanes.append((kind, colour, spans))
     for number, (replay, colour) in enumerate(zip(analysis.replays, cycle(_POLICY_COLOURS)), 1):
         lanes.append((f"policy {number} parts", colour, replay.divergences))
-    end_s = analysis.timeline.end_s
+    end_s = analysis.end_s
     thinnest_s = end_s / 400  # A few pixels, so that an instant shows.
     for lane, (_, colour, spans) in enumerate(lanes):
         bars = [(start, max(end - start, thinnest_s)) for start, end in spans]
@@ -176,28 +174,27 @@ def _draw_lanes(axes: Axes, analysis: Analysis) -> None:
     axes.set(xlabel="time (s)", ylim=(len(lanes) - 0.5, -0.5), xlim=(0, max(end_s, 1)))
 
 
-def fit_figure(fit: Fit) -> Figure:
+def fit_figure(fit: Fit, profile: Robot) -> Figure:
     """Draw the recorded path and speeds beside the simulated ones."""
     figure = Figure(figsize=(11, 8), layout="constrained")
     panels = figure.subplot_mosaic("AB;LL;TT", height_ratios=(5, 2, 2))
-    until_s = fit.times_s[0] + _FIT_SHOWN_S
-    shown = fit.times_s <= until_s
-    for axes, title, path in (
-        (panels["A"], "The profile as it is", fit.profile_path),
-        (panels["B"], "The fitted profile", fit.fitted_path),
-    ):
-        recorded = fit.recorded_path[shown].T
-        axes.plot(*recorded, color=_DRIVEN, linewidth=3, label="driven", marker="o", markevery=[0])
-        axes.plot(*path[shown].T, color=_POLICY_COLOURS[0], linewidth=1.2, label="simulated")
-        axes.update_datalim(np.vstack([fit.profile_path[shown], fit.fitted_path[shown]]))
-        apart_m = np.hypot(*(path - fit.recorded_path)[shown].T).mean()
+    motion, until_s = fit.motion, fit.motion.times_s[0] + _FIT_SHOWN_S
+    shown = motion.times_s <= until_s
+    driven = motion.poses[shown, :2]
+    paths = [fit.model.path(robot)[shown] for robot in (profile, fit.robot)]
+    titles = "The profile as it is", "The fitted profile"
+    for axes, title, path in zip((panels["A"], panels["B"]), titles, paths, strict=True):
+        axes.plot(*driven.T, color=_DRIVEN, linewidth=3, label="driven", marker="o", markevery=[0])
+        axes.plot(*path.T, color=_POLICY_COLOURS[0], linewidth=1.2, label="simulated")
+        axes.update_datalim(np.vstack(paths))
+        apart_m = np.hypot(*(path - driven).T).mean()
         axes.set(title=f"{title}: {apart_m:.2f} m apart on average", xlabel="x (m)", ylabel="y (m)")
         axes.set_aspect("equal", "datalim")
-    shown = fit.speed_times_s <= until_s
+    times_s, simulated = (motion.from_s + motion.to_s) / 2, fit.model.speeds(fit.robot)
+    shown = times_s <= until_s
     for k, axes in enumerate((panels["L"], panels["T"])):
-        times_s = fit.speed_times_s[shown]
-        axes.plot(times_s, fit.recorded_speeds[shown, k], color=_DRIVEN, linewidth=3)
-        axes.plot(times_s, fit.fitted_speeds[shown, k], color=_POLICY_COLOURS[0], linewidth=1.2)
+        axes.plot(times_s[shown], motion.speeds[shown, k], color=_DRIVEN, linewidth=3)
+        axes.plot(times_s[shown], simulated[shown, k], color=_POLICY_COLOURS[0], linewidth=1.2)
         axes.set_ylabel(_SPEED_LABELS[k])
     panels["L"].set_title("Speeds with the fitted profile")
     panels["T"].set_xlabel("time (s)")

@@ -1,65 +1,16 @@
-"""Measures what each scan shows, how healthy the sensors were, and how the robot moved."""
+"""Measures how the robot moved, and how healthy its sensors were, for `summary.json`."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.ndimage import median_filter
 
-from ddpg_nav.bags.timeline import ROUNDING_S, SPEED_STEP_S, Timeline
-from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.obstacles import CONTACT_MARGIN_M, NearbyObstacles
-from ddpg_nav.perception.scan import is_valid, returns
-from ddpg_nav.perception.scan_rules import nonsense_in
+from ddpg_nav.bags.episodes import Episode
+from ddpg_nav.bags.reading import STAMP, TIME
+from ddpg_nav.bags.recording import Recording
+from ddpg_nav.bags.timeline import SPEED_STEP_S, steady
 from ddpg_nav.util.arrays import Array
 
-_REMEMBER_WITHIN_M = 0.15  # Farther than this, one scan tells the clearance, and much faster.
 _LONGEST_DELAY_S = 5.0  # Stamps that are older on arrival are on another clock.
-_TOP_SPEED_SAMPLES = 5  # A second of them, so that a hiccup in the odometry is not the top speed.
-
-
-@dataclass(frozen=True)
-class ScanMeasures:
-    """One value for each scan. NaN where it has no return."""
-
-    nearest_m: Array  # From the lidar, with the robot's own parts.
-    clearance_m: Array  # From the footprint. Zero is contact.
-    missing_share: Array  # Of the beams.
-    unusable: Array  # Whether driving would refuse it.
-
-
-def measure_scans(timeline: Timeline, robot: Robot) -> ScanMeasures:
-    """Measure every scan. Clearance counts returns that have gone into the blind zone too."""
-    nearest, clearance, missing = np.full((3, len(timeline.scans)), np.nan)
-    unusable = np.zeros(len(timeline.scans), bool)
-    obstacles = NearbyObstacles(robot)
-    remembering = False
-    track, times_s = timeline.track, timeline.scan_times_s
-    poses = track.pose_at(times_s) if len(track) else None
-    jumps_so_far = np.searchsorted(track.times_s[track.jumps], times_s + ROUNDING_S)
-    for index, scan in enumerate(timeline.scans):
-        if index and jumps_so_far[index] != jumps_so_far[index - 1]:
-            obstacles.forget()
-            remembering = False
-        raw = timeline.raw_scans[index]
-        ranges = np.asarray(raw.ranges)[is_valid(raw)]
-        missing[index] = 1 - len(ranges) / max(np.size(raw.ranges), 1)
-        nearest[index] = ranges.min() if len(ranges) else np.nan
-        unusable[index] = nonsense_in(raw, robot.lidar.widest_blind_m) is not None
-        if unusable[index]:
-            continue
-        gaps = obstacles.outside_body(returns(scan, robot.lidar))[1]
-        if len(gaps) > 1:  # The nearest is passed over, as in driving: one return may be noise.
-            clearance[index] = np.partition(gaps, 1)[1]
-        if poses is not None and (remembering or clearance[index] < _REMEMBER_WITHIN_M):
-            obstacles.add(scan, poses[index])
-            remembered_m = obstacles.clearance_m(poses[index])
-            remembering = remembered_m < _REMEMBER_WITHIN_M
-            if remembering:
-                clearance[index] = remembered_m
-            else:
-                obstacles.forget()
-    clearance[clearance <= CONTACT_MARGIN_M] = 0
-    return ScanMeasures(nearest, clearance, missing, unusable)
 
 
 def least(values: Array) -> float | None:
@@ -68,16 +19,29 @@ def least(values: Array) -> float | None:
     return float(known.min()) if len(known) else None
 
 
-def stream_health(
-    arrivals_s: Array, stamps_s: Array | None, start_s: float
-) -> dict[str, float | None]:
-    """Return a topic's rate, jitter, longest gap and delay, from its arrivals in bag time."""
-    health: dict[str, float | None] = {"messages": len(arrivals_s)}
-    gaps_s = np.diff(arrivals_s)
+def measure_sensors(recording: Recording) -> dict[str, Any]:
+    """Return the health of the topics for scan, odom and cmd_vel, or None for one that is empty."""
+    bag, scans = recording.bag, recording.scans
+    scan_arrivals_s = np.array([time_s for time_s, _ in bag.scans[bag.lidar_topics[0]]])
+    health = {
+        "scan": _health(scan_arrivals_s, scans.stamps_s - bag.start_s),
+        "odom": _health(bag.odometry[:, TIME], bag.odometry[:, STAMP] - bag.start_s),
+        "cmd_vel": _health(bag.commands[:, TIME], np.nan),
+    }
+    if health["scan"]:
+        health["scan"]["missing_share"] = float(scans.missing_share.mean())
+    return health
+
+
+def _health(arrivals_s: Array, stamps_s: Array | float) -> dict[str, Any] | None:
+    """Return a topic's rate, jitter, longest gap and delay. Both times are the bag's."""
+    count, gaps_s = {"messages": len(arrivals_s)}, np.diff(arrivals_s)
+    if not len(arrivals_s):
+        return None
     if not gaps_s.any():
-        return health | dict.fromkeys(("rate_hz", "jitter_s", "longest_gap_s", "delay_s"))
-    delay_s = np.inf if stamps_s is None else float(np.median(start_s - stamps_s + arrivals_s))
-    return health | {
+        return count | dict.fromkeys(("rate_hz", "jitter_s", "longest_gap_s", "delay_s"))
+    delay_s = float(np.median(arrivals_s - stamps_s))
+    return count | {
         "rate_hz": float(1 / gaps_s.mean()),
         "jitter_s": float(np.percentile(np.abs(gaps_s - np.median(gaps_s)), 95)),
         "longest_gap_s": float(gaps_s.max()),
@@ -85,21 +49,18 @@ def stream_health(
     }
 
 
-def measure_motion(
-    timeline: Timeline, scans: ScanMeasures, start_s: float, end_s: float
-) -> dict[str, float | None]:
+def measure_motion(recording: Recording, start_s: float, end_s: float) -> dict[str, float | None]:
     """Return the length, speeds, accelerations and least clearance of a stretch of the drive."""
-    track = timeline.track
+    track, scans = recording.track, recording.scans
     length_m = mean_mps = top_mps = linear_mps2 = angular_radps2 = None
     if len(track):
         length_m = float(np.ptp(np.interp([start_s, end_s], track.times_s, track.travelled_m)))
         mean_mps = length_m / max(end_s - start_s, 1e-9)
-        _, velocities = track.speeds(start_s, end_s)
-        if len(velocities) > 1:
-            steady_mps = median_filter(velocities[:, 0], _TOP_SPEED_SAMPLES, mode="mirror")
-            top_mps = float(np.abs(steady_mps).max())
-            accelerations = np.diff(velocities, axis=0) / SPEED_STEP_S
-            linear_mps2, angular_radps2 = np.sqrt(np.mean(accelerations**2, axis=0)).tolist()
+    _, velocities = track.speeds(start_s, end_s)
+    if len(velocities) > 1:
+        top_mps = float(steady(velocities)[:, 0].max())
+        accelerations = np.diff(velocities, axis=0) / SPEED_STEP_S
+        linear_mps2, angular_radps2 = np.sqrt(np.mean(accelerations**2, axis=0)).tolist()
     return {
         "time_s": end_s - start_s,
         "path_length_m": length_m,
@@ -107,5 +68,23 @@ def measure_motion(
         "max_speed_mps": top_mps,
         "linear_accel_rms_mps2": linear_mps2,
         "angular_accel_rms_radps2": angular_radps2,
-        "min_clearance_m": least(scans.clearance_m[timeline.scans_between(start_s, end_s)]),
+        "min_clearance_m": least(scans.clearance_m[scans.between(start_s, end_s)]),
     }
+
+
+def measure_episode(recording: Recording, number: int, episode: Episode) -> dict[str, Any]:
+    """Return an episode's goal, outcome and motion."""
+    motion = measure_motion(recording, episode.start_s, episode.end_s)
+    places = recording.track.pose_at([episode.start_s, episode.end_s])[:, :2]
+    at_first_m, at_last_m = np.hypot(*(places - episode.goal).T).tolist()
+    gained_m, length_m = max(at_first_m - at_last_m, 0), motion["path_length_m"]
+    return {
+        "episode": number,
+        "source": episode.source,
+        "start_s": episode.start_s,
+        "goal": episode.goal.tolist(),
+        "outcome": episode.outcome,
+        "sensed_outcome": episode.sensed_outcome or None,
+        "goal_distance_m": at_last_m,
+        "efficiency": min(gained_m / length_m, 1.0) if length_m else None,
+    } | motion

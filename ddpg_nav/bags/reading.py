@@ -1,36 +1,31 @@
-"""Chooses a bag's topics and reads them into plain arrays.
+"""Chooses a bag's topics and reads them, in one pass, into plain arrays.
 
 Times are seconds from the bag's start, by the recorder's clock.
 """
 
 from array import array
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from ddpg_nav.bags.storage import TF_MESSAGE, Storage
-from ddpg_nav.config.robot import BaseFrame
-from ddpg_nav.env import journal as journal_format
-from ddpg_nav.perception.base_frame import placed_by_tf
+from ddpg_nav.bags.tf_buffer import BASE_FRAMES, TfBuffer, stamp_s
+from ddpg_nav.config.robot import SCAN_TOPICS
+from ddpg_nav.env import journal
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.frames import wrap, yaw_of
+from ddpg_nav.util.frames import yaw_of
 
 FARTHEST_M = 1e7  # No frame on Earth has larger coordinates.
-# The columns of `BagContents.odometry`. A pose is x, y and yaw; a velocity, linear and angular.
+# The columns of `Bag.odometry`. A pose is x, y and yaw; a velocity, linear and angular.
 TIME, STAMP, POSE, VELOCITY = 0, 1, slice(2, 5), slice(5, 7)
+STREAMS = {"scan": "scans", "odom": "odometry", "cmd_vel": "commands"}  # The word for each role.
 _LARGEST_COMMAND = 1e9  # Anything larger is damage.
-_BASE_FRAMES = ("base_link", "base_footprint")
-_VELOCITY_OVER_S = 0.09  # TF has no velocity, so it is measured over at least this long.
 _TYPES = {
     "scan": ("sensor_msgs/msg/LaserScan",),
     "odom": ("nav_msgs/msg/Odometry",),
@@ -42,11 +37,12 @@ _IF_MISSING = {
     "cmd_vel": "The bag has no commands (Twist), so no comparison with a policy, and no fit.",
 }
 _NAMED_TOPICS = (  # Role, type and name of the topics that are found by name.
-    ("tf_static", TF_MESSAGE, "tf_static"),
-    ("journal", "std_msgs/msg/String", journal_format.TOPIC),
+    ("journal", "std_msgs/msg/String", journal.TOPIC),
     ("goal", "geometry_msgs/msg/PoseStamped", "goal_pose"),
     ("goal", "geometry_msgs/msg/PoseStamped", "move_base_simple/goal"),
     ("diagnostics", "diagnostic_msgs/msg/DiagnosticArray", "diagnostics"),
+    ("tf_static", TF_MESSAGE, "tf_static"),
+    ("tf", TF_MESSAGE, "tf"),
 )
 
 
@@ -58,130 +54,150 @@ class Goal(NamedTuple):
     point: Array
 
 
-class TfBuffer:
-    """The transforms in a bag."""
-
-    def __init__(self) -> None:
-        self._parents: dict[str, str] = {}
-        # For each child frame: rows of time, translation and quaternion.
-        self._links: dict[str, list[tuple[float, ...]]] = defaultdict(list)
-
-    def add(self, message: Any, time_s: float) -> None:
-        """Keep the valid transforms of a TFMessage."""
-        for link in message.transforms:
-            child = link.child_frame_id.lstrip("/")
-            shift, turn = link.transform.translation, link.transform.rotation
-            values = (time_s, shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w)
-            if np.isfinite(values).all() and any(values[4:]):
-                self._parents[child] = link.header.frame_id.lstrip("/")
-                self._links[child].append(values)
-
-    def pose(self, parent: str, child: str, time_s: float = np.inf) -> tuple[Array, bool] | None:
-        """Return the child's x, y and yaw in the parent, and whether it is upside down."""
-        parents_root, root_to_parent = self._from_root(parent.lstrip("/"), time_s)
-        childs_root, root_to_child = self._from_root(child.lstrip("/"), time_s)
-        if parents_root != childs_root:
-            return None
-        transform = np.linalg.inv(root_to_parent) @ root_to_child
-        yaw = np.arctan2(transform[1, 0], transform[0, 0])
-        return np.array([*transform[:2, 3], yaw]), bool(transform[2, 2] < 0)
-
-    def _from_root(self, frame: str, time_s: float) -> tuple[str, Array]:
-        transform = np.eye(4)
-        for _ in self._parents:  # A tree with a loop still ends.
-            if frame not in self._parents:
-                break
-            links = self._links[frame]
-            link = links[max(bisect_right(links, (time_s, np.inf)) - 1, 0)]
-            step = np.eye(4)
-            step[:3, :3] = Rotation.from_quat(link[4:]).as_matrix()
-            step[:3, 3] = link[1:4]
-            frame, transform = self._parents[frame], step @ transform
-        return frame, transform
-
-
-@dataclass
-class BagContents:
+class Bag:
     """What a bag holds that bears on navigation."""
 
-    duration_s: float
-    start_s: float  # Since the epoch of the bag's clock.
-    topics: dict[str, str | None]  # Those chosen for scan, odom and cmd_vel.
-    topic_names: list[str]
-    scans: list[tuple[float, Scan]] = field(default_factory=list)
-    odometry: Array = field(init=False)  # Shape (messages, 7): see `TIME`.
-    commands: Array = field(init=False)  # Shape (messages, 3): time, m/s and rad/s.
-    goals: list[Goal] = field(default_factory=list)
-    journal: list[tuple[float, dict[str, Any]]] = field(default_factory=list)
-    guard: list[tuple[float, str, str]] = field(default_factory=list)  # Time, state and reason.
-    tf: TfBuffer = field(default_factory=TfBuffer)
-    mount: tuple[Array, bool] | None = None  # The lidar on the base, as `TfBuffer.pose` gives it.
-    scan_frame: str = ""
-    odom_frame: str = ""
-    base_frame: str = ""
-    odometry_is_tf: bool = False
+    def __init__(self, path: Path, asked: Mapping[str, str | None]) -> None:
+        """`asked` may name the topics for scan, odom and cmd_vel, with `A,B` for two lidars."""
+        self.warnings: list[str] = []
+        self.scans: dict[str, list[tuple[float, Scan]]] = defaultdict(list)  # By topic.
+        self.scan_frames: dict[str, str] = defaultdict(str)  # Likewise.
+        self.odom_frame = self.base_frame = ""
+        self.goals: list[Goal] = []
+        self.journal: list[tuple[float, dict[str, Any]]] = []
+        self.guard: list[tuple[float, str, str]] = []  # Time, state and reason.
+        self.tf = TfBuffer()
+        self.asked_lidars = [topic.strip() for topic in (asked.get("scan") or "").split(",")]
+        with ExitStack() as stack:
+            storage = Storage(path, stack, self.warnings)
+            self.start_s = storage.start_ns * 1e-9  # Since the epoch of the bag's clock.
+            self.duration_s = (storage.end_ns - storage.start_ns) * 1e-9
+            self._counts = +storage.counts
+            self.topic_names = [topic for topic, _ in storage.counts]
+            self.topics = self._choose_topics({**asked, "scan": self.asked_lidars[0]})
+            self.lidar_topics = self._lidar_topics()
+            self._read(storage)
+        if not self.topics["odom"]:
+            self._take_odometry_from_tf()
+        self.warnings += [_IF_MISSING[role] for role, topic in self.topics.items() if not topic]
 
+    def _fitting(self, role: str) -> list[str]:
+        return sorted({topic for topic, kind in self._counts if kind in _TYPES[role]})
 
-def read_bag(path: Path, asked: Mapping[str, str | None], warnings: list[str]) -> BagContents:
-    """Read a bag. `asked` may name the topics for scan, odom and cmd_vel."""
-    with ExitStack() as stack:
-        storage = Storage(path, stack, warnings)
-        bag = BagContents(
-            duration_s=(storage.end_ns - storage.start_ns) * 1e-9,
-            start_s=storage.start_ns * 1e-9,
-            topics=_choose_topics(storage.counts, asked, warnings),
-            topic_names=[topic for topic, _ in storage.counts],
-        )
-        _read_messages(storage, bag, warnings)
-        if not bag.topics["odom"]:
-            _read_odometry_from_tf(storage, bag)
-        warnings += [_IF_MISSING[role] for role, topic in bag.topics.items() if not topic]
-        bag.mount = lidar_mount(bag, None)
-        if any(goal.frame not in ("", bag.odom_frame) for goal in bag.goals):
-            topics = [topic for topic in bag.topic_names if topic.rpartition("/")[2] == "tf"]
-            for _, time_s, message in storage.messages([(topic, TF_MESSAGE) for topic in topics]):
-                bag.tf.add(message, time_s)
-    return bag
+    def not_in_bag(self, role: str, name: str) -> UserError:
+        """Return the error for a topic that was asked for in vain."""
+        listing = ", ".join(self._fitting(role)) or "none"
+        return UserError(f"{_flag(role)} {name} is not in the bag. It has: {listing}.")
 
-
-def lidar_mount(bag: BagContents, base: BaseFrame | None) -> tuple[Array, bool] | None:
-    """Return where tf_static puts the lidar, as `placed_by_tf` does for a profile's `base`."""
-    look_up = partial(bag.tf.pose, child=bag.scan_frame)
-    children = filter(None, (bag.base_frame, *_BASE_FRAMES))
-    return next(filter(None, (placed_by_tf(look_up, child, base) for child in children)), None)
-
-
-def _choose_topics(
-    counts: Mapping[tuple[str, str], int], asked: Mapping[str, str | None], warnings: list[str]
-) -> dict[str, str | None]:
-    chosen: dict[str, str | None] = {}
-    # Where a conventional name is looked for, best first: one flag is enough to pick a robot.
-    namespaces = [name.rpartition("/")[0] for name in asked.values() if name] + [""]
-    for role, types in _TYPES.items():
-        fitting = sorted({topic for topic, kind in counts if kind in types and counts[topic, kind]})
-        flag = f"--{role.replace('_', '-')}-topic"
-        listing = ", ".join(fitting) or "none"
-        if name := asked.get(role):
-            if not (topic := _first_named(fitting, [name])):
-                raise UserError(f"{flag} {name} is not in the bag. It has: {listing}.")
-        elif len(fitting) > 1:
-            names = [f"{namespace}/{role}" for namespace in namespaces]
-            elsewhere = [topic for topic in fitting if topic.endswith(f"/{role}")]
-            topic = _first_named(fitting, names + elsewhere if len(elsewhere) == 1 else names)
-            if not topic:
-                raise UserError(f"Several topics could be {role}: {listing}. Choose with {flag}.")
-            others = ", ".join(other for other in fitting if other != topic)
-            warnings.append(f"Took {topic} for {role}, and not {others}. {flag} chooses another.")
-        else:
+    def _choose_topics(self, asked: Mapping[str, str | None]) -> dict[str, str | None]:
+        """Return the topics for scan, odom and cmd_vel."""
+        chosen: dict[str, str | None] = {}
+        # Where a conventional name is looked for, best first: one flag is enough to pick a robot.
+        namespaces = [name.rpartition("/")[0] for name in asked.values() if name] + [""]
+        for role in _TYPES:
+            fitting, flag = self._fitting(role), _flag(role)
             topic = next(iter(fitting), None)
-        chosen[role] = topic
-        if topic and role != "cmd_vel":
-            namespaces.insert(-1, topic.rpartition("/")[0])
-    if not any(chosen.values()):
-        raise UserError(
-            "The bag has no LaserScan, Odometry or Twist messages, so there is nothing to tell."
-        )
-    return chosen
+            if name := asked.get(role):
+                if not (topic := _first_named(fitting, [name])):
+                    raise self.not_in_bag(role, name)
+            elif len(fitting) > 1:
+                names = [f"{namespace}/{role}" for namespace in namespaces]
+                elsewhere = [topic for topic in fitting if topic.endswith(f"/{role}")]
+                topic = _first_named(fitting, names + elsewhere if len(elsewhere) == 1 else names)
+                others = ", ".join(other for other in fitting if other != topic)
+                if not topic:
+                    raise UserError(
+                        f"Several topics could be {role}: {others}. Choose with {flag}."
+                    )
+                self.warnings.append(
+                    f"Took {topic} for {role}, and not {others}. {flag} chooses another."
+                )
+            chosen[role] = topic
+            if topic:
+                namespaces.insert(-1, topic.rpartition("/")[0])
+        if not any(chosen.values()):
+            raise UserError(
+                "The bag has no LaserScan, Odometry or Twist messages, so there is nothing to tell."
+            )
+        return chosen
+
+    def _lidar_topics(self) -> list[str]:
+        """Return a topic for each lidar that the robot may have. The bag may lack any of them."""
+        first = self.topics["scan"] or ""
+        usual = [f"{first.rpartition('/')[0]}/{name}" for name in SCAN_TOPICS]
+        names = [first, *self.asked_lidars[1:], *usual[len(self.asked_lidars) :]]
+        return [_first_named(self._fitting("scan"), [name]) or name for name in names]
+
+    def _roles(self) -> dict[tuple[str, str], str]:
+        """Return the role of each topic and type that is worth reading."""
+        chosen = [*self.topics.items(), *(("scan", topic) for topic in self.lidar_topics)]
+        roles = {(name, kind): role for role, name in chosen if name for kind in _TYPES[role]}
+        namespace = (self.topics["odom"] or self.topics["scan"] or "").rpartition("/")[0]
+        for role, kind, name in _NAMED_TOPICS:
+            if role == "tf" and self.topics["odom"] and "goal" not in roles.values():
+                continue  # It is large, and serves only to place goals or in place of odometry.
+            topics = [f"{namespace}/{name}", f"/{name}", name]
+            topics = [topic for topic in topics if self._counts[topic, kind]]
+            # A tree may span several topics. Of the rest, only the robot's own is taken.
+            roles |= {
+                (topic, kind): role for topic in (topics if kind == TF_MESSAGE else topics[:1])
+            }
+        return roles
+
+    def _read(self, storage: Storage) -> None:
+        roles = self._roles()
+        role_of = {topic: role for (topic, _), role in roles.items()}
+        odometry, commands = array("d"), array("d")  # Far smaller than lists, for hours of them.
+        for topic, time_s, message in storage.messages(roles):
+            match role_of[topic]:
+                case "odom":
+                    at, turn = message.pose.pose.position, message.pose.pose.orientation
+                    yaw = yaw_of(turn.x, turn.y, turn.z, turn.w)
+                    odometry.extend((time_s, stamp_s(message), at.x, at.y, yaw))
+                    odometry.extend((message.twist.twist.linear.x, message.twist.twist.angular.z))
+                    self.odom_frame = message.header.frame_id.lstrip("/")
+                    self.base_frame = message.child_frame_id
+                case "scan":
+                    self.scans[topic].append((time_s, _scan_of(message)))
+                    self.scan_frames[topic] = message.header.frame_id
+                case "cmd_vel":
+                    twist = getattr(message, "twist", message)
+                    commands.extend((time_s, twist.linear.x, twist.angular.z))
+                case "tf" | "tf_static":
+                    self.tf.add(topic, time_s, message)
+                case "goal":
+                    point = np.array([message.pose.position.x, message.pose.position.y])
+                    if np.all(np.abs(point) < FARTHEST_M):
+                        self.goals.append(Goal(time_s, message.header.frame_id.lstrip("/"), point))
+                case "diagnostics":
+                    for status in message.status:
+                        if status.name == "ddpg_nav_guard" and status.values:
+                            self.guard.append((time_s, status.values[0].value, status.message))
+                case "journal":
+                    try:
+                        self.journal.append((time_s, journal.parse(message.data)))
+                    except ValueError as error:
+                        self.warnings.append(f"Some of the journal was left out: {error}.")
+        for scans in self.scans.values():
+            scans.sort(key=lambda item: item[0])
+        self.odometry = _by_time(np.reshape(odometry, (-1, 7)))  # For its columns, see `TIME`.
+        rows = _by_time(np.reshape(commands, (-1, 3)))
+        self.commands = rows[np.all(np.abs(rows) < _LARGEST_COMMAND, axis=1)]  # Time, m/s, rad/s.
+
+    def _take_odometry_from_tf(self) -> None:
+        """Take the transforms from odom to the base, as driving does. They have no velocity."""
+        own_prefixes = "", self.scan_frames[self.lidar_topics[0]].strip("/").rpartition("/")[0]
+        for (parent, child), link in self.tf.links.items():
+            prefix, _, base = child.rpartition("/")
+            is_odometry = parent.rpartition("/")[2] == "odom" and base in BASE_FRAMES
+            if is_odometry and prefix in own_prefixes and len(link.rows) > len(self.odometry):
+                self.topics["odom"], self.odom_frame, self.base_frame = link.topic, parent, child
+                rows = [(*row[:4], yaw_of(*row[5:]), np.nan, np.nan) for row in link.rows.tolist()]
+                self.odometry = _by_time(np.array(rows))
+
+
+def _flag(role: str) -> str:
+    return f"--{role.replace('_', '-')}-topic"
 
 
 def _first_named(topics: list[str], names: list[str]) -> str | None:
@@ -189,109 +205,11 @@ def _first_named(topics: list[str], names: list[str]) -> str | None:
     return next(matches, None)
 
 
-def _roles(storage: Storage, chosen: Mapping[str, str | None]) -> dict[tuple[str, str], str]:
-    """Return the role of each topic and type that is worth reading."""
-    roles = {(name, kind): role for role, name in chosen.items() if name for kind in _TYPES[role]}
-    namespace = (chosen["odom"] or chosen["scan"] or "").rpartition("/")[0]
-    for role, kind, name in _NAMED_TOPICS:
-        for topic in (f"{namespace}/{name}", f"/{name}", name):
-            if storage.counts[topic, kind]:
-                roles[topic, kind] = role
-                if role != "tf_static":  # The robot's own, if it has one, and no other robot's.
-                    break
-    return roles
-
-
-def _read_messages(storage: Storage, bag: BagContents, warnings: list[str]) -> None:
-    roles = _roles(storage, bag.topics)
-    role_of = {topic: role for (topic, _), role in roles.items()}
-    odometry, commands = array("d"), array("d")  # Far smaller than lists, for hours of messages.
-    for topic, time_s, message in storage.messages(roles):
-        match role_of[topic]:
-            case "odom":
-                at, turn = message.pose.pose.position, message.pose.pose.orientation
-                yaw = yaw_of(turn.x, turn.y, turn.z, turn.w)
-                odometry.extend((time_s, _stamp_s(message), at.x, at.y, yaw))
-                odometry.extend((message.twist.twist.linear.x, message.twist.twist.angular.z))
-                bag.odom_frame = message.header.frame_id.lstrip("/")
-                bag.base_frame = message.child_frame_id
-            case "scan":
-                bag.scans.append((time_s, _scan_of(message)))
-                bag.scan_frame = message.header.frame_id
-            case "cmd_vel":
-                twist = getattr(message, "twist", message)
-                commands.extend((time_s, twist.linear.x, twist.angular.z))
-            case "tf_static":
-                bag.tf.add(message, 0.0)
-            case "goal":
-                point = np.array([message.pose.position.x, message.pose.position.y])
-                if np.all(np.abs(point) < FARTHEST_M):
-                    bag.goals.append(Goal(time_s, message.header.frame_id.lstrip("/"), point))
-            case "diagnostics":
-                for status in message.status:
-                    if status.name == "ddpg_nav_guard" and status.values:
-                        bag.guard.append((time_s, status.values[0].value, status.message))
-            case "journal":
-                try:
-                    bag.journal.append((time_s, journal_format.parse(message.data)))
-                except ValueError as error:
-                    warnings.append(f"Some of the journal was left out: {error}.")
-    bag.scans.sort(key=lambda item: item[0])
-    bag.odometry = _sorted_rows(odometry, columns=7)
-    bag.commands = _sorted_rows(commands, columns=3)
-    bag.commands = bag.commands[np.all(np.abs(bag.commands) < _LARGEST_COMMAND, axis=1)]
-
-
-def _read_odometry_from_tf(storage: Storage, bag: BagContents) -> None:
-    """Take the transforms from odom to the base for odometry, as driving does."""
-    namespace = (bag.topics["scan"] or bag.topics["cmd_vel"] or "").rpartition("/")[0]
-    topics = [(name, TF_MESSAGE) for name in (f"{namespace}/tf", "/tf", "tf")]
-    own_prefixes = "", bag.scan_frame.strip("/").rpartition("/")[0]
-    links: dict[tuple[str, str, str], array[float]] = defaultdict(lambda: array("d"))
-    for topic, time_s, message in storage.messages(topics):
-        for link in message.transforms:
-            parent, child = link.header.frame_id.lstrip("/"), link.child_frame_id.lstrip("/")
-            prefix, _, base = child.rpartition("/")
-            is_odometry = parent.rpartition("/")[2] == "odom" and base in _BASE_FRAMES
-            if is_odometry and prefix in own_prefixes:
-                at, turn = link.transform.translation, link.transform.rotation
-                yaw = yaw_of(turn.x, turn.y, turn.z, turn.w)
-                links[topic, parent, child].extend((time_s, _stamp_s(link), at.x, at.y, yaw))
-    if links:
-        own = max(links, key=lambda key: (key[0] == f"{namespace}/tf", len(links[key])))
-        bag.topics["odom"], bag.odom_frame, bag.base_frame = own
-        bag.odometry_is_tf = True
-        rows = _sorted_rows(links[own], columns=5)
-        bag.odometry = np.hstack([rows, _velocities(rows)])
-
-
-def _velocities(rows: Array) -> Array:
-    """Return the m/s and rad/s with which each pose was reached, or zeros at the start."""
-    before = rows[
-        np.maximum(np.searchsorted(rows[:, TIME], rows[:, TIME] - _VELOCITY_OVER_S) - 1, 0)
-    ]
-    with np.errstate(all="ignore"):  # Garbage poses are left out later.
-        arrived_s, stamped_s, x_m, y_m, turn_rad = (rows - before).T
-        heading_rad = before[:, POSE][:, 2] + wrap(turn_rad) / 2
-        moves = [x_m * np.cos(heading_rad) + y_m * np.sin(heading_rad), wrap(turn_rad)]
-        return np.transpose(moves / np.maximum(np.where(stamped_s > 0, stamped_s, arrived_s), 1e-9))
-
-
-def _stamp_s(message: Any) -> float:
-    return float(message.header.stamp.sec + message.header.stamp.nanosec * 1e-9)
-
-
 def _scan_of(message: Any) -> Scan:
-    return Scan(
-        message.ranges.copy(),  # A view would keep the whole message in memory.
-        message.angle_min,
-        message.angle_increment,
-        message.range_min,
-        message.range_max,
-        stamp=_stamp_s(message),
-    )
+    header = message.angle_min, message.angle_increment, message.range_min, message.range_max
+    # A view of the ranges would keep the whole message in memory.
+    return Scan(message.ranges.copy(), *header, stamp=stamp_s(message))
 
 
-def _sorted_rows(values: "array[float]", columns: int) -> Array:
-    rows = np.array(values).reshape(-1, columns)
+def _by_time(rows: Array) -> Array:
     return rows[np.argsort(rows[:, TIME], kind="stable")]

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from ddpg_nav.bags.episodes import Episode
-from ddpg_nav.bags.events import intervals
-from ddpg_nav.bags.measures import ScanMeasures
-from ddpg_nav.bags.steps import Steps
-from ddpg_nav.bags.timeline import Timeline
+from ddpg_nav.bags.recording import Recording
+from ddpg_nav.bags.steps import is_journalled, steps_of
+from ddpg_nav.bags.timeline import intervals
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.navigator.navigator import Navigator
-from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.policy.drivers import Driver
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.util.arrays import Array
@@ -50,27 +48,19 @@ class Replay:
         }
 
 
-def replay(
-    name: str,
-    driver: Driver,
-    robot: Robot,
-    timeline: Timeline,
-    scans: ScanMeasures,
-    episodes: list[Episode],
-) -> Replay:
+def replay(name: str, driver: Driver, recording: Recording, episodes: list[Episode]) -> Replay:
     """Run a policy over the episodes, in open loop."""
+    robot = recording.robot
     navigator = _navigator(driver, robot, episodes[0])
     act, period_s = driver.acting_on(navigator), navigator.settings.action.period_s
     rows = []
-    steps = Steps(timeline, scans, robot, period_s)
     for episode in episodes:
         navigator.reset()
         if episode.teleported and not episode.begin["is_onward"]:
             navigator.forget(np.zeros(1, int))
-        for step in steps.of(episode):
-            readings = SensorReadings.of_one(step.scan, step.pose, step.velocity)
-            observation = navigator.observe(readings, step.goals, elapsed_s=step.elapsed_s)
-            if not (steps.are_journalled(episode) and np.isnan(step.recorded).any()):
+        for step in steps_of(recording, episode, period_s):
+            observation = navigator.observe(step.readings, step.goals, elapsed_s=step.elapsed_s)
+            if not (is_journalled(episode, period_s) and np.isnan(step.recorded).any()):
                 rows.append((step.time_s, *navigator.command(act(observation))[0], *step.recorded))
     table = np.reshape(rows, (-1, 5))
     times_s, commands, recorded = table[:, 0], table[:, 1:3], table[:, 3:]

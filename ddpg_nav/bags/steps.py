@@ -6,71 +6,59 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddpg_nav.bags.episodes import Episode
-from ddpg_nav.bags.measures import ScanMeasures
-from ddpg_nav.bags.timeline import Timeline, latest, sample_times
-from ddpg_nav.config.robot import Robot
+from ddpg_nav.bags.recording import Recording
+from ddpg_nav.bags.timeline import latest, sample_times
 from ddpg_nav.env import journal
 from ddpg_nav.navigator.goals import Goals
-from ddpg_nav.perception.scan import Scan, seen_from
+from ddpg_nav.perception.scan import SensorReadings, seen_from
 
 _OLDEST_SCAN_S = 2.0  # No step is made on an older scan.
 
 
 class Step(NamedTuple):
-    """The readings and the goal at one moment, in the odometry frame."""
+    """The readings and the goal at one moment, in the odometry frame, as a batch of one."""
 
     time_s: float
-    scan: Scan
-    pose: Any  # These three are tuples from a journal, or else arrays.
-    velocity: Any
-    recorded: Any  # The command in the bag, in m/s and rad/s, or NaN.
+    readings: SensorReadings
+    recorded: Any  # The command that the driver answered with, in m/s and rad/s, or NaN.
     goals: Goals
     elapsed_s: float  # Since the step before.
 
 
-class Steps:
-    """The steps of a bag, at one control period."""
+def is_journalled(episode: Episode, period_s: float) -> bool:
+    """Tell whether the journal holds an episode's very steps, at this control period."""
+    return bool(episode.begin.get("action")) and episode.begin["period_s"] == period_s
 
-    def __init__(
-        self, timeline: Timeline, scans: ScanMeasures, robot: Robot, period_s: float
-    ) -> None:
-        self._timeline = timeline
-        self._robot = robot
-        self._period_s = period_s
-        self._usable = np.flatnonzero(~scans.unusable)
 
-    def are_journalled(self, episode: Episode) -> bool:
-        """Tell whether the journal holds an episode's very steps."""
-        return bool(episode.begin.get("action")) and episode.begin["period_s"] == self._period_s
+def steps_of(recording: Recording, episode: Episode, period_s: float) -> Iterator[Step]:
+    """Yield exactly what the live policy was given, or else the readings once a period."""
+    if not is_journalled(episode, period_s):
+        yield from _sampled(recording, episode, period_s)
+        return
+    for time_s, step in episode.steps:
+        readings = SensorReadings.of_one(journal.scan_of(step), step["pose"], step["velocity"])
+        goals = journal.goals_of(step, episode.arrival_m)
+        yield Step(time_s, readings, step["command"] or (np.nan, np.nan), goals, step["elapsed_s"])
 
-    def of(self, episode: Episode) -> list[Step]:
-        """Return an episode's steps. There are none where the scans have stopped."""
-        find = self._journalled if self.are_journalled(episode) else self._sampled
-        return list(find(episode))
 
-    def _journalled(self, episode: Episode) -> Iterator[Step]:
-        """Yield exactly what the live policy was given."""
-        for time_s, step in episode.steps:
-            given = journal.scan_of(step), step["pose"], step["velocity"]
-            command = step["command"] or (np.nan, np.nan)
-            goals = journal.goals_of(step, episode.arrival_m)
-            yield Step(time_s, *given, command, goals, step["elapsed_s"])
-
-    def _sampled(self, episode: Episode) -> Iterator[Step]:
-        """Yield the newest usable scan and the pose, once a period."""
-        timeline, track = self._timeline, self._timeline.track
-        arrivals_s = timeline.scan_arrivals_s[self._usable]
-        start_s = max(episode.start_s, track.times_s[0])
-        end_s = min(episode.end_s, track.times_s[-1])
-        times_s = sample_times(start_s, end_s, self._period_s, arrivals_s)
-        newest = np.searchsorted(arrivals_s, times_s + 1e-9) - 1
-        fresh = times_s - arrivals_s[newest] < _OLDEST_SCAN_S
-        times_s, indices = times_s[fresh], self._usable[newest[fresh]]
-        poses, poses_then = track.pose_at(times_s), track.pose_at(timeline.scan_times_s[indices])
-        velocities = latest(track.times_s, track.velocities, times_s)
-        commands = latest(timeline.command_times_s, timeline.commands, times_s)
-        goals = Goals.at(episode.goal, episode.arrival_m)
-        elapsed_s = np.diff(times_s, prepend=times_s[:1])
-        for k, index in enumerate(indices.tolist()):
-            scan = seen_from(poses[k], timeline.scans[index], poses_then[k], self._robot.lidar)
-            yield Step(times_s[k], scan, poses[k], velocities[k], commands[k], goals, elapsed_s[k])
+def _sampled(recording: Recording, episode: Episode, period_s: float) -> Iterator[Step]:
+    """Yield the newest usable scan and the pose. There is no step where the scans have stopped."""
+    track, scans = recording.track, recording.scans
+    usable = np.flatnonzero(~scans.unusable)
+    arrivals_s = scans.arrivals_s[usable]
+    start_s = max(episode.start_s, track.times_s[0])
+    end_s = min(episode.end_s, track.times_s[-1])
+    times_s = sample_times(start_s, end_s, period_s, arrivals_s)
+    newest = np.searchsorted(arrivals_s, times_s + 1e-9) - 1
+    fresh = times_s - arrivals_s[newest] < _OLDEST_SCAN_S
+    times_s, indices = times_s[fresh], usable[newest[fresh]]
+    poses, poses_then = track.pose_at(times_s), track.pose_at(scans.times_s[indices])
+    velocities = np.nan_to_num(latest(track.times_s, track.velocities, times_s))
+    # The command in force as a step begins answered an earlier one. A base may keep it for ever.
+    commands = latest(recording.command_times_s, recording.commands, times_s + period_s / 2)
+    goals = Goals.at(episode.goal, episode.arrival_m)
+    elapsed_s = np.diff(times_s, prepend=times_s[:1])
+    for k, index in enumerate(indices.tolist()):
+        scan = seen_from(poses[k], scans.filtered[index], poses_then[k], recording.robot.lidar)
+        readings = SensorReadings.of_one(scan, poses[k], velocities[k])
+        yield Step(times_s[k], readings, commands[k], goals, elapsed_s[k])

@@ -1,25 +1,20 @@
 """Finds the stretches of a bag that are worth imitating, each with a goal."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ddpg_nav.bags.episodes import Episode, find_episodes
-from ddpg_nav.bags.events import Event, find_events, intervals
-from ddpg_nav.bags.lidars import LidarView
-from ddpg_nav.bags.measures import ScanMeasures
-from ddpg_nav.bags.steps import Step, Steps
-from ddpg_nav.bags.timeline import latest
-from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import Settings
+from ddpg_nav.bags.events import Event, find_events
+from ddpg_nav.bags.recording import Recording
+from ddpg_nav.bags.steps import Step, steps_of
+from ddpg_nav.bags.timeline import intervals, latest
+from ddpg_nav.config.settings import EpisodeSettings, Settings
 from ddpg_nav.safety.guard import State
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import wrap
 
 _STILL = (0.01, 0.03)  # The m/s and rad/s below which the robot stands, or is told to.
 _LONGEST_STOP_S = 1.0  # A shorter stop is part of driving, and the base needs that long to obey.
@@ -32,8 +27,7 @@ _NO_GOAL = np.full(2, np.nan)
 _CORRECTION = "a take-over"  # As an episode's source.
 
 
-@dataclass(frozen=True)
-class Stretch:
+class Stretch(NamedTuple):
     """Consecutive steps towards one goal. The last is only the result of the one before it."""
 
     steps: list[Step]
@@ -43,46 +37,47 @@ class Stretch:
     is_hindsight: bool  # Whether its goal is just where the robot went.
     is_correction: bool  # Whether a person had taken over.
 
-
-@dataclass
-class Stretches:
-    """What is used of one bag, and the seconds that were dropped for each reason."""
-
-    used: list[Stretch] = field(default_factory=list)
-    dropped_s: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    @property
+    def commands(self) -> Array:
+        """The m/s and rad/s that each step but the last was answered with, as (steps - 1, 2)."""
+        return np.nan_to_num([step.recorded for step in self.steps[:-1]])
 
 
 def find_stretches(
-    view: LidarView, scans: ScanMeasures, robot: Robot, settings: Settings, warnings: list[str]
-) -> Stretches:
-    """Cut a bag that has scans, odometry and commands into stretches."""
-    bag, timeline, period_s = view.bag, view.timeline, settings.action.period_s
-    episodes = find_episodes(bag, timeline, scans, None, warnings)
-    events = find_events(bag, timeline, scans, episodes, [])
-    all_steps, found = Steps(timeline, scans, robot, period_s), Stretches()
+    recording: Recording, settings: Settings
+) -> tuple[list[Stretch], dict[str, float]]:
+    """Cut a bag into stretches. Return them, and the seconds that were dropped for each reason."""
+    scans, period_s = recording.scans, settings.action.period_s
+    episodes = find_episodes(recording)
+    events = find_events(recording, episodes)
+    stretches, dropped_s = [], defaultdict[str, float](float)
     rng = np.random.default_rng(0)  # Every seed learns from the same stretches.
-    for episode in _all_driving(episodes, events, timeline.end_s):
-        steps = _with_commands(all_steps, episode, view, period_s)
-        reasons = _reasons_to_drop(steps, episode, events, period_s)
+    for episode in _all_driving(episodes, events, recording.end_s):
+        steps = list(steps_of(recording, episode, period_s))
         times_s = np.array([step.time_s for step in steps])
-        clearance_m = latest(timeline.scan_arrivals_s, scans.clearance_m, times_s)
+        places = recording.track.pose_at(times_s)[:, :2]
+        clearance_m = latest(scans.arrivals_s, scans.clearance_m, times_s)
+        velocities = recording.track.velocities_over(times_s, times_s + period_s)
+        reasons = _idle_reasons(steps, times_s, velocities, period_s)
+        for reason, start_s, end_s in _spoilt_spans(episode, events):
+            reasons[(start_s <= times_s) & (times_s <= end_s)] = reason
         for reason in filter(None, reasons):
-            found.dropped_s[reason] += period_s
+            dropped_s[reason] += period_s
+        is_hindsight, is_correction = episode.goal is _NO_GOAL, episode.source == _CORRECTION
         for run in _unbroken_runs(times_s, reasons == "", period_s):
-            whole = Stretch(
-                steps[run],
-                clearance_m[run],
-                episode.goal,
-                arrives=episode.outcome == "arrival" and run.stop == len(steps),
-                is_hindsight=bool(np.isnan(episode.goal).any()),
-                is_correction=episode.source == _CORRECTION,
-            )
-            parts = _with_hindsight_goals(whole, settings, rng) if whole.is_hindsight else [whole]
-            parts = [part for part in parts if len(part.steps) >= _FEWEST_STEPS]
-            found.used += parts
-            left_over = len(whole.steps) - 1 - sum(len(part.steps) - 1 for part in parts)
-            found.dropped_s["too short a way"] += left_over * period_s
-    return found
+            trips = [(run, episode.goal)]
+            if is_hindsight:
+                trips = _trips(places, run, settings.for_training().episode, rng)
+            arrives = is_hindsight or (episode.outcome == "arrival" and run.stop == len(steps))
+            used = [
+                Stretch(steps[span], clearance_m[span], goal, arrives, is_hindsight, is_correction)
+                for span, goal in trips
+                if len(steps[span]) >= _FEWEST_STEPS
+            ]
+            stretches += used
+            left_over = len(steps[run]) - 1 - sum(len(each.commands) for each in used)
+            dropped_s["too short a way"] += left_over * period_s
+    return stretches, dropped_s
 
 
 def _all_driving(episodes: list[Episode], events: list[Event], end_s: float) -> Iterator[Episode]:
@@ -110,82 +105,59 @@ def _is_take_over(event: Event) -> bool:
     return event.kind == "guard" and event.detail.startswith(State.TAKEN_OVER.value)
 
 
-def _with_commands(
-    all_steps: Steps, episode: Episode, view: LidarView, period_s: float
-) -> list[Step]:
-    """Return an episode's steps, each with the command that the driver answered it with."""
-    steps, timeline = all_steps.of(episode), view.timeline
-    if all_steps.are_journalled(episode):
-        return steps
-    # The command in force as a step begins answered an earlier one. A base may keep it for ever.
-    halfway_s = np.array([step.time_s for step in steps]) + period_s / 2
-    commands = timeline.commands_at(halfway_s, math.inf)
-    return [step._replace(recorded=command) for step, command in zip(steps, commands, strict=True)]
-
-
-def _reasons_to_drop(
-    steps: list[Step], episode: Episode, events: list[Event], period_s: float
-) -> Array:
-    """Return for each step why it teaches nothing, or an empty text. The last that applies wins."""
+def _idle_reasons(steps: list[Step], times_s: Array, velocities: Array, period_s: float) -> Array:
+    """Return for each step why its command teaches nothing, or an empty text."""
+    commands = np.nan_to_num([step.recorded for step in steps]).reshape(-1, 2)
+    stands: Any = (np.abs(velocities) < _STILL).all(axis=1)
+    told_to_stand: Any = (np.abs(commands) < _STILL).all(axis=1)
     reasons = np.full(len(steps), "", object)
-    if len(steps) < 2:
-        return reasons
-    times_s = np.array([step.time_s for step in steps])
-    moves = np.diff([step.pose for step in steps], axis=0)
-    speeds = np.column_stack([np.hypot(*moves[:, :2].T), np.abs(wrap(moves[:, 2]))]) / period_s
-    stands = (np.vstack([speeds, speeds[-1:]]) < _STILL).all(axis=1)
-    told_to_stand: Any = (np.abs([step.recorded for step in steps]) < _STILL).all(axis=1)
-    for reason, applies in (
+    for reason, applies in (  # The last that applies wins.
         ("pauses", told_to_stand),
         ("commands that the base did not follow", stands & ~told_to_stand),
+        ("moving with no command", told_to_stand & ~stands),
     ):
-        for span in intervals(times_s, applies, 0):
+        for span in intervals(times_s, applies):
             if (span.stop - span.start) * period_s > _LONGEST_STOP_S:
                 reasons[span] = reason
-    for span in intervals(times_s, (reasons == "pauses") & ~stands, 0):
-        if (span.stop - span.start) * period_s > _LONGEST_STOP_S:
-            reasons[span] = "moving with no command"
-    if episode.outcome == "timeout":
-        reasons[:] = "episodes that timed out"
-    for event in events:
-        if cut := _cut_for(event, episode):
-            reason, start_s, end_s = cut
-            reasons[(start_s <= times_s) & (times_s <= end_s)] = reason
     return reasons
 
 
-def _cut_for(event: Event, episode: Episode) -> tuple[str, float, float] | None:
-    """Return the reason, start and end of what an event spoils of an episode, if anything."""
-    if episode.teleported and not episode.start_s < event.start_s <= episode.end_s:
-        return None  # It happened somewhere else.
-    if event.kind == "contact":
-        return "contacts", event.start_s - _LEAD_UP_S, event.end_s + _AFTER_CONTACT_S
-    if event.kind == "sensor gap":
-        return "sensor gaps", event.start_s, event.end_s + _LONGEST_STOP_S / 2
-    if event.kind != "guard" or episode.source == _CORRECTION:
-        return None
-    if _is_take_over(event):
-        return "what led to a take-over", event.start_s - _LEAD_UP_S, event.end_s
-    if event.detail.startswith(State.SLOWED.value) or not episode.begin:
-        return None
-    return "stops by the guard", event.start_s, event.end_s
+def _spoilt_spans(episode: Episode, events: list[Event]) -> Iterator[tuple[str, float, float]]:
+    """Yield the reason, start and end of all that a timeout or an event spoils of an episode."""
+    if episode.outcome == "timeout":
+        yield "episodes that timed out", -np.inf, np.inf
+    for event in events:
+        if episode.teleported and not episode.start_s < event.start_s <= episode.end_s:
+            continue  # It happened somewhere else.
+        if event.kind == "contact":
+            yield "contacts", event.start_s - _LEAD_UP_S, event.end_s + _AFTER_CONTACT_S
+        elif event.kind == "sensor gap":
+            yield "sensor gaps", event.start_s, event.end_s + _LONGEST_STOP_S / 2
+        elif _is_take_over(event):
+            if episode.source != _CORRECTION:
+                yield "what led to a take-over", event.start_s - _LEAD_UP_S, event.end_s
+        elif (
+            event.kind == "guard"
+            and episode.begin
+            and not event.detail.startswith(State.SLOWED.value)
+        ):
+            yield "stops by the guard", event.start_s, event.end_s
 
 
 def _unbroken_runs(times_s: Array, is_sound: Array, period_s: float) -> Iterator[slice]:
-    for span in intervals(times_s, is_sound, -math.inf):
+    for span in intervals(times_s, is_sound):
         is_lost = np.diff(times_s[span]) > _LONGEST_STEP * period_s
         edges = [span.start, *(span.start + 1 + np.flatnonzero(is_lost)), span.stop]
         yield from (slice(start, stop) for start, stop in pairwise(edges))
 
 
-def _with_hindsight_goals(
-    whole: Stretch, settings: Settings, rng: np.random.Generator
-) -> list[Stretch]:
-    """Cut a stretch into trips as long as training's, each to where the robot then went."""
-    episode = settings.for_training().episode
-    places = np.array([step.pose[:2] for step in whole.steps])
+def _trips(
+    places: Array, run: slice, episode: EpisodeSettings, rng: np.random.Generator
+) -> list[tuple[slice, Array]]:
+    """Cut a run of places into trips as long as training's, each to where the robot then went."""
+    places = places[: run.stop]
     driven_m = np.append(0, np.hypot(*np.diff(places, axis=0).T).cumsum())
-    trips, start = [], 0
+    trips, start = [], run.start
     while start < len(places) - 1:
         length_m = rng.uniform(episode.min_goal_m, episode.max_goal_m)
         stop = np.searchsorted(driven_m, driven_m[start] + length_m) + 1
@@ -196,8 +168,6 @@ def _with_hindsight_goals(
             start = stop
             continue
         end = start + int(np.argmax(np.hypot(*(places[start:] - goal).T) <= episode.arrival_m))
-        span = slice(start, end + 1)
-        steps, clearance_m = whole.steps[span], whole.clearance_m[span]
-        trips.append(replace(whole, steps=steps, clearance_m=clearance_m, goal=goal, arrives=True))
+        trips.append((slice(start, end + 1), goal))
         start = end
     return trips

@@ -2,19 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
-from ddpg_nav.util.tables import table
-
-_TERMINAL_ROWS = 8
-
-
-class Section(NamedTuple):
-    """A heading, a line of text and a table."""
-
-    title: str
-    text: str
-    rows: list[dict[str, str]]
+from ddpg_nav.bags.reading import STREAMS
+from ddpg_nav.util.page import Section, as_text
 
 
 def _shown(value: float | None, unit: str = "", digits: int = 2, scale: float = 1) -> str:
@@ -60,35 +51,29 @@ def _tally(kinds: Iterable[str]) -> str:
     return ", ".join(f"{kind}: {count}" for kind, count in Counter(kinds).most_common())
 
 
+def _when(span: dict[str, Any]) -> dict[str, str]:
+    duration_s = span["end_s"] - span["start_s"]
+    return {"at": _shown(span["start_s"], " s", 1), "for": _shown(duration_s, " s", 1)}
+
+
 def _events(found: dict[str, Any]) -> Section:
     rows = [
-        {
-            "at": _shown(each["start_s"], " s", 1),
-            "for": _shown(each["end_s"] - each["start_s"], " s", 1),
-            "event": each["kind"],
-            "detail": each["detail"],
-        }
-        for each in found["events"]
+        _when(each) | {"event": each["kind"], "detail": each["detail"]} for each in found["events"]
     ]
     return Section("Events", _tally(row["event"] for row in rows) or "None.", rows)
 
 
 def _disagreements(found: dict[str, Any]) -> Section:
-    rows = [
-        {
-            "at": _shown(each["start_s"], " s", 1),
-            "for": _shown(each["end_s"] - each["start_s"], " s", 1),
-            "odd one out": each["odd_one_out"],
-            "why": each["why"].rpartition("the odd one out: ")[2],
-        }
-        for each in found["disagreements"] or []
-    ]
-    names = {"cmd_vel": "commands", "odom": "odometry", "scan": "scans"}
-    compared = " and ".join(name for role, name in names.items() if found["topics"][role])
-    compared = compared.replace(" and odometry and", ", odometry and")
-    text = f"{len(rows) or 'None'} between {compared}."
     if found["disagreements"] is None:
-        text = "Not checked: it takes odometry, and scans or commands."
+        return Section(
+            "Disagreements", "Not checked: it takes odometry, and scans or commands.", []
+        )
+    rows = []
+    for each in found["disagreements"]:
+        why = each["why"].rpartition("the odd one out: ")[2]
+        rows.append(_when(each) | {"odd one out": each["odd_one_out"], "why": why})
+    *others, last = (STREAMS[role] for role in reversed(STREAMS) if found["topics"][role])
+    text = f"{len(rows) or 'None'} between {', '.join(others)} and {last}."
     return Section("Disagreements", text, rows)
 
 
@@ -154,20 +139,6 @@ def sections(found: dict[str, Any]) -> list[Section]:
     return [*drive, *replays, _fit(found), _sensors(found)]
 
 
-def _plain(text: str) -> str:
-    """Text from a bag must not send codes to a terminal, or pass for lines of ours."""
-    return "".join(character if character.isprintable() else "?" for character in text)
-
-
 def terminal_summary(found: dict[str, Any]) -> str:
-    """Return the sections and warnings as plain text, with long tables cut short."""
-    blocks = []
-    for title, text, rows in sections(found):
-        lines = [f"{title}. {_plain(text)}" if text else title]
-        if shown := [{k: _plain(v) for k, v in row.items()} for row in rows[:_TERMINAL_ROWS]]:
-            lines += [f"  {line}" for line in table(shown).splitlines()]
-        if len(rows) > _TERMINAL_ROWS:
-            lines.append(f"  and {len(rows) - _TERMINAL_ROWS:,} more, in --out or --json")
-        blocks.append("\n".join(lines))
-    blocks.append("\n".join(f"Warning: {_plain(warning)}" for warning in found["warnings"]))
-    return "\n\n".join(blocks).strip()
+    """Return the sections and warnings as plain text."""
+    return as_text(sections(found), found["warnings"])

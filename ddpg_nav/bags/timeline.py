@@ -1,25 +1,24 @@
-"""Puts a bag's scans, odometry and commands on one clock, and leaves garbage poses out.
+"""Puts a bag's odometry and commands on one clock, and leaves garbage poses out.
 
 Time is bag time, which all streams share, except where a simulator ran faster or slower than the
 wall clock: then it is the simulator's, so that speeds and delays are the robot's own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import median_filter
 
-from ddpg_nav.bags.reading import FARTHEST_M, POSE, STAMP, TIME, VELOCITY, BagContents
-from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.scan import mounted
-from ddpg_nav.perception.self_filter import SelfFilter
+from ddpg_nav.bags.reading import FARTHEST_M, POSE, STAMP, TIME, VELOCITY, Bag
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
 SPEED_STEP_S = 0.2  # Speeds come from poses this far apart.
 ROUNDING_S = 1e-6  # Times this close are the same time.
+_TWIST_OVER_S = 0.1  # Where odometry has no twist, it is measured over this long.
+_STEADY_SAMPLES = 5  # A second of speeds, so that a hiccup in the odometry is not the top speed.
 _JUMP_M = 1.0  # A pose this far from its neighbours was not driven to.
 _FLICKER_M = 0.05  # Nor was one this far aside, if the next ones are back.
 _FASTEST_MPS = 5.0  # A longer step is no jump if this speed explains it.
@@ -50,10 +49,12 @@ def sample_times(start_s: float, end_s: float, step_s: float, data_s: Array) -> 
     return np.concatenate(samples)
 
 
-def forward_distances(before: Array, after: Array) -> Array:
-    """Return the metres from each pose to its partner, along the heading half way between."""
-    moves, headings = after - before, (after[:, 2] + before[:, 2]) / 2
-    return moves[:, 0] * np.cos(headings) + moves[:, 1] * np.sin(headings)
+def intervals(times_s: Array, happening: Array, joined_within_s: float = -np.inf) -> list[slice]:
+    """Return the runs of true values in `happening`, joined over short interruptions."""
+    where = np.flatnonzero(happening)
+    breaks = (np.diff(where) > 1) & (np.diff(times_s[where]) > joined_within_s)
+    runs = np.split(where, np.flatnonzero(breaks) + 1)
+    return [slice(run[0], run[-1] + 1) for run in runs if len(run)]
 
 
 @dataclass(frozen=True)
@@ -71,26 +72,37 @@ class Trajectory:
         return len(self.times_s)
 
     def pose_at(self, times_s: ArrayLike) -> Array:
-        """Return interpolated poses, of shape (..., 3)."""
+        """Return interpolated poses, of shape (..., 3). With no odometry they are all zero."""
         times_s = np.asarray(times_s)
+        if not len(self):
+            return np.zeros((*times_s.shape, 3))
         return np.stack([np.interp(times_s, self.times_s, axis) for axis in self._columns], -1)
 
     @cached_property
     def _columns(self) -> Array:
         return np.ascontiguousarray(self.poses.T)  # Else each interpolation would copy them.
 
-    def speeds(self, start_s: float, end_s: float) -> tuple[Array, Array]:
-        """Return times, and the linear and angular velocity that the poses show around each.
+    def velocities_over(self, from_s: Array, to_s: Array) -> Array:
+        """Return the mean m/s and rad/s of each span, as (spans, 2), or NaN if it has a jump.
 
-        The odometry's own twist is often noisy, late or left at zero.
+        They come from the poses, since the odometry's own twist is often noisy, late or zero.
         """
+        before = self.pose_at(from_s)
+        x_m, y_m, turns_rad = (self.pose_at(to_s) - before).T
+        headings_rad = before[:, 2] + turns_rad / 2
+        chords_m = x_m * np.cos(headings_rad) + y_m * np.sin(headings_rad)
+        arcs_m = chords_m / np.sinc(np.clip(turns_rad, -2, 2) / (2 * np.pi))
+        velocities = np.transpose([arcs_m, turns_rad] / np.maximum(to_s - from_s, 1e-3))
+        jumps_begun = np.searchsorted(self.times_s[:-1][self.jumps[1:]], to_s, "right")
+        jumps_ended = np.searchsorted(self.times_s[1:][self.jumps[1:]], from_s, "right")
+        velocities[jumps_begun != jumps_ended] = np.nan
+        return velocities
+
+    def speeds(self, start_s: float = -np.inf, end_s: float = np.inf) -> tuple[Array, Array]:
+        """Return even times, and the m/s and rad/s at which the robot drove around each."""
         times_s = sample_times(start_s, end_s, SPEED_STEP_S, self.times_s)
-        poses = self.pose_at(times_s)
-        moves = np.column_stack([forward_distances(poses[:-1], poses[1:]), np.diff(poses[:, 2])])
-        velocities = moves / np.diff(times_s)[:, None]
-        jumps_begun = np.searchsorted(self.times_s[np.roll(self.jumps, -1)], times_s[1:])
-        jumps_ended = np.searchsorted(self.times_s[self.jumps], times_s[:-1])
-        driven = jumps_begun == jumps_ended
+        velocities = self.velocities_over(times_s[:-1], times_s[1:])
+        driven = np.isfinite(velocities[:, 0])
         return times_s[1:][driven] - SPEED_STEP_S / 2, velocities[driven]
 
     def between(self, start_s: float, end_s: float) -> slice:
@@ -106,18 +118,12 @@ class Drive:
     command_times_s: Array
     commands: Array  # Shape (n, 2), in m/s and rad/s.
 
-    def commands_at(self, times_s: Array, timeout_s: float) -> Array:
-        """Return the command in force at each time, on a base that stops after `timeout_s`."""
-        sent_s = self.command_times_s
-        commands = latest(sent_s, self.commands, times_s, before=0.0)
-        commands[times_s - latest(sent_s, sent_s, times_s, before=0.0) > timeout_s] = 0
-        return commands
-
 
 class Timeline(Drive):
-    """A bag's trajectory, commands and scans, with their times on one clock."""
+    """A bag's trajectory and commands, with the clock that they are on."""
 
-    def __init__(self, bag: BagContents, warnings: list[str]) -> None:
+    def __init__(self, bag: Bag) -> None:
+        self.bag, warnings = bag, bag.warnings
         self.resets = _resets(bag)
         garbage = ~np.all(np.abs(bag.odometry[:, POSE]) < FARTHEST_M, axis=1)
         if not self.resets:  # A teleport would pass for an outlier.
@@ -126,8 +132,9 @@ class Timeline(Drive):
         if self.garbage_poses:
             warnings.append(f"{self.garbage_poses:,} garbage poses were left out.")
         odometry = bag.odometry[~garbage]
-        self._set_clock(odometry, bag.start_s, warnings)
+        self._set_clock(odometry)
         self.end_s = float(self.clock(bag.duration_s))
+        self.command_times_s, self.commands = self.clock(bag.commands[:, TIME]), bag.commands[:, 1:]
 
         self.track = self._trajectory(odometry)
         self.path_length_m = float(self.track.travelled_m[-1]) if len(odometry) else None
@@ -143,25 +150,6 @@ class Timeline(Drive):
                 f"The odometry jumps {jumps} time(s); the path's length leaves that out."
             )
 
-        self.command_times_s = self.clock(bag.commands[:, TIME])
-        self.commands = bag.commands[:, 1:]
-        self.raw_scans = [mounted(scan, *bag.mount) if bag.mount else scan for _, scan in bag.scans]
-        self.scans = self.raw_scans  # Until `filter_scans` is told which robot it is.
-        self.scan_arrivals_s = self.clock([time_s for time_s, _ in bag.scans])
-        self.scan_times_s = self._when_scans_were_taken(warnings)
-
-    def filter_scans(self, robot: Robot, warnings: list[str]) -> None:
-        """Mask the robot's own parts and turn upside-down scans over, as driving does."""
-        if self.resets:  # Our simulators show neither.
-            return
-        self_filter = SelfFilter(robot)
-        self.scans = [self_filter(scan) for scan in self.raw_scans]
-        if places := [f"({x_m:.2f}, {y_m:.2f})" for x_m, y_m, _ in self_filter.parts]:
-            warnings.append(
-                f"Returns inside the footprint of a {robot.name}, at {', '.join(places)} m, "
-                "are taken for its own parts and left out."
-            )
-
     def clock(self, bag_s: ArrayLike) -> Array:
         """Convert bag times to this timeline's."""
         times_s = np.asarray(bag_s, float)
@@ -170,12 +158,23 @@ class Timeline(Drive):
         beyond_s = times_s - np.clip(times_s, self._bag_s[0], self._bag_s[-1])
         return np.interp(times_s, self._bag_s, self._stamps_s) + self._lag_s + beyond_s
 
-    def scans_between(self, start_s: float, end_s: float) -> Array:
-        """Tell for each scan whether it was taken from start to end, both included."""
-        return (self.scan_times_s > start_s - ROUNDING_S) & (self.scan_times_s < end_s + ROUNDING_S)
+    def when_taken(self, arrivals_s: Array, stamps_s: Array) -> Array:
+        """Return when scans were taken: by stamps on the odometry's clock, or else by arrival."""
+        if not self._uses_stamps or not len(arrivals_s):
+            return arrivals_s
+        stamps_s = stamps_s + self._lag_s
+        ages_s = arrivals_s - stamps_s
+        skew_s = float(np.median(ages_s))
+        if _SAME_CLOCK_AGE_S[0] < skew_s < _SAME_CLOCK_AGE_S[1]:
+            return np.where(np.abs(ages_s) < _OLDEST_STAMP_S, stamps_s, arrivals_s - skew_s)
+        self.bag.warnings.append(
+            f"Scans and odometry are stamped {abs(skew_s):,.1f} s apart, "
+            "so they are paired by arrival."
+        )
+        return arrivals_s
 
-    def _set_clock(self, odometry: Array, start_s: float, warnings: list[str]) -> None:
-        self._bag_s, self._stamps_s = odometry[:, TIME], odometry[:, STAMP]
+    def _set_clock(self, odometry: Array) -> None:
+        self._bag_s, self._stamps_s = odometry[:, TIME].copy(), odometry[:, STAMP].copy()
         self._lag_s = 0.0  # From a stamp to this timeline.
         self._simulated = self._uses_stamps = False
         gaps_s = np.diff(self._stamps_s)
@@ -183,32 +182,18 @@ class Timeline(Drive):
             return
         lags_s = self._bag_s - self._stamps_s
         factor = np.ptp(self._stamps_s) / max(np.ptp(self._bag_s), 1e-9)
-        years_behind = start_s - self._stamps_s[0] > _YEARS_S
+        years_behind = self.bag.start_s - self._stamps_s[0] > _YEARS_S
         # A robot that sets its clock on the way leaps ahead, which no simulator does.
         if years_behind and abs(factor - 1) > _REAL_TIME_WITHIN and gaps_s.max() < _SILENCE_S:
             self._lag_s = float(lags_s[0])
             self._simulated = self._uses_stamps = True
-            warnings.append(f"A simulator ran at {factor:.2f} times real time. Times are its own.")
+            self.bag.warnings.append(
+                f"A simulator ran at {factor:.2f} times real time. Times are its own."
+            )
         else:  # Stamps are steadier than arrival times, where they keep pace with them.
             self._lag_s = float(np.median(lags_s))
             usual_s, worst_s = np.percentile(np.abs(lags_s - self._lag_s), [95, 100])
             self._uses_stamps = bool(usual_s < _STEADY_LAG_S and worst_s < _SILENCE_S)
-
-    def _when_scans_were_taken(self, warnings: list[str]) -> Array:
-        """Go by their stamps where those are on the odometry's clock, else by arrival."""
-        arrivals_s = self.scan_arrivals_s
-        if not self._uses_stamps or not self.scans:
-            return arrivals_s
-        stamps_s = np.array([scan.stamp for scan in self.scans]) + self._lag_s
-        ages_s = arrivals_s - stamps_s
-        skew_s = float(np.median(ages_s))
-        if _SAME_CLOCK_AGE_S[0] < skew_s < _SAME_CLOCK_AGE_S[1]:
-            return np.where(np.abs(ages_s) < _OLDEST_STAMP_S, stamps_s, arrivals_s - skew_s)
-        warnings.append(
-            f"Scans and odometry are stamped {abs(skew_s):,.1f} s apart, "
-            "so they are paired by arrival."
-        )
-        return arrivals_s
 
     def _trajectory(self, odometry: Array) -> Trajectory:
         bag_s, poses = odometry[:, TIME].copy(), odometry[:, POSE].copy()
@@ -224,7 +209,15 @@ class Timeline(Drive):
         jumps[:1] = False
         twists = odometry[:, VELOCITY]
         twists = np.where(np.abs(twists) < _LARGEST_TWIST, twists, np.nan)
-        return Trajectory(times_s, poses, twists, jumps, teleports, np.cumsum(lengths_m * ~jumps))
+        track = Trajectory(times_s, poses, twists, jumps, teleports, np.cumsum(lengths_m * ~jumps))
+        if np.isnan(twists).all():  # As in TF.
+            twists = np.nan_to_num(track.velocities_over(times_s - _TWIST_OVER_S, times_s))
+        return replace(track, velocities=twists)
+
+
+def steady(velocities: Array) -> Array:
+    """Return the sizes of velocities (n, 2) from `Trajectory.speeds`, without short spikes."""
+    return np.abs(median_filter(velocities, (_STEADY_SAMPLES, 1), mode="mirror"))
 
 
 def _outliers(poses: Array, aside_m: float) -> Array:
@@ -238,7 +231,7 @@ def _outliers(poses: Array, aside_m: float) -> Array:
     return np.hypot(*(places - usual).T) > aside_m + 4 * usual_step_m  # Half a window of steps.
 
 
-def _resets(bag: BagContents) -> list[tuple[float, float]]:
+def _resets(bag: Bag) -> list[tuple[float, float]]:
     """Return the stretches of bag time in which our simulator set an episode up."""
     resets, before_s = [], -np.inf
     for time_s, entry in bag.journal:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache, partial
 
 import numpy as np
 
 from ddpg_nav.bags.analysis import Analysis
+from ddpg_nav.bags.episodes import episode_at
 from ddpg_nav.bags.figures import scan_points
-from ddpg_nav.bags.timeline import ROUNDING_S, latest
+from ddpg_nav.bags.timeline import latest
 from ddpg_nav.config.settings import ObservationSettings
 from ddpg_nav.perception.perception import Perception
 from ddpg_nav.perception.scan import returns
@@ -24,29 +26,23 @@ _TRAIL_POINTS = 2000
 
 def frames(analysis: Analysis) -> Iterator[Array]:
     """Yield the video's RGB images."""
-    timeline, track, robot = analysis.timeline, analysis.timeline.track, analysis.robot
-    teleported = [each for each in analysis.episodes if each.teleported]
-    shown = np.full(len(timeline.scans), not teleported)
-    for each in teleported:  # Between these the robot is nowhere in particular.
-        shown |= timeline.scans_between(each.start_s, each.end_s)
-    indices = np.flatnonzero(shown & ~analysis.scans.unusable)
+    scans, track, robot = analysis.scans, analysis.track, analysis.robot
+    numbers = episode_at(analysis.episodes, scans.times_s)
+    # Between a simulator's episodes the robot is nowhere in particular.
+    teleported = any(each.teleported for each in analysis.episodes)
+    indices = np.flatnonzero(~scans.unusable & ((numbers >= 0) | (not teleported)))
     if not len(indices):
         raise UserError("The bag has no usable scans to film.")
-    scans_a_frame = round(_FRAME_S * len(indices) / max(timeline.end_s, 0.1))
+    scans_a_frame = round(_FRAME_S * len(indices) / max(analysis.end_s, 0.1))
     stride = max(math.ceil(len(indices) / _MOST_FRAMES), scans_a_frame)
-    perception = Perception(ObservationSettings(), robot)
-    backdrop_span, backdrop = None, None
+    perception = Perception(ObservationSettings(tracks=False, footprint=False), robot)
+    backdrop = lru_cache(maxsize=1)(partial(_backdrop, analysis))
     for index in indices[::stride]:
-        scan, time_s = timeline.scans[index], float(timeline.scan_times_s[index])
-        pose = track.pose_at(time_s) if len(track) else np.zeros(3)
-        begun = [each for each in analysis.episodes if each.start_s - ROUNDING_S < time_s]
-        episode = next((each for each in begun if time_s < each.end_s + ROUNDING_S), None)
-        span = -np.inf, np.inf
-        if episode and episode.teleported:
-            span = episode.start_s, episode.end_s
-        if backdrop is None or span != backdrop_span:
-            backdrop_span, backdrop = span, _backdrop(analysis, *span)
-        panel = backdrop.copy()
+        scan, time_s = scans.filtered[index], float(scans.times_s[index])
+        pose = track.pose_at(time_s)
+        episode = analysis.episodes[numbers[index]] if numbers[index] >= 0 else None
+        span = (episode.start_s, episode.end_s) if episode and teleported else (-np.inf, np.inf)
+        panel = backdrop(*span).copy()
         for point in from_local(pose, returns(scan, robot.lidar)):
             panel.disc(point, 0, SCAN)
         trail = track.poses[track.between(span[0], time_s), :2]
@@ -69,7 +65,7 @@ def frames(analysis: Analysis) -> Iterator[Array]:
 
 
 def _backdrop(analysis: Analysis, start_s: float, end_s: float) -> Panel:
-    points, track = scan_points(analysis, start_s, end_s), analysis.timeline.track
+    points, track = scan_points(analysis, start_s, end_s), analysis.track
     path = track.poses[track.between(start_s, end_s), :2]
     corners = np.percentile(points, [1, 99], axis=0) if len(points) else np.zeros((1, 2))
     extent = np.vstack([corners, path])

@@ -42,7 +42,7 @@ def bag(
     as_json: options.Json = False,
 ) -> None:
     """Tell what a robot did, and why, from a rosbag. It needs no ROS."""
-    from ddpg_nav.bags.analysis import analyse
+    from ddpg_nav.bags.analysis import Analysis
     from ddpg_nav.bags.reading import FARTHEST_M
     from ddpg_nav.bags.storage import is_inside
     from ddpg_nav.bags.summary import terminal_summary
@@ -64,7 +64,7 @@ def bag(
     if observation and not policy:
         logger.warning("parts.observation has no effect: there is no --policy to replay.")
     folder = new_folder(out) if out else None
-    analysis = analyse(
+    analysis = Analysis(
         path,
         policy_names=policy or [],
         robot_name=robot,
