@@ -39,7 +39,6 @@ def profile(
     arguments = dict(map(_parse_xacro_argument, xacro_arg or []))
     out = _new_file(out, "--out", (".yaml", ".yml"))
     png = png and _new_file(png, "--png", (".png",))
-    from ddpg_nav.description import report
     from ddpg_nav.description.picture import draw_profile
     from ddpg_nav.description.profile import build_profile
 
@@ -58,7 +57,7 @@ def profile(
         running=running,
         namespace=settings.namespace,
     )
-    print(report.as_table(built.draft), flush=True)
+    print(built.draft.as_table(), flush=True)
     for warning in built.draft.warnings:
         logger.warning(warning)
     if png:
@@ -66,7 +65,7 @@ def profile(
             file.write(draw_profile(built))
         logger.info(f"Drew {png}")
     with atomic_write(out) as file:
-        file.write(report.as_yaml(built.draft).encode())
+        file.write(built.draft.as_yaml().encode())
     guessed = sum(entry.guessed for entry in built.draft.values.values())
     check = f" Check the {guessed} GUESSED value(s) in it." if guessed else ""
     command = shlex.join(["ddpg-nav", "train", "--robot", str(out)])

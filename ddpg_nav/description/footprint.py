@@ -10,7 +10,6 @@ from ddpg_nav.description.outline import convex_hull, footprint_of
 from ddpg_nav.description.urdf import Shape
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.worlds.formats.sdf_poses import transformed
 
 _ROUNDING_M = 0.001
 _NOTABLE_REACH_M = 0.02  # A moving part that sticks out less is not worth a warning.
@@ -22,9 +21,9 @@ def add_footprint(draft: Draft, body: Body | None, nav2: Nav2Footprint | None) -
     if body and body.shapes:
         points, source, guessed = _from_shapes(draft, body, nav2)
     elif nav2:
-        points, source, guessed = in_profile_frame(nav2, body), nav2.source, False
+        points, source, guessed = nav2.points, nav2.source, False
         if not body:
-            draft.warnings.append(f"With no URDF, the axle is taken to be at {nav2.frame}.")
+            draft.warn(f"With no URDF, the axle is taken to be at {nav2.frame}.")
     else:
         problem = (
             "Nothing gives the robot's footprint. Give --urdf with collision shapes, "
@@ -35,30 +34,21 @@ def add_footprint(draft: Draft, body: Body | None, nav2: Nav2Footprint | None) -
         draft.add(key, value, source, guessed=guessed)
 
 
-def in_profile_frame(footprint: Nav2Footprint, body: Body | None) -> Array:
-    """Return Nav2's footprint as points (n, 2) from the middle of the axle."""
-    if not body:
-        return footprint.points
-    pose = body.urdf.poses[body.urdf.link_of_frame(footprint.frame) or body.urdf.base_link]
-    points = np.pad(footprint.points, ((0, 0), (0, 1)))
-    return (transformed(points, pose) - body.origin)[:, :2]
-
-
 def _from_shapes(draft: Draft, body: Body, nav2: Nav2Footprint | None) -> tuple[Array, str, bool]:
     """Return the points (n, 2) to enclose, their source, and whether they may be too few."""
     points, source = _from_above(body.shapes), _source_of(body.shapes)
     _warn_of_moving_parts(draft, body)
-    if body.urdf.left_out and nav2:
-        both = np.vstack([points, in_profile_frame(nav2, body)])
+    if body.left_out and nav2:
+        both = np.vstack([points, nav2.points])
         return both, f"{source}, with {nav2.source} for those left out", False
-    if body.urdf.left_out:
+    if body.left_out:
         return points, f"{source}, of which some are left out", True
     # A lidar's link often has no shape, and may stand out from the body all the same.
-    points = np.vstack([points, *((each.pose[:3, 3] - body.origin)[:2] for each in body.lidars)])
+    points = np.vstack([points, *(each.pose[:2, 3] for each in body.lidars)])
     if nav2:
-        hulls = convex_hull(points), convex_hull(in_profile_frame(nav2, body))
+        hulls = convex_hull(points), convex_hull(nav2.points)
         if (apart_m := shapely.hausdorff_distance(*hulls)) > _NOTABLE_DIFFERENCE_M:
-            draft.warnings.append(
+            draft.warn(
                 f"The URDF's shapes and {nav2.source} differ by up to {apart_m:.2f} m. "
                 "The profile has the URDF's, and --png draws both."
             )
@@ -77,10 +67,10 @@ def _source_of(shapes: list[Shape]) -> str:
 
 def _warn_of_moving_parts(draft: Draft, body: Body) -> None:
     wheels = {wheel.link for wheel in body.wheels}
-    moved = body.urdf.nearest_joints(lambda joint: joint.get("type") in ("revolute", "prismatic"))
+    moved = body.nearest_joints(lambda joint: joint.get("type") in ("revolute", "prismatic"))
     rigid = [shape for shape in body.shapes if shape.link in wheels or shape.link not in moved]
     if rigid and (links := _links_beyond(rigid, body.shapes, _NOTABLE_REACH_M)):
-        draft.warnings.append(
+        draft.warn(
             f"The footprint includes {', '.join(links)} with every joint at zero. "
             "If the robot drives with them folded away, make it smaller."
         )

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from ddpg_nav.config.robot import LIDAR_KEYS
 from ddpg_nav.description.draft import Draft
 
 _LINEAR_MPS = 0.5
@@ -26,22 +25,14 @@ _SCAN = {
 }
 
 
-def _lidar_keys(draft: Draft) -> list[str]:
-    """Name the draft's lidars. It always has the first."""
-    sections = {key.partition(".")[0] for key in draft.values}
-    return [LIDAR_KEYS[0], *(key for key in LIDAR_KEYS[1:] if key in sections)]
-
-
-def guess_lidars(draft: Draft) -> None:
-    """Add what each lidar still lacks."""
+def guess_lidar(draft: Draft, key: str) -> None:
+    """Add what the lidar with this key still lacks."""
     height = draft.values.get("height_m")
     z_m = min(_LIDAR_HEIGHT_M, height.value) if height else _LIDAR_HEIGHT_M
-    for lidar in _lidar_keys(draft):
-        for key in ("x_m", "y_m", "yaw_rad"):
-            draft.guess(f"{lidar}.{key}", 0.0, "above the middle of the axle, facing ahead")
-        draft.guess(f"{lidar}.z_m", z_m, "a usual height")
-        for key, value in _SCAN.items():
-            draft.guess(f"{lidar}.{key}", value, "a usual small lidar")
+    draft.guess(f"{key}.z_m", z_m, "a usual height")
+    place = dict.fromkeys(("x_m", "y_m", "yaw_rad"), 0.0)
+    draft.add_section(key, place, "above the middle of the axle, facing ahead", guessed=True)
+    draft.add_section(key, _SCAN, "a usual small lidar", guessed=True)
 
 
 def guess_body(draft: Draft) -> None:
@@ -51,7 +42,7 @@ def guess_body(draft: Draft) -> None:
     else:
         x_m, y_m = np.reshape(draft["footprint_m"], (-1, 2)).T
         length_m, width_m = np.ptp(x_m), 2 * min(abs(y_m.min()), abs(y_m.max())) or np.ptp(y_m)
-    lidar_m = max(draft[f"{lidar}.z_m"] for lidar in _lidar_keys(draft))
+    lidar_m = max(draft[key] for key in draft.values if key.endswith(".z_m"))
     if "height_m" in draft.values and draft["height_m"] < lidar_m:
         del draft.values["height_m"]  # The URDF has no shape for the lidar or its mast.
     draft.guess("height_m", lidar_m + _ABOVE_LIDAR_M, "a little above the lidar")
@@ -85,7 +76,7 @@ def guess_limits(draft: Draft, wheel_limit_radps: float) -> None:
     both_mps = draft["max_linear_mps"] + draft["max_angular_radps"] * half_track_m
     if round(wheel_limit_mps, 4) < draft["max_linear_mps"]:
         # Few drivers enforce a joint's limit, so it is often left at some example's value.
-        draft.warnings.append(
+        draft.warn(
             f"The URDF limits the wheel joints to {wheel_limit_mps:.2f} m/s, which is below the "
             "top speed, so that limit is passed over. If the base enforces it, lower max_wheel_mps."
         )

@@ -3,7 +3,7 @@
 import math
 import re
 import xml.etree.ElementTree as ET
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,12 +28,11 @@ _LEVEL_COSINE = math.cos(math.radians(10))
 _AHEAD_RAD = np.radians(np.arange(-60, 61, 5))  # The bearings that count as ahead.
 
 
-@dataclass(frozen=True)
-class UrdfLidar:
+class UrdfLidar(NamedTuple):
     """A lidar of a URDF."""
 
     link: str
-    pose: Array  # 4 by 4, in the frame of the base link.
+    pose: Array  # 4 by 4, in the profile's frame.
     scan: Scan | None = None  # As its Gazebo sensor would send it, if it has one.
     layers: int = 1
 
@@ -42,8 +41,8 @@ class UrdfLidar:
         """The share of the bearings within 60° of straight ahead that lie in its field of view."""
         if not self.scan:
             return 1.0
-        keys = beam_keys(_placed(self.scan, self.pose))
-        first_rad = yaw_of_pose(self.pose) + keys["angle_min_rad"]
+        keys = beams_from_above(self.scan, self.pose)
+        first_rad = _yaw(self.pose) + keys["angle_min_rad"]
         beyond_first_deg = np.degrees(_AHEAD_RAD - first_rad) % 360
         return float(np.mean(beyond_first_deg <= keys["field_of_view_deg"]))
 
@@ -84,42 +83,43 @@ def is_level(pose: Array) -> bool:
     return bool(abs(pose[2, 2]) > _LEVEL_COSINE)
 
 
-def yaw_of_pose(pose: Array) -> float:
-    """Return the heading of a pose's x axis, in radians."""
-    return math.atan2(pose[1, 0], pose[0, 0])
-
-
-def add_mounting(draft: Draft, pose: Array, origin: Array, source: str, *, guessed: bool) -> None:
-    """Add where a lidar is. `origin` is the floor below the axle, in the frame of `pose`."""
-    x_m, y_m, z_m = pose[:3, 3] - origin
-    values = {"x_m": x_m, "y_m": y_m, "yaw_rad": yaw_of_pose(pose)}
+def mounting(pose: Array) -> dict[str, Any]:
+    """Return the keys of a profile's lidar that say where it is."""
+    x_m, y_m, z_m = pose[:3, 3]
+    keys = {"x_m": x_m, "y_m": y_m, "yaw_rad": _yaw(pose)}
     if z_m > 0:  # TF alone does not tell where the floor is.
-        values["z_m"] = z_m
-    if pose[2, 2] < 0:
-        values["upside_down"] = True
-    for key, value in values.items():
-        draft.add(f"lidar.{key}", value, source, guessed=guessed)
+        keys["z_m"] = z_m
+    return keys | {"upside_down": True} if pose[2, 2] < 0 else keys
 
 
-def add_beams(draft: Draft, scan: Scan, pose: Array, source: str) -> None:
-    """Add where the beams of a lidar at `pose` point, counter-clockwise as seen from above."""
-    for key, value in beam_keys(_placed(scan, pose)).items():
-        draft.add(f"lidar.{key}", value, source)
+def beams_from_above(scan: Scan, pose: Array) -> dict[str, float]:
+    """Return the keys that say where the beams of a lidar at `pose` point, counter-clockwise."""
+    return beam_keys(mounted(scan, np.zeros(3), upside_down=pose[2, 2] < 0))
 
 
-def add_sensor(draft: Draft, lidar: UrdfLidar) -> None:
+def add_urdf_lidar(draft: Draft, key: str, lidar: UrdfLidar) -> None:
+    """Add the place, the beams and the ranges of a URDF's lidar, for the lidar with this key."""
+    source = f"the URDF's link {lidar.link}" + ("" if lidar.scan else ", going by its name")
+    draft.add_section(key, mounting(lidar.pose), source, guessed=not lidar.scan)
+    add_sensor(draft, key, lidar)
+    if lidar.layers > 1:
+        draft.warn(
+            f"The lidar on {lidar.link} has {lidar.layers} layers, and the profile has one. "
+            "On the robot, make a LaserScan of its cloud with pointcloud_to_laserscan."
+        )
+
+
+def add_sensor(draft: Draft, key: str, lidar: UrdfLidar) -> None:
     """Add the beams and the ranges of a lidar's Gazebo sensor, if it has one."""
-    if not lidar.scan:
-        return
-    source = f"the URDF's Gazebo sensor on {lidar.link}"
-    add_beams(draft, lidar.scan, lidar.pose, source)
-    if lidar.scan.range_max > 0:
-        draft.add("lidar.range_min_m", lidar.scan.range_min, source)
-        draft.add("lidar.range_max_m", lidar.scan.range_max, source)
+    if scan := lidar.scan:
+        keys = beams_from_above(scan, lidar.pose)
+        if scan.range_max > 0:
+            keys |= {"range_min_m": scan.range_min, "range_max_m": scan.range_max}
+        draft.add_section(key, keys, f"the URDF's Gazebo sensor on {lidar.link}")
 
 
-def _placed(scan: Scan, pose: Array) -> Scan:
-    return mounted(scan, np.array([*pose[:2, 3], yaw_of_pose(pose)]), pose[2, 2] < 0)
+def _yaw(pose: Array) -> float:
+    return math.atan2(pose[1, 0], pose[0, 0])
 
 
 def _from_sensor(sensor: ET.Element, link: str, link_pose: Array) -> list[UrdfLidar]:

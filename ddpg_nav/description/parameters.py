@@ -1,14 +1,13 @@
-"""The parameters that a ROS parameter file gives to other people's nodes."""
+"""The parameters that a ROS parameter file, or a plugin's tags, give to other people's software."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from ddpg_nav.config.files import dotted, read_tree
-from ddpg_nav.config.node_sections import Flat, merge_sections, our_sections
+from ddpg_nav.config.node_sections import merge_sections, our_sections
 from ddpg_nav.util.errors import UserError
 
 _NOT_FINITE = re.compile(r"[+-]?\.?(inf|nan)", re.IGNORECASE)  # As YAML spells them.
@@ -16,54 +15,50 @@ _NOT_FINITE = re.compile(r"[+-]?\.?(inf|nan)", re.IGNORECASE)  # As YAML spells 
 _COSTMAP_TWICE = re.compile(r"(\w+_costmap)[./]+\1(?=\.ros__parameters)")
 
 
-@dataclass(frozen=True)
-class Parameters:
-    """One node's parameters by dotted name, as the text that was typed."""
+class Parameter(NamedTuple):
+    """A value as it was typed, or None if it is not set, and where it is."""
 
-    file: Path
-    node: str
-    values: Flat
+    value: Any = None
+    source: str = ""
 
-    def source(self, name: str) -> str:
-        """Say where a parameter is."""
-        return f"{self.node} {name} in {self.file.name}"
-
-    def text(self, name: str) -> str:
-        """Return a parameter as text, which is empty if it is not set."""
-        return str(self.values.get(name) or "")
-
-    def names(self, name: str) -> list[str]:
-        """Return a parameter that holds a list of names, or one name."""
-        value = self.values.get(name) or []
+    @property
+    def names(self) -> list[str]:
+        """The list of names that it holds. One name is a list of one."""
+        value = self.value or []
         return [str(item) for item in (value if isinstance(value, list) else [value])]
 
-    def number(self, name: str) -> float | None:
-        """Return a parameter that holds a number, or None if it is not set or not finite."""
-        return self._as_number(self.values.get(name), name)
-
-    def flag(self, name: str) -> bool | None:
-        """Return a parameter that is true or false, or None if it is not set."""
-        return self._as(bool, self.values.get(name), name, "Give true or false")
-
-    def twist(self, name: str) -> list[float | None] | None:
-        """Return a list's x, y and yaw. Newer releases of Nav2 take all six axes as well."""
-        value = self.values.get(name)
-        if value is None:
+    @property
+    def number(self) -> float | None:
+        """The number that it holds, or None if it is not set or not finite."""
+        if _NOT_FINITE.fullmatch(str(self.value)):
             return None
+        return self._as(float, "Give a number, with a decimal point")
+
+    @property
+    def flag(self) -> bool | None:
+        """Whether it is true, or None if it is not set."""
+        return self._as(bool, "Give true or false")
+
+    @property
+    def twist(self) -> list[float | None]:
+        """The x, y and yaw of its list. Newer releases of Nav2 take all six axes as well."""
+        value = [None] * 3 if self.value is None else self.value
         if not isinstance(value, list) or len(value) not in (3, 6):
-            raise UserError(f"{self.source(name)} must be a list of x, y and yaw.")
-        return [self._as_number(value[axis], name) for axis in (0, 1, -1)]
+            raise UserError(f"{self.source} must be a list of x, y and yaw.")
+        return [Parameter(value[axis], self.source).number for axis in (0, 1, -1)]
 
-    def _as_number(self, text: Any, name: str) -> float | None:
-        if _NOT_FINITE.fullmatch(str(text)):
-            return None
-        return self._as(float, text, name, "Give a number, with a decimal point")
-
-    def _as(self, kind: type, text: Any, name: str, fix: str) -> Any:
+    def _as(self, kind: type, fix: str) -> Any:
         try:
-            return None if text is None else TypeAdapter(kind).validate_python(text)
+            return None if self.value is None else TypeAdapter(kind).validate_python(self.value)
         except ValidationError as error:
-            raise UserError(f"{self.source(name)} is {str(text)[:40]!r}. {fix}.") from error
+            raise UserError(f"{self.source} is {str(self.value)[:40]!r}. {fix}.") from error
+
+
+class Parameters(dict[str, Parameter]):
+    """The parameters of one node or plugin, by dotted name."""
+
+    def __missing__(self, name: str) -> Parameter:
+        return Parameter()
 
 
 class ParameterFile:
@@ -86,4 +81,7 @@ class ParameterFile:
                 f"{self._path} is for several robots: {', '.join(robots)}. "
                 f"Choose one, as with --set namespace={robots[0]}"
             )
-        return Parameters(self._path, node, merge_sections(sections))
+        return Parameters(
+            (name, Parameter(value, f"{node} {name} in {self._path.name}"))
+            for name, value in merge_sections(sections).items()
+        )

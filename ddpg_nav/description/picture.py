@@ -31,12 +31,11 @@ def draw_profile(profile: Profile) -> bytes:
             for axes, points in ((above, shape.points[:, :2]), (side, shape.points[:, ::2])):
                 axes.fill(*_ring(points), fc=UNSEEN, ec=WALL, lw=0.4, alpha=0.5, label="shapes")
         for lidar in profile.unused_lidars:
-            x_m, y_m, _ = lidar.pose[:3, 3] - body.origin
-            above.plot(x_m, y_m, "x", color=SCAN, label="lidar left out")
+            above.plot(*lidar.pose[:2, 3], "x", color=SCAN, label="lidar left out")
     _draw_from_above(above, robot)
     _draw_from_side(side, robot)
-    if profile.nav2_footprint is not None:
-        above.plot(*_ring(profile.nav2_footprint), "--", color=GOAL, label="Nav2's footprint")
+    if nav2 := profile.nav2_footprint:
+        above.plot(*_ring(nav2.points), "--", color=GOAL, label="Nav2's footprint")
 
     view_m = _VIEW_SHARE * max(robot.enclosing_radius_m, robot.height_m / 2)
     side.set(ylim=(robot.height_m / 2 - view_m, robot.height_m / 2 + view_m))
@@ -60,16 +59,11 @@ def _ring(points: Array) -> Array:
 
 
 def _draw_from_above(axes: Axes, robot: Robot) -> None:
-    if robot.radius_m:
-        axes.add_patch(
-            Circle((0, 0), robot.radius_m, fill=False, ec=ROBOT, lw=2, label="footprint")
-        )
-    else:
+    disc = Circle((0, 0), robot.enclosing_radius_m, fill=False, ec=ROBOT, lw=2, label="footprint")
+    axes.add_patch(disc)
+    if not robot.radius_m:
         axes.plot(*_ring(robot.corners), color=ROBOT, lw=2, label="footprint")
-        radius_m = robot.enclosing_radius_m
-        axes.add_patch(
-            Circle((0, 0), radius_m, fill=False, ec=ROBOT, ls=":", label="enclosing disc")
-        )
+        disc.set(lw=1, ls=":", label="enclosing disc")
     along_m = np.array([-1, 1]) * robot.wheel_radius_m
     for y_m in np.array([-0.5, 0.5]) * robot.wheel_separation_m:
         axes.plot(along_m, [y_m, y_m], color="black", lw=4, solid_capstyle="butt", label="wheels")
@@ -92,10 +86,8 @@ def _draw_lidar(axes: Axes, lidar: Lidar, heading_m: float) -> None:
 
 
 def _draw_from_side(axes: Axes, robot: Robot) -> None:
-    back_m = robot.corners[:, 0].min() - robot.radius_m
-    front_m = robot.corners[:, 0].max() + robot.radius_m
-    box = np.array([[x_m, z_m] for x_m in (back_m, front_m) for z_m in (0, robot.height_m)])
-    axes.plot(*_ring(box), color=ROBOT, lw=2)
+    box = shapely.box(-robot.tail_m, 0, robot.nose_m, robot.height_m)
+    axes.plot(*box.exterior.xy, color=ROBOT, lw=2)
     axes.add_patch(Circle((0, robot.wheel_radius_m), robot.wheel_radius_m, fill=False, lw=2))
     axes.axhline(0, color=WALL, lw=1)
     for lidar in robot.lidars:

@@ -1,38 +1,38 @@
 """Puts a profile together from a URDF, Nav2's parameters and a running robot, or any of them."""
 
 import math
-import xml.etree.ElementTree as ET
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from ddpg_nav.config.files import validate
 from ddpg_nav.config.robot import LIDAR_KEYS, SCAN_TOPICS, Robot
 from ddpg_nav.description import guesses
-from ddpg_nav.description.body import Body, add_base_frame, read_body
+from ddpg_nav.description.body import Body, add_base_frame
 from ddpg_nav.description.draft import Draft, UnsupportedBaseError
-from ddpg_nav.description.footprint import add_footprint, in_profile_frame
-from ddpg_nav.description.lidars import UrdfLidar, add_mounting, add_sensor, apart_from, best_ahead
-from ddpg_nav.description.nav2_params import Nav2Params
+from ddpg_nav.description.footprint import add_footprint
+from ddpg_nav.description.lidars import (
+    UrdfLidar,
+    add_sensor,
+    add_urdf_lidar,
+    apart_from,
+    best_ahead,
+)
+from ddpg_nav.description.nav2_params import Nav2Footprint, Nav2Params
 from ddpg_nav.description.running_robot import RunningRobot, add_running_lidar
 from ddpg_nav.description.shadows import narrow_view
-from ddpg_nav.description.urdf import Urdf
 from ddpg_nav.description.xacro_file import read_urdf
-from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.formats.xml_file import parse_xml
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     """A profile, with where its values came from and what else its picture shows."""
 
     robot: Robot
     draft: Draft
     body: Body | None
-    nav2_footprint: Array | None  # Points (n, 2) in the profile's frame.
+    nav2_footprint: Nav2Footprint | None
     unused_lidars: list[UrdfLidar]
 
 
@@ -51,49 +51,37 @@ def build_profile(
     `namespace` picks the robot in a parameter file that has several.
     """
     draft, body = Draft(), None
-    if urdf:
-        body = _read_body(
-            read_urdf(urdf, xacro_arguments or {}), urdf, controllers, namespace, draft
+    description = running.description if running else ""
+    if urdf or description:
+        file = urdf or Path("robot_description")
+        root = (
+            read_urdf(urdf, xacro_arguments or {})
+            if urdf
+            else parse_xml(description.encode(), file)
         )
-    elif running and running.description:
-        topic = Path("robot_description")
-        root = parse_xml(running.description.encode(), topic)
-        body = _read_body(root, topic, controllers, namespace, draft)
+        try:
+            body = Body(root, file, controllers, namespace, draft)
+        except UnsupportedBaseError:
+            raise
+        except UserError as error:
+            raise UserError(f"{file}: {str(error).rstrip('.')}.") from error
+        add_base_frame(draft, body, running.base_frame if running else "")
     elif controllers:
         raise UserError("--controllers names the joints of a URDF, so give --urdf too.")
     elif running:
-        draft.warnings.append("Nothing was heard on robot_description.")
-    if body:
-        add_base_frame(draft, body, running.base_frame if running else "")
+        draft.warn("Nothing was heard on robot_description.")
 
-    nav2 = Nav2Params(nav2_params, namespace) if nav2_params else None
-    if nav2:
+    footprint = None
+    if nav2_params:
+        nav2 = Nav2Params(nav2_params, namespace)
         _check_kind(nav2, body, draft)
         nav2.add_limits(draft)
-    footprint = nav2.footprint() if nav2 else None
+        footprint = nav2.footprint(body)
     add_footprint(draft, body, footprint)
     unused_lidars = _add_lidars(draft, body, running)
-
-    placed = [key for key in LIDAR_KEYS if f"{key}.z_m" in draft.values]
-    guesses.guess_lidars(draft)
-    if body:
-        for key in placed:
-            narrow_view(draft, key, body.shapes)
     guesses.guess_body(draft)
     guesses.guess_limits(draft, body.wheel_limit_radps if body else math.inf)
-    outline = in_profile_frame(footprint, body) if footprint else None
-    return Profile(_validated(name, draft), draft, body, outline, unused_lidars)
-
-
-def _read_body(
-    root: ET.Element, file: Path, controllers: Path | None, namespace: str, draft: Draft
-) -> Body:
-    try:
-        return read_body(Urdf(root, file), controllers, namespace, draft)
-    except UnsupportedBaseError:
-        raise
-    except UserError as error:
-        raise UserError(f"{file}: {str(error).rstrip('.')}.") from error
+    return Profile(_validated(name, draft), draft, body, footprint, unused_lidars)
 
 
 def _check_kind(nav2: Nav2Params, body: Body | None, draft: Draft) -> None:
@@ -103,65 +91,54 @@ def _check_kind(nav2: Nav2Params, body: Body | None, draft: Draft) -> None:
     except UnsupportedBaseError as error:
         if not (body and body.is_differential):
             raise
-        draft.warnings.append(f"The URDF has a differential drive, although {error.evidence}.")
+        draft.warn(f"The URDF has a differential drive, although {error.evidence}.")
 
 
 def _add_lidars(draft: Draft, body: Body | None, running: RunningRobot | None) -> list[UrdfLidar]:
     """Add the lidars that were heard, then the URDF's other level ones. Return those left out."""
-    left, origin = (body.lidars, body.origin) if body else ([], np.zeros(3))
-    heard = running.lidars if running else []
+    left, heard = body.lidars if body else [], running.lidars if running else []
     names = []  # The frame or the link of each.
     for index, key in enumerate(LIDAR_KEYS):
-        one = Draft(warnings=draft.warnings)  # Its keys all begin with `lidar.`.
         if running and index < len(heard):
-            lidar = add_running_lidar(one, heard[index], running.base_frame, body, left)
             names.append(heard[index].frame)
+            if lidar := add_running_lidar(draft, key, heard[index], running.base_frame, body, left):
+                add_sensor(draft, key, lidar)  # It only fills in the ranges that the scans lack.
         elif lidar := best_ahead(left):
-            _add_urdf_lidar(one, lidar, origin)
             names.append(lidar.link)
-        else:
+            add_urdf_lidar(draft, key, lidar)
+        elif index:  # A profile always has the first.
             break
-        if lidar:
-            add_sensor(one, lidar)  # After real scans, it only fills in the ranges that they lack.
-            left = apart_from(lidar, left)
-        for name, value in one.values.items():
-            draft.values[name.replace("lidar", key, 1)] = value
+        left = apart_from(lidar, left) if lidar else left
+        is_placed = f"{key}.z_m" in draft.values
+        guesses.guess_lidar(draft, key)
+        if body and is_placed:
+            narrow_view(draft, key, body.shapes)
     _warn_of_lidars(draft, names, left, running.unused_topics if running else ())
     return left
-
-
-def _add_urdf_lidar(draft: Draft, lidar: UrdfLidar, origin: Array) -> None:
-    source = f"the URDF's link {lidar.link}" + ("" if lidar.scan else ", going by its name")
-    add_mounting(draft, lidar.pose, origin, source, guessed=not lidar.scan)
-    if lidar.layers > 1:
-        draft.warnings.append(
-            f"The lidar on {lidar.link} has {lidar.layers} layers, and the profile has one. "
-            "On the robot, make a LaserScan of its cloud with pointcloud_to_laserscan."
-        )
 
 
 def _warn_of_lidars(
     draft: Draft, names: list[str], left_out: list[UrdfLidar], unused_topics: Sequence[str]
 ) -> None:
     if not names:
-        draft.warnings.append(
+        draft.warn(
             "No level lidar was found, so all of `lidar` is a guess. Correct it, or add --real. "
             "A xacro file may need --xacro-arg to include its lidar."
         )
     if len(names) > 1:
         pairs = zip(names, SCAN_TOPICS, strict=False)
         topics = ", ".join(f"{name} on {topic}" for name, topic in pairs)
-        draft.warnings.append(
+        draft.warn(
             f"The real robot drives only while every lidar sends: {topics}. Remap those topics, "
             "as with --ros-args -r scan_2:=TOPIC, or take out a lidar that it does not have."
         )
     if left_out:
         links = ", ".join(each.link for each in left_out)
-        draft.warnings.append(
+        draft.warn(
             f"A profile holds up to {len(LIDAR_KEYS)} level lidars, so it leaves out {links}."
         )
     if unused_topics:
-        draft.warnings.append(
+        draft.warn(
             f"The scans on {', '.join(unused_topics)} were not read. If they are a further "
             "lidar's, remap scan_2 to them, then scan_3, as with --ros-args -r scan_2:=TOPIC."
         )

@@ -15,9 +15,7 @@ from ddpg_nav.util.arrays import Array
 _RAYS = 720  # Around the lidar.
 _STEP_RAD = 2 * math.pi / _RAYS
 _TOUCHING_M = 0.001  # A lidar this near to a shape's surface is on it, and not inside.
-_POST_RAD = math.radians(
-    15
-)  # A narrower shadow is a post's, which the robot sees past as it moves.
+_POST_RAD = math.radians(15)  # A narrower shadow is a post's, which a moving robot sees past.
 _ENCLOSING_SHARE = 0.875  # Of the rays. What is left is a crack in a mesh, and no view.
 _OFF_CENTRE = 3  # A lidar is at a shape's side if the far side is this many times as far away.
 

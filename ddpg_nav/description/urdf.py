@@ -36,7 +36,7 @@ class _LeftOutError(Exception):
 
 
 class Urdf:
-    """A robot's description. Poses are 4 by 4 transforms, in the frame of `base_link`."""
+    """A robot's description. Poses are 4 by 4 transforms, from `base_link` until they are moved."""
 
     def __init__(self, root: ET.Element, file: Path) -> None:
         """Meshes are sought from `file`. A fault raises a `UserError` that does not name it."""
@@ -54,7 +54,18 @@ class Urdf:
         self.poses = {link: to_base @ pose for link, pose in poses.items()}
         self.left_out: dict[str, list[str]] = {}  # The links that lack a shape, by the reason.
         self.shapes_of = {link: list(self._read_shapes(link)) for link in self.links}
-        self.shapes = [shape for shapes in self.shapes_of.values() for shape in shapes]
+
+    @property
+    def shapes(self) -> list[Shape]:
+        """The shapes of all the links."""
+        return [shape for shapes in self.shapes_of.values() for shape in shapes]
+
+    def move_origin(self, origin: Array) -> None:
+        """From now on, give poses and shapes from this x, y and z."""
+        for link, pose in self.poses.items():
+            pose[:3, 3] -= origin
+            for shape in self.shapes_of[link]:
+                shape.points[:] -= origin
 
     @property
     def mass_kg(self) -> float:
@@ -101,6 +112,10 @@ class Urdf:
         """Return the link that a TF frame stands for. The frame may have a robot's prefix."""
         names = (frame.lstrip("/"), frame.rpartition("/")[2])
         return next((name for name in names if name in self.links), None)
+
+    def pose_of_frame(self, frame: str) -> Array:
+        """Return the pose of a TF frame, or that of the base link if there is no such link."""
+        return self.poses[self.link_of_frame(frame) or self.base_link]
 
     def _tree(self) -> tuple[str, list[ET.Element]]:
         """Return the root link, and the joints in an order that has each after those above it."""

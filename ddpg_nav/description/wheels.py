@@ -11,6 +11,7 @@ from ddpg_nav.description.draft import UnsupportedBaseError
 from ddpg_nav.description.urdf import Urdf, attribute
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.worlds.formats.sdf_poses import numbers
 
 _PARALLEL_COSINE = 0.98  # About 11 degrees, which allows for camber.
 _UPRIGHT_SINE = 0.5  # A wheel's axis is within 30 degrees of level.
@@ -54,6 +55,16 @@ def driven_wheels(urdf: Urdf, named_joints: list[str]) -> list[Wheel]:
 def separation_m(wheels: list[Wheel]) -> float:
     """Return the distance from the leftmost wheel's centre to the rightmost's."""
     return float(np.ptp([wheel.centre[1] for wheel in wheels]))
+
+
+def wheel_limit_radps(urdf: Urdf, wheels: list[Wheel]) -> float:
+    """Return the lowest limit on the speed of these wheels' joints, or infinity."""
+    names = [wheel.joint for wheel in wheels]
+    limits = [attribute(urdf.joints[name].find("limit"), "velocity", [0.0], name) for name in names]
+    for joint in urdf.root.findall("ros2_control/joint"):
+        if joint.get("name") in names:
+            limits.append(numbers(joint, "command_interface[@name='velocity']/*[@name='max']", [0]))
+    return min((limit for (limit,) in limits if limit > 0), default=math.inf)
 
 
 def axle_origin(urdf: Urdf, wheels: list[Wheel], radius_m: float) -> Array:
