@@ -57,7 +57,7 @@ def set_up_torch(device: str, seed: int) -> None:
 
 def arrays_of(parts: Parts) -> Weights:
     """Return a copy of the parts' weights and moments, which a file can hold with no pickle."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for prefix, part in parts.items():
         if isinstance(part, nn.Module):
             tensors |= part.state_dict(prefix=prefix)
