@@ -257,6 +257,31 @@ def test_the_lidar_is_placed_through_a_chain_of_static_transforms(told):
     assert off_the_walls_m(bag) < 0.01
 
 
+def test_odometry_in_tf_is_the_robots_own_and_a_second_parent_does_not_hide_it(told):
+    def driving(topic, speed_mps):
+        times_s = np.arange(0, 10, 0.1)
+        return [transform("odom", "base_link", (speed_mps * t, 0, 0), t, topic) for t in times_s]
+
+    scans = within("/one", (each for each in STRAIGHT if each.kind == SCAN))
+    fixed = [transform("base_footprint", "base_link", (0, 0, 0))]
+    records = in_order(fixed, driving("/tf", 0.2), driving("/one/tf", 0.1), scans)
+    found = told(write_bag("bag", records))
+    assert found["topics"]["odom"] == "/one/tf"
+    assert found["path_length_m"] == pytest.approx(0.99)
+
+
+def test_each_message_is_decoded_once_however_many_lidars_there_are(told, monkeypatch):
+    rear = [each._replace(topic="/scan_2") for each in STRAIGHT if each.kind == SCAN]
+    bag, kinds = write_bag("bag", in_order(STRAIGHT, rear)), []
+    original = Typestore.deserialize_cdr
+    monkeypatch.setattr(
+        Typestore, "deserialize_cdr", lambda *given: kinds.append(given[2]) or original(*given)
+    )
+    robot = Path(__file__).parents[1] / "examples/bodies/corner_lidars.yaml"
+    assert not warned(told(bag, "--robot", robot), "scan_2")
+    assert len(kinds) == len(STRAIGHT) + len(rear)
+
+
 def test_a_lidar_that_hangs_upside_down_is_not_mirrored():
     drive = Drive(SPIN, start=(0.5, 0.8, 0.3))
     scans = (

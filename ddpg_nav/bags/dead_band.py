@@ -4,8 +4,8 @@ import numpy as np
 
 from ddpg_nav.util.arrays import Array
 
-_SMALLEST_SHARE = 0.02  # Of the top speed. Smaller commands tell nothing,
-_LARGEST_SHARE = 0.6  # and a base that ignores larger ones is stuck.
+_SMALLEST_SHARE = 0.02  # Of the top speed. Smaller commands tell nothing.
+_LARGEST_SHARE = 0.6  # Of the top speed. A base that ignores larger commands is stuck.
 _LARGEST = (1.0, 2.0)  # The m/s and rad/s that a profile takes.
 _IGNORED_SHARE = 0.25  # Of the expected motion. A base that moves less has ignored the command.
 _LEAST_SIGNAL = 8.0  # The missing motion must be this many times the odometry's noise.

@@ -20,9 +20,9 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 
 _LEAST_S = 20.0  # Of usable driving, in all the bags together.
-_HELD_OUT_S = 5.0  # Stretches of this length are held out,
-_HELD_OUT_EVERY = 8  # one in this many,
-_FIRST_HELD_OUT = 2  # from this one on, so that the shortest demonstration has one.
+_HELD_OUT_S = 5.0  # The driving is held out in blocks of this length.
+_HELD_OUT_EVERY = 8  # One block in this many is held out.
+_FIRST_HELD_OUT = 2  # The first is early, so that the shortest demonstration has one.
 _BEYOND_SHARE = 0.02  # Of a limit. A command that is over it by less was only rounded.
 
 

@@ -1,5 +1,6 @@
 """Plays a bag through the guard's check of commands, odometry and scans against each other."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -96,13 +97,10 @@ def _arrivals(recording: Recording, scans: Scans) -> list[Array]:
     """Return rows of time, stream and index, in order, for each drive between two teleports."""
     odometry_s = recording.clock(recording.bag.odometry[:, TIME])
     streams_s = odometry_s, scans.arrivals_s, recording.command_times_s
-    rows = np.vstack(
-        [
-            np.c_[at_s, np.full(len(at_s), n), np.arange(len(at_s))]
-            for n, at_s in enumerate(streams_s)
-        ]
-    )
-    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    times_s, counts = np.concatenate(streams_s), list(map(len, streams_s))
+    streams = np.repeat([_ODOMETRY, _SCAN, _COMMAND], counts)
+    indices = np.concatenate([np.arange(count) for count in counts])
+    rows = np.column_stack([times_s, streams, indices])[np.argsort(times_s, kind="stable")]
     edges_s = recording.clock(np.ravel(recording.resets))
     return np.split(rows, np.searchsorted(rows[:, 0], edges_s, "right"))[::2]
 
@@ -115,7 +113,7 @@ def _faults(recording: Recording, scans: Scans, robot: Robot) -> Iterator[Disagr
     for rows in _arrivals(recording, scans):
         monitor = CheckedMonitor(robot, GuardSettings())
         check, doubted_s, late_s = monitor.check, np.inf, -np.inf
-        samples: list[PoseSample] = []  # Of sound odometry.
+        recent: deque[PoseSample] = deque()  # Of the sound odometry.
         in_charge = rows[:, 0] - latest(moving_s, moving_s, rows[:, 0]) < _IN_CHARGE_S
         for row, commanded in zip(rows, in_charge, strict=True):
             now_s, stream, index = float(row[0]), int(row[1]), int(row[2])
@@ -124,7 +122,10 @@ def _faults(recording: Recording, scans: Scans, robot: Robot) -> Iterator[Disagr
             if stream == _ODOMETRY:
                 message = recording.bag.odometry[index]
                 monitor.on_odometry(message[POSE], message[VELOCITY], message[STAMP], now_s)
-                samples += filter(None, [monitor.odometry.newest])
+                if newest := monitor.odometry.newest:
+                    recent.append(newest)
+                    while newest.arrival_s - recent[0].arrival_s > _RECALLED_S:
+                        recent.popleft()
             elif stream == _SCAN:
                 monitor.on_scan(scans.raw[index], now_s)
             elif commanded:
@@ -140,8 +141,7 @@ def _faults(recording: Recording, scans: Scans, robot: Robot) -> Iterator[Disagr
                 yield Disagreement(min(doubted_s, now_s), now_s, *_blame(check.cause, commanded))
                 # The guard would have stopped the robot. This one drove on, so its past matters.
                 check.reset()
-                samples = [each for each in samples if now_s - each.arrival_s <= _RECALLED_S]
-                for each in samples:
+                for each in recent:
                     check.on_odometry(each.pose, each.stamp_s, each.arrival_s)
                 doubted_s = np.inf
 

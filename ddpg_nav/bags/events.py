@@ -17,11 +17,11 @@ NEAR_MISS_M = 0.06
 _SAME_EVENT_S = 1.0  # Near misses or contacts this close together are one.
 _SENSOR_GAP_S = 0.5  # A gap is longer than this, and than three usual periods.
 _GUARD_START_S = 1.0  # The guard may wait this long for its first scan.
-_NO_PROGRESS_S = 10.0  # The robot is stuck if it has a goal and, after this long,
-_NO_PROGRESS_M = 0.1  # is still this near to where it was.
-_SWINGS = 5  # It oscillates if the turn reverses this often,
-_SWINGS_WITHIN_S = 5.0  # within this time,
-_SWING_RADPS = 0.25  # at more than this rate.
+_NO_PROGRESS_S = 10.0  # A robot that has a goal and makes no progress for this long is stuck.
+_NO_PROGRESS_M = 0.1  # A shorter move is no progress.
+_SWINGS = 5  # It oscillates if the turn reverses this often in a short time.
+_SWINGS_WITHIN_S = 5.0  # This is that short time.
+_SWING_RADPS = 0.25  # A slower turn does not count as a swing.
 
 
 class Event(NamedTuple):

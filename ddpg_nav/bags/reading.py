@@ -132,7 +132,8 @@ class Bag:
         """Return the role of each topic and type that is worth reading."""
         chosen = [*self.topics.items(), *(("scan", topic) for topic in self.lidar_topics)]
         roles = {(name, kind): role for role, name in chosen if name for kind in _TYPES[role]}
-        namespace = (self.topics["odom"] or self.topics["scan"] or "").rpartition("/")[0]
+        own = self.topics["odom"] or self.topics["scan"] or self.topics["cmd_vel"] or ""
+        namespace = own.rpartition("/")[0]
         for role, kind, name in _NAMED_TOPICS:
             if role == "tf" and self.topics["odom"] and "goal" not in roles.values():
                 continue  # It is large, and serves only to place goals or in place of odometry.

@@ -19,8 +19,8 @@ from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 
-_DIVERGENCE_SHARE = 0.25  # Commands diverge if they differ by this share of the robot's limit,
-_DIVERGENCE_S = 0.5  # for this long.
+_DIVERGENCE_SHARE = 0.25  # Commands diverge if they differ by this share of the robot's limit.
+_DIVERGENCE_S = 0.5  # A shorter divergence is not reported.
 _SAME_DIVERGENCE_S = 1.0  # Divergences this close together are one.
 
 
@@ -88,8 +88,7 @@ def _navigator(driver: Driver, robot: Robot, episode: Episode) -> Navigator:
     settings, robot = driver.adopt(settings, robot)
     if not episode.teleported:
         return Navigator(robot, settings)
-    from ddpg_nav.sim.backend import (
-        COMPILED_KERNELS,  # They round differently, and are slow to load.
-    )
+    # A simulator's kernels round differently. They are slow to load, so only its bags get them.
+    from ddpg_nav.sim.backend import COMPILED_KERNELS
 
     return Navigator(robot, settings, kernels=COMPILED_KERNELS)

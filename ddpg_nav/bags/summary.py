@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ddpg_nav.bags.reading import STREAMS
-from ddpg_nav.util.page import Section, as_text
+from ddpg_nav.util.page import Section
 
 
 def _shown(value: float | None, unit: str = "", digits: int = 2, scale: float = 1) -> str:
@@ -137,8 +137,3 @@ def sections(found: dict[str, Any]) -> list[Section]:
     replays = [_replays(found)] if found["replays"] else []
     drive = [_overview(found), _episodes(found), _disagreements(found), _events(found)]
     return [*drive, *replays, _fit(found), _sensors(found)]
-
-
-def terminal_summary(found: dict[str, Any]) -> str:
-    """Return the sections and warnings as plain text."""
-    return as_text(sections(found), found["warnings"])

@@ -45,7 +45,8 @@ def bag(
     from ddpg_nav.bags.analysis import Analysis
     from ddpg_nav.bags.reading import FARTHEST_M
     from ddpg_nav.bags.storage import is_inside
-    from ddpg_nav.bags.summary import terminal_summary
+    from ddpg_nav.bags.summary import sections
+    from ddpg_nav.util.page import as_text
     from ddpg_nav.util.video import check_video, write_video
 
     path, video = path.expanduser(), video and video.expanduser()
@@ -73,8 +74,8 @@ def bag(
         observation=observation,
     )
     found = analysis.document
-    text = json.dumps(found, indent=2, allow_nan=False) if as_json else terminal_summary(found)
-    print(text, flush=True)
+    summary = as_text(sections(found), found["warnings"])
+    print(json.dumps(found, indent=2, allow_nan=False) if as_json else summary, flush=True)
     if folder:
         from ddpg_nav.bags.report import write_report
 
