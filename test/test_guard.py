@@ -17,9 +17,10 @@ from ddpg_nav.config.settings import GuardSettings, Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.navigator.action import to_commands
-from ddpg_nav.navigator.backing import away_from
+from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.perception.monitor import SensorMonitor
+from ddpg_nav.perception.range_image import BINS, draw
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.robot.identity import lidar_mismatches, recognise
@@ -349,5 +350,6 @@ def test_a_wedged_robot_swings_its_corners_only_if_it_sees_them(field_of_view_de
         [cart.lidar.model_copy(update={"field_of_view_deg": field_of_view_deg})]
     )
     # A wall lies along its left side, so driving straight gains nothing.
-    wall = np.linspace(-1, 1, 50) + 1j * (cart.half_width_m + 0.04)
-    assert bool(away_from(wall, cart, lambda moves: moves)[1]) == turns
+    image = np.full(BINS, np.inf, np.float32)
+    draw(image, np.linspace(-1, 1, 200) + 1j * (cart.half_width_m + 0.04))
+    assert bool(Backing(cart, 1, 0.2).command(image, lambda moves: moves)[1]) == turns

@@ -112,7 +112,7 @@ def test_the_costmap_rolls_along_to_a_goal_beyond_its_edge(burger):
 
 @pytest.mark.parametrize("shift", [(2.0, -1.7), (-1.7, 2.5)])
 def test_rolling_keeps_obstacles_in_their_place(burger, shift):
-    costmap, one = make_costmap(burger, 3.5, 1, False), np.zeros(1, int)
+    costmap, one = make_costmap(burger, 3.5, 1), np.zeros(1, int)
 
     def place():
         return costmap.origin[0] + costmap.resolution_m * np.argwhere(costmap.obstacles[0])

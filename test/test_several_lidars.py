@@ -22,12 +22,11 @@ from test_bags_recorded import assert_replay_is_exact, write_reckless_policy
 from ddpg_nav import Scan, load_policy
 from ddpg_nav.config.robot import load_robot, save_robot
 from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, RandomiseSettings, Settings
-from ddpg_nav.perception.blind_spots import BlindSpots
 from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.perception import Perception
-from ddpg_nav.perception.range_image import BIN_COS, BINS
-from ddpg_nav.perception.scan import returns
+from ddpg_nav.perception.range_image import BIN_COS
+from ddpg_nav.perception.scan import SensorReadings, returns
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.sim.stand_in import StandIn
@@ -111,7 +110,7 @@ def test_where_no_lidar_faces_nothing_counts_as_free():
     ahead = {"yaw_rad": 0, "angle_min_rad": -math.pi / 2, "field_of_view_deg": 180, "x_m": 0.6}
     robot = ROBOT.with_lidars([each.model_copy(update=ahead) for each in ROBOT.lidars])
     readings, first = simulated(robot, scene_of()).readings(), np.zeros(1, int)
-    image = Perception(ObservationSettings(), robot).update(readings, first, first).range_image
+    image = Perception(ObservationSettings(), robot).update(readings, first, first).scan_image
     assert np.isinf(image[0, BIN_COS < -0.05]).all()
     assert np.isfinite(image[0, BIN_COS > 0]).all()
     assert [each.sees_all_round for each in (robot, ROBOT)] == [False, True]
@@ -119,11 +118,14 @@ def test_where_no_lidar_faces_nothing_counts_as_free():
 
 @pytest.mark.parametrize(("robot", "kept"), [(ROBOT.per_lidar()[0], True), (ROBOT, False)])
 def test_only_what_no_lidar_faces_is_remembered(robot, kept):
-    spots, only = BlindSpots(robot, 1), np.zeros(1, int)
-    image = np.full((1, BINS), np.inf)
-    image[0, 0] = 0.9  # Straight behind.
-    spots.store(only, ORIGIN[None], image)
-    assert len(spots.hidden_points(only, ORIGIN[None])[1]) == kept
+    perception, only = Perception(ObservationSettings(), robot), np.zeros(1, int)
+    for scene, pose in (
+        (scene_of([], [(1.2, -0.9, 0.1)]), ORIGIN),
+        (scene_of(), (2, 0, 0)),
+    ):
+        scan = merge(own_scans(robot, scene, np.array(pose, float)), robot.lidars)
+        percept = perception.update(SensorReadings.of_one(scan, pose, (0, 0)), only, only)
+    assert (percept.surroundings.min() < 2) == kept
 
     obstacles, passed = NearbyObstacles(robot), np.array([2.0, 0, 0])
     person = scene_of(ROOM, [(1.2, -0.9, 0.1)])  # Who leaves once the robot has passed.

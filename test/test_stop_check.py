@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import example_body
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import scene_of
 from stand_in import FastLink
@@ -12,6 +12,7 @@ from test_surroundings import ROOM, Rig
 
 from ddpg_nav.config.robot import Response, load_robot
 from ddpg_nav.config.settings import GuardSettings, load_settings
+from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.planner.stop_check import StopCheck
 from ddpg_nav.safety.guard import Guard, State
@@ -112,6 +113,16 @@ def test_it_only_slows_a_command_along_its_arc_or_drops_a_part(linear, angular, 
     assert (safe * command >= 0).all()
     assert (np.abs(safe) <= np.abs(command)).all()
     assert not safe.all() or safe[0, 0] * angular == pytest.approx(safe[0, 1] * linear)
+
+
+@given(speeds, speeds, st.integers(0, 1000))
+@settings(deadline=None)
+def test_compiled_it_gives_the_same_commands(linear, angular, seed):
+    returns, unseen = np.random.default_rng(seed).uniform(-1.5, 1.5, (2, 1, 4, 2)) @ (1, 1j)
+    command = np.array([[linear, angular]])
+    arguments = command, 1.5 * command, 0.2 * command, returns, unseen, 0.03, 0.4
+    compiled = StopCheck(CART, COMPILED_KERNELS)(*arguments)
+    np.testing.assert_allclose(compiled, StopCheck(CART)(*arguments), atol=1e-9)
 
 
 def test_the_guard_checks_the_path_of_a_base_that_ignores_a_slow_turn(burger):

@@ -1,19 +1,23 @@
 """What a robot knows of the space around it, when its lidar is late and has a blind side."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
 from helpers import body, example_body, solids
 from scenes import scene_of
+from test_tracker import walker
 
 from ddpg_nav.config.settings import NO_FAULTS, ActionSettings, ObservationSettings, Settings
 from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.perception.footprint import Footprint, along_arc
-from ddpg_nav.perception.range_image import BIN_DIRECTIONS
-from ddpg_nav.sim.backend import COMPILED_KERNELS
+from ddpg_nav.perception.range_image import DIRECTIONS
+from ddpg_nav.planner.stop_check import Base, share_short_of
 from ddpg_nav.sim.fleet_kernel import SCAN_DELAY
 from ddpg_nav.sim.simulator import BuiltinSimulator
 
@@ -60,11 +64,11 @@ class Rig:
     def known_points(self):
         ranges_m = self.navigator.surroundings[0]
         near = ranges_m < 2
-        points = ranges_m[near] * BIN_DIRECTIONS[near] * np.exp(1j * self.pose[2])
+        points = ranges_m[near] * DIRECTIONS[near] * np.exp(1j * self.pose[2])
         return np.column_stack([points.real, points.imag]) + self.pose[:2]
 
     def room_behind_m(self):
-        return self.navigator.perception.room_behind_m(ONLY, self.navigator.poses)[0]
+        return self.navigator.perception.seen_ground.room_behind_m(ONLY, self.navigator.poses)[0]
 
 
 @pytest.mark.parametrize("delay_s", [0.0, 0.06, 0.14])
@@ -72,7 +76,7 @@ def test_a_late_scan_is_moved_to_where_the_walls_are(delay_s):
     rig = Rig(ROOM, (2.5, 1.5, 0), delay_s=delay_s)
     for turn_radps in (1.5, -1.5, 1.5):
         rig.drive((0.1, turn_radps), 1.2)
-    assert rig.navigator.perception.scan_delay.delay_s[0] == pytest.approx(delay_s, abs=0.01)
+    assert rig.navigator.perception.tracker.delay_s[0] == pytest.approx(delay_s, abs=0.01)
     off_m = shapely.distance(solids(scene_of(ROOM)).boundary, shapely.points(rig.known_points()))
     assert np.median(off_m) < 0.02
 
@@ -103,6 +107,25 @@ def test_what_it_knows_outlasts_a_goal_but_not_a_move_by_hand():
     rig.navigator.reset()
     rig.observe()
     assert rig.room_behind_m() == 0
+
+
+@pytest.mark.parametrize("jump", [(1.1, 0, 0), (0, 3, 0)])
+def test_it_forgets_its_surroundings_when_the_odometry_jumps_on_the_way(jump):
+    rig = Rig(BAY, (0.5, 0, 0))
+    rig.drive((0.4, 0), 6)
+    readings = rig.simulator.readings()
+    rig.navigator.observe(replace(readings, pose=readings.pose + jump), Goals.at(rig.goal))
+    assert rig.room_behind_m() == 0
+    assert np.isinf(rig.navigator.surroundings[0, :5]).all()
+
+
+def test_something_that_moves_into_the_blind_zone_is_remembered(burger):
+    oncoming = walker(0.8 + 0j, -0.1 + 0j, 0.02)
+    rig = Rig([], (0, 0, 0), burger)
+    rig.simulator.place(0, scene_of([], [], [oncoming]), np.zeros(3), 0.0, 0)
+    rig.drive((0, 0), 7.2)
+    assert np.isinf(rig.simulator.readings().scan.ranges).all()
+    assert rig.navigator.surroundings.min() < 0.15
 
 
 def test_it_reverses_over_the_ground_that_it_came_by_and_no_farther():
@@ -143,15 +166,15 @@ def test_the_free_share_of_an_arc_ends_where_the_body_meets_a_point(name):
     robot, rng, stopped = example_body(name), np.random.default_rng(1), 0
     travels, points = rng.uniform(-1, 1, (150, 2)), rng.uniform(-1, 1, (150, 2)) * (1, 0.7)
     rows = np.flatnonzero(Footprint(robot).gaps(points) > 0.05)
-    shares = Footprint(robot).free_shares(travels, rows, points[rows] @ (1, 1j), np.array(0.02), 60)
+    base = Base(Footprint(robot).outline, 1, 1, 1, True)
     for row in rows:
-        poses = along_arc(np.zeros(3), travels[row], np.linspace(0, shares[row], 10))
+        share = share_short_of(base, points[[row]] @ (1, 1j), 0.02, (0, 0), travels[row], 60)
+        poses = along_arc(np.zeros(3), travels[row], np.linspace(0, share, 10))
         gaps_m = [body(robot, pose).distance(shapely.Point(points[row])) for pose in poses]
         assert min(gaps_m) > 0.015
-        assert shares[row] == 1 or gaps_m[-1] < 0.025
-        stopped += shares[row] < 1
+        assert share == 1 or gaps_m[-1] < 0.025
+        stopped += share < 1
     assert stopped > 5
-    assert (np.delete(shares, rows) == 1).all()
 
 
 def near_waypoint(rig):

@@ -117,8 +117,8 @@ def test_a_walker_leaves_no_ghosts_in_the_costmap_and_bends_no_sub_goal():
     navigator, _ = watch(scene, [(0, 0)] * 12)
     assert not navigator.planner._costmap.obstacles.any()
     assert abs(navigator.subgoals[0, 1]) < 0.1
-    untracked, _ = watch(scene, [(0, 0)] * 12, ObservationSettings())
-    assert untracked.planner._costmap.obstacles.any()
+    beside_a_pillar, _ = watch(scene_of([], [(2, 0, 0.25)]), [(0, 0)] * 12)
+    assert beside_a_pillar.planner._costmap.obstacles.any()
 
 
 @pytest.mark.parametrize(

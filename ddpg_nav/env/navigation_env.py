@@ -21,8 +21,9 @@ from ddpg_nav.env.termination import (
 )
 from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.navigator.goals import Status
-from ddpg_nav.navigator.navigator import NUMPY_KERNELS, Kernels, Navigator
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
+from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels
 from ddpg_nav.util.arrays import Array
 
 _UNDER_WAY_M = 0.1  # BARN starts its clock once the robot is this far from its start.

@@ -18,7 +18,7 @@ from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.navigator.goals import is_standing
-from ddpg_nav.perception.footprint import Footprint, arc_ends
+from ddpg_nav.perception.footprint import Footprint, arc_end, gaps_to
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local, wrap
 
@@ -156,7 +156,7 @@ class Approach:
             return _Mode.ACTOR
         mode, distance_m, tolerance_m = self._mode, abs(goal), now.tolerances[0]
         coasting_s = self._reaction_s + self._robot.stopping_s(now.velocity) / 2
-        miss_m = float(abs(goal - arc_ends(now.velocity * coasting_s)[0]))
+        miss_m = float(abs(goal - arc_end(*now.velocity * coasting_s)[0]))
         gained_m, self._miss_m = self._miss_m - miss_m, miss_m
         inside_m = tolerance_m - min(_INSIDE_M, tolerance_m / 5)
         if mode == _Mode.THERE and min(miss_m, distance_m) < inside_m:
@@ -255,8 +255,7 @@ class Approach:
             return 0.0
         for turn_rad in (error_rad, error_rad - math.copysign(2 * math.pi, error_rad)):
             swept = points * np.exp(-1j * turn_rad * _TURN_SHARES[:, None])
-            gaps_m = self._footprint.gaps(np.stack([swept.real, swept.imag], axis=-1))
-            if gaps_m.min() > _TURNING_ROOM_M:
+            if gaps_to(self._footprint.outline, swept).min() > _TURNING_ROOM_M:
                 return turn_rad
         return 0.0
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.navigator.goals import is_standing
-from ddpg_nav.perception.range_image import BIN_DIRECTIONS, NO_RETURN_M
+from ddpg_nav.perception.perception import Kernels
+from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.stop_check import StopCheck
 from ddpg_nav.util.arrays import Array
@@ -25,8 +26,8 @@ _MEANT_TURN_RADPS = 0.03  # A slower turn is no reason to do that.
 class Brake:
     """Slows the commands of a batch of robots, and leads them out to where they can turn."""
 
-    def __init__(self, robot: Robot, period_s: float) -> None:
-        self._check = StopCheck(robot)
+    def __init__(self, robot: Robot, period_s: float, kernels: Kernels) -> None:
+        self._check = StopCheck(robot, kernels)
         self.footprint = self._check.footprint
         self._in_flight_s = _IN_FLIGHT_S + robot.response.lag_s
         self._lookahead_s = period_s + _SPARE_S
@@ -47,7 +48,7 @@ class Brake:
         Each is for the robot whose index is in its row of `robots`. `images` are the range images
         of all that is known to be around those robots.
         """
-        returns = np.minimum(images, NO_RETURN_M) * BIN_DIRECTIONS
+        returns = points_in(images)
         unseen, is_leaving = returns[:, :0], np.zeros(len(commands), bool)
         if ground:
             wants_turn = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS

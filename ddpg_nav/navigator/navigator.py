@@ -3,44 +3,32 @@
 Training, every simulator, the robot's node, `load_policy` and bag replay all drive through it.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from ddpg_nav.config.limits import VelocityLimits, speed_capped
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.navigator import backing
 from ddpg_nav.navigator.action import ramped, to_commands
 from ddpg_nav.navigator.approach import Approach, Situation, approach_m
+from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.brake import Brake
 from ddpg_nav.navigator.goals import Goals, Lead, Status
 from ddpg_nav.navigator.observation import BOUND, ObservationBuilder, observation_size
 from ddpg_nav.navigator.own_observation import View, own_observation
 from ddpg_nav.navigator.progress import Progress
 from ddpg_nav.navigator.routes import Routes
-from ddpg_nav.perception import perception
-from ddpg_nav.perception.footprint import Footprint
-from ddpg_nav.perception.range_image import BIN_DIRECTIONS, BINS, NO_RETURN_M
+from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept, Perception
+from ddpg_nav.perception.range_image import BINS, points_in
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.planner import lattice, planner
+from ddpg_nav.planner.lattice import LatticePlanner
+from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import pose_in, to_local
 
-
-class Kernels(NamedTuple):
-    """The stages' inner loops. A robot runs them in NumPy, and a simulator runs them compiled."""
-
-    perception: perception.Kernels
-    plan: Callable[..., None]
-    plan_lattice: Callable[..., None]
-
-
-NUMPY_KERNELS = Kernels(perception.Kernels(), planner.plan_step, lattice.lattice_step)
-# A robot that was moved farther than this between two goals forgets its surroundings.
-_SAME_PLACE_M = 0.5
+# A robot forgets its surroundings if its pose moves this much farther than it can have driven.
+_JUMP_M = 0.5
 # Two steps that are more than this many periods apart have had a pause between them.
 _PAUSE_PERIODS = 2.5
 
@@ -68,23 +56,22 @@ class Navigator:
         seeing, period_s = settings.observation, settings.action.period_s
         self.robot, self.settings, self.count = robot, settings, count
         self.limits = VelocityLimits.of(robot, settings.action)
-        self.perception = perception.Perception(seeing, robot, count, kernels.perception, period_s)
+        self.perception = Perception(seeing, robot, count, kernels, period_s)
         self.routes = Routes(robot, count, seeing.max_range_m, period_s)
-        self.planner: planner.Planner | None = None
-        if seeing.memory and seeing.footprint:
-            both, room = (kernels.plan, kernels.plan_lattice), self.perception.room_behind_m
-            self.planner = lattice.LatticePlanner(robot, seeing.max_range_m, count, both, room)
+        self.planner: Planner | None = None
+        # A robot that can turn wherever it drives needs no plan for its heading.
+        if seeing.memory and seeing.footprint and not robot.is_like_a_turtlebot:
+            ground = self.perception.seen_ground
+            self.planner = LatticePlanner(robot, seeing.max_range_m, count, kernels, ground)
         elif seeing.memory:
-            self.planner = planner.Planner(robot, seeing.max_range_m, count, kernels.plan)
+            self.planner = Planner(robot, seeing.max_range_m, count, kernels)
         self._builder = ObservationBuilder(seeing, robot, count)
         self._own = own_observation(settings.parts.observation)
         self._progress = Progress(count, period_s)
         self._approaches: dict[int, Approach] = {}  # By robot, for those that are near their goals.
         self._approach_m = approach_m(robot, self.limits, period_s)
-        self._backing_s = np.zeros(count)  # For how much longer each robot may back away.
-        self._backed_s = np.full(count, np.inf)  # Since each last did.
-        self._brake = Brake(robot, period_s)
-        self._footprint = Footprint(robot)
+        self._backing = Backing(robot, count, period_s)
+        self._brake = Brake(robot, period_s, kernels)
 
         self.bearings_rad = self.perception.bearings_rad  # Of the sectors.
         self.size = observation_size(seeing)
@@ -92,7 +79,7 @@ class Navigator:
             self.size = self._own.size_for(self.bearings_rad, self.size)
         self.status = np.zeros(count, int)
         self.left_m = np.zeros(count)  # To the goal, which on a path is along that.
-        self.steps = np.zeros(count, int)  # Observations since each robot's last reset.
+        self.steps = np.zeros(count, int)  # Observations since each one's last reset or jump.
         self.awaits_action = np.zeros(count, bool)  # It has been observed since the last command.
         self.leads: dict[int, Lead] = {}  # By robot, for those that are on a path.
         self.subgoals = np.zeros((count, 2))  # With no planner, these are the goals.
@@ -108,8 +95,9 @@ class Navigator:
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal."""
         robots = np.arange(self.count) if robots is None else robots
-        self.steps[robots] = self.previous_action[robots] = self._backing_s[robots] = 0
-        self.status[robots], self._backed_s[robots] = Status.DRIVING, np.inf
+        self.steps[robots] = self.previous_action[robots] = 0
+        self.status[robots] = Status.DRIVING
+        self._backing.reset(robots)
         self._progress.reset(robots)
         self.routes.reset(robots)
         for index in robots.tolist():
@@ -143,13 +131,14 @@ class Navigator:
 
         if goals.is_new.any():
             self.reset(robots[goals.is_new[robots]])
-        percept = self._perceive(readings, robots, elapsed_s)
+        pause_s = elapsed_s if elapsed_s > _PAUSE_PERIODS * self.settings.action.period_s else 0.0
+        percept = self._perceive(readings, robots, pause_s)
         leads = self.routes.leads(goals, percept, robots)
         self.leads = {index: each for index, each in self.leads.items() if index not in robots}
         self.leads |= leads
         waypoints = self._plan(percept, leads, robots)
         self._check_progress(leads, robots)
-        observations = self._observations(percept, waypoints, robots)
+        observations = self._observations(percept, waypoints, robots, pause_s)
         self.steps[robots] += 1
         self.awaits_action[robots] = True
         return observations
@@ -159,50 +148,46 @@ class Navigator:
         self.previous_action[:] = actions = np.clip(actions, -1, 1)
         commands = to_commands(self.limits, actions)
         # Neither the final approach nor backing away looks out for obstacles by itself.
-        self._backed_s += self.settings.action.period_s
-        self._backed_s[self._backing_s > 0] = 0
-        is_checked = self.settings.action.brake | (self._backed_s < backing.CHECKED_S)
+        is_checked = self.settings.action.brake | self._backing.is_recent
         for index, approach in self._approaches.items():
             by_actor = speed_capped(commands[index], approach.top_mps)
             commands[index] = by_actor if approach.command is None else approach.command
             is_within = self.left_m[index] < self.goals.arrival_m  # No actor has trained there.
             is_checked[index] |= is_within or approach.command is not None
-        for index in np.flatnonzero(self._backing_s).tolist():
+        for index in np.flatnonzero(self._backing.is_on).tolist():
             check = partial(self._checked, robots=index)
-            away = backing.away_from(self._points(index), self.robot, check)
+            away = self._backing.command(self.surroundings[index], check)
             commands[index] = self.limits.bound(away)
 
         commands = self._ramped(commands)
         self.braked_mps = np.zeros(self.count)
         if len(robots := np.flatnonzero(is_checked & self.awaits_action)):
             slowed = self._checked(commands[robots], robots)
-            self.braked_mps[robots] = self._footprint.speed_mps(commands[robots] - slowed)
+            self.braked_mps[robots] = self._brake.footprint.speed_mps(commands[robots] - slowed)
             commands[robots] = slowed
             commands = self._ramped(commands)
         self.commands = commands
         self.awaits_action[:] = False
         return commands.copy()
 
-    def _perceive(
-        self, readings: SensorReadings, robots: Array, elapsed_s: float
-    ) -> perception.Percept:
-        steps, period_s = self.steps[robots], self.settings.action.period_s
-        first = steps == 0
-        if first.any():
-            moved_m = np.hypot(*(readings.pose - self.poses[robots])[:, :2].T)
-            self.forget(robots[first & (moved_m > _SAME_PLACE_M)])
-        pause_s = elapsed_s if elapsed_s > _PAUSE_PERIODS * period_s else 0.0
+    def _perceive(self, readings: SensorReadings, robots: Array, pause_s: float) -> Percept:
+        # Between two goals it may have been carried, and at any time the odometry may jump.
+        driving_s = max(pause_s, _PAUSE_PERIODS * self.settings.action.period_s)
+        driven_m = self.robot.max_linear_mps * driving_s * (self.steps[robots] > 0)
+        moved_m = np.hypot(*(readings.pose - self.poses[robots])[:, :2].T)
+        if len(jumped := robots[moved_m > driven_m + _JUMP_M]):
+            self.forget(jumped)
+            self.steps[jumped] = 0
+        steps = self.steps[robots]
         percept = self.perception.update(readings, robots, steps, pause_s)
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
-        if (restarts := first | bool(pause_s)).any():
+        if (restarts := (steps == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
         return percept
 
-    def _plan(
-        self, percept: perception.Percept, leads: dict[int, Lead], robots: Array
-    ) -> Array | None:
+    def _plan(self, percept: Percept, leads: dict[int, Lead], robots: Array) -> Array | None:
         """Set the sub-goals, and return the lattice planner's waypoints if that is the planner."""
         aims = self.goals.poses.copy()
         for index, lead in leads.items():
@@ -215,7 +200,7 @@ class Navigator:
         if self.planner:
             keep_to_paths = [index for index, lead in leads.items() if not lead.is_blocked]
             self.planner.forbid_detours(keep_to_paths)
-        if isinstance(self.planner, lattice.LatticePlanner):
+        if isinstance(self.planner, LatticePlanner):
             headings = np.where(self.goals.docks[robots], aims[robots, 2], np.nan)
             waypoints = self.planner.waypoints(percept, places, headings, robots, first)
             places = waypoints[:, -1, :2]
@@ -225,10 +210,11 @@ class Navigator:
         return waypoints
 
     def _observations(
-        self, percept: perception.Percept, waypoints: Array | None, robots: Array
+        self, percept: Percept, waypoints: Array | None, robots: Array, pause_s: float
     ) -> Array:
         subgoals = to_local(percept.pose, self.subgoals[robots])
-        previous_action, first = self.previous_action[robots], self.steps[robots] == 0
+        previous_action = self.previous_action[robots]
+        first = (self.steps[robots] == 0) | bool(pause_s)
         ours = self._builder.build(percept, subgoals, waypoints, previous_action, robots, first)
         if not self._own:
             return ours
@@ -265,9 +251,7 @@ class Navigator:
         for index in robots[is_near[robots]].tolist():
             self._approach(index)
         if self.settings.stops_at_goal:
-            may_be_wedged = (progress.standing_s > backing.WEDGED_S) | (self.steps == 0)
-            for index in robots[(may_be_wedged | (self._backing_s > 0))[robots]].tolist():
-                self._back_away(index)
+            self._back_away(robots)
 
     def _approach(self, index: int) -> None:
         settings, progress = self.settings, self._progress
@@ -279,7 +263,7 @@ class Navigator:
                 self.poses[index],
                 self.velocities[index],
                 self.commands[index],
-                self._points(index),
+                points_in(self.surroundings[index]),
                 self.goals.poses[index],
                 self.goals.tolerances[index],
                 self.goals.docks[index],
@@ -293,21 +277,12 @@ class Navigator:
             self.status[index] = Status.ARRIVED
             progress.reset(np.array([index]))  # Waiting here is no stall, should the goal move.
 
-    def _back_away(self, index: int) -> None:
-        approach = self._approaches.get(index)
-        room_m = self._footprint.gaps(self._points(index)[:, None].view(float)).min()
-        wanted_m = backing.ROOM_M if self.steps[index] else backing.STARTING_ROOM_M
-        if room_m > wanted_m or (approach and approach.may_stand):
-            self._backing_s[index] = 0
-        elif self._backing_s[index]:
-            self._backing_s[index] = max(self._backing_s[index] - self.settings.action.period_s, 0)
-            self._progress.standing_s[index] = 0  # Afterwards, the actor gets a whole try again.
-        else:
-            self._backing_s[index] = backing.BACKING_S
-
-    def _points(self, index: int) -> Array:
-        """Return what is around one robot, as x + iy in metres in its own frame."""
-        return (np.minimum(self.surroundings[index], NO_RETURN_M) * BIN_DIRECTIONS).astype(complex)
+    def _back_away(self, robots: Array) -> None:
+        standing = [index for index, approach in self._approaches.items() if approach.may_stand]
+        standing_s, first = self._progress.standing_s, self.steps[robots] == 0
+        around = self.surroundings[robots]
+        self._backing.update(robots, around, standing_s[robots], first, np.isin(robots, standing))
+        standing_s[self._backing.is_on] = 0  # Afterwards, the actor gets a whole try again.
 
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""

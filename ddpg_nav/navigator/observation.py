@@ -6,7 +6,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings
-from ddpg_nav.perception import danger, motion
+from ddpg_nav.navigator.old_observations import motion
+from ddpg_nav.perception import danger
 from ddpg_nav.perception.perception import Percept
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local
@@ -86,6 +87,7 @@ class ObservationBuilder:
         self._near_waypoint_m = _NEAR_WAYPOINT_M * robot.scale
         self._top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])
         self._history = np.zeros((count, settings.history, settings.sectors), np.float32)
+        self._motion = motion.Motion(settings, count) if settings.motion_steps else None
 
     def build(
         self,
@@ -99,12 +101,14 @@ class ObservationBuilder:
         """Return float32 observations of shape (robots, size), for the robots of these indices.
 
         `goals` are metres ahead of and to the left of each robot. `waypoints` are those of
-        `LatticePlanner`, if there is one. `first` is true at the first step to a goal.
+        `LatticePlanner`, if there is one. `first` is true at the first step to a goal, and
+        after a pause.
         """
         settings = self._settings
         parts = [self._scans(percept, robots, first)]
-        if percept.motion is not None:
-            parts.append(percept.motion * self._diameter_m)
+        if self._motion:
+            shifts = self._motion.shifts(percept.scan_image, percept.pose, robots, first)
+            parts.append(shifts * self._diameter_m)
         if percept.danger is not None:
             parts.append(percept.danger * _DANGER_SCALE)
         if settings.footprint:
@@ -127,7 +131,7 @@ class ObservationBuilder:
 
     def _waypoints(self, waypoints: Array | None, poses: Array, goals: Array) -> Array:
         """Return the near waypoint's place and both headings, as each robot sees them."""
-        if waypoints is None:  # With no planner, the way is a straight line.
+        if waypoints is None:  # The way to the sub-goal is then a straight line.
             ahead = goals / np.maximum(np.hypot(*goals.T), _NEAREST_RANGE_M)[:, None]
             return np.tile(ahead, 3)
         near = to_local(poses, waypoints[:, 0, :2]) / self._near_waypoint_m

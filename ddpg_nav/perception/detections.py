@@ -4,15 +4,11 @@ Points are complex numbers x + iy, in metres in the robot's frame. The simulator
 functions, so they keep to what Numba knows.
 """
 
-import math
-
 import numpy as np
 
-from ddpg_nav.perception.range_image import BIN_COS, BIN_SIN, BINS
+from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
 from ddpg_nav.util.arrays import Array
 
-BIN_RAD = 2 * math.pi / BINS
-DIRECTIONS = BIN_COS.astype(float) + 1j * BIN_SIN
 DETECTION = np.dtype(
     [
         ("centre", complex),

@@ -1,12 +1,26 @@
 """Distances from a robot's body to points, and where its commands take it."""
 
+import cmath
+from typing import NamedTuple
+
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.util.arrays import Array
 
-FARTHEST_CLEARANCE_M = 3.0  # Anything farther is given as this.
-_ROUNDING_M = 1e-6
+# A clearance that is larger than this is given as this.
+FARTHEST_CLEARANCE_M = 3.0
+# Nothing but the robot itself can be this far inside its footprint.
+DEEP_INSIDE_M = 0.03
+
+
+class Outline(NamedTuple):
+    """A convex body, in a form that Numba takes. A disc has no sides."""
+
+    normals: Array  # Shape (sides, 2): the way outwards from each side.
+    offsets_m: Array  # Shape (sides,): how far that way each side lies from the axle.
+    radius_m: float  # The body is grown by this.
+    reach_m: float  # No part of it is farther from the axle.
 
 
 class Footprint:
@@ -14,56 +28,37 @@ class Footprint:
 
     def __init__(self, robot: Robot, *, bevelled: bool = True) -> None:
         """Unless `bevelled`, the sides run on past a corner, so gaps there are smaller still."""
-        self._corners, self._radius_m = robot.corners, robot.radius_m
         self.reach_m, self.half_width_m = robot.enclosing_radius_m, robot.half_width_m
-        if len(self._corners) > 1:
-            edges = np.roll(self._corners, -1, axis=0) - self._corners
+        corners, normals = robot.corners, np.zeros((0, 2))
+        if len(corners) > 1:
+            edges = np.roll(corners, -1, axis=0) - corners
             normals = edges[:, ::-1] * (1, -1) / np.hypot(*edges.T)[:, None]
+        if bevelled:
             between = normals + np.roll(normals, 1, axis=0)  # These round the corners off.
-            between /= np.hypot(*between.T)[:, None]
-            self._normals = np.vstack([normals, between]) if bevelled else normals
-            self._offsets = (self._normals @ self._corners.T).max(axis=1)
+            normals = np.vstack([normals, between / np.hypot(*between.T)[:, None]])
+        offsets_m = (normals @ corners.T).max(axis=1)
+        self.outline = Outline(normals.copy(), offsets_m, float(robot.radius_m), self.reach_m)
 
     def gaps(self, points: Array) -> Array:
-        """Return the distance in metres to each point of shape (..., 2) in the robot's frame.
-
-        It is negative inside the body, and up to 8% too small off a corner.
-        """
-        if len(self._corners) == 1:
-            return np.hypot(points[..., 0], points[..., 1]) - self._radius_m
-        precision = np.result_type(points, np.float32)  # Single is quicker, for large batches.
-        beyond = self._normals.astype(precision) @ points.reshape(-1, 2).T
-        beyond -= self._offsets.astype(precision)[:, None]
-        return beyond.max(axis=0).reshape(points.shape[:-1]) - self._radius_m
+        """Do what `gaps_to` does, for points of shape (..., 2)."""
+        return gaps_to(self.outline, points[..., 0] + 1j * points[..., 1])
 
     def speed_mps(self, commands: Array) -> Array:
         """Return the most that any point of the body moves at, under commands of shape (..., 2)."""
         return np.abs(commands[..., 0]) + np.abs(commands[..., 1]) * self.reach_m
 
-    def free_shares(
-        self, travels: Array, rows: Array, points: Array, allowed_m: Array, samples: int
-    ) -> Array:
-        """Return the share of each arc that the body can drive before a point comes too near.
 
-        `travels` has shape (arcs, 2), in metres and radians. Each of the `points`, as x + iy, has
-        the row of its arc in the sorted `rows`, and may come as near as its `allowed_m`.
-        """
-        shares = np.ones(len(travels))
-        if not len(rows):
-            return shares
-        origins, turns = arc_ends(np.linspace(0, 1, samples)[:, None, None] * travels)
-        origins, turns = origins.astype(points.dtype), turns.conj().astype(points.dtype)
-        local = (points - origins.take(rows, axis=1)) * turns.take(rows, axis=1)
-        spares_m = self.gaps(local[..., None].view(points.real.dtype)) - allowed_m
-        firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-        spares_m = np.minimum.reduceat(spares_m, firsts, axis=1)  # Shape (samples, arcs).
+def gaps_to(outline: Outline, points: Array) -> Array:
+    """Return the distance in metres from a body to each point, as x + iy in the robot's frame.
 
-        is_blocked = spares_m[1:] < -_ROUNDING_M
-        arcs = np.flatnonzero(is_blocked.any(axis=0))
-        last = is_blocked[:, arcs].argmax(axis=0)  # The last sample that is still free.
-        before_m, after_m = np.maximum(spares_m[last, arcs], 0), spares_m[last + 1, arcs]
-        shares[rows[firsts[arcs]]] = (last + before_m / (before_m - after_m)) / (samples - 1)
-        return shares
+    It is negative inside the body, and up to 8% too small off a corner.
+    """
+    if not len(outline.normals):
+        return np.abs(points) - outline.radius_m
+    precision = points.real.dtype  # Single is quicker, for large batches.
+    beyond_m = outline.normals.astype(precision) @ points.ravel()[:, None].view(precision).T
+    beyond_m -= outline.offsets_m.astype(precision)[:, None]
+    return beyond_m.max(axis=0).reshape(points.shape) - outline.radius_m
 
 
 def along_arc(start: Array, command: Array, times_s: Array) -> Array:
@@ -74,11 +69,14 @@ def along_arc(start: Array, command: Array, times_s: Array) -> Array:
     return start + np.column_stack([chords * np.cos(headings), chords * np.sin(headings), turns])
 
 
-def arc_ends(travels: Array) -> tuple[Array, Array]:
-    """Return where arcs of shape (..., 2), in metres and radians, end: as x + iy, and as a turn.
+def arc_end(length_m: float, turn_rad: float) -> tuple[complex, complex]:
+    """Return where an arc ends, as x + iy, and the heading there, as a complex number of size 1."""
+    half_turn = cmath.rect(1.0, turn_rad / 2)
+    chord_m = length_m * half_turn.imag / (turn_rad / 2) if abs(turn_rad) > 1e-9 else length_m
+    return chord_m * half_turn, half_turn * half_turn
 
-    The turn is a complex number of length 1.
-    """
-    half_turns = np.exp(0.5j * travels[..., 1])
-    chords = travels[..., 0] * np.sinc(travels[..., 1] / (2 * np.pi))
-    return chords * half_turns, half_turns * half_turns
+
+def seen_after(points: Array, length_m: float, turn_rad: float) -> Array:
+    """Return points, as x + iy in the robot's frame, as it sees them at the end of an arc."""
+    origin, heading = arc_end(length_m, turn_rad)
+    return (points - origin) * heading.conjugate()

@@ -3,49 +3,45 @@
 Arithmetic and table look-ups are in loops of their own, so that the arithmetic is vectorised.
 """
 
-import numpy as np
-from numba import uint64
+import math
 
-from ddpg_nav.perception import danger, detections, tracker
-from ddpg_nav.perception.motion import (
-    COST_SCALE,
-    JUMP_M,
-    JUMP_SHARE,
-    MAX_ROTATION,
-    MOTION_RANGE_M,
-    MOVING_COST,
-    NEAREST_M,
-    OUTLIER_M,
-    ROTATION_COST_M,
-    SECTORS,
-    SHIFT_X,
-    SHIFT_Y,
-    STATIC_PRIOR,
-    match_cost,
+import numpy as np
+
+from ddpg_nav.perception import (
+    danger,
+    detections,
+    footprint,
+    range_image,
+    scan_delay,
+    surroundings,
+    tracker,
 )
-from ddpg_nav.perception.range_image import (
-    BIN_COS,
-    BIN_OF,
-    BIN_SIN,
-    BINS,
-    NO_RETURN_M,
-    direction_of,
-)
+from ddpg_nav.perception.perception import Kernels
+from ddpg_nav.perception.range_image import BIN_OF, BINS, NO_RETURN_M, direction_of
 from ddpg_nav.perception.scan import Beams
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.threads import in_threads
 
-_SHIFTS = len(SHIFT_X)
-_PADDED_ROTATIONS = 32  # More than are needed, since whole vectors are quicker.
-
 _kernel = jit.kernel(nogil=True, error_model="numpy")
 jit.allow_in_kernels(direction_of, inline="always")
-jit.allow_in_kernels(match_cost, inline="always")
+jit.allow_in_kernels(danger.danger_of, inline="always")
+for _function in (
+    *(detections.detect, detections.split, detections.close_segment),
+    *(detections.is_leg, detections.pair_legs),
+    *(scan_delay.scan_pose, scan_delay.surface_evidence, scan_delay.refined),
+    *(tracker.remember, tracker.predict, tracker.noise_m, tracker.associate),
+    *(tracker.predict_covariance, tracker.correct, tracker.correct_turn, tracker.correct_delay),
+    *(tracker.classify, tracker.was_free, tracker.body_radius_m),
+    *(surroundings.store, footprint.arc_end),
+):
+    jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
+for _function in (tracker.renew, surroundings.keep_hidden, footprint.seen_after):
+    jit.allow_in_kernels(_function, error_model="numpy")
 
 
 @_kernel
-def pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image: Array) -> None:
+def _pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image: Array) -> None:
     """Do what `range_image.pool` does."""
     cos, sin, x_m, y_m, lowest_m, highest_m, too_near_m = beams
     count = ranges.shape[1]
@@ -66,118 +62,56 @@ def pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image:
             image[robot, image_bin] = min(image[robot, image_bin], distances_m[k])
 
 
-@_kernel
-def _aligned(older: Array, max_range_m: np.float32, directions: Array, expected_m: Array) -> Array:
-    """Return the older image, rotated to fit the expected ranges best, with padding after it."""
-    wrapped = np.empty(BINS + _PADDED_ROTATIONS, np.float32)
-    totals_m = np.empty(_PADDED_ROTATIONS, np.float32)
-    for k in range(len(wrapped)):
-        wrapped[k] = min(older[(k + BINS - MAX_ROTATION) % BINS], max_range_m)
-    for rotation in range(len(totals_m)):
-        totals_m[rotation] = ROTATION_COST_M * abs(rotation - MAX_ROTATION)
-    for k in range(BINS):
-        first = uint64(BIN_OF[directions[k]])
-        expected = expected_m[k]
-        for rotation in range(uint64(len(totals_m))):
-            totals_m[rotation] += min(abs(wrapped[first + rotation] - expected), OUTLIER_M)
-    return wrapped[totals_m[: 2 * MAX_ROTATION + 1].argmin() :]
+KERNELS: Kernels = {
+    range_image.pool: _pool,
+    tracker.track_step: in_threads(
+        _kernel(tracker.track_step),
+        *("robots", "steps", "images", "poses", "velocities", "moving_bins", "scan_poses"),
+    ),
+    surroundings.surround: in_threads(
+        _kernel(surroundings.surround),
+        *("robots", "images", "moving_bins", "lidar_images", "scan_poses", "poses", "layers"),
+    ),
+    danger.rate_danger: in_threads(
+        _kernel(danger.rate_danger), "robots", "poses", "images", "speeds_mps", "danger"
+    ),
+}
 
 
-@_kernel
-def _shift(x: Array, y: Array, bins: Array, older_m: Array, scale: float) -> tuple[float, float]:
-    """Return the mean shift of the segment of these bins, weighted by how well each fits."""
-    totals = np.zeros(_SHIFTS, np.float32)
-    beyond_m = np.empty(_SHIFTS, np.float32)
-    directions = np.empty(_SHIFTS, np.uint16)
-    for k in bins:
-        for shift in range(len(directions)):
-            was_x, was_y = x[k] - SHIFT_X[shift], y[k] - SHIFT_Y[shift]
-            directions[shift] = direction_of(was_x, was_y)
-            beyond_m[shift] = np.sqrt(was_x * was_x + was_y * was_y)
-        for shift in range(len(directions)):
-            beyond_m[shift] -= older_m[BIN_OF[directions[shift]]]
-        for shift in range(len(directions)):
-            totals[shift] += match_cost(beyond_m[shift])
-    totals *= scale
-    totals[0] -= STATIC_PRIOR
-    least = totals.min()
-    dx = dy = weights = 0.0
-    for shift in range(_SHIFTS):
-        weight = np.exp(least - totals[shift])
-        dx += weight * SHIFT_X[shift]
-        dy += weight * SHIFT_Y[shift]
-        weights += weight
-    return dx / weights, dy / weights
+@jit.replaces(range_image.draw, **jit.NO_ARRAYS)
+def _draw(image: Array, points: Array) -> None:
+    for point in points:
+        k = BIN_OF[direction_of(point.real, point.imag)]
+        image[k] = min(image[k], math.sqrt(point.real**2 + point.imag**2))
 
 
-@_kernel
-def _motion(newer: Array, older: Array, moves: Array, max_range_m: np.float32, out: Array) -> None:
-    """Do what `motion.motion` does."""
-    ranges_m, ray_x, ray_y, x, y, expected_m = [np.empty(BINS, np.float32) for _ in range(6)]
-    directions = np.empty(BINS, np.uint16)
-    segments = np.empty(BINS, np.int64)
-    sizes = np.empty(BINS, np.int64)
-    static_costs = np.empty(BINS)
-    for robot in range(len(newer)):
-        # Move the newer returns into the older frame.
-        ahead_m, left_m, cos, sin = moves[robot]
-        for k in range(BINS):
-            ranges_m[k] = min(newer[robot, k], max_range_m)
-            ray_x[k] = cos * BIN_COS[k] - sin * BIN_SIN[k]
-            ray_y[k] = sin * BIN_COS[k] + cos * BIN_SIN[k]
-        for k in range(BINS):
-            x[k], y[k] = ranges_m[k] * ray_x[k] + ahead_m, ranges_m[k] * ray_y[k] + left_m
-        for k in range(BINS):
-            directions[k] = direction_of(x[k], y[k])
-            expected_m[k] = min(np.sqrt(x[k] * x[k] + y[k] * y[k]), max_range_m)
-        older_m = _aligned(older[robot], max_range_m, directions, expected_m)
-
-        # Cut them into segments, and see how well each near one fits where it is.
-        jumps = 0
-        for k in range(BINS):
-            jumps += abs(ranges_m[k] - ranges_m[k - 1]) > JUMP_M + JUMP_SHARE * ranges_m[k]
-            segments[k] = jumps
-        sizes[:] = 0
-        static_costs[:] = 0
-        for k in range(BINS):
-            if ranges_m[k] < min(max_range_m, MOTION_RANGE_M):
-                segment = segments[k] if segments[k] < jumps else 0  # The last joins the first.
-                segments[k] = segment
-                sizes[segment] += 1
-                static_costs[segment] += match_cost(expected_m[k] - older_m[BIN_OF[directions[k]]])
-            else:
-                segments[k] = -1
-
-        # Search for the shift of those that fit badly.
-        for segment in range(max(jumps, 1)):
-            scale = COST_SCALE / np.sqrt(max(sizes[segment], 1))
-            if static_costs[segment] * scale > MOVING_COST:
-                bins = np.flatnonzero(segments == segment)
-                dx, dy = _shift(x, y, bins, older_m, scale)
-                for j in bins:
-                    sector = j // (BINS // SECTORS)
-                    range_m = max(ranges_m[j], NEAREST_M)
-                    out[robot, 0, sector] -= (dx * ray_x[j] + dy * ray_y[j]) / range_m
-                    out[robot, 1, sector] += (dy * ray_x[j] - dx * ray_y[j]) / range_m
+@jit.replaces(range_image.ranges_towards, error_model="numpy")
+def _ranges_towards(image: Array, points: Array) -> Array:
+    ranges_m = np.empty(len(points), np.float32)
+    for index in range(len(points)):
+        k = np.int64(BIN_OF[direction_of(points[index].real, points[index].imag)])
+        ranges_m[index] = min(image[k - 1], image[k], image[k + 1 - BINS])
+    return ranges_m
 
 
-for _function in (
-    *(detections.detect, detections.split, detections.close_segment),
-    *(detections.is_leg, detections.pair_legs),
-    *(tracker.remember, tracker.scan_pose, tracker.predict, tracker.noise_m, tracker.associate),
-    *(tracker.predict_covariance, tracker.correct, tracker.correct_turn, tracker.classify),
-    *(tracker.was_free, tracker.body_radius_m),
-):
-    jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
-jit.allow_in_kernels(tracker.renew, error_model="numpy")
-jit.allow_in_kernels(danger.danger_of, inline="always")
-motion = in_threads(_motion, "newer", "older", "moves", "out")
-track_step = in_threads(
-    _kernel(tracker.track_step), "robots", "steps", "images", "poses", "velocities", "moving_bins"
-)
-rate_danger = in_threads(
-    _kernel(danger.rate_danger), "robots", "poses", "images", "speeds_mps", "danger"
-)
+@jit.kernel(inline="always")
+def gap_to(outline: footprint.Outline, point: complex) -> float:
+    """Do what `footprint.gaps_to` does, for one point."""
+    if not len(outline.normals):
+        return math.sqrt(point.real**2 + point.imag**2) - outline.radius_m
+    beyond_m = -np.inf
+    for side in range(len(outline.normals)):
+        along_m = outline.normals[side, 0] * point.real + outline.normals[side, 1] * point.imag
+        beyond_m = max(beyond_m, along_m - outline.offsets_m[side])
+    return beyond_m - outline.radius_m
+
+
+@jit.replaces(footprint.gaps_to, error_model="numpy")
+def _gaps_to(outline: footprint.Outline, points: Array) -> Array:
+    gaps_m = np.empty(len(points))
+    for index in range(len(points)):
+        gaps_m[index] = gap_to(outline, points[index])
+    return gaps_m
 
 
 @jit.replaces(tracker.nearest, **jit.NO_ARRAYS)

@@ -35,10 +35,11 @@ class LidarState:
         # By the hash of each recent scan's ranges: when it first came, and where it was taken.
         self._seen: dict[int, tuple[float, Array]] = {}
 
-    def forget(self) -> None:
-        """Distrust every scan so far, as after a jump of the odometry."""
+    def forget(self, pose: Array) -> None:
+        """Distrust every scan so far, since the odometry has jumped to this pose."""
         self._seen.clear()
-        self.arrival_s = -math.inf
+        # Otherwise the last scan would seem to be a whole jump away, with a wall through the body.
+        self.pose, self.arrival_s = pose, -math.inf
 
     def judge(self, scan: Scan) -> None:
         """Set `nonsense` for a scan that has just come."""
@@ -86,7 +87,7 @@ class SensorMonitor:
         if self.odometry.resets != resets:
             self.obstacles.forget()
             for lidar in self.lidars:
-                lidar.forget()
+                lidar.forget(self.pose)
 
     def on_scan(self, scan: Scan, now_s: float, index: int = 0) -> None:
         """Take in a scan of the lidar `index`. A lone one that makes no sense does no harm."""

@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.footprint import Footprint
+from ddpg_nav.perception.footprint import DEEP_INSIDE_M, Footprint
 from ddpg_nav.perception.scan import Scan, is_valid, returns
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, to_local
@@ -22,7 +22,6 @@ _MOVED_M = 0.08  # A return this far from all those of the last scans is somethi
 _LEAVING_M = 0.6  # Someone who steps back from the body is first seen within this.
 _LEG_RAD = 0.15  # A leg that near fills this much of a scan. Less may be beams that dropped out.
 _PERSON_M = 0.35  # One person's returns lie this near each other.
-_OWN_BODY_M = 0.03  # Returns deeper than this inside the footprint are the robot's own parts.
 _LEAST_GAP_M = 0.02  # Even out of a tight spot, nothing new may come nearer than this.
 _TIGHT_M = 0.035  # A return this near the body leaves it little room to turn.
 _TIGHT_TURN_RADPS = 0.6  # This is the fastest turn there.
@@ -77,7 +76,7 @@ class NearbyObstacles:
         )
 
         known = np.vstack([self._remembered[index], *list(recent)[-1:]])
-        known = known[self.footprint.gaps(to_local(pose, known)) > -_OWN_BODY_M]
+        known = known[self.footprint.gaps(to_local(pose, known)) > -DEEP_INSIDE_M]
         local = to_local(pose, known)
         rays = to_local(mount, local) @ (1, 1j)
         known_bins = _bin(np.angle(rays), bins)
@@ -112,7 +111,7 @@ class NearbyObstacles:
     def outside_body(self, points: Array) -> tuple[Array, Array]:
         """Return the points that are not the robot's own parts, and their gaps in metres."""
         gaps = self.footprint.gaps(points)
-        return points[gaps > -_OWN_BODY_M], gaps[gaps > -_OWN_BODY_M]
+        return points[gaps > -DEEP_INSIDE_M], gaps[gaps > -DEEP_INSIDE_M]
 
     def points(self, pose: Array) -> Array:
         """Return all that is known to be near, as (n, 2) in metres as seen from `pose`."""

@@ -8,10 +8,10 @@ from ddpg_nav.perception.scan import Beams, points_of
 from ddpg_nav.util.arrays import Array
 
 BINS = 144  # Each is 2.5 degrees wide. They run counter-clockwise from behind.
-_BIN_BEARINGS = (np.arange(BINS) + 0.5) * (2 * np.pi / BINS) - np.pi
-BIN_COS = np.cos(_BIN_BEARINGS).astype(np.float32)
-BIN_SIN = np.sin(_BIN_BEARINGS).astype(np.float32)
-BIN_DIRECTIONS = BIN_COS + np.complex64(1j) * BIN_SIN
+BIN_RAD = 2 * np.pi / BINS
+DIRECTIONS = np.exp(1j * ((np.arange(BINS) + 0.5) * BIN_RAD - np.pi))  # Of each bin, as x + iy.
+BIN_COS, BIN_SIN = DIRECTIONS.real.astype(np.float32), DIRECTIONS.imag.astype(np.float32)
+_SINGLE_DIRECTIONS = DIRECTIONS.astype(np.complex64)  # Single precision is quicker for a batch.
 NO_RETURN_M = 1e4  # The range of a beam that hit nothing. A bin with no beam at all is infinite.
 _QUARTER = 4096  # Directions in a quarter turn: each spans under 0.03 degrees.
 
@@ -36,19 +36,32 @@ def direction_bearings() -> Array:
 BIN_OF = (np.floor((direction_bearings() / (2 * np.pi) + 0.5) * BINS) % BINS).astype(np.uint8)
 
 
+def bins_of(points: Array) -> Array:
+    """Return the bin of each point, as x + iy in the robot's frame."""
+    return BIN_OF.take(direction_of(points.real, points.imag))
+
+
+def points_in(images: Array, farthest_m: float = NO_RETURN_M) -> Array:
+    """Return a point for each bin of range images (..., BINS), as x + iy in the robot's frame."""
+    return np.minimum(images, np.float32(farthest_m)) * _SINGLE_DIRECTIONS
+
+
 def returns_of(image: Array, reach_m: float) -> Array:
     """Return one range image's returns within `reach_m`, as x + iy in the robot's frame."""
-    hit = image < reach_m
-    return image[hit] * BIN_DIRECTIONS[hit]
+    return points_in(image)[image < reach_m]
 
 
 def ranges_towards(image: Array, points: Array) -> Array:
-    """Return one range image's range towards each point (n, 2) in the robot's frame.
+    """Return one range image's range towards each point, as x + iy in the robot's frame.
 
     It is the least of three bins, so that a lost beam does not look through a wall.
     """
-    bins = BIN_OF.take(direction_of(points[:, 0], points[:, 1])).astype(int)
-    return image.take(bins + np.array([[-1], [0], [1]]), mode="wrap").min(axis=0)
+    return image.take(bins_of(points) + np.array([[-1], [0], [1]]), mode="wrap").min(axis=0)
+
+
+def draw(image: Array, points: Array) -> None:
+    """Add points, as x + iy in the robot's frame, to one range image."""
+    np.minimum.at(image, bins_of(points), np.abs(points).astype(np.float32))
 
 
 def pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image: Array) -> None:

@@ -1,10 +1,12 @@
 """The ground that a robot with a blind side has seen to be free, or has driven over."""
 
+from functools import partial
+
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.footprint import Footprint
-from ddpg_nav.perception.range_image import BIN_DIRECTIONS, BIN_OF, BINS, NO_RETURN_M, direction_of
+from ddpg_nav.perception.footprint import Footprint, gaps_to
+from ddpg_nav.perception.range_image import BINS, DIRECTIONS, NO_RETURN_M, bins_of
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
@@ -148,16 +150,16 @@ class SeenGround:
             local = np.take_along_axis(turns, slots, 1).take(row, axis=0) * points[left, None]
             local += np.take_along_axis(origins, slots, 1).take(row, axis=0)
             starts = ((robots[:, None] * _KEYFRAMES + slots) * BINS).take(row, axis=0)
-            ranges_m = self._images.take(starts + BIN_OF.take(direction_of(local.real, local.imag)))
+            ranges_m = self._images.take(starts + bins_of(local))
             in_view = np.any([lidar.sees(local, 0.0) for lidar in self._robot.lidars], axis=0)
-            was_covered = self._footprint.gaps(local[..., None].view(np.float32)) < 0
+            was_covered = gaps_to(self._footprint.outline, local) < 0
             is_known[left] = (in_view & (np.abs(local) < ranges_m) | was_covered).any(axis=1)
         return is_known
 
 
 def leaving_m(robot: Robot) -> float:
     """Return how far a robot must drive straight ahead before it has seen room to turn round."""
-    circle = (robot.enclosing_radius_m - _FIRST_OFFSET_M / 2) * BIN_DIRECTIONS
+    circle = (robot.enclosing_radius_m - _FIRST_OFFSET_M / 2) * DIRECTIONS
     ways_m = np.arange(0, 3 * robot.span_m, _LEAVING_STEP_M)
     is_driven_over = np.abs(circle.imag) < robot.half_width_m
     is_known = is_driven_over | _is_faced(robot, circle + ways_m[:, None])
@@ -178,12 +180,8 @@ def _is_faced(robot: Robot, points: Array) -> Array:
 
 def _outline(robot: Robot) -> tuple[Array, Array]:
     """Return points around the edge of the body, and the way outwards from each, as x + iy."""
-    footprint, corners = Footprint(robot), robot.corners @ (1, 1j)
-
-    def gaps_m(points: Array) -> Array:
-        return footprint.gaps(points[..., None].view(float))
-
-    directions = np.append(BIN_DIRECTIONS[1::3], np.exp(1j * np.angle(corners - corners.mean())))
+    gaps_m, corners = partial(gaps_to, Footprint(robot).outline), robot.corners @ (1, 1j)
+    directions = np.append(DIRECTIONS[1::3], np.exp(1j * np.angle(corners - corners.mean())))
     rays = corners.mean() + directions[:, None] * np.linspace(0, robot.span_m, 2000)
     outline = rays[np.arange(len(rays)), (gaps_m(rays) > 0).argmax(axis=1)]
     slopes = sum(step * gaps_m(outline + 0.003 * step) for step in (1, 1j, -1, -1j))

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ddpg_nav.config.robot import Lidar, Robot
-from ddpg_nav.perception.footprint import Footprint
+from ddpg_nav.perception.footprint import DEEP_INSIDE_M, Footprint
 from ddpg_nav.perception.scan import Scan, is_valid, mounted
 from ddpg_nav.util.arrays import Array
 
-_DEEP_INSIDE_M = 0.03  # Nothing but the robot itself can be this far inside its footprint.
 # A return nearer to the edge may be a wall that the robot touches, seen through noise. So it is
 # taken for a part only if it lies inside on average, during the first scans.
 _INSIDE_M = 0.008
@@ -59,7 +58,7 @@ class SelfFilter:
         beams, points = near_returns(scan, self._lidar, self._reach_m)
         own = _in_discs(points, self._given).any(axis=1)
         if self._footprint:
-            own |= self._footprint.gaps(points) < -_DEEP_INSIDE_M
+            own |= self._footprint.gaps(points) < -DEEP_INSIDE_M
             if len(self._first_points) < _LEARNING_SCANS:
                 self._learn(points, self._footprint)
             own |= _in_discs(points, self.parts).any(axis=1)

@@ -1,125 +1,151 @@
 """What lies around a robot right now, precisely enough to pass it by a few centimetres.
 
-A scan is a little old, and shows nothing on a blind side. Here it is moved to the present pose,
-and filled in with the returns of earlier scans. Points are complex numbers x + iy, in metres.
+A scan is a little old, and shows nothing in a blind zone or on a blind side. Here it is moved to
+the present pose, and filled in with the returns of earlier scans.
+
+Points are complex numbers x + iy, in metres. The simulator compiles `surround` and what it calls,
+so those keep to what Numba knows.
 """
 
+import cmath
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ddpg_nav.config.robot import Lidar, Robot
-from ddpg_nav.perception.range_image import BIN_DIRECTIONS, BIN_OF, BINS, direction_of
+from ddpg_nav.config.robot import Robot
+from ddpg_nav.perception.footprint import DEEP_INSIDE_M, Footprint, Outline, gaps_to
+from ddpg_nav.perception.range_image import DIRECTIONS, draw, ranges_towards
 from ddpg_nav.util.arrays import Array
 
-_SIDE = 96  # Cells along a side of the grid of remembered returns.
-_CELL_M = 0.03  # For a robot whose `scale` is 1.
-_NOISE_M = 0.01  # Range noise, at the edge of the blind zone.
-_BEHIND_M = 0.1  # A place this far behind a return is hidden by it.
-_EDGE_DEG = 8.0  # A scan's pose is uncertain, so returns this near the edge of a view are kept.
+# These are the range images that `surround` makes.
+HIDDEN, STILL, MOVING = range(3)
+# The side of a cell of remembered returns, for a robot whose `scale` is 1.
+_CELL_M = 0.03
+# Such a robot remembers returns this far from its axle.
+_KEPT_M = 1.4
+# One that can turn wherever it drives needs them only this far beyond its body and blind zone.
+_TURTLEBOT_KEPT_M = 0.3
+# What seems to move is remembered only this near to the body, where a mistake would be a contact.
+_TOUCHING_M = 0.1
+# Range noise may put a return this far outside the blind zone, though it is inside.
+_NOISE_M = 0.01
+# A place that is this far behind a return is hidden by it.
+_BEHIND_M = 0.1
+# A scan's pose is uncertain, so returns that are this near the edge of a view are kept.
+_EDGE_DEG = 8.0
 
 
-class View(NamedTuple):
-    """How far a scan saw in each direction from the lidar itself, which tells what it hid."""
-
-    origin: complex  # The lidar's place on the robot.
-    images: Array  # Shape (robots, BINS): range images around that place.
-
-
-class Surroundings:
-    """Keeps the returns near a batch of robots for as long as no lidar can see their place.
+class Surroundings(NamedTuple):
+    """The returns near a batch of robots, kept for as long as no lidar can see their place.
 
     Each cell of a grid holds one return at its exact place in the odometry frame, so a wall keeps
     its shape however long it is hidden. The grid wraps around, so it never has to be moved.
     """
 
-    def __init__(self, robot: Robot, count: int) -> None:
-        self._lidars = [_narrowed(lidar) for lidar in robot.lidars]
-        self._cell_m = _CELL_M * robot.scale
-        self._kept_within_m = self._cell_m * (_SIDE / 2 - 1)
-        self._points = np.zeros((count, _SIDE**2), np.complex128)
-        self._ranges_m = np.zeros((count, _SIDE**2), np.float32)  # At which each was seen.
-        self._is_used = np.zeros((count, _SIDE**2), bool)
-
-    def forget(self, robots: Array) -> None:
-        """Drop all that the robots of these indices have seen."""
-        self._is_used[robots] = False
-
-    def update(
-        self,
-        robots: Array,
-        images: Array,
-        moving: Array,
-        view: View,
-        poses: Array,
-        scan_poses: Array,
-    ) -> tuple[Array, Array]:
-        """Return the range images at `poses`: of everything, and of what stands still.
-
-        `images` were taken at `scan_poses`, and `moving` marks their bins that show something
-        moving. Both have shape (robots, BINS). Poses have shape (robots, 3).
-        """
-        origins = scan_poses[:, 0] + 1j * scan_poses[:, 1]
-        headings = np.exp(1j * scan_poses[:, 2])
-        hidden_rows, hidden = self._keep_hidden(robots, view, origins, headings)
-
-        seen_rows, bins = np.nonzero(images < np.inf)
-        ranges_m, is_moving = images[seen_rows, bins], moving[seen_rows, bins]
-        seen = origins[seen_rows] + headings[seen_rows] * (ranges_m * BIN_DIRECTIONS[bins])
-        is_kept = (ranges_m < self._kept_within_m) & ~is_moving
-        self._store(robots[seen_rows[is_kept]], seen[is_kept], ranges_m[is_kept])
-
-        rows = np.concatenate([seen_rows[~is_moving], hidden_rows])
-        still = _image_of(rows, np.concatenate([seen[~is_moving], hidden]), poses)
-        movers = _image_of(seen_rows[is_moving], seen[is_moving], poses)
-        return np.minimum(still, movers), still
-
-    def _keep_hidden(
-        self, robots: Array, view: View, origins: Array, headings: Array
-    ) -> tuple[Array, Array]:
-        """Drop the returns that are in sight or far off. Return the others' rows and places."""
-        rows, cells = np.divmod(np.flatnonzero(self._is_used[robots]), _SIDE**2)
-        points = self._points[robots[rows], cells]
-        local = ((points - origins[rows]) * headings.conj()[rows]).astype(np.complex64)
-        in_view = np.any([lidar.sees(local, _NOISE_M) for lidar in self._lidars], axis=0)
-
-        # A return may straddle bins, so the bins on both sides must see that far too.
-        sides_m = np.minimum(np.roll(view.images, 1, axis=1), np.roll(view.images, -1, axis=1))
-        sight_m = np.minimum(view.images, sides_m) + _BEHIND_M
-        rays = local - np.complex64(view.origin)
-        in_sight = np.abs(rays) < sight_m[rows, BIN_OF[direction_of(rays.real, rays.imag)]]
-        is_hidden = ~(in_view & in_sight) & (np.abs(local) < self._kept_within_m)
-        self._is_used[robots[rows], cells] = is_hidden
-        return rows[is_hidden], points[is_hidden]
-
-    def _store(self, robots: Array, points: Array, ranges_m: Array) -> None:
-        """Give each cell the return that came nearest, or a corner could lose its tip."""
-        i = np.floor(points.real / self._cell_m).astype(np.int64) % _SIDE
-        j = np.floor(points.imag / self._cell_m).astype(np.int64) % _SIDE
-        cells = (robots * _SIDE + i) * _SIDE + j
-        is_used, nearest_m = self._is_used.ravel(), self._ranges_m.ravel()
-        nearest_m[cells[~is_used[cells]]] = np.inf
-        np.minimum.at(nearest_m, cells, ranges_m)
-        is_nearest = nearest_m[cells] == ranges_m
-        self._points.ravel()[cells[is_nearest]] = points[is_nearest]
-        is_used[cells] = True
+    outline: Outline
+    # Shape (lidars, 5): each one's x and y, the middle of its view and half its width in radians,
+    # and the range below which it is blind.
+    views: Array
+    kept_within_m: float
+    cell_m: float
+    side: int
+    points: Array  # Shape (robots, side**2).
+    ranges_m: Array  # The same shape: the range at which each was seen. Infinite in a free cell.
 
 
-def _narrowed(lidar: Lidar) -> Lidar:
-    """Return the lidar without the edges of its view."""
-    if lidar.field_of_view_deg == 360:
-        return lidar
-    first_rad = lidar.angle_min_rad + math.radians(_EDGE_DEG)
-    view_deg = lidar.field_of_view_deg - 2 * _EDGE_DEG
-    return lidar.model_copy(update={"angle_min_rad": first_rad, "field_of_view_deg": view_deg})
+def make_surroundings(robot: Robot, count: int) -> Surroundings:
+    """Return the surroundings of `count` robots that have seen nothing yet."""
+    views = []
+    for lidar in robot.lidars:
+        half_rad = math.radians(lidar.field_of_view_deg) / 2
+        middle_rad = lidar.yaw_rad + lidar.angle_min_rad + half_rad
+        if lidar.field_of_view_deg < 360:
+            half_rad -= math.radians(_EDGE_DEG)
+        views.append((lidar.x_m, lidar.y_m, middle_rad, half_rad, lidar.widest_blind_m + _NOISE_M))
+    blind_m = max(math.hypot(x_m, y_m) + blind_m for x_m, y_m, _, _, blind_m in views)
+    kept_within_m = max(robot.enclosing_radius_m, blind_m) + _TURTLEBOT_KEPT_M
+    if not robot.is_like_a_turtlebot:
+        kept_within_m = max(kept_within_m, _KEPT_M * robot.scale)
+    cell_m = _CELL_M * robot.scale
+    side = 2 * math.ceil(kept_within_m / cell_m + 1)
+    return Surroundings(
+        outline=Footprint(robot).outline,
+        views=np.array(views),
+        kept_within_m=kept_within_m,
+        cell_m=cell_m,
+        side=side,
+        points=np.zeros((count, side**2), complex),
+        ranges_m=np.full((count, side**2), np.inf, np.float32),
+    )
 
 
-def _image_of(rows: Array, points: Array, poses: Array) -> Array:
-    """Return the range images at `poses` of points in the odometry frame, each with its row."""
-    origins, turns = poses[:, 0] + 1j * poses[:, 1], np.exp(-1j * poses[:, 2])
-    local = ((points - origins[rows]) * turns[rows]).astype(np.complex64)
-    images = np.full(len(poses) * BINS, np.inf, np.float32)
-    bins = BIN_OF[direction_of(local.real, local.imag)]
-    np.minimum.at(images, rows * BINS + bins, np.abs(local))
-    return images.reshape(-1, BINS)
+def surround(
+    memory: Surroundings,
+    robots: Array,
+    images: Array,
+    moving_bins: Array,
+    lidar_place: complex,
+    lidar_images: Array,
+    scan_poses: Array,
+    poses: Array,
+    layers: Array,
+) -> None:
+    """Take in the range images that were taken at `scan_poses`, and draw `layers` at `poses`.
+
+    `lidar_images` are the same scans around `lidar_place` on the robot, which tell what they hid.
+    `layers` has shape (robots, 3, BINS), with an image each for HIDDEN, STILL and MOVING.
+    """
+    for row in range(len(robots)):
+        robot, image = robots[row], images[row]
+        origin = complex(scan_poses[row, 0], scan_poses[row, 1])
+        heading = cmath.rect(1.0, scan_poses[row, 2])
+        hidden = keep_hidden(memory, robot, lidar_place, lidar_images[row], origin, heading)
+
+        still = np.flatnonzero((image < np.inf) & ~moving_bins[row])
+        moving = np.flatnonzero(moving_bins[row] & (image < np.inf))
+        place, turn = complex(poses[row, 0], poses[row, 1]), cmath.rect(1.0, -poses[row, 2])
+        draw(layers[row, HIDDEN], (hidden - place) * turn)
+        for layer, bins in ((STILL, still), (MOVING, moving)):
+            seen = origin + heading * image[bins] * DIRECTIONS[bins]
+            draw(layers[row, layer], (seen - place) * turn)
+        is_touching = gaps_to(memory.outline, image[moving] * DIRECTIONS[moving]) < _TOUCHING_M
+        for k in np.concatenate((still[image[still] < memory.kept_within_m], moving[is_touching])):
+            store(memory, robot, origin + heading * image[k] * DIRECTIONS[k], image[k])
+
+
+def keep_hidden(
+    memory: Surroundings,
+    robot: int,
+    lidar_place: complex,
+    lidar_image: Array,
+    origin: complex,
+    heading: complex,
+) -> Array:
+    """Drop the returns whose places a scan shows, and return the others."""
+    cells = np.flatnonzero(memory.ranges_m[robot] < np.inf)
+    points = memory.points[robot][cells]
+    if not len(cells):
+        return points
+    local = (points - origin) * heading.conjugate()
+    in_view = np.zeros(len(cells), np.bool_)
+    for view in memory.views:
+        rays = (local - complex(view[0], view[1])) * cmath.rect(1.0, -view[2])
+        ranges_m = np.abs(rays)
+        in_view |= (ranges_m >= view[4]) & (rays.real >= ranges_m * math.cos(view[3]))
+    rays = local - lidar_place
+    is_shown = in_view & (np.abs(rays) < ranges_towards(lidar_image, rays) + _BEHIND_M)
+    # What the body covers has left, or was misplaced. It would hold the robot for ever.
+    is_covered = gaps_to(memory.outline, local) < -DEEP_INSIDE_M
+    is_dropped = is_shown | is_covered | (np.abs(local) >= memory.kept_within_m)
+    memory.ranges_m[robot][cells[is_dropped]] = np.inf
+    return points[~is_dropped]
+
+
+def store(memory: Surroundings, robot: int, point: complex, range_m: float) -> None:
+    """Keep a return, unless its cell has a nearer one. Otherwise a corner could lose its tip."""
+    i = math.floor(point.real / memory.cell_m) % memory.side
+    j = math.floor(point.imag / memory.cell_m) % memory.side
+    cell = i * memory.side + j
+    if range_m <= memory.ranges_m[robot, cell]:
+        memory.points[robot, cell], memory.ranges_m[robot, cell] = point, range_m

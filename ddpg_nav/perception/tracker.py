@@ -5,7 +5,8 @@ expected to keep its speed and its turn, for which the filter estimates a sidewa
 
 A scan is older than the pose that comes with it, by a delay that nobody tells us. Whenever the
 robot's turn changes, that makes the whole scene seem to jump. So each filter also carries the
-derivative of its state by that delay, and all of them together estimate it (Friedland, 1969).
+derivative of its state by that delay (Friedland, 1969). The filters estimate the delay together
+with the surfaces of `scan_delay.py`.
 
 Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles
 `track_step` and what it calls, so those keep to what Numba knows.
@@ -18,8 +19,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.detections import BIN_RAD, DETECTION, DIRECTIONS, detect
-from ddpg_nav.perception.range_image import BINS
+from ddpg_nav.perception.detections import DETECTION, detect
+from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
+from ddpg_nav.perception.scan_delay import (
+    FIRST_WEIGHT,
+    MOTION,
+    USUAL_DELAY_S,
+    refined,
+    scan_pose,
+    surface_evidence,
+)
 from ddpg_nav.util.arrays import Array
 
 TRACK = np.dtype(
@@ -42,22 +51,12 @@ TRACK = np.dtype(
     ],
     align=True,
 )
-# The robot's motion in one step: its pose, its velocity, and its mean velocity since the last.
-MOTION = np.dtype(
-    [(name, float) for name in ("x", "y", "yaw", "mps", "radps", "mean_mps", "mean_radps")],
-    align=True,
-)
 
 MOST_TRACKS = 40
 PERSON_RADIUS_M = 0.3  # Legs say little of the body above them.
 MOVING_S = 1.5  # Something counts as moving for this long after the last sign of it.
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
-
-_USUAL_DELAY_S = 0.06
-_DELAYS_S = (-0.1, 0.3)  # On a robot, most of the delay has been undone already.
-_DELAY_SPREAD_S = 0.06  # The standard deviation of the first guess.
-_DELAY_MEMORY = 0.98  # The share of the evidence that each step keeps.
 
 _NOISE_M = 0.02  # The standard deviation of a detection,
 _NOISE_SHARE = 0.014  # plus this share of its range,
@@ -116,12 +115,18 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         ages=ages,
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
-        delay_s=np.zeros(count),
-        delay_weight=np.zeros(count),
+        delay_s=np.full(count, USUAL_DELAY_S),
+        delay_weight=np.full(count, FIRST_WEIGHT),
         images=np.zeros((count, ages.max() + 1, BINS), np.float32),
         motions=np.zeros((count, ages.max() + 1), MOTION),
         detections=np.zeros((count, BINS), DETECTION),
     )
+
+
+def forget(tracker: Tracker, robots: Array) -> None:
+    """Drop the tracks of the robots of these indices, and go back to the first guess of delay."""
+    tracker.counts[robots] = 0
+    tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
 
 
 def track_step(
@@ -133,25 +138,24 @@ def track_step(
     poses: Array,
     velocities: Array,
     moving_bins: Array,
+    scan_poses: Array,
 ) -> None:
     """Take in one range image of each of these robots, `steps` into its episode.
 
     `elapsed_s` is the time since the last image. `moving_bins`, of shape (robots, BINS), is set
-    true wherever a moving thing is seen.
+    true wherever a moving thing is seen. `scan_poses` is set to where each image was taken.
     """
     for row in range(len(robots)):
         robot, step = robots[row], steps[row]
         if step == 0 or elapsed_s > _COAST_S:
             tracker.counts[robot] = 0
-        if step == 0:
-            tracker.delay_s[robot] = _USUAL_DELAY_S
-            tracker.delay_weight[robot] = _DELAY_SPREAD_S**-2
         motion = remember(tracker, robot, step, elapsed_s, images[row], poses[row], velocities[row])
         found = tracker.detections[robot]
         found = found[: detect(images[row], tracker.max_range_m, found)]
 
         # Where each detection lies, and how much that would change with the delay.
-        origin, heading, mps, radps = scan_pose(motion, tracker.delay_s[robot], tracker.period_s)
+        now = scan_pose(motion, tracker.delay_s[robot], tracker.period_s)
+        origin, heading, mps, radps = now
         places = np.empty(len(found), np.complex128)
         by_delay = np.empty(len(found), np.complex128)
         for k in range(len(found)):
@@ -161,11 +165,20 @@ def track_step(
         tracks = tracker.tracks[robot, : tracker.counts[robot]]
         predict(tracks, elapsed_s)
         associate(tracks, found, places, by_delay, tracker.delay_weight[robot])
-        correct(tracker, robot, found, places, by_delay)
+        weight, pull = correct(tracks, found, places, by_delay)
+        if step and elapsed_s == tracker.period_s:
+            last = (step - 1) % tracker.images.shape[1]
+            then = scan_pose(tracker.motions[robot, last], tracker.delay_s[robot], elapsed_s)
+            surfaces = surface_evidence(tracker.images[robot, last], then, images[row], now)
+            weight, pull = weight + surfaces[0], pull + surfaces[1]
+        correct_delay(tracker, robot, weight, pull)
         for track in tracks:
             if track["detection"] >= 0:
                 classify(tracker, robot, step, track, found[track["detection"]], moving_bins[row])
         renew(tracker, robot, step, found, places, by_delay)
+        origin, heading, _, _ = scan_pose(motion, tracker.delay_s[robot], tracker.period_s)
+        scan_poses[row, 0], scan_poses[row, 1] = origin.real, origin.imag
+        scan_poses[row, 2] = cmath.phase(heading)
 
 
 def remember(
@@ -191,17 +204,6 @@ def remember(
         motion["mean_mps"] = moved.real / elapsed_s
         motion["mean_radps"] = turn_rad / elapsed_s
     return motion
-
-
-def scan_pose(
-    motion: np.void, delay_s: float, period_s: float
-) -> tuple[complex, complex, float, float]:
-    """Return the position and the heading `delay_s` earlier, and the mean m/s and rad/s since."""
-    share = min(max(delay_s / period_s, 0.0), 1.0)
-    mps = motion["mps"] + share * (motion["mean_mps"] - motion["mps"])
-    radps = motion["radps"] + share * (motion["mean_radps"] - motion["radps"])
-    heading = cmath.rect(1.0, motion["yaw"] - radps * delay_s)
-    return complex(motion["x"], motion["y"]) - heading * mps * delay_s, heading, mps, radps
 
 
 def predict(tracks: Array, period_s: float) -> None:
@@ -275,11 +277,9 @@ def associate(
             track["detection"] = k
 
 
-def correct(tracker: Tracker, robot: int, found: Array, places: Array, by_delay: Array) -> None:
-    """Correct each track by its detection, and then the delay by all of them."""
-    tracks = tracker.tracks[robot, : tracker.counts[robot]]
-    weight = max(_DELAY_MEMORY * tracker.delay_weight[robot], _DELAY_SPREAD_S**-2)
-    pull = 0.0
+def correct(tracks: Array, found: Array, places: Array, by_delay: Array) -> tuple[float, float]:
+    """Correct each track by its detection. Return their evidence of the delay, as surfaces do."""
+    weight = pull = 0.0
     for track in tracks:
         k = track["detection"]
         if k < 0:
@@ -308,11 +308,15 @@ def correct(tracker: Tracker, robot: int, found: Array, places: Array, by_delay:
                 covariance[i, j] -= gains[i] * gains[j] * variance
         track["sightings"] += 1
         track["unseen_s"] = 0.0
+    return weight, pull
 
+
+def correct_delay(tracker: Tracker, robot: int, weight: float, pull: float) -> None:
+    """Refine the delay by one step's evidence, and move the tracks to where that puts them."""
     before_s = tracker.delay_s[robot]
-    after_s = min(max(before_s + pull / weight, _DELAYS_S[0]), _DELAYS_S[1])
+    after_s, weight = refined(before_s, tracker.delay_weight[robot], weight, pull)
     tracker.delay_s[robot], tracker.delay_weight[robot] = after_s, weight
-    for track in tracks:
+    for track in tracker.tracks[robot, : tracker.counts[robot]]:
         track["position"] += (after_s - before_s) * track["position_by_delay"]
         track["velocity"] += (after_s - before_s) * track["velocity_by_delay"]
 

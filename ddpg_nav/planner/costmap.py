@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.range_image import BIN_COS, BIN_OF, BIN_SIN, direction_of
+from ddpg_nav.perception.range_image import BIN_COS, BIN_SIN, ranges_towards
 from ddpg_nav.util.arrays import Array
 
 SIZE = 224  # Coarse cells along a side: 22.4 m at the finest resolution.
@@ -19,13 +19,11 @@ FREE_COST = 4  # Of a coarse cell of open floor. Whole numbers are exact, and qu
 NEAR_RANGE = 20.0
 NEAR_CLEARING = 0.8  # Fine cells beyond a near return that are cleared too.
 FAR_CLEARING = -1.2  # The same for a far one: clearing stops short of it.
-BLUR_M_RADPS = 1.0  # A scan of unknown age is trusted out to this, over the turn rate.
 
 _FINEST_RESOLUTION_M = 0.05
 _MAX_INFLATION = 10  # Fine cells. The sum of two squared distances must fit a byte.
 _MAX_RANGE = 100  # Fine cells. Returns then stay inside the grid.
 _RANGE_MARGIN_M = 0.1  # At the lidar's limit, a return cannot be told from a miss.
-_BLIND_MARGIN_M = 0.03  # Keeps noise from clearing what lies just inside the blind zone.
 _ROLL_DISTANCE = 16  # Coarse cells off the centre at which the grid moves along.
 _JUMP_DISTANCE = 32  # Farther off than this, odometry has jumped and the grid is reset.
 # The cost of a cell, in lengths of open floor, by the gap that it leaves beside the robot.
@@ -43,7 +41,6 @@ class Costmap(NamedTuple):
 
     resolution_m: float  # The side of a fine cell.
     max_range_m: float  # Farther returns neither mark nor clear.
-    min_range_m: float  # The lidar is blind to what is nearer, so that is never cleared.
     inflation: Array  # A cell's cost, by its squared distance to an obstacle in fine cells.
     obstacles: Array  # Shape (robots, 2 * SIZE, 2 * SIZE): whether each fine cell is marked.
     origin: Array  # Shape (robots, 2): the grid's corner, in metres in the odometry frame.
@@ -64,10 +61,11 @@ def resolution_for(robot: Robot) -> float:
     return max(_FINEST_RESOLUTION_M, radius_m / (_MAX_INFLATION - 1))
 
 
-def make_costmap(robot: Robot, max_range_m: float, count: int, by_footprint: bool) -> Costmap:
+def make_costmap(
+    robot: Robot, max_range_m: float, count: int, by_footprint: bool = False
+) -> Costmap:
     """Return `count` empty costmaps, with a resolution and an inflation that suit the robot."""
     reach_m = min(lidar.range_max_m for lidar in robot.lidars)
-    blind_m = max(lidar.widest_blind_m + math.hypot(lidar.x_m, lidar.y_m) for lidar in robot.lidars)
     radii_m = robot.half_width_m + np.array(list(_COST_BY_GAP_M))
     resolution_m = resolution_for(robot)
     radii_m[-1] = min(radii_m[-1], _MAX_INFLATION * resolution_m)
@@ -76,16 +74,13 @@ def make_costmap(robot: Robot, max_range_m: float, count: int, by_footprint: boo
     log_costs = np.log(list(_COST_BY_GAP_M.values()))
     costs = np.exp(np.interp(distances_m, radii_m, log_costs, left=math.log(_LETHAL_COST)))
     inflation = np.rint(FREE_COST * costs).astype(np.int32)
-    min_range_m = blind_m + _BLIND_MARGIN_M
     if by_footprint:
         inflation = footprint_costs(distances_m - robot.half_width_m)
         inflation[-1] = FREE_COST
-        min_range_m = 0.0  # Its range images come with the blind zone filled in.
     max_range_m = min(max_range_m, reach_m - _RANGE_MARGIN_M, _MAX_RANGE * resolution_m)
     return Costmap(
         resolution_m=resolution_m,
         max_range_m=max_range_m,
-        min_range_m=min_range_m,
         inflation=inflation,
         obstacles=np.zeros((count, 2 * SIZE, 2 * SIZE), bool),
         origin=np.zeros((count, 2)),
@@ -125,9 +120,7 @@ def roll(
     return shifts
 
 
-def clear(
-    obstacles: Array, ranges: Array, pose: CellPose, min_range: float, max_range: float
-) -> None:
+def clear(obstacles: Array, ranges: Array, pose: CellPose, max_range: float) -> None:
     """Clear the cells that a range image sees through. All lengths are in fine cells."""
     x, y, cos, sin = pose
     reach = int(max_range) + 1
@@ -136,12 +129,9 @@ def clear(
     rows, columns = np.divmod(np.flatnonzero(obstacles[i : i + side, j : j + side]), side)
     dx, dy = rows + (i + 0.5 - x), columns + (j + 0.5 - y)
     distance = np.sqrt(dx * dx + dy * dy)
-    # A cell may straddle bins, so the bins on both sides must see through it too.
-    wrapped = np.concatenate((ranges[-1:], ranges, ranges[:1]))
-    nearest = np.minimum(np.minimum(wrapped[:-2], wrapped[2:]), ranges)
-    measured = nearest.take(BIN_OF.take(direction_of(cos * dx + sin * dy, cos * dy - sin * dx)))
+    measured = ranges_towards(ranges, (dx + 1j * dy) * complex(cos, -sin))
     free_range = measured + np.where(distance < NEAR_RANGE, NEAR_CLEARING, FAR_CLEARING)
-    free = (distance > min_range) & (distance < np.minimum(free_range, max_range))
+    free = distance < np.minimum(free_range, max_range)
     free &= measured < np.inf  # A bin with no beam says nothing.
     obstacles[rows[free] + i, columns[free] + j] = False
 

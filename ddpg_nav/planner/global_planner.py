@@ -10,7 +10,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import ranges_towards, returns_of
-from ddpg_nav.planner.costmap import BLUR_M_RADPS, inflate, make_costmap
+from ddpg_nav.planner.costmap import inflate, make_costmap
 from ddpg_nav.planner.grid_search import cheapest_path
 from ddpg_nav.planner.path_follower import DETOUR_M, STEP_M, PathFollower
 from ddpg_nav.planner.static_map import StaticMap
@@ -37,7 +37,7 @@ class GlobalPlanner:
         self, robot: Robot, max_range_m: float, period_s: float, static_map: StaticMap | None
     ) -> None:
         """`period_s` is the time between two calls of `update`."""
-        costmap = make_costmap(robot, max_range_m, 0, by_footprint=False)
+        costmap = make_costmap(robot, max_range_m, 0)
         self._resolution_m, self._inflation = costmap.resolution_m, costmap.inflation
         self._max_range_m = costmap.max_range_m
         self._robot, self._period_s, self._map = robot, period_s, static_map
@@ -58,26 +58,25 @@ class GlobalPlanner:
         self._goal = np.full(2, np.inf)
         self._is_blocked = False
 
-    def update(self, pose: Array, turn_radps: float, range_image: Array, goal: Array) -> None:
+    def update(self, pose: Array, range_image: Array, goal: Array) -> None:
         """Take in one step, and give `follower` a new path if the old one will not do."""
         self._now_s += self._period_s
         if self._now_s - self._looked_s > _LOOK_S - 1e-6:
-            self._look(pose, turn_radps, range_image)
+            self._look(pose, range_image)
         if self._now_s - self._planned_s > _REPLAN_S and self._needs_plan(pose, goal):
             self._plan(pose[:2], goal)
 
-    def _look(self, pose: Array, turn_radps: float, range_image: Array) -> None:
+    def _look(self, pose: Array, range_image: Array) -> None:
         """Clear and mark obstacles, and note whether a new one is in the way."""
         self._looked_s = self._now_s
-        reach_m = min(self._max_range_m, BLUR_M_RADPS / (abs(turn_radps) + 1e-3))
-        local = to_local(pose, self._centres(self._seen))
-        distances_m = np.hypot(*local.T)
-        near = np.flatnonzero(distances_m < reach_m)
+        local = to_local(pose, self._centres(self._seen)) @ (1, 1j)
+        distances_m = np.abs(local)
+        near = np.flatnonzero(distances_m < self._max_range_m)
         measured_m = ranges_towards(range_image, local[near])
         is_gone = (distances_m[near] + _SEEN_THROUGH_M < measured_m) & (measured_m < np.inf)
         kept = np.delete(self._seen, near[is_gone])
 
-        hits = returns_of(range_image, reach_m)
+        hits = returns_of(range_image, self._max_range_m)
         points = from_local(pose, np.column_stack([hits.real, hits.imag]))
         if self._map:
             points = points[~self._map.explains(points)]

@@ -1,4 +1,4 @@
-"""The planners, compiled: their steps as they are, with loops in place of NumPy's array work.
+"""The planners and the stop check, compiled: their steps, with loops in place of array work.
 
 Each function here gives the result of its namesake, and a test holds the two together. Indices
 are unsigned where that lets a loop be vectorised.
@@ -9,9 +9,11 @@ import math
 import numpy as np
 from numba import uint64
 
-from ddpg_nav.perception import kernels  # noqa: F401  # It lets kernels call `direction_of`.
+from ddpg_nav.perception.footprint import Outline, arc_end
+from ddpg_nav.perception.kernels import gap_to
+from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import BIN_COS, BIN_OF, BIN_SIN, BINS, direction_of
-from ddpg_nav.planner import costmap, lattice, planner
+from ddpg_nav.planner import costmap, lattice, planner, stop_check
 from ddpg_nav.planner.costmap import FAR_CLEARING, NEAR_CLEARING, NEAR_RANGE, CellPose
 from ddpg_nav.planner.lattice import BORDER, HEADINGS, TURN_LENGTH, Lattice
 from ddpg_nav.planner.planner import (
@@ -30,27 +32,39 @@ from ddpg_nav.util.threads import in_threads
 
 _FLAT_RAY_X, _FLAT_RAY_Y = RAY_X.ravel(), RAY_Y.ravel()
 
-jit.allow_in_kernels(planner.plan_of, error_model="numpy")
-jit.allow_in_kernels(planner.start_plan, error_model="numpy")
-jit.allow_in_kernels(planner.continue_plan, error_model="numpy")
-_kernel = jit.kernel(nogil=True, error_model="numpy")
-plan_step = in_threads(
-    _kernel(planner.plan_step), "robots", "range_images", "poses", "turns_radps", "goals"
-)
 for _function in (
-    *(lattice.nearest_heading, lattice.seed, lattice.spread),
-    *(lattice.follow, lattice.best_start),
+    *(planner.plan_of, planner.start_plan, planner.continue_plan),
+    *(lattice.nearest_heading, lattice.seed, lattice.spread, lattice.follow, lattice.best_start),
+    *(stop_check.slowed, stop_check.free_share, stop_check.share_short_of),
+    *(stop_check.sweep_of, stop_check.braking_s),
 ):
     jit.allow_in_kernels(_function, error_model="numpy")
-lattice_step = in_threads(
-    _kernel(lattice.lattice_step), "robots", "due", "poses", "goals", "waypoints"
-)
+_kernel = jit.kernel(nogil=True, error_model="numpy")
+KERNELS: Kernels = {
+    planner.plan_step: in_threads(
+        _kernel(planner.plan_step), "robots", "range_images", "poses", "goals"
+    ),
+    lattice.lattice_step: in_threads(
+        _kernel(lattice.lattice_step), "robots", "due", "poses", "goals", "waypoints"
+    ),
+    stop_check.check_step: _kernel(stop_check.check_step),
+}
+
+
+@jit.replaces(stop_check.least_spare_m, **jit.NO_ARRAYS)
+def _least_spare_m(
+    outline: Outline, points: Array, allowed_m: Array, length_m: float, turn_rad: float
+) -> float:
+    origin, heading = arc_end(length_m, turn_rad)
+    least_m = np.inf
+    for k in range(len(points)):
+        gap_m = gap_to(outline, (points[k] - origin) * heading.conjugate())
+        least_m = min(least_m, gap_m - allowed_m[k])
+    return least_m
 
 
 @jit.replaces(costmap.clear, error_model="numpy")
-def _clear(
-    obstacles: Array, ranges: Array, pose: CellPose, min_range: float, max_range: float
-) -> None:
+def _clear(obstacles: Array, ranges: Array, pose: CellPose, max_range: float) -> None:
     x, y, cos, sin = pose
     rows, columns = _marked_near(obstacles, int(x), int(y), int(max_range) + 1)
     distances = np.empty(len(rows))
@@ -65,7 +79,7 @@ def _clear(
     for k in range(len(rows)):
         distance, measured = distances[k], nearest[BIN_OF[directions[k]]]
         beyond = NEAR_CLEARING if distance < NEAR_RANGE else FAR_CLEARING
-        is_free = (min_range < distance) & (distance < min(measured + beyond, max_range))
+        is_free = distance < min(measured + beyond, max_range)
         obstacles[uint64(rows[k]), uint64(columns[k])] = not (is_free & (measured < np.inf))
 
 

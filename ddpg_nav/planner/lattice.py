@@ -9,14 +9,14 @@ The simulator compiles `lattice_step` and what it calls, so those keep to what N
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint
-from ddpg_nav.perception.perception import Percept
+from ddpg_nav.perception.perception import Kernels, Percept
+from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.costmap import FOOTPRINT_COST_BY_GAP_M, FREE_COST, Costmap, footprint_costs
 from ddpg_nav.planner.planner import (
     BORDER_COST,
@@ -73,15 +73,14 @@ class LatticePlanner(Planner):
         robot: Robot,
         max_range_m: float,
         count: int,
-        kernels: tuple[Callable[..., None], Callable[..., None]],
-        room_behind_m: Callable[[Array, Array], Array],
+        kernels: Kernels,
+        seen_ground: SeenGround | None,
     ) -> None:
-        """`kernels` are `plan_step` and `lattice_step`. `room_behind_m` is that of `Perception`."""
-        super().__init__(robot, max_range_m, count, kernels[0], by_footprint=True)
-        self._lattice_kernel = kernels[1]
+        """A robot with a blind side plans to reverse only onto its `seen_ground`."""
+        super().__init__(robot, max_range_m, count, kernels, by_footprint=True)
+        self._lattice_step = kernels.get(lattice_step, lattice_step)
         self._lattice = _make_lattice(robot, 2 * self._costmap.resolution_m, count)
-        self._room_behind_m = room_behind_m
-        self._can_reverse = robot.max_reverse_mps > 0
+        self._seen_ground = seen_ground if robot.max_reverse_mps else None
         self._steps = np.zeros(count, int)
         self._waypoints = np.zeros((count, WAYPOINTS, 4))
 
@@ -93,17 +92,16 @@ class LatticePlanner(Planner):
         The shape is (robots, WAYPOINTS, 4): x, y, and the cosine and sine of the yaw, in the
         odometry frame. The far one is the sub-goal. `headings` are the goals', or NaN for any.
         """
-        # This keeps the costmap and the potential up. A turn does not blur these range images.
-        self.subgoals(percept._replace(velocity=np.zeros((len(robots), 2))), goals, robots, first)
+        self.subgoals(percept, goals, robots, first)  # This keeps the costmap and the potential up.
         self._steps[robots] = np.where(first, 0, self._steps[robots] + 1)
         due = self._steps[robots] % _REPLAN_STEPS == 0
-        if self._can_reverse:
-            room_m = self._room_behind_m(robots[due], percept.pose[due])
+        if self._seen_ground:
+            room_m = self._seen_ground.room_behind_m(robots[due], percept.pose[due])
             self._lattice.reverses[robots[due]] = room_m > 0
 
         waypoints = np.zeros((len(robots), WAYPOINTS, 4))
         targets = np.column_stack([goals, headings])
-        self._lattice_kernel(
+        self._lattice_step(
             self._lattice, self._costmap, self._plans, robots, due, percept.pose, targets, waypoints
         )
         is_goal = (waypoints[..., :2] == goals[:, None]).all(axis=2)
@@ -133,7 +131,7 @@ def _make_lattice(robot: Robot, cell_m: float, count: int) -> Lattice:
         origin=np.zeros((count, 2)),
         costs=np.zeros((count, HEADINGS, side**2), np.int32),
         potential=np.zeros((count, HEADINGS, side**2), np.int32),
-        reverses=np.zeros(count, bool),
+        reverses=np.full(count, robot.max_reverse_mps > 0),
     )
 
 

@@ -105,8 +105,8 @@ class PathFollower:
 
 def _as_seen(points: Array, pose: Array, range_image: Array) -> tuple[Array, Array]:
     """Return each point's distance from the robot, and whether something stands in between."""
-    local = to_local(pose, points)
-    distances_m = np.hypot(*local.T)
+    local = to_local(pose, points) @ (1, 1j)
+    distances_m = np.abs(local)
     return distances_m, ranges_towards(range_image, local) < distances_m
 
 

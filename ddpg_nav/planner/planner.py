@@ -8,15 +8,13 @@ The simulator compiles `plan_step` and what it calls, so those keep to what Numb
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.perception import Percept
+from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept
 from ddpg_nav.planner.costmap import (
-    BLUR_M_RADPS,
     FREE_COST,
     SIZE,
     Costmap,
@@ -71,12 +69,11 @@ class Planner:
         robot: Robot,
         max_range_m: float,
         count: int,
-        kernel: Callable[..., None] | None = None,
+        kernels: Kernels = NUMPY_KERNELS,
         *,
         by_footprint: bool = False,
     ) -> None:
-        """`kernel` may be the compiled `plan_step` of `kernels.py`."""
-        self._kernel = kernel or plan_step
+        self._plan_step = kernels.get(plan_step, plan_step)
         self._costmap = make_costmap(robot, max_range_m, count, by_footprint)
         self._plans = Plans(
             windows=np.zeros((count, 2, 4), np.int64),
@@ -117,9 +114,7 @@ class Planner:
                 plans.windows[robot] -= np.tile(shift, 2)
 
         subgoals = goals.astype(float)
-        turns_radps = percept.velocity[:, 1].copy()
-        image = percept.range_image
-        self._kernel(costmap, plans, robots, image, percept.pose, turns_radps, subgoals)
+        self._plan_step(costmap, plans, robots, percept.range_image, percept.pose, subgoals)
         smoothed = ~first & (subgoals != goals).any(axis=1)
         subgoals += _SMOOTHING * smoothed[:, None] * (self._subgoals[robots] - subgoals)
         self._subgoals[robots] = subgoals
@@ -127,13 +122,7 @@ class Planner:
 
 
 def plan_step(
-    costmap: Costmap,
-    plans: Plans,
-    robots: Array,
-    range_images: Array,
-    poses: Array,
-    turns_radps: Array,
-    goals: Array,
+    costmap: Costmap, plans: Plans, robots: Array, range_images: Array, poses: Array, goals: Array
 ) -> None:
     """Update these robots' costmaps and plans, and replace their `goals` with sub-goals."""
     fine_m = costmap.resolution_m
@@ -149,9 +138,8 @@ def plan_step(
         obstacles = costmap.obstacles[robot]
         ranges = range_images[row] / fine_m
         pose = (2 * x, 2 * y, math.cos(yaw), math.sin(yaw))
-        sharp_m = BLUR_M_RADPS / (abs(turns_radps[row]) + 1e-3)
-        max_range = min(costmap.max_range_m, sharp_m) / fine_m
-        clear(obstacles, ranges, pose, costmap.min_range_m / fine_m, max_range)
+        max_range = costmap.max_range_m / fine_m
+        clear(obstacles, ranges, pose, max_range)
         mark(obstacles, ranges, pose, max_range, costmap.bounds[robot])
 
         # Work on the pending plan.

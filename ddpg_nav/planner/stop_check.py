@@ -1,30 +1,66 @@
 """The stop check, which slows commands until the robot can stop short of all that is in its way.
 
-A policy's loop calls it for a batch of robots, and the guard calls it on its own reading of the
+The navigator calls it for a batch of robots, and the guard calls it on its own reading of the
 sensors. Points are complex numbers x + iy, in metres in the robot's frame.
+
+The simulator compiles `check_step` and what it calls, so those keep to what Numba knows.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.footprint import Footprint, arc_ends
+from ddpg_nav.perception.footprint import Footprint, Outline, gaps_to, seen_after
+from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels
 from ddpg_nav.perception.seen_ground import sees_ahead
 from ddpg_nav.util.arrays import Array
 
-_SAMPLES = 12  # Poses at which a path is checked. A corner could cut a post between fewer.
-_FIRST_SAMPLES = 5  # The same for the start of the path, if the command takes effect at once.
-_LONG_STOP_S = 1.2  # A robot that takes longer to stop may leave its arc while it brakes.
-_NEARLY_BLOCKED = 0.2  # Below this share of its speed, a command's two parts are tried alone.
-_LEAST_SPEED_MPS = 0.003  # Anything slower becomes zero.
+# A path is checked at this many poses. A corner could cut a post between fewer.
+_SAMPLES = 12
+# This many are enough for the start of the path, in case the command takes effect at once.
+_FIRST_SAMPLES = 5
+# A robot that takes longer than this to stop may leave its arc while it brakes.
+_LONG_STOP_S = 1.2
+# Below this share of its speed, a command's two parts are each tried alone.
+_NEARLY_BLOCKED = 0.2
+# A command that is slower than this becomes zero.
+_LEAST_SPEED_MPS = 0.003
+_ROUNDING_M = 1e-6
+
+Pair = tuple[float, float]  # Along the heading and about the axle: m/s and rad/s, or m and rad.
+
+
+class Base(NamedTuple):
+    """What the stop check knows of a robot, in a form that Numba takes."""
+
+    outline: Outline
+    forwards_mps2: float  # These three are its hardest braking.
+    backwards_mps2: float
+    turning_radps2: float
+    sees_ahead: bool
+
+
+class Scene(NamedTuple):
+    """What one robot's command is checked against. `StopCheck` tells what each is."""
+
+    velocity: Pair
+    in_flight: Pair
+    returns: Array
+    unseen: Array
+    margin_m: float
+    lookahead_s: float
 
 
 class StopCheck:
     """Slows the commands of a batch of robots. It keeps no state, and never raises a speed."""
 
-    def __init__(self, robot: Robot) -> None:
-        self._robot, self.footprint = robot, Footprint(robot)
-        self._sees_ahead = sees_ahead(robot)
+    def __init__(self, robot: Robot, kernels: Kernels = NUMPY_KERNELS) -> None:
+        self.footprint = Footprint(robot)
+        (forwards, turning), (backwards, _) = robot.braking(np.array([[1, 1], [-1, 1]])).tolist()
+        self._base = Base(self.footprint.outline, forwards, backwards, turning, sees_ahead(robot))
+        self._check_step = kernels.get(check_step, check_step)
 
     def __call__(
         self,
@@ -44,50 +80,102 @@ class StopCheck:
         neither turns nor reverses over the edge of `unseen` ground, of shape (robots, m). The path
         must be free for `lookahead_s`, and then for the braking.
         """
-        points = np.hstack([returns, unseen])
-        origins, turns = (each.astype(np.complex64)[:, None] for each in arc_ends(in_flight))
-        # The points as they lie now, and after the commands in flight.
-        points = np.array([points, (points - origins) * turns.conj()], np.complex64)
-        gaps_m = self.footprint.gaps(points[..., None].view(np.float32))
-        is_unseen = np.arange(points.shape[-1]) >= returns.shape[1]
-        kept_m = np.broadcast_to(margins_m, len(commands))[:, None] * ~is_unseen
+        safe, margins_m = commands.astype(float), np.full(len(commands), margins_m, float)
+        points = returns.astype(complex), unseen.astype(complex)
+        self._check_step(self._base, safe, velocities, in_flight, *points, margins_m, lookahead_s)
+        return safe
 
-        def along_arcs(rows: Array, wanted: Array) -> Array:
-            # Driving straight ahead is the only way to see more, so unseen ground never stops it.
-            goes_ahead = self._sees_ahead & (wanted[:, :1] > 0) & (wanted[:, 1:] == 0)
-            counts = ~(is_unseen & goes_ahead)
-            stopped_s = lookahead_s + self._robot.stopping_s(wanted)[:, None] / 2
-            paths = [(0, wanted * lookahead_s, _FIRST_SAMPLES), (1, wanted * stopped_s, _SAMPLES)]
-            if (coasting := self._coasting(wanted, velocities[rows], lookahead_s)).any():
-                paths.append((1, coasting, 2 * _SAMPLES))
-            shares = np.ones(len(rows))
-            for start, travels, samples in paths:
-                gaps, kept = gaps_m[start, rows], kept_m[rows]
-                near = np.nonzero(
-                    counts & (gaps - kept < self.footprint.speed_mps(travels)[:, None])
-                )
-                # Where it is already too near, it may go on as long as it gets no nearer.
-                allowed_m, in_reach = np.minimum(gaps[near], kept[near]), points[start, rows][near]
-                free = self.footprint.free_shares(travels, near[0], in_reach, allowed_m, samples)
-                shares = np.minimum(shares, free)
-            return wanted * shares[:, None]
 
-        speed_mps = self.footprint.speed_mps
-        best = along_arcs(np.arange(len(commands)), commands)
-        is_blocked = speed_mps(best) < _NEARLY_BLOCKED * speed_mps(commands)
-        blocked = np.flatnonzero(is_blocked & commands.all(axis=1))
-        for part in ((0, 1), (1, 0)) if len(blocked) else ():
-            tried = along_arcs(blocked, commands[blocked] * part)
-            is_better = speed_mps(tried) > speed_mps(best[blocked])
-            best[blocked[is_better]] = tried[is_better]
-        return best * (speed_mps(best) > _LEAST_SPEED_MPS)[:, None]
+def check_step(
+    base: Base,
+    commands: Array,
+    velocities: Array,
+    in_flight: Array,
+    returns: Array,
+    unseen: Array,
+    margins_m: Array,
+    lookahead_s: float,
+) -> None:
+    """Replace the `commands` with safe ones."""
+    for row in range(len(commands)):
+        velocity = velocities[row, 0], velocities[row, 1]
+        travel = in_flight[row, 0], in_flight[row, 1]
+        scene = Scene(velocity, travel, returns[row], unseen[row], margins_m[row], lookahead_s)
+        mps, radps = commands[row, 0], commands[row, 1]
+        best = slowed(base, scene, (mps, radps))
+        is_blocked = sweep_of(base, best) < _NEARLY_BLOCKED * sweep_of(base, (mps, radps))
+        if is_blocked and mps and radps:
+            for part in ((0.0, radps), (mps, 0.0)):
+                tried = slowed(base, scene, part)
+                if sweep_of(base, tried) > sweep_of(base, best):
+                    best = tried
+        if sweep_of(base, best) <= _LEAST_SPEED_MPS:
+            best = 0.0, 0.0
+        commands[row, 0], commands[row, 1] = best
 
-    def _coasting(self, commands: Array, velocities: Array, lookahead_s: float) -> Array:
-        """Return the metres and radians of a long stop, in which each part brakes by itself.
 
-        A robot that is still faster than its command sets out at that speed.
-        """
-        fastest = np.where(np.abs(velocities) > np.abs(commands), velocities, commands)
-        stops_s = np.abs(fastest) / self._robot.braking(fastest)
-        is_long = stops_s.max(axis=1, keepdims=True) > _LONG_STOP_S
-        return is_long * fastest * (lookahead_s + stops_s / 2)
+def sweep_of(base: Base, motion: Pair) -> float:
+    """Return the most that any point of the body moves, at a velocity or along an arc."""
+    return abs(motion[0]) + abs(motion[1]) * base.outline.reach_m
+
+
+def braking_s(base: Base, velocity: Pair) -> Pair:
+    """Return the time that each part of a velocity takes to brake to rest."""
+    linear_mps2 = base.backwards_mps2 if velocity[0] < 0 else base.forwards_mps2
+    return abs(velocity[0]) / linear_mps2, abs(velocity[1]) / base.turning_radps2
+
+
+def slowed(base: Base, scene: Scene, command: Pair) -> Pair:
+    """Return a command slowed along its arc, until the robot can stop within the free way."""
+    mps, radps = command
+    ahead_s = scene.lookahead_s
+    at_once = free_share(base, scene, (0.0, 0.0), (mps * ahead_s, radps * ahead_s), _FIRST_SAMPLES)
+    stopped_s = ahead_s + max(braking_s(base, command)) / 2
+    later = free_share(base, scene, scene.in_flight, (mps * stopped_s, radps * stopped_s), _SAMPLES)
+    share = min(at_once, later)
+
+    # In a long stop each part brakes by itself, from the present velocity if that is faster.
+    top_mps = scene.velocity[0] if abs(scene.velocity[0]) > abs(mps) else mps
+    top_radps = scene.velocity[1] if abs(scene.velocity[1]) > abs(radps) else radps
+    linear_s, angular_s = braking_s(base, (top_mps, top_radps))
+    if max(linear_s, angular_s) > _LONG_STOP_S:
+        coasting = top_mps * (ahead_s + linear_s / 2), top_radps * (ahead_s + angular_s / 2)
+        share = min(share, free_share(base, scene, scene.in_flight, coasting, 2 * _SAMPLES))
+    return mps * share, radps * share
+
+
+def free_share(base: Base, scene: Scene, start: Pair, arc: Pair, samples: int) -> float:
+    """Return the share of an arc that the body may drive, once it has driven the arc `start`."""
+    share = share_short_of(base, scene.returns, scene.margin_m, start, arc, samples)
+    # Driving straight ahead is the only way to see more, so unseen ground never stops it.
+    if not len(scene.unseen) or (base.sees_ahead and arc[0] > 0 and arc[1] == 0):
+        return share
+    return min(share, share_short_of(base, scene.unseen, 0.0, start, arc, samples))
+
+
+def share_short_of(
+    base: Base, points: Array, margin_m: float, start: Pair, arc: Pair, samples: int
+) -> float:
+    """Return the share of such an arc after which some point comes within the margin."""
+    points = seen_after(points, start[0], start[1])
+    gaps_m = gaps_to(base.outline, points)
+    in_reach = np.flatnonzero(gaps_m < margin_m + sweep_of(base, arc))
+    if not len(in_reach):
+        return 1.0
+    # Where it is already too near, it may go on as long as it gets no nearer.
+    points, allowed_m = points[in_reach], np.minimum(gaps_m[in_reach], margin_m)
+    last_spare_m = 0.0
+    for sample in range(samples):
+        share = sample / (samples - 1)
+        spare_m = least_spare_m(base.outline, points, allowed_m, share * arc[0], share * arc[1])
+        if spare_m < -_ROUNDING_M:
+            return share - spare_m / (spare_m - last_spare_m) / (samples - 1)
+        last_spare_m = max(spare_m, 0.0)
+    return 1.0
+
+
+def least_spare_m(
+    outline: Outline, points: Array, allowed_m: Array, length_m: float, turn_rad: float
+) -> float:
+    """Return by how little the points are beyond their allowed gaps, at the end of an arc."""
+    return float((gaps_to(outline, seen_after(points, length_m, turn_rad)) - allowed_m).min())

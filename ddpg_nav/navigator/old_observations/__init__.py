@@ -1,0 +1,1 @@
+"""Parts of observations that only stored policies have. Nothing new trains with them."""
