@@ -61,13 +61,14 @@ class Backing:
         `first` is true at the first step to a goal. `may_stand` is true where standing is a part
         of the final approach.
         """
-        left_s = self._left_s[robots]
-        is_wedged = ((standing_s > _WEDGED_S) | first | (left_s > 0)) & ~may_stand
+        was_on = self.is_on[robots]
+        is_wedged = ((standing_s > _WEDGED_S) | first | was_on) & ~may_stand
         room_m = gaps_to(self._outline, points_in(images[is_wedged])).min(axis=1)
         is_wedged[is_wedged] = room_m <= np.where(first[is_wedged], STARTING_ROOM_M, _ROOM_M)
-        left_s = is_wedged * np.where(left_s, np.maximum(left_s - self._period_s, 0), _BACKING_S)
-        self._left_s[robots] = left_s
-        self._since_s[robots] = np.where(left_s, 0, self._since_s[robots] + self._period_s)
+        left_s = np.where(was_on, self._left_s[robots] - self._period_s, _BACKING_S)
+        self._left_s[robots] = is_wedged * left_s
+        self._since_s[robots] += self._period_s
+        self._since_s[self.is_on] = 0
 
     def command(self, image: Array, checked: Callable[[Array], Array]) -> Array:
         """Return the gentle command that gains most room. A robot that cannot reverse turns away.

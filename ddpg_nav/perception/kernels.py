@@ -36,8 +36,8 @@ for _function in (
     *(surroundings.store, footprint.arc_end),
 ):
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
-for _function in (tracker.renew, surroundings.keep_hidden, footprint.seen_after):
-    jit.allow_in_kernels(_function, error_model="numpy")
+for _making_arrays in (tracker.renew, surroundings.keep_hidden, footprint.seen_after):
+    jit.allow_in_kernels(_making_arrays, error_model="numpy")
 
 
 @_kernel
