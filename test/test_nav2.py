@@ -329,7 +329,7 @@ class TestWithAKeepOutFilter:
     def test_the_robot_keeps_out_of_the_filters_zone(self, site):
         from nav2_msgs.msg import CostmapFilterInfo
 
-        from ddpg_nav.ros.robot.sensors import LATCHED
+        from ddpg_nav.ros.graph import LATCHED
 
         nav2, folder = nav2_stack(), site.folder
         cells = np.full((124, 124), 254, np.uint8)

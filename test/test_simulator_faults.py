@@ -253,7 +253,7 @@ def test_classic_is_slowed_until_late_pauses_fit_and_sped_up_when_they_cease():
     def run(latest_s, steps):
         durations = StepDurations(0.2)
         for late_s in rng.uniform(-latest_s, latest_s, steps):
-            durations.add(length_s := 0.2 + late_s * speed_control.speed)
+            durations.lengths_s.append(length_s := 0.2 + late_s * speed_control.speed)
             speed_control.adjust(length_s)
         return durations
 

@@ -19,17 +19,6 @@ _TURTLEBOT3_LIDAR_X_M = {"burger": -0.032, "waffle_pi": -0.064}
 _SAME_MOUNT_M = 0.005
 _TURTLEBOT4_LIDAR_M = 0.05  # Either model's lidar is within this of its centre.
 
-# What a TurtleBot 4's own bring-up does with its controller's buttons.
-TURTLEBOT4_BUTTONS = {
-    1: "works its emergency stop",
-    4: "enables its teleoperation",
-    5: "enables its fast teleoperation",
-    6: "starts it following a wall",
-    7: "starts it following a wall",
-    10: "docks it",
-}
-TURTLEBOT4_FREE_BUTTON = 2
-
 
 def recognise(
     scan_frame: str, topics: Collection[str], scan: Scan, model: str

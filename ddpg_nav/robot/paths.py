@@ -49,7 +49,8 @@ class FramedPath:
     def locate_end(self) -> Array:
         """Return the x, y and yaw of the end in the odometry frame."""
         origin = self.locate_frame()
-        return np.append(from_local(origin, self.points[-1]), origin[2] + self.yaw_rad)
+        with np.errstate(over="ignore", invalid="ignore"):  # Such an end is refused as too far.
+            return np.append(from_local(origin, self.points[-1]), origin[2] + self.yaw_rad)
 
 
 class PathGoals:

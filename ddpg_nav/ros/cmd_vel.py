@@ -13,13 +13,11 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import stamp_now_s
+from ddpg_nav.ros.graph import NAMELESS, ONLOOKERS, type_name
 from ddpg_nav.util.arrays import Array
 
 NAV2_TOPIC = "cmd_vel_nav"  # Nav2's velocity smoother listens here.
-NAMELESS = "_NODE_NAME_UNKNOWN_"  # Discovery may bring a node's topics before its name.
-_TYPES = {"twist": Twist, "twist_stamped": TwistStamped}
-_NAMES = {"geometry_msgs/msg/Twist": "twist", "geometry_msgs/msg/TwistStamped": "twist_stamped"}
-_PASSIVE_NODES = ("ddpg_nav", "_ros2cli", "rosbag2_recorder", "rviz", "rqt_gui", "plotjuggler")
+TYPES = {"twist": Twist, "twist_stamped": TwistStamped}  # By their names in `drive.cmd_vel_type`.
 _SIMULATORS = (
     "ros_gz_bridge",
     "parameter_bridge",
@@ -38,9 +36,14 @@ def command_of(message: Twist | TwistStamped) -> Array:
 def listeners(node: Node, topic: str = "cmd_vel") -> list[Any]:
     """Return the subscriptions to a command topic that may move something."""
     found = node.get_subscriptions_info_by_topic(node.resolve_topic_name(topic))
-    return [
-        info for info in found if not info.node_name.startswith((*_PASSIVE_NODES, node.get_name()))
-    ]
+    passive = (*ONLOOKERS, "ddpg_nav", node.get_name())
+    return [info for info in found if not info.node_name.startswith(passive)]
+
+
+def kinds_taken(node: Node, topic: str = "cmd_vel") -> list[str]:
+    """Name those of `TYPES` that something takes on a command topic."""
+    taken = {info.topic_type for info in listeners(node, topic)}
+    return [name for name, kind in TYPES.items() if type_name(kind) in taken]
 
 
 def not_simulated(node: Node) -> list[str]:
@@ -81,8 +84,7 @@ class CmdVel:
 
     def problem(self) -> str | None:
         """Say why commands cannot be sent. Call it often, as it also follows the base's type."""
-        types = {info.topic_type for info in listeners(self._node, self._name)}
-        taken = sorted(_NAMES[name] for name in types if name in _NAMES)
+        taken = kinds_taken(self._node, self._name)
         wanted: str = self._settings.drive.cmd_vel_type
         if wanted == "auto":
             wanted = self.kind if self.kind in taken or not taken else taken[0]
@@ -107,7 +109,7 @@ class CmdVel:
             node.destroy_publisher(self._publisher)
         while self._subscriptions:
             node.destroy_subscription(self._subscriptions.pop())
-        self.kind, self._publisher = kind, node.create_publisher(_TYPES[kind], self._name, 10)
+        self.kind, self._publisher = kind, node.create_publisher(TYPES[kind], self._name, 10)
         if self._on_heard:
             self._subscribe(self._name, self._hear)
         if on_base_command := self.on_base_command:
@@ -115,7 +117,7 @@ class CmdVel:
 
     def _subscribe(self, topic: str, callback: Callable[[Any], None]) -> None:
         qos = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
-        kind = _TYPES[self.kind]
+        kind = TYPES[self.kind]
         self._subscriptions.append(self._node.create_subscription(kind, topic, callback, qos))
 
     def _hear(self, message: Any) -> None:

@@ -19,8 +19,7 @@ from ddpg_nav.util.frames import yaw_of
 
 ODOM_FRAME = "odom"
 BASE_FRAME = "base_footprint"
-LIDAR_FRAME = "base_scan"
-LIDAR_FRAMES = tuple(f"base_{topic}" for topic in SCAN_TOPICS)  # That and the further lidars'.
+LIDAR_FRAMES = tuple(f"base_{topic}" for topic in SCAN_TOPICS)
 WORLD_FRAME = "world"  # The frame of a simulator's true poses.
 TRUTH_QUEUE = 200  # The depth of `ground_truth`, on which a step's poses come all at once.
 
@@ -67,6 +66,12 @@ def from_pose(pose: Any) -> Array:
     """Return a Pose's x and y in metres and yaw in radians, with shape (3,)."""
     q = pose.orientation
     return np.array([pose.position.x, pose.position.y, yaw_of(q.x, q.y, q.z, q.w)])
+
+
+def from_transform(transform: Any) -> Array:
+    """Return a Transform's x and y in metres and yaw in radians, with shape (3,)."""
+    shift, q = transform.translation, transform.rotation
+    return np.array([shift.x, shift.y, yaw_of(q.x, q.y, q.z, q.w)])
 
 
 def to_odometry(pose: ArrayLike, velocity: ArrayLike, time_s: float, frame: str) -> Odometry:

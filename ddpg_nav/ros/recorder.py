@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from rclpy.serialization import serialize_message
 
+from ddpg_nav.ros.graph import type_name
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 
@@ -95,7 +96,7 @@ def recording(path: Path, time_s: Callable[[], float]) -> Iterator[MessageCallba
 
     def write(topic: str, message: Any) -> None:
         nonlocal flushed_s
-        kind = f"{type(message).__module__.partition('.')[0]}/msg/{type(message).__name__}"
+        kind = type_name(type(message))
         if (topic, kind) not in connections:
             offered = [_latched_qos()] if topic.endswith("tf_static") else []
             connections[topic, kind] = writer.add_connection(

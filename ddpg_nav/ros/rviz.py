@@ -1,4 +1,4 @@
-"""Starts RViz, and publishes markers of the goal, the path driven and the policy's sectors."""
+"""Starts RViz, and publishes markers of the goal, the path, the sectors and simulated people."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.ros.processes import ChildProcess
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.files import shipped
-from ddpg_nav.util.frames import from_local
+from ddpg_nav.util.frames import from_local, to_local
 from ddpg_nav.util.log import logger
 
 TF_IN_NAMESPACE = {"/tf": "tf", "/tf_static": "tf_static"}  # RViz's own names are absolute.
@@ -29,6 +29,8 @@ _DRAW_PERIOD_S = 0.2
 _GREEN = ColorRGBA(r=0.09, g=0.64, b=0.29, a=0.8)
 _BLUE = ColorRGBA(r=0.15, g=0.39, b=0.92, a=0.8)
 _ORANGE = ColorRGBA(r=0.91, g=0.57, b=0.18, a=0.8)
+_AMBER = ColorRGBA(r=0.95, g=0.71, b=0.27, a=0.5)  # The scan's returns show through it.
+_PERSON_HEIGHT_M = 1.7
 
 
 class Markers:
@@ -73,6 +75,30 @@ class Markers:
             markers.append(_marker("plan", Marker.LINE_STRIP, 0.03, _GREEN, list(plan)))
         for marker in markers:
             marker.header.frame_id = self._frame
+        self._publisher.publish(MarkerArray(markers=markers))
+
+
+class PeopleMarkers:
+    """Publishes a cylinder for each person, but only to a subscriber."""
+
+    def __init__(self, node: Node, topic: str) -> None:
+        self._publisher = node.create_publisher(MarkerArray, topic, 1)
+
+    def show(self, people: Array, true_pose: Array, odometry: Array, frame: str) -> None:
+        """Publish the people that `Tracks.at` gave, where they are in the odometry's `frame`."""
+        if not self._publisher.get_subscription_count():
+            return
+        markers = [Marker(action=Marker.DELETEALL)]
+        positions = from_local(odometry, to_local(true_pose, people[:, :2]))
+        for (x, y), radius_m in zip(positions.tolist(), people[:, 4].tolist(), strict=True):
+            marker = Marker(ns="people", id=len(markers), type=Marker.CYLINDER, color=_AMBER)
+            position = marker.pose.position
+            position.x, position.y, position.z = x, y, _PERSON_HEIGHT_M / 2
+            marker.scale.x = marker.scale.y = 2 * radius_m
+            marker.scale.z = _PERSON_HEIGHT_M
+            markers.append(marker)
+        for marker in markers:
+            marker.header.frame_id = frame
         self._publisher.publish(MarkerArray(markers=markers))
 
 

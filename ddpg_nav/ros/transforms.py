@@ -5,7 +5,6 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 from geometry_msgs.msg import TransformStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
@@ -13,10 +12,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from rclpy.time import Time
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAMES, ODOM_FRAME, to_pose
-from ddpg_nav.ros.recorder import MessageCallback, ignore_message
+from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAMES, ODOM_FRAME, from_transform, to_pose
+from ddpg_nav.ros.recorder import MessageCallback
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import yaw_of
 
 
 class NoTransformError(LookupError):
@@ -26,11 +24,13 @@ class NoTransformError(LookupError):
 class Frames:
     """Listens to TF, both global and in the node's namespace: robots use either."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(
+        self, node: Node, on_message: MessageCallback, on_link: Callable[[Any], None]
+    ) -> None:
+        """`on_message` gets every message, and `on_link` each transform that moves."""
         self.available = find_spec("tf2_ros") is not None
-        self.on_message: MessageCallback = ignore_message
-        self.on_link: Callable[[Any], None] = lambda link: None  # Gets each moving transform.
-        self._static: list[Any] = []
+        self.static_messages: list[Any] = []
+        self._on_message, self._on_link = on_message, on_link
         if not self.available:
             return
         from tf2_msgs.msg import TFMessage
@@ -40,32 +40,23 @@ class Frames:
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         for name, qos in (("tf", qos_profile_sensor_data), ("tf_static", latched)):
             for topic in {f"/{name}", node.resolve_topic_name(name)}:
-                node.create_subscription(TFMessage, topic, partial(self._on_message, name), qos)
+                node.create_subscription(TFMessage, topic, partial(self._hear, name), qos)
 
-    def _on_message(self, name: str, message: Any) -> None:
-        self.on_message(f"/{name}", message)
-        static = name == "tf_static"
-        if static:
-            self._static.append(message)
-        for link in message.transforms:
-            if static:
+    def _hear(self, name: str, message: Any) -> None:
+        self._on_message(f"/{name}", message)
+        if name == "tf_static":
+            self.static_messages.append(message)
+            for link in message.transforms:
                 self._buffer.set_transform_static(link, "")
-            else:
+        else:
+            for link in message.transforms:
                 self._buffer.set_transform(link, "")
-                self.on_link(link)
-
-    def record(self, on_message: MessageCallback) -> None:
-        """Pass every TF message to `on_message` from now on, and the static ones so far."""
-        self.on_message = on_message
-        for message in self._static:
-            on_message("/tf_static", message)
+                self._on_link(link)
 
     def newest(self, parent: str, child: str) -> tuple[Array, bool]:
         """Return the child's x, y and yaw in the parent frame, and whether it is upside down."""
         link = self.newest_transform(parent, child)
-        shift, turn = link.translation, link.rotation
-        yaw = yaw_of(turn.x, turn.y, turn.z, turn.w)
-        return np.array([shift.x, shift.y, yaw]), turn.x**2 + turn.y**2 > 0.5
+        return from_transform(link), link.rotation.x**2 + link.rotation.y**2 > 0.5
 
     def newest_transform(self, parent: str, child: str) -> Any:
         """Return the child's pose in the parent frame, as a Transform message."""

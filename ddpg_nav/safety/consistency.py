@@ -53,8 +53,8 @@ _UPRIGHT_TURN_RAD = 0.1  # Scans that confirm a turn of this much come from an u
 _STANDING = Bounds(np.array([-0.02, -0.02, -0.04]), np.array([0.02, 0.02, 0.04]))
 
 # Scans whose stamps lag the odometry's are late, or on another clock.
-_FRESH_AGE_S = 0.6
-_LONGEST_LATENESS_S = 4.0  # A larger lag is taken for another clock until the motion disagrees.
+FRESH_AGE_S = 0.6
+LONGEST_LATENESS_S = 4.0  # A larger lag is taken for another clock until the motion disagrees.
 _USUAL_AGE_S = 0.15
 _CLOCK_DRIFT_S = 1e-3  # For each scan. Two clocks may drift apart this fast.
 _NARROW_LAGS_S = np.linspace(-0.15, 0.15, 3)
@@ -175,7 +175,7 @@ class ConsistencyCheck:
         if not history or ahead_s > _LONGEST_GAP_S:
             return
         age_s = self._age_s(scan, history.stamp_s + ahead_s)
-        time_s = history.time_s + ahead_s - (age_s if age_s < _FRESH_AGE_S else _USUAL_AGE_S)
+        time_s = history.time_s + ahead_s - (age_s if age_s < FRESH_AGE_S else _USUAL_AGE_S)
         elapsed_s = time_s - self._sweeps[-1].time_s if self._sweeps else np.inf
         if elapsed_s < _CHECK_EVERY_S:
             return
@@ -183,7 +183,7 @@ class ConsistencyCheck:
             ScanPoints(scan),
             np.array(self._robot.lidar.mount if scan.mount is None else scan.mount),
             time_s,
-            0.0 if age_s < _FRESH_AGE_S else age_s - _USUAL_AGE_S,
+            0.0 if age_s < FRESH_AGE_S else age_s - _USUAL_AGE_S,
             # A match lines up the middles of two sweeps, so their ends are half a period off.
             period_s / 2 * history.fastest_turn_radps(time_s - _SCAN_LAGS_S[::-1]),
             repeated,
@@ -214,14 +214,14 @@ class ConsistencyCheck:
         lag_s = odometry_now_s - scan.stamp
         if self._clock_offset_s is None:
             self._clock_offset_s = 0.0 if lag_s > -_USUAL_AGE_S else lag_s - _USUAL_AGE_S
-        if abs(lag_s - self._clock_offset_s) > _LONGEST_LATENESS_S:
+        if abs(lag_s - self._clock_offset_s) > LONGEST_LATENESS_S:
             self._clock_offset_s = lag_s - _USUAL_AGE_S
         age_s = lag_s - self._clock_offset_s
         if age_s < -_USUAL_AGE_S:  # The odometry is held up, or the lidar's clock has been set.
             return _USUAL_AGE_S
-        if _FRESH_AGE_S / 2 < age_s < _FRESH_AGE_S:
+        if FRESH_AGE_S / 2 < age_s < FRESH_AGE_S:
             self._clock_offset_s += _CLOCK_DRIFT_S
-        self._was_fresh |= age_s < _FRESH_AGE_S
+        self._was_fresh |= age_s < FRESH_AGE_S
         return age_s
 
     def _references(self) -> Iterator[_Sweep]:

@@ -13,12 +13,10 @@ from ddpg_nav.perception.scan_rules import nonsense_in
 from ddpg_nav.robot.doctor.findings import DoctorCommand, Finding
 from ddpg_nav.robot.doctor.profile import is_upside_down
 from ddpg_nav.robot.doctor.recording import HeardOdometry, HeardScan, Recording, Replay, replay
-from ddpg_nav.safety.consistency import Cause
+from ddpg_nav.safety.consistency import FRESH_AGE_S, LONGEST_LATENESS_S, Cause
 
 _WATCH_S = 20.0  # Long enough for a person to drive and turn the robot a few times.
 _FROZEN_S = 1.5  # A lidar is frozen once it has sent no new ranges for this long.
-_SAME_CLOCK_S = 0.6  # As in the guard, stamps that are this close are on one clock.
-_LONGEST_LATENESS_S = 4.0  # As in the guard, a larger lag is taken for another clock.
 _LONGEST_TIMEOUT_S = 5.0  # The most that guard.sensor_timeout_s may be.
 _MOST_MISSING = 0.6  # As a share of the beams.
 
@@ -47,10 +45,7 @@ def judge_rate(
 ) -> Finding:
     """Judge whether a topic's messages come often enough, by the time after each of them."""
     rate_hz = (len(gaps_s) - 1) / max(sum(gaps_s[:-1]), 1e-9)
-    text, fix = (
-        f"{topic} comes at {rate_hz:.1f} Hz",
-        "Move nearer the access point, or run on the robot.",
-    )
+    text = f"{topic} comes at {rate_hz:.1f} Hz"
     if max(gaps_s) > timeout_s:
         text += ", with gaps that would stop the robot"
         needed_s = math.ceil(15 * max(gaps_s)) / 10  # Half as long again, in tenths of a second.
@@ -58,7 +53,7 @@ def judge_rate(
         if is_steady and needed_s <= _LONGEST_TIMEOUT_S:
             patient = command.setting("guard.sensor_timeout_s", needed_s)
             return Finding("problem", text, "Let the guard wait longer for it.", str(patient))
-        return Finding("problem", text, fix)
+        return Finding("problem", text, "Move nearer the access point, or run on the robot.")
     if rate_hz < least_hz:
         return Finding(
             "warning", f"{text}, which is slow", f"Raise it to {least_hz:g} Hz in its driver."
@@ -186,7 +181,7 @@ def _judge_sensor_clocks(recording: Recording, seen: Replay, watching: str) -> F
         text = "scans or odometry have no stamps, so they are paired by arrival"
         return Finding("warning", text, "Fill in header.stamp in the driver.")
     lag_s = _age_s(scans) - _age_s(odometry)
-    if abs(lag_s) <= _SAME_CLOCK_S:
+    if abs(lag_s) <= FRESH_AGE_S:
         return Finding("ok", "scans and odometry are stamped by the same clock")
     name, older = ("scans", scans) if lag_s > 0 else ("odometry's poses", odometry)
     text = f"scans and odometry are stamped {abs(lag_s):,.1f} s apart"
@@ -194,7 +189,7 @@ def _judge_sensor_clocks(recording: Recording, seen: Replay, watching: str) -> F
     if moved and not seen.may_be_late:
         return Finding("warning", f"{text}, and the motion shows two clocks, not a delay", _SYNC)
     # Messages that are fresh by this machine's clock are not late, whatever the other one says.
-    if abs(lag_s) > _LONGEST_LATENESS_S or abs(_age_s(older)) <= _SAME_CLOCK_S:
+    if abs(lag_s) > LONGEST_LATENESS_S or abs(_age_s(older)) <= FRESH_AGE_S:
         return Finding("warning", f"{text}, which is taken for two clocks", _SYNC)
     text += (
         f": the {name} come late, which makes driving unsafe, or their clock is behind, "
@@ -206,7 +201,7 @@ def _judge_sensor_clocks(recording: Recording, seen: Replay, watching: str) -> F
 def _judge_base_clock(recording: Recording, may_drop_commands: bool) -> Finding:
     """Judge the odometry's stamps against this machine's clock."""
     lead_s = -_age_s(recording.odometry)
-    if abs(lead_s) <= _SAME_CLOCK_S:
+    if abs(lead_s) <= FRESH_AGE_S:
         return Finding("ok", "the robot's clock agrees with this machine's")
     side = "ahead of" if lead_s > 0 else "behind"
     text = f"the robot's clock is {abs(lead_s):,.1f} s {side} this machine's"

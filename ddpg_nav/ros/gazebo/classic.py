@@ -2,16 +2,19 @@
 
 import shutil
 import socket
+import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
+from gazebo_msgs.srv import DeleteEntity, SpawnEntity
 from geometry_msgs.msg import Twist
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.gazebo.classic_services import ClassicFactory, ClassicPauseControl, ClassicPoses
+from ddpg_nav.ros.gazebo.classic_services import ClassicPauseControl, ClassicPoses
 from ddpg_nav.ros.gazebo.classic_world import (
     PHYSICS_STEP_S,
     SDF_VERSION,
@@ -20,7 +23,7 @@ from ddpg_nav.ros.gazebo.classic_world import (
     starting_world,
 )
 from ddpg_nav.ros.gazebo.installed import classic_plugin
-from ddpg_nav.ros.gazebo.models import GOAL, ROBOT, SceneModels, gazebo_seed, planar_transform
+from ddpg_nav.ros.gazebo.models import GOAL, ROBOT, SceneModels, gazebo_seed
 from ddpg_nav.ros.gazebo.people import PeopleModels
 from ddpg_nav.ros.isolation import local_environment
 from ddpg_nav.ros.processes import output_of
@@ -30,6 +33,7 @@ from ddpg_nav.ros.simulation.real_time_factor import RealTimeFactorControl
 from ddpg_nav.ros.simulation.remote import RemoteSimulator
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.formats.sdf_output import MovingModel, document
+from ddpg_nav.worlds.formats.sdf_poses import planar_pose
 from ddpg_nav.worlds.people.tracks import Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -84,18 +88,21 @@ class ClassicControl:
     def __init__(self, handle: SimulatorHandle, robot: Robot) -> None:
         self._people = PeopleModels(robot.lidar.z_m, with_collisions=True)
         self._poses = ClassicPoses(handle, "set_entity_state")
-        self._factory = ClassicFactory(handle)
+        self._handle = handle
+        self._spawner = handle.client(SpawnEntity, "spawn_entity")
+        self._deleter = handle.client(DeleteEntity, "delete_entity")
         self._models = SceneModels(handle.folder)
 
     def ready(self) -> bool:
         """Return whether the server can spawn, delete and move models yet."""
-        return self._factory.ready() and self._poses.move(GOAL, planar_transform(0, 0), limit_s=0.5)
+        is_served = self._spawner.service_is_ready() and self._deleter.service_is_ready()
+        return bool(is_served) and self._poses.move(GOAL, planar_pose(0, 0, 0), limit_s=0.5)
 
     def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
         """Spawn the scene if it is new, move the robot and obstacles, and return if all agreed."""
         if scene is not self._models.scene:
             self._replace_scene(scene)
-        return self._poses.move(ROBOT, planar_transform(*pose)) and all(
+        return self._poses.move(ROBOT, planar_pose(*pose)) and all(
             self._start_orbit(mover, clock_s) for mover in self._models.movers
         )
 
@@ -105,24 +112,34 @@ class ClassicControl:
 
     def _replace_scene(self, scene: Scene) -> None:
         for name in self._models.names:
-            self._factory.delete(name)
+            self._require(self._deleter, DeleteEntity.Request(name=name))
         models = self._models.change_to(scene)
         movers = self._models.movers
         static_models = models[: len(models) - len(movers)]
         for model in [*static_models, *map(orbiting_model, movers)]:
-            self._factory.spawn(model.attrib["name"], document(model, SDF_VERSION))
+            self._spawn(model)
+
+    def _spawn(self, model: ET.Element) -> None:
+        sdf = document(model, SDF_VERSION)
+        self._require(self._spawner, SpawnEntity.Request(name=model.attrib["name"], xml=sdf))
+
+    def _require(self, client: Any, request: Any) -> None:
+        reply = self._handle.call(client, request, self._handle.timeout_s)
+        if not (reply and reply.success):
+            reason = reply.status_message.splitlines()[0] if reply else "no reply"
+            raise SimulatorError(f"{self._handle.name} did not take the world: {reason}")
 
     def move_people(self, people: Tracks, from_s: float, until_s: float) -> None:
         """Put people where they are at the next step's end, which is when the lidar scans."""
         new_models, poses = self._people.arrange(people, until_s)
         for model in new_models:
-            self._factory.spawn(model.attrib["name"], document(model, SDF_VERSION))
+            self._spawn(model)
         if not all(self._poses.move(name, pose) for name, pose in poses.items()):
             raise SimulatorError("Gazebo Classic did not move the people.")
 
     def show_goal(self, goal: Array) -> None:
         """Move the goal marker to x and y in metres."""
-        self._poses.move(GOAL, planar_transform(*goal))
+        self._poses.move(GOAL, planar_pose(*goal, 0))
 
 
 def start_classic(handle: SimulatorHandle, settings: Settings, robot: Robot) -> RemoteSimulator:

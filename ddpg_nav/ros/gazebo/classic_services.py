@@ -1,9 +1,9 @@
-"""Gazebo Classic's services through `gazebo_ros`, and all use of `gazebo_msgs`."""
+"""Pauses any Gazebo Classic and moves its models, through `gazebo_ros`."""
 
 from typing import Any
 
 from gazebo_msgs.msg import EntityState
-from gazebo_msgs.srv import DeleteEntity, GetModelList, SetEntityState, SpawnEntity
+from gazebo_msgs.srv import GetModelList, SetEntityState
 from std_srvs.srv import Empty
 
 from ddpg_nav.ros import messages
@@ -57,30 +57,3 @@ class ClassicPoses:
         state.twist = messages.to_twist((0, turn_radps))
         reply = self._handle.call(self._client, SetEntityState.Request(state=state), limit_s)
         return bool(reply and reply.success)
-
-
-class ClassicFactory:
-    """Spawns and deletes models. A refusal is a SimulatorError."""
-
-    def __init__(self, handle: SimulatorHandle) -> None:
-        self._handle = handle
-        self._spawn = handle.client(SpawnEntity, "spawn_entity")
-        self._delete = handle.client(DeleteEntity, "delete_entity")
-
-    def ready(self) -> bool:
-        """Return whether both services are there yet."""
-        return bool(self._spawn.service_is_ready() and self._delete.service_is_ready())
-
-    def spawn(self, name: str, sdf: str) -> None:
-        """Add a model from the text of an SDF document."""
-        self._require(self._spawn, SpawnEntity.Request(name=name, xml=sdf))
-
-    def delete(self, name: str) -> None:
-        """Remove a model."""
-        self._require(self._delete, DeleteEntity.Request(name=name))
-
-    def _require(self, client: Any, request: Any) -> None:
-        reply = self._handle.call(client, request, self._handle.timeout_s)
-        if not (reply and reply.success):
-            reason = reply.status_message.splitlines()[0] if reply else "no reply"
-            raise SimulatorError(f"{self._handle.name} did not take the world: {reason}")

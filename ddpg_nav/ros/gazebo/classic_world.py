@@ -8,11 +8,11 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.ros.gazebo.installed import classic_plugin
-from ddpg_nav.ros.gazebo.models import bare_world, lidar_sensor, planar_transform, robot_model
-from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAME, ODOM_FRAME
+from ddpg_nav.ros.gazebo.models import bare_world, lidar_sensor, robot_model
+from ddpg_nav.ros.messages import BASE_FRAME, LIDAR_FRAMES, ODOM_FRAME
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.formats.sdf_output import MovingModel, document, element
-from ddpg_nav.worlds.formats.sdf_poses import own_pose, set_pose
+from ddpg_nav.worlds.formats.sdf_poses import own_pose, planar_pose, set_pose
 
 SDF_VERSION = "1.7"  # The newest that it reads.
 PHYSICS_STEP_S = 0.0025
@@ -40,7 +40,7 @@ def _robot(robot: Robot, period_s: float, namespace: str) -> dict[str, Any]:
         "robot_base_frame": BASE_FRAME,
     }
     scans = _plugin("ray_sensor", namespace, remapping="~/out:=scan")
-    scans |= {"output_type": "sensor_msgs/LaserScan", "frame_name": LIDAR_FRAME}
+    scans |= {"output_type": "sensor_msgs/LaserScan", "frame_name": LIDAR_FRAMES[0]}
     lidar = lidar_sensor(robot, period_s, "ray", "ray") | {"always_on": "true", "plugin": scans}
     # This lidar sees collisions, the robot's own too.
     return robot_model(robot, min(robot.height_m, robot.lidar.z_m - 0.01), [lidar], [drive])
@@ -82,4 +82,4 @@ def orbiting_model(mover: MovingModel) -> ET.Element:
 def orbit_pose(mover: MovingModel, time_s: float) -> Array:
     """Return the pose, of shape (4, 4), of an `orbiting_model` at a time."""
     x, y, rate_radps = mover.orbit
-    return planar_transform(x, y, rate_radps * time_s)
+    return planar_pose(x, y, rate_radps * time_s)

@@ -179,13 +179,6 @@ def upper_floor(name: str, height_m: float) -> dict[str, Any]:
     return {"@name": name, "static": "true", "pose": pose, "link": link}
 
 
-def planar_transform(x: float, y: float, yaw: float = 0.0) -> Array:
-    """Return a pose on the floor, in metres and radians, as a transform of shape (4, 4)."""
-    transform = np.eye(4)
-    transform[:2] = [[np.cos(yaw), -np.sin(yaw), 0, x], [np.sin(yaw), np.cos(yaw), 0, y]]
-    return transform
-
-
 def pose_fields(transform: Array) -> dict[str, dict[str, float]]:
     """Return a transform of shape (4, 4) as the fields of a pose, alike in Gazebo and ROS."""
     quaternion = Rotation.from_matrix(transform[:3, :3]).as_quat()

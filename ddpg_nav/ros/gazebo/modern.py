@@ -17,7 +17,6 @@ from ddpg_nav.ros.gazebo.models import (
     gazebo_seed,
     lidar_sensor,
     on_storey,
-    planar_transform,
     pose_fields,
     robot_model,
     upper_floor,
@@ -160,7 +159,7 @@ class GazeboServer:
     def ready(self) -> bool:
         """Return whether the server can be paused and can move a model yet."""
         paused = self.request("control", {"pause": True}, limit_s=0.5)
-        marker = {"name": GOAL} | pose_fields(planar_transform(0, 0))
+        marker = {"name": GOAL} | pose_fields(np.eye(4))
         return paused and self.request("set_pose", marker)
 
     def step(self) -> bool:

@@ -9,14 +9,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ddpg_nav.ros.gazebo.models import planar_transform
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.formats.sdf_output import element, painted
+from ddpg_nav.worlds.formats.sdf_poses import planar_pose
 from ddpg_nav.worlds.people.tracks import HIP_HEIGHT_M, Tracks, seen_discs
 
 _TALL_M = 1.75
 _AMBER = (0.95, 0.71, 0.27, 1)
-_PUT_AWAY = planar_transform(0, 0)
+_PUT_AWAY = planar_pose(0, 0, 0)
 _PUT_AWAY[2, 3] = -10.0  # Under the floor.
 
 
@@ -43,7 +43,7 @@ class PeopleModels:
         new_models, poses, shown = [], {}, set()
         for cylinder, x, y in self._cylinders(people, time_s):
             if name := next(unused.get(cylinder, iter(())), ""):
-                poses[name] = planar_transform(x, y)
+                poses[name] = planar_pose(x, y, 0)
             else:
                 name = f"person_part_{next(self._numbers)}"
                 self._names[cylinder].append(name)

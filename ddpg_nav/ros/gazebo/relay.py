@@ -24,7 +24,6 @@ from ddpg_nav.ros.gazebo import upper_robots
 from ddpg_nav.ros.gazebo.models import on_storey
 from ddpg_nav.ros.gazebo.services import Bindings
 from ddpg_nav.ros.node import open_plain_node
-from ddpg_nav.util.frames import yaw_of
 
 
 def _time_s(message: Any) -> float:
@@ -55,11 +54,6 @@ def _scan_forwarder(publisher: Any, index: int) -> Callable[[Any], None]:
         publisher.publish(messages.to_laser_scan(ours, _time_s(scan), index))
 
     return forward
-
-
-def _planar_pose(odometry: Any) -> tuple[float, float, float]:
-    position, q = odometry.pose.position, odometry.pose.orientation
-    return position.x, position.y, yaw_of(q.x, q.y, q.z, q.w)
 
 
 class _UpperRelay:
@@ -94,13 +88,13 @@ class _UpperRelay:
 
     def _on_odometry(self, index: int, message: Any) -> None:
         velocity = message.twist.linear.x, message.twist.angular.z
-        self._rows["odometry"][index] = *_planar_pose(message), *velocity
+        self._rows["odometry"][index] = *messages.from_pose(message.pose), *velocity
         self._note_stamp(index, 0, message)
 
     def _on_truth(self, index: int, message: Any) -> None:
         truth = self._rows["truth"][index]
         truth[:-1] = truth[1:]
-        truth[-1] = _time_s(message), *_planar_pose(message)
+        truth[-1] = _time_s(message), *messages.from_pose(message.pose)
         self._note_stamp(index, 1, message)
 
     def _on_scan(self, index: int, lidar: int, scan: Any) -> None:
@@ -134,9 +128,7 @@ def relay(node: Node, bindings: Bindings, robots: int, beams: Sequence[int]) -> 
     taken = node.create_publisher(Empty, "cmd_vel_taken", 10)
 
     def on_command(twist: Twist) -> None:
-        command = gz_twist()
-        command.linear.x, command.angular.z = twist.linear.x, twist.angular.z
-        commands.publish(command)
+        commands.publish(gz_twist(linear={"x": twist.linear.x}, angular={"z": twist.angular.z}))
 
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
     for index, topic in enumerate(SCAN_TOPICS[: len(beams)]):

@@ -18,7 +18,6 @@ from ddpg_nav.ros.gazebo.models import (
     STOREY_M,
     SceneModels,
     on_storey,
-    planar_transform,
     pose_fields,
 )
 from ddpg_nav.ros.gazebo.modern import GazeboServer
@@ -26,7 +25,7 @@ from ddpg_nav.ros.gazebo.people import PeopleModels
 from ddpg_nav.ros.gazebo.services import MODEL, Fields
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.formats.sdf_output import document, element
-from ddpg_nav.worlds.formats.sdf_poses import own_pose
+from ddpg_nav.worlds.formats.sdf_poses import own_pose, planar_pose
 from ddpg_nav.worlds.people.tracks import Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -59,7 +58,7 @@ class StoreyControl:
         if scene is not self._models.scene:
             self._replace_scene(scene)
         self._clock_s = clock_s
-        poses = {ROBOT: planar_transform(*pose)} | ({} if self._storey else self._mover_poses())
+        poses = {ROBOT: planar_pose(*pose)} | ({} if self._storey else self._mover_poses())
         return all(self._move(name, transform) for name, transform in poses.items())
 
     def move_people(self, people: Tracks, from_s: float, until_s: float) -> None:
@@ -77,7 +76,7 @@ class StoreyControl:
     def show_goal(self, goal: Array) -> None:
         """Move the goal marker to x and y in metres. Only the ground floor has one."""
         if not self._storey:
-            self._move(GOAL, planar_transform(*goal))
+            self._move(GOAL, planar_pose(*goal, 0))
 
     def _mover_poses(self) -> dict[str, Array]:
         movers = self._models.movers

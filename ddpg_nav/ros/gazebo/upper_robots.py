@@ -6,12 +6,12 @@ only the robot on the ground has the usual topics. Its step moves these robots t
 
 import array
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
-from std_msgs.msg import Empty, UInt8MultiArray
+from std_msgs.msg import UInt8MultiArray
 
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.gazebo.modern import FIRST_SCAN_S
@@ -44,63 +44,40 @@ def to_bytes_message(values: Array) -> UInt8MultiArray:
     return UInt8MultiArray(data=array.array("B", values.tobytes()))
 
 
-class UpperRobots:
-    """A Steppable that sends the upper robots' commands before each step of `server`."""
-
-    ground: Lockstep  # The ground floor's stepper, which keeps the time. Whoever makes it sets it.
+class GroundStepper(Lockstep):
+    """The ground robot's Stepper, which also sends the upper robots' commands before each step."""
 
     def __init__(
-        self,
-        handle: SimulatorHandle,
-        server: Steppable,
-        count: int,
-        beams: Sequence[int],
-        period_s: float,
+        self, handle: SimulatorHandle, server: Steppable, period_s: float, robot: Robot, above: int
     ) -> None:
-        self.commands = np.zeros((count, 2))
-        self._handle = handle
-        self._server = server
-        self._period_s = period_s
-        self._rows = np.zeros(count, step_layout(beams))
-        self._taken = False
+        super().__init__(handle, server, period_s, robot.scan_topics, FIRST_SCAN_S)
+        self.upper_commands = np.zeros((above, 2))
+        self._rows = np.zeros(above, step_layout([lidar.beams for lidar in robot.lidars]))
         self._may_step = False  # Not before the scans of time 0, or a wait for them.
         self._publisher = handle.publisher(UInt8MultiArray, COMMANDS)
-        handle.subscribe(Empty, TAKEN, self._on_taken, 10)
+        self._expect_receipts(TAKEN)
         handle.subscribe(UInt8MultiArray, STEPS, self._on_step, 10)
-
-    def _on_taken(self, _: Empty) -> None:
-        self._taken = True
 
     def _on_step(self, message: UInt8MultiArray) -> None:
         self._rows = np.frombuffer(message.data, self._rows.dtype)
         self._may_step = True
 
-    def ready(self) -> bool:
-        """Return whether the server takes requests yet."""
-        return self._server.ready()
+    def _advance(self) -> None:
+        self._handle.wait(lambda: self._may_step, FIRST_SCAN_S)
+        self._may_step = True
+        self._deliver(self._publisher, to_bytes_message(self.upper_commands), TAKEN)
+        super()._advance()
 
-    def step(self) -> bool:
-        """Send the commands, and once the server has them, start simulating one period."""
-        if not self._may_step:
-            self._handle.wait(lambda: self._may_step, FIRST_SCAN_S)
-            self._may_step = True
-        publish = partial(self._publisher.publish, to_bytes_message(self.commands))
-        self._taken = False
-        publish()
-        self._handle.wait_for(lambda: [] if self._taken else [TAKEN], publish, RESEND_S)
-        return self._server.step()
-
-    def finish(self, index: int, retry: Callable[[], object] = lambda: None) -> StepMessages:
-        """Wait for the step's end, and return one robot's part of it."""
-        self._handle.wait_for(self._missing, retry, RESEND_S)
+    def finish_upper(self, index: int, retry: Callable[[], object] = lambda: None) -> StepMessages:
+        """Wait for the step's end, and return one upper robot's part of it."""
+        self._handle.wait_for(self._upper_missing, retry, RESEND_S)
         return self._messages(self._rows[index])
 
-    def _missing(self) -> list[str]:
-        lag_s = self.ground.time_s - self._rows["stamps_s"][0, 0]
-        return [STEPS] if abs(lag_s) > STAMP_SLACK_S else []
+    def _upper_missing(self) -> list[str]:
+        return [STEPS] if abs(self.time_s - self._rows["stamps_s"][0, 0]) > STAMP_SLACK_S else []
 
     def _messages(self, row: Any) -> StepMessages:
-        time_s = self.ground.time_s
+        time_s = self.time_s
         scans = [
             messages.to_laser_scan(Scan(row[f"ranges_{index}"], *header), time_s, index)
             for index, header in enumerate(row["headers"].tolist())
@@ -115,29 +92,27 @@ class UpperRobots:
 class UpperStepper:
     """The Stepper of one upper robot. Start its step before the ground robot's."""
 
-    def __init__(self, robots: UpperRobots, index: int) -> None:
-        self._robots = robots
-        self._index = index
+    def __init__(self, ground: GroundStepper, index: int) -> None:
+        self._ground, self._index = ground, index
 
     @property
     def time_s(self) -> float:
         """The simulated time at the end of the last step."""
-        return self._robots.ground.time_s
+        return self._ground.time_s
 
     def connect(self) -> StepMessages:
         """Step until its messages come, since some are lost during discovery."""
-        ground = self._robots.ground
 
         def step_again() -> None:
-            ground.start(np.zeros(2))
-            ground.finish()
+            self._ground.start(np.zeros(2))
+            self._ground.finish()
 
-        return self._robots.finish(self._index, step_again)
+        return self._ground.finish_upper(self._index, step_again)
 
     def start(self, command: Array) -> None:
         """Keep a command, in m/s and rad/s, for the world's next step."""
-        self._robots.commands[self._index] = command
+        self._ground.upper_commands[self._index] = command
 
     def finish(self) -> StepMessages:
         """Wait for the step to end, and return its messages."""
-        return self._robots.finish(self._index)
+        return self._ground.finish_upper(self._index)

@@ -1,7 +1,6 @@
 """Serves Nav2's actions, and hears its speed limits. All of it needs `nav2_msgs`."""
 
 from collections import deque
-from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
@@ -19,6 +18,7 @@ from ddpg_nav.ros import messages
 from ddpg_nav.ros.robot.goals import ACTION, GoalFrames, other_servers
 from ddpg_nav.ros.robot.nav2_tasks import Nav2Tasks
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 
 THROUGH_POSES = "navigate_through_poses"
@@ -33,10 +33,15 @@ def available() -> bool:
     return find_spec("nav2_msgs") is not None
 
 
-class _GoalServer:
-    """An action whose requests become the robot's goals. A subclass says how."""
+def require_nav2_msgs(setting: str) -> None:
+    """Raise UserError for a setting that needs `nav2_msgs`, unless that is installed."""
+    if not available():
+        raise UserError(f"{setting} needs nav2_msgs: apt install ros-$ROS_DISTRO-nav2-msgs")
 
-    _type_name: str
+
+class _GoalServer:
+    """An action whose requests become the robot's goals. A subclass has its type's name."""
+
     _results_kept_s = 900  # As by rclpy's default.
 
     def __init__(
@@ -45,14 +50,14 @@ class _GoalServer:
         name: str,
         frames: GoalFrames,
         goal_queue: GoalQueue,
-        check_sender: Callable[[], None],
+        tasks: Nav2Tasks | None,
     ) -> None:
-        """`check_sender` raises LostGoalError while goals are taken to be a program's."""
+        """`tasks` refuses the goals that a program sends after a safety stop."""
         from nav2_msgs import action
 
-        self._type = getattr(action, self._type_name)
+        self._type = getattr(action, type(self).__name__)
         self._node, self._frames, self._goal_queue = node, frames, goal_queue
-        self._paths, self._check_sender = PathGoals(goal_queue), check_sender
+        self._paths, self._tasks = PathGoals(goal_queue), tasks
         self._goals: dict[bytes, Goal] = {}  # Those that have not ended, by their ids.
         self._server = ActionServer(
             node,
@@ -90,7 +95,8 @@ class _GoalServer:
         return CancelResponse.ACCEPT
 
     def _start(self, handle: Any, ended: Future) -> None:
-        self._check_sender()
+        if self._tasks:
+            self._tasks.check_goal()
         now_s = self._frames.sensors.clock.now_s
         key, began_s = bytes(handle.goal_id.uuid), now_s()
         goal = self._goals[key] = self._offer(handle.request)
@@ -132,8 +138,6 @@ class _GoalServer:
 class NavigateToPose(_GoalServer):
     """Drives to one pose."""
 
-    _type_name = "NavigateToPose"
-
     def _goal(self, request: Any) -> Goal:
         return self._frames.goal(request.pose, ACTION)
 
@@ -165,8 +169,6 @@ class NavigateToPose(_GoalServer):
 class NavigateThroughPoses(NavigateToPose):
     """Drives through several poses in turn, and stops and turns only at the last."""
 
-    _type_name = "NavigateThroughPoses"
-
     def _goal(self, request: Any) -> Goal:
         poses = getattr(request.poses, "goals", request.poses)  # Kilted wraps the list.
         if not poses:
@@ -184,7 +186,6 @@ class NavigateThroughPoses(NavigateToPose):
 class FollowPath(_GoalServer):
     """Follows a path, as Nav2's `controller_server` does. It has one controller, of any id."""
 
-    _type_name = "FollowPath"
     _results_kept_s = 10  # A path comes every second, and each status message lists them all.
 
     def _offer(self, request: Any) -> Goal:
@@ -214,13 +215,27 @@ class FollowPath(_GoalServer):
         return ERROR_CODES[failure]
 
 
-def serve_in_place_of_nav2(
-    node: Node, frames: GoalFrames, goal_queue: GoalQueue, prefix: str
+def serve(
+    node: Node, frames: GoalFrames, goal_queue: GoalQueue, prefix: str, *, inside_nav2: bool
 ) -> None:
-    """Serve the three actions by Nav2's names, and warn if it runs. `prefix` is a dry run's."""
+    """Serve the action that our behaviour trees call inside Nav2, or else Nav2's own three.
+
+    `prefix` is a dry run's, which leaves Nav2 and its tasks alone.
+    """
+    if not (prefix or inside_nav2):
+        _warn_of_other_servers(node)
+    if not available():
+        return
+    tasks = None if prefix else Nav2Tasks(node, goal_queue, inside_nav2=inside_nav2)
+    alone = {ACTION: NavigateToPose, THROUGH_POSES: NavigateThroughPoses, FOLLOW_PATH: FollowPath}
+    for name, server in ({NAV2_FOLLOW_PATH: FollowPath} if inside_nav2 else alone).items():
+        server(node, prefix + name, frames, goal_queue, tasks)  # The node keeps it alive.
+
+
+def _warn_of_other_servers(node: Node) -> None:
     rivals: list[str] = []
 
-    def look_for_other_servers() -> None:
+    def look() -> None:
         if (others := other_servers(node)) and others != rivals:
             logger.warning(
                 f"{', '.join(others)} also serves {ACTION}. Stop Nav2's navigation, or both will "
@@ -228,27 +243,7 @@ def serve_in_place_of_nav2(
             )
         rivals[:] = others
 
-    if not prefix:
-        node.create_timer(1.0, look_for_other_servers)
-    if available():  # The node keeps each server alive.
-        check = _sender_check(node, goal_queue, prefix, inside_nav2=False)
-        NavigateToPose(node, prefix + ACTION, frames, goal_queue, check)
-        NavigateThroughPoses(node, prefix + THROUGH_POSES, frames, goal_queue, check)
-        FollowPath(node, prefix + FOLLOW_PATH, frames, goal_queue, check)
-
-
-def serve_inside_nav2(node: Node, frames: GoalFrames, goal_queue: GoalQueue, prefix: str) -> None:
-    """Serve the action that our behaviour trees send their paths to. `prefix` is a dry run's."""
-    check = _sender_check(node, goal_queue, prefix, inside_nav2=True)
-    FollowPath(node, prefix + NAV2_FOLLOW_PATH, frames, goal_queue, check)
-
-
-def _sender_check(
-    node: Node, goal_queue: GoalQueue, prefix: str, *, inside_nav2: bool
-) -> Callable[[], None]:
-    if prefix:  # A dry run leaves Nav2's tasks alone.
-        return lambda: None
-    return Nav2Tasks(node, goal_queue, inside_nav2=inside_nav2).check_goal
+    node.create_timer(1.0, look)
 
 
 def listen_for_speed_limits(node: Node, backend: RobotBackend, top_mps: float) -> None:

@@ -9,8 +9,8 @@ from lifecycle_msgs.srv import GetState
 from rclpy.node import Node
 
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.graph import LATCHED
 from ddpg_nav.ros.robot.goals import MAP_FRAME, GoalFrames
-from ddpg_nav.ros.robot.sensors import LATCHED
 from ddpg_nav.util.log import logger
 
 _NAVIGATOR = "bt_navigator"

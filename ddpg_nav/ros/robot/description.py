@@ -15,8 +15,9 @@ from ddpg_nav.config.robot import SCAN_TOPICS
 from ddpg_nav.description.running_robot import RunningLidar, RunningRobot
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.graph import DISCOVERY_S, LATCHED, spin_for
 from ddpg_nav.ros.robot.doctor_graph import other_scan_topics
-from ddpg_nav.ros.robot.sensors import DISCOVERY_S, LATCHED, Sensors
+from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.transforms import NoTransformError
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import StoppedError, UserError
@@ -46,9 +47,7 @@ def listen_to_robot(node: Node) -> RunningRobot:
             "--set namespace and --ros-args."
         )
     sensors.listen_to_lidars(len(SCAN_TOPICS))
-    until_s = time.monotonic() + _LISTEN_S
-    while time.monotonic() < until_s:
-        node.executor.spin_once(0.05)
+    spin_for(node, _LISTEN_S)
     description = descriptions[-1].data if descriptions else ""
     lidars = [
         RunningLidar(scans[lidar.topic], lidar.frame, _lidar_pose(sensors, lidar.frame))

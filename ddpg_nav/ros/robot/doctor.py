@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from geometry_msgs.msg import Twist, TwistStamped
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
@@ -19,102 +18,94 @@ from ddpg_nav.robot.doctor.profile import corrected, judge_name, judge_profile
 from ddpg_nav.robot.doctor.recording import HeardCommand, HeardOdometry, HeardScan, Recording
 from ddpg_nav.robot.doctor.sensors import judge_rate, judge_scans, judge_together
 from ddpg_nav.ros.clock import stamp_now_s
-from ddpg_nav.ros.cmd_vel import command_of, listeners, not_simulated
-from ddpg_nav.ros.robot.doctor_graph import (
-    check_base,
-    check_further_lidars,
-    check_turtlebot4,
-    check_wiring,
-    no_robot,
-)
-from ddpg_nav.ros.robot.sensors import DISCOVERY_S, Sensors
+from ddpg_nav.ros.cmd_vel import TYPES, command_of, kinds_taken, listeners, not_simulated
+from ddpg_nav.ros.graph import DISCOVERY_S, spin_for, spin_until
+from ddpg_nav.ros.robot import doctor_graph, turtlebot4
+from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
 
 _LEAST_SCAN_HZ = 4.0
 _LEAST_ODOMETRY_HZ = 9.0
-_COMMAND_TYPES = {"geometry_msgs/msg/Twist": Twist, "geometry_msgs/msg/TwistStamped": TwistStamped}
+_Judge = Callable[[Recording, Robot], Iterable[Finding]]
 
 
-def check_robot(node: Node, settings: Settings, command: DoctorCommand) -> list[Finding]:
-    """Listen to the robot, and return what is right and wrong with it."""
-    sensors = Sensors(node)
-    if settings.robot:
-        sensors.use_profile(load_robot(settings.robot))
-    # The guard finds some faults only once its timeout has passed.
-    recordings = _listen(node, sensors, max(command.seconds, settings.guard.sensor_timeout_s + 1))
-    recording, out = recordings[0], command.out
-    if not (recording.scans or recording.odometry) and (absent := no_robot(node)):
-        findings = [absent]
-    else:
-        findings = list(check_wiring(node, sensors, recording, command))
-        findings += check_further_lidars(node, sensors, command)
-        findings += _check_rates(node, sensors, recordings, settings, command)
-        findings += check_base(node, recording, settings, command)
-    if all(each.scans for each in recordings):
-        findings += _check_sensors(node, sensors, recordings, settings, command)
-    if out and not Path(out).expanduser().exists():
-        findings.append(Finding("problem", f"{out} was not written", "Mend the rest first."))
-    return findings
+class Doctor:
+    """Listens to a robot, and finds what is right and wrong with it."""
 
+    def __init__(self, node: Node, settings: Settings, command: DoctorCommand) -> None:
+        self._node, self._settings, self._command = node, settings, command
+        self._sensors = sensors = Sensors(node)
+        if settings.robot:
+            sensors.use_profile(load_robot(settings.robot))
+        # There is a recording for each lidar. They share their odometry and their commands.
+        self._first = Recording()
+        self._recordings = [
+            self._first,
+            *(replace(self._first, scans=[]) for _ in sensors.lidars[1:]),
+        ]
+        self._epoch_s = time.time() - time.monotonic()  # So that a clock being set makes no gap.
+        sensors.on_scan, sensors.on_odometry = self._on_scan, self._on_odometry
 
-def _listen(node: Node, sensors: Sensors, seconds: float) -> list[Recording]:
-    """Wait a little for the sensors, and then record for `seconds` if any has been heard.
+    def _now_s(self) -> float:
+        is_simulated = self._sensors.clock.is_simulated
+        return stamp_now_s(self._node) if is_simulated else self._epoch_s + time.monotonic()
 
-    There is a recording for each lidar. They share their odometry and their commands.
-    """
-    recording = Recording()
-    recordings = [recording, *(replace(recording, scans=[]) for _ in sensors.lidars[1:])]
-    epoch_s = time.time() - time.monotonic()  # So that a clock being set makes no gap.
+    def _on_scan(self, index: int, scan: Scan) -> None:
+        self._recordings[index].scans.append(HeardScan(self._now_s(), scan.stamp or 0.0, scan))
 
-    def now_s() -> float:
-        return stamp_now_s(node) if sensors.clock.is_simulated else epoch_s + time.monotonic()
+    def _on_odometry(self, stamp_s: float, pose: Array, velocity: Array) -> None:
+        self._first.odometry.append(HeardOdometry(self._now_s(), stamp_s, pose, velocity))
 
-    def on_scan(index: int, scan: Scan) -> None:
-        recordings[index].scans.append(HeardScan(now_s(), scan.stamp or 0.0, scan))
+    def _on_command(self, message: Any) -> None:
+        self._first.commands.append(HeardCommand(self._now_s(), command_of(message)))
 
-    def on_odometry(stamp_s: float, pose: Array, velocity: Array) -> None:
-        recording.odometry.append(HeardOdometry(now_s(), stamp_s, pose, velocity))
+    def _listen(self) -> None:
+        """Wait for the sensors, and then record for a while if any has been heard."""
+        node, recordings = self._node, self._recordings
+        spin_until(
+            node, lambda: all(each.scans and each.odometry for each in recordings), DISCOVERY_S
+        )
+        if self._first.scans or self._first.odometry:
+            if kinds := kinds_taken(node):
+                node.create_subscription(
+                    TYPES[kinds[0]], "cmd_vel", self._on_command, qos_profile_sensor_data
+                )
+            # The guard finds some faults only once its timeout has passed.
+            seconds = max(self._command.seconds, self._settings.guard.sensor_timeout_s + 1)
+            logger.info(f"Listening for {seconds:g} s.")
+            spin_for(node, seconds)
+        for recording in recordings:
+            recording.end_s = self._now_s()
 
-    def on_command(message: Any) -> None:
-        command = command_of(message)
-        recording.commands.append(HeardCommand(now_s(), command))
+    def findings(self) -> Iterator[Finding]:
+        """Listen, and then yield the lines of the report."""
+        node, sensors, first, command = self._node, self._sensors, self._first, self._command
+        self._listen()
+        if not (first.scans or first.odometry) and (absent := doctor_graph.no_robot(node)):
+            yield absent
+        else:
+            yield from doctor_graph.check_wiring(node, sensors, first, command)
+            yield from doctor_graph.check_further_lidars(node, sensors, command)
+            for name, recording in zip(SCAN_TOPICS, self._recordings, strict=False):
+                yield from self._check_rate(name, recording.gaps_s(recording.scans), _LEAST_SCAN_HZ)
+            yield from self._check_rate("odom", first.gaps_s(first.odometry), _LEAST_ODOMETRY_HZ)
+            yield from doctor_graph.check_base(node, first, self._settings, command)
+        if all(each.scans for each in self._recordings):
+            yield from self._check_sensors()
+        if command.out and not Path(command.out).expanduser().exists():
+            yield Finding("problem", f"{command.out} was not written", "Mend the rest first.")
 
-    def spin(for_s: float, is_done: Callable[[], object] = bool) -> None:
-        until_s = time.monotonic() + for_s
-        while time.monotonic() < until_s and not is_done():
-            node.executor.spin_once(0.05)
-
-    sensors.on_scan, sensors.on_odometry = on_scan, on_odometry
-    spin(DISCOVERY_S, lambda: all(each.scans and each.odometry for each in recordings))
-    if recording.scans or recording.odometry:
-        if kinds := sorted({base.topic_type for base in listeners(node)} & _COMMAND_TYPES.keys()):
-            kind = _COMMAND_TYPES[kinds[0]]
-            node.create_subscription(kind, "cmd_vel", on_command, qos_profile_sensor_data)
-        logger.info(f"Listening for {seconds:g} s.")
-        spin(seconds)
-    return [replace(each, end_s=now_s()) for each in recordings]
-
-
-def _check_rates(
-    node: Node,
-    sensors: Sensors,
-    recordings: list[Recording],
-    settings: Settings,
-    command: DoctorCommand,
-) -> Iterator[Finding]:
-    streams = [
-        (name, recording.gaps_s(recording.scans), _LEAST_SCAN_HZ)
-        for name, recording in zip(SCAN_TOPICS, recordings, strict=False)
-    ]
-    streams.append(("odom", recordings[0].gaps_s(recordings[0].odometry), _LEAST_ODOMETRY_HZ))
-    for name, gaps_s, least_hz in streams:
+    def _check_rate(self, name: str, gaps_s: Array, least_hz: float) -> Iterator[Finding]:
         if not len(gaps_s):
-            continue
-        topic = node.resolve_topic_name(name)
-        label = "odometry from TF" if name == "odom" and sensors.odometry_from_tf else topic
-        yield judge_rate(label, list(gaps_s), least_hz, settings.guard.sensor_timeout_s, command)
-        publishers = node.get_publishers_info_by_topic(topic)
+            return
+        topic, timeout_s = (
+            self._node.resolve_topic_name(name),
+            self._settings.guard.sensor_timeout_s,
+        )
+        label = "odometry from TF" if name == "odom" and self._sensors.odometry_from_tf else topic
+        yield judge_rate(label, list(gaps_s), least_hz, timeout_s, self._command)
+        publishers = self._node.get_publishers_info_by_topic(topic)
         if len(publishers) > 1:
             names = ", ".join(sorted(info.node_name for info in publishers))
             fix = "Stop all but one, or give each robot its own namespace."
@@ -123,70 +114,59 @@ def _check_rates(
             qos = publishers[0].qos_profile.reliability.name.lower().replace("_", " ")
             yield Finding("ok", f"{topic} is {qos}, which is compatible")
 
+    def _check_sensors(self) -> Iterator[Finding]:
+        node, settings, command = self._node, self._settings, self._command
+        found = self._sensors.recognised()
+        robot = load_robot(settings.robot or (found[0] if found else ""))
+        naming = judge_name(self._first, found, settings, command)
+        yield naming
+        if robot.name == "turtlebot4":
+            yield from turtlebot4.check_set_up(node, settings, command)
+        scans = list(self._for_each_lidar(_check_scans, robot))
+        yield from scans
+        if any(each.level == "problem" for each in (naming, *scans)):
+            return  # All that follows would only repeat it.
+        if command.out and self._first.odometry:
+            pairs = zip(self._recordings, robot.per_lidar(), strict=True)
+            robot = robot.with_lidars([corrected(*pair, settings).lidar for pair in pairs])
+            save_robot(robot, Path(command.out).expanduser())
+            command = replace(command, robot=command.out, out="", seconds=LISTEN_S)
+            fix = "Give it as --robot from now on."
+            yield Finding(
+                "ok", f"wrote {command.robot}, and judged the rest by it", fix, str(command)
+            )
+        judge = partial(judge_profile, settings=settings, command=command)
+        yield from self._for_each_lidar(judge, robot)
+        if self._first.odometry:
+            together = partial(
+                judge_together,
+                settings=settings.guard,
+                command=command,
+                simulated=bool(listeners(node)) and not not_simulated(node),
+                stamped_commands="twist_stamped" in kinds_taken(node),
+            )
+            yield from self._for_each_lidar(together, robot)
 
-def _check_sensors(
-    node: Node,
-    sensors: Sensors,
-    recordings: list[Recording],
-    settings: Settings,
-    command: DoctorCommand,
-) -> Iterator[Finding]:
-    found = sensors.recognised()
-    robot = load_robot(settings.robot or (found[0] if found else ""))
-    naming = judge_name(recordings[0], found, settings, command)
-    yield naming
-    if robot.name == "turtlebot4":
-        yield from check_turtlebot4(node, settings, command)
-    scans = list(_for_each_lidar(_check_scans, recordings, robot))
-    yield from scans
-    if any(each.level == "problem" for each in (naming, *scans)):
-        return  # All that follows would only repeat it.
-    if command.out and recordings[0].odometry:
-        pairs = zip(recordings, robot.per_lidar(), strict=True)
-        robot = robot.with_lidars([corrected(*pair, settings).lidar for pair in pairs])
-        command = _write(robot, command)
-        fix = "Give it as --robot from now on."
-        yield Finding("ok", f"wrote {command.robot}, and judged the rest by it", fix, str(command))
-    judge = partial(judge_profile, settings=settings, command=command)
-    yield from _for_each_lidar(judge, recordings, robot)
-    if recordings[0].odometry:
-        bases = listeners(node)
-        together = partial(
-            judge_together,
-            settings=settings.guard,
-            command=command,
-            simulated=bool(bases) and not not_simulated(node),
-            stamped_commands=any(base.topic_type.endswith("Stamped") for base in bases),
-        )
-        yield from _for_each_lidar(together, recordings, robot)
+    def _for_each_lidar(self, judge: _Judge, robot: Robot) -> Iterator[Finding]:
+        """Judge with one lidar at a time. A finding that holds for only some names them."""
+        pairs = zip(self._recordings, robot.per_lidar(), strict=True)
+        found = [list(judge(*pair)) for pair in pairs]
+        for index, findings in enumerate(found):
+            for finding in findings:
+                if not all(finding in others for others in found):
+                    yield finding._replace(text=robot.about_lidar(index, finding.text))
+                elif not index:
+                    yield finding
 
 
-def _for_each_lidar(
-    judge: Callable[[Recording, Robot], Iterable[Finding]],
-    recordings: list[Recording],
-    robot: Robot,
-) -> Iterator[Finding]:
-    """Judge the robot with one lidar at a time. A finding that holds for only some names them."""
-    found = [list(judge(*pair)) for pair in zip(recordings, robot.per_lidar(), strict=True)]
-    for index, findings in enumerate(found):
-        for finding in findings:
-            if not all(finding in others for others in found):
-                yield finding._replace(text=robot.about_lidar(index, finding.text))
-            elif not index:
-                yield finding
+def check_robot(node: Node, settings: Settings, command: DoctorCommand) -> list[Finding]:
+    """Listen to the robot, and return what is right and wrong with it."""
+    return list(Doctor(node, settings, command).findings())
 
 
 def _check_scans(recording: Recording, robot: Robot) -> Iterator[Finding]:
     if not recording.scans[-1].scan.mount:
-        yield Finding(
-            "warning",
-            "TF does not place the lidar, so the profile's mounting is used",
-            "Run robot_state_publisher, as the bring-up does, and install tf2_ros.",
-        )
+        text = "TF does not place the lidar, so the profile's mounting is used"
+        fix = "Run robot_state_publisher, as the bring-up does, and install tf2_ros."
+        yield Finding("warning", text, fix)
     yield judge_scans(recording, robot)
-
-
-def _write(robot: Robot, command: DoctorCommand) -> DoctorCommand:
-    """Write the profile of `--out`, and return the command that uses it."""
-    save_robot(robot, Path(command.out).expanduser())
-    return replace(command, robot=command.out, out="", seconds=LISTEN_S)

@@ -3,7 +3,6 @@
 import os
 import shlex
 from collections.abc import Iterator
-from importlib.util import find_spec
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
@@ -13,58 +12,34 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.robot.doctor.findings import DoctorCommand, Finding
 from ddpg_nav.robot.doctor.recording import Recording
 from ddpg_nav.robot.doctor.topics import NAMES, Wiring, find_wiring
-from ddpg_nav.robot.identity import TURTLEBOT4_BUTTONS, TURTLEBOT4_FREE_BUTTON
-from ddpg_nav.ros.cmd_vel import NAV2_TOPIC, listeners, not_simulated
+from ddpg_nav.ros.cmd_vel import NAV2_TOPIC, TYPES, kinds_taken, listeners, not_simulated
+from ddpg_nav.ros.graph import namespace_of, published, type_name
 from ddpg_nav.ros.robot.actions import NAV2_FOLLOW_PATH
 from ddpg_nav.ros.robot.goals import ACTION, other_servers
 from ddpg_nav.ros.robot.sensors import Sensors
 
 _SENSOR_TYPES = {"scan": "sensor_msgs/msg/LaserScan", "odom": "nav_msgs/msg/Odometry"}
-_COMMAND_TYPES = {
-    "geometry_msgs/msg/Twist": "twist",
-    "geometry_msgs/msg/TwistStamped": "twist_stamped",
-}
 _CAMERA_WORDS = ("camera", "depth", "oakd")  # Their clouds are too narrow to drive on.
 _HOLDING_GAP_S = 1.0  # The guard yields for this long after another node's command.
 
-_REPUBLISH_HAZARDS = (
-    """sudo sed -i '/"hazard_detection"/s/#/ /' """
-    "/opt/ros/jazzy/share/turtlebot4_bringup/config/republisher.yaml"
-    " && sudo systemctl restart turtlebot4.service"
-)
-
-
-def _published(node: Node, kind: str) -> list[str]:
-    """Name the topics that have a publisher of this type."""
-    topics = [topic for topic, kinds in node.get_topic_names_and_types() if kind in kinds]
-    return [
-        topic
-        for topic in sorted(topics)
-        if any(info.topic_type == kind for info in node.get_publishers_info_by_topic(topic))
-    ]
-
 
 def _clouds(node: Node) -> list[str]:
-    clouds = _published(node, "sensor_msgs/msg/PointCloud2")
+    clouds = published(node, "sensor_msgs/msg/PointCloud2")
     return [topic for topic in clouds if not any(word in topic for word in _CAMERA_WORDS)]
 
 
 def _offered(node: Node) -> dict[str, list[str]]:
     """Return the topics that could serve as each of the three."""
     odom, cmd_vel = node.resolve_topic_name("odom"), node.resolve_topic_name("cmd_vel")
-    odometry = _published(node, _SENSOR_TYPES["odom"])
+    odometry = published(node, _SENSOR_TYPES["odom"])
     velocities = [
         topic for topic, _ in node.get_topic_names_and_types() if "cmd" in topic or topic == cmd_vel
     ]
     return {
-        "scan": _published(node, _SENSOR_TYPES["scan"]),
+        "scan": published(node, _SENSOR_TYPES["scan"]),
         # A simulator's ground truth has the same type.
         "odom": [topic for topic in odometry if "odom" in topic or topic == odom],
-        "cmd_vel": [
-            topic
-            for topic in velocities
-            if any(base.topic_type in _COMMAND_TYPES for base in listeners(node, topic))
-        ],
+        "cmd_vel": [topic for topic in velocities if kinds_taken(node, topic)],
     }
 
 
@@ -97,7 +72,7 @@ def check_wiring(
         elif topics[name] in offered[name]:
             fix = "Check the sensor's cable, its driver and any firewall."
             yield Finding("problem", f"{topics[name]} is advertised but silent", fix)
-    given = Wiring(node.get_namespace().rstrip("/"), topics)
+    given = Wiring(namespace_of(node), topics)
     found = find_wiring(given, offered)
     missing = [name for name in NAMES if topics[name] not in offered[name]]
     moves = found.namespace != given.namespace
@@ -117,8 +92,8 @@ def check_wiring(
 
 def other_scan_topics(node: Node, sensors: Sensors) -> list[str]:
     """Name the LaserScan topics in the node's namespace that are not listened to."""
-    namespace, taken = node.get_namespace().rstrip("/"), [lidar.topic for lidar in sensors.lidars]
-    topics = _published(node, _SENSOR_TYPES["scan"])
+    namespace, taken = namespace_of(node), [lidar.topic for lidar in sensors.lidars]
+    topics = published(node, _SENSOR_TYPES["scan"])
     return [topic for topic in topics if topic.startswith(f"{namespace}/") and topic not in taken]
 
 
@@ -175,16 +150,11 @@ def _absent(node: Node, sensors: Sensors, name: str) -> Finding:
             "Install ros-$ROS_DISTRO-pointcloud-to-laserscan with apt, and leave this running.",
             shlex.join(words),
         )
-    if (
-        name == "odom"
-        and not sensors.frames.available
-        and _published(node, "tf2_msgs/msg/TFMessage")
-    ):
+    has_tf = published(node, "tf2_msgs/msg/TFMessage")
+    if name == "odom" and has_tf and not sensors.frames.available:
+        text += ", and TF cannot serve in its place without tf2_ros"
         return Finding(
-            "problem",
-            f"{text}, and TF cannot serve in its place without tf2_ros",
-            "Install it.",
-            "sudo apt install ros-$ROS_DISTRO-tf2-ros-py",
+            "problem", text, "Install it.", "sudo apt install ros-$ROS_DISTRO-tf2-ros-py"
         )
     driver = "lidar's" if name == "scan" else "base's"
     return Finding("problem", text, f"Start the robot's bring-up, with its {driver} driver.")
@@ -195,7 +165,7 @@ def check_base(
 ) -> Iterator[Finding]:
     """Find whatever would keep our commands from the base."""
     topic = node.resolve_topic_name("cmd_vel")
-    bases = [base for base in listeners(node) if base.topic_type in _COMMAND_TYPES]
+    bases = [base for base in listeners(node) if base.topic_type in map(type_name, TYPES.values())]
     for base in bases:
         if base.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL:
             text = f"{base.node_name} wants latched commands"
@@ -205,7 +175,7 @@ def check_base(
             kind = base.topic_type.rpartition("/")[2]
             yield Finding("ok", f"{base.node_name} ({what}) takes {kind} on {topic}")
     forced = settings.drive.cmd_vel_type
-    if bases and forced not in ("auto", *(_COMMAND_TYPES[base.topic_type] for base in bases)):
+    if bases and forced not in ("auto", *kinds_taken(node)):
         yield Finding(
             "problem",
             f"drive.cmd_vel_type is {forced}, which the base does not take",
@@ -248,30 +218,3 @@ def _check_senders(node: Node, recording: Recording) -> Iterator[Finding]:
     else:
         fix = "The guard yields while it does. Close it if the robot will not go."
         yield Finding("warning", f"{senders} can publish on {topic}", fix)
-
-
-def check_turtlebot4(node: Node, settings: Settings, command: DoctorCommand) -> Iterator[Finding]:
-    """Find what a TurtleBot 4's stock set-up does to its bumper and to the dead man's switch."""
-    if not find_spec("irobot_create_msgs"):
-        yield Finding(
-            "warning",
-            "irobot_create_msgs is missing, so bumps would go unnoticed",
-            "Install it.",
-            "sudo apt install ros-$ROS_DISTRO-irobot-create-msgs",
-        )
-    hazards = node.resolve_topic_name("hazard_detection")
-    if not node.count_publishers(hazards):
-        yield Finding(
-            "warning",
-            f"nothing publishes {hazards}, so no bump would end a goal",
-            "Jazzy's republisher has that topic commented out. Run this on the robot.",
-            _REPUBLISH_HAZARDS,
-        )
-    button = settings.guard.deadman_button
-    if button in TURTLEBOT4_BUTTONS:
-        yield Finding(
-            "warning",
-            f"the dead man's button {button} also {TURTLEBOT4_BUTTONS[button]}",
-            "Use a button that a TurtleBot 4 leaves free.",
-            str(command.setting("guard.deadman_button", TURTLEBOT4_FREE_BUTTON)),
-        )

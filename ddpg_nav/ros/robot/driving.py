@@ -2,7 +2,6 @@
 
 import gc
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -19,21 +18,16 @@ from ddpg_nav.perception.scan import Scan
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import default_policy
 from ddpg_nav.robot.backend import RobotBackend
+from ddpg_nav.robot.doctor.findings import DoctorCommand
 from ddpg_nav.robot.goals import GoalQueue
-from ddpg_nav.robot.identity import (
-    TURTLEBOT4_BUTTONS,
-    TURTLEBOT4_FREE_BUTTON,
-    UNKNOWN_ROBOT,
-    lidar_mismatches,
-    narrower_view,
-)
-from ddpg_nav.ros.clock import stamp_now_s
-from ddpg_nav.ros.cmd_vel import NAMELESS, listeners, not_simulated
+from ddpg_nav.robot.identity import UNKNOWN_ROBOT, lidar_mismatches, narrower_view
+from ddpg_nav.ros.cmd_vel import listeners, not_simulated
+from ddpg_nav.ros.graph import NAMELESS, Reminder, namespace_of
 from ddpg_nav.ros.journal import RosJournal
-from ddpg_nav.ros.recorder import ignore_message, recording, require_rosbags
-from ddpg_nav.ros.robot import actions, goals
+from ddpg_nav.ros.recorder import require_rosbags
+from ddpg_nav.ros.robot import actions, goals, turtlebot4
 from ddpg_nav.ros.robot.commander import CommanderServices
-from ddpg_nav.ros.robot.link import HAZARD_TOPIC, GuardWatch, RosLink
+from ddpg_nav.ros.robot.link import GuardWatch, RosLink
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.rviz import open_rviz, remaps_like
 from ddpg_nav.safety.guard import TICK_S, State
@@ -47,31 +41,13 @@ class Connection:
     """Listens to a robot's topics. Nothing can move the robot until `driving` is entered."""
 
     def __init__(self, node: Node, settings: Settings) -> None:
-        if len(settings.policy) > 1:
-            raise UserError("A robot drives one policy at a time. Give --policy once.")
-        if settings.video or settings.replay >= 0:
-            raise UserError(
-                "For a video of a robot's run, record it and use `ddpg-nav bag --video`."
-            )
-        if settings.record:
-            require_rosbags()
-        if settings.plans_on_map or settings.drive.keep_costmap:
-            require_planning_libraries()
-        if settings.plans_on_map:
-            from ddpg_nav.env.maps import check_map
-
-            check_map(settings)
-        if settings.drive.guard == "none" and settings.guard.deadman_button >= 0:
-            raise UserError("The dead man's switch is the guard's. Drop drive.guard=none.")
         self._node, self.sensors, self._watch = node, Sensors(node), GuardWatch(node)
         self.goal_queue = GoalQueue(settings.drive, settings.seed)
         self._prefix = goals.DRY_RUN_PREFIX if settings.dry_run else ""
         self._frames = goals.GoalFrames(self.sensors)
-        if settings.nav2:
-            actions.serve_inside_nav2(node, self._frames, self.goal_queue, self._prefix)
-        else:
+        if not settings.nav2:
             goals.listen_for_goals(node, self._frames, self.goal_queue, self._prefix)
-            actions.serve_in_place_of_nav2(node, self._frames, self.goal_queue, self._prefix)
+        actions.serve(node, self._frames, self.goal_queue, self._prefix, inside_nav2=settings.nav2)
 
     def with_policy(self, settings: Settings) -> Settings:
         """Wait for the robot, and return settings that name its policy or its profile."""
@@ -101,7 +77,7 @@ class Connection:
         self, settings: Settings, robot: Robot, bag: Path, should_stop: Callable[[], bool]
     ) -> Iterator[NavigationEnv]:
         """Start the guard, wait until all is ready, and yield the robot's environment."""
-        node, sensors, namespace = self._node, self.sensors, self._node.get_namespace().rstrip("/")
+        node, sensors, namespace = self._node, self.sensors, namespace_of(self._node)
         static_map = None
         if settings.nav2:  # It loads SciPy, which must not hold up a running robot.
             from ddpg_nav.ros.robot.keep_out import KeepOutMasks
@@ -113,14 +89,11 @@ class Connection:
         _check_lidars(sensors.wait_for_robot(should_stop), settings, robot)
         with ExitStack() as stack:
             if settings.record:
-                sensors.on_message = stack.enter_context(recording(bag, lambda: stamp_now_s(node)))
-                sensors.frames.record(sensors.on_message)
-                stack.callback(sensors.frames.record, ignore_message)
-                stack.callback(setattr, sensors, "on_message", ignore_message)
+                stack.enter_context(sensors.recording(bag))
             if settings.rviz:
                 remaps = remaps_like(node, self._prefix + goals.TOPIC)
                 open_rviz(stack, namespace, os.environ, remaps, "-f", sensors.odom_frame or "odom")
-            link = RosLink(node, sensors, self._watch, settings, robot, sensors.on_message)
+            link = RosLink(node, sensors, self._watch, settings, robot)
             stack.callback(self._answer_last_goal)
             stack.enter_context(closing(link))
             journal = RosJournal(
@@ -150,7 +123,7 @@ class Connection:
     def _wait_until_ready(
         self, link: RosLink, should_stop: Callable[[], bool], *, attach: bool
     ) -> None:
-        began_s, told = time.monotonic(), ""
+        reminder = Reminder()
         while True:
             if should_stop():
                 raise StoppedError
@@ -166,14 +139,13 @@ class Connection:
             )
             if not reason_to_wait:
                 break
-            if time.monotonic() - began_s > 3 and reason_to_wait != told:
-                logger.info(f"Not ready: {reason_to_wait}.")
-                told = reason_to_wait
+            reminder.tell(f"Not ready: {reason_to_wait}.")
 
     def _announce(self, settings: Settings, robot: Robot) -> None:
         """Say what was found, and where to send a goal."""
         if robot.name == "turtlebot4":
-            _warn_of_turtlebot4_defaults(self._node, settings)
+            for finding in turtlebot4.check_set_up(self._node, settings, DoctorCommand()):
+                logger.warning(f"On this TurtleBot 4, {finding.text}. {finding.fix}")
         if settings.attach:
             unknown = not_simulated(self._node)
             if unknown:
@@ -226,18 +198,26 @@ def _check_lidars(scans: list[Scan], settings: Settings, robot: Robot) -> None:
             logger.warning(robot.about_lidar(index, text))
 
 
-def _warn_of_turtlebot4_defaults(node: Node, settings: Settings) -> None:
-    hazards = node.resolve_topic_name(HAZARD_TOPIC)
-    if not node.count_publishers(hazards):
-        logger.warning(
-            f"Nothing publishes {hazards}, so bumps go unnoticed. On Jazzy, uncomment it in "
-            "turtlebot4_bringup's republisher.yaml on the robot."
-        )
-    if (button := settings.guard.deadman_button) in TURTLEBOT4_BUTTONS:
-        logger.warning(
-            f"On a TurtleBot 4, button {button} also {TURTLEBOT4_BUTTONS[button]}. "
-            f"Set guard.deadman_button={TURTLEBOT4_FREE_BUTTON}, which is free."
-        )
+def _check_settings(settings: Settings) -> None:
+    """Find mistakes before any wait for the robot."""
+    if settings.mode == "train" and (settings.drive.guard == "none" or settings.dry_run):
+        raise UserError("Learning on a robot needs the guard on, and cannot be a dry run.")
+    if settings.nav2:
+        _check_nav2(settings)
+    if len(settings.policy) > 1:
+        raise UserError("A robot drives one policy at a time. Give --policy once.")
+    if settings.video or settings.replay >= 0:
+        raise UserError("For a video of a robot's run, record it and use `ddpg-nav bag --video`.")
+    if settings.record:
+        require_rosbags()
+    if settings.plans_on_map or settings.drive.keep_costmap:
+        require_planning_libraries()
+    if settings.plans_on_map:
+        from ddpg_nav.env.maps import check_map
+
+        check_map(settings)
+    if settings.drive.guard == "none" and settings.guard.deadman_button >= 0:
+        raise UserError("The dead man's switch is the guard's. Drop drive.guard=none.")
 
 
 def _check_nav2(settings: Settings) -> None:
@@ -249,17 +229,13 @@ def _check_nav2(settings: Settings) -> None:
             "Inside Nav2, the goals and paths are Nav2's. "
             "Drop map, trials, drive.waypoints and drive.random_goal_m."
         )
-    if not actions.available():
-        raise UserError("nav2 needs nav2_msgs: apt install ros-$ROS_DISTRO-nav2-msgs")
+    actions.require_nav2_msgs("nav2")
 
 
 def robot_factory(node: Node, settings: Settings) -> EnvFactory:
     """Return the backend of the robot on the node's topics. It starts to listen at once."""
     training = settings.mode == "train"
-    if training and (settings.drive.guard == "none" or settings.dry_run):
-        raise UserError("Learning on a robot needs the guard on, and cannot be a dry run.")
-    if settings.nav2:
-        _check_nav2(settings)
+    _check_settings(settings)
     if settings.attach:
         logger.info(
             "It drives to the goals that you send. For episodes, name the running world's file."

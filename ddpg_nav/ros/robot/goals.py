@@ -12,10 +12,11 @@ from rclpy.node import Node
 from ddpg_nav.robot.goals import Failure, Goal, GoalQueue, LostGoalError, check_within_reach
 from ddpg_nav.robot.paths import FramedPath
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.graph import NAMELESS, ONLOOKERS
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.transforms import NoTransformError
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import frame_origin, from_local
+from ddpg_nav.util.frames import frame_origin
 from ddpg_nav.util.log import logger
 
 ACTION = "navigate_to_pose"
@@ -23,7 +24,6 @@ TOPIC = "goal_pose"
 # Nav2 takes goals by both of those names too, and would drive. A dry run puts this before them.
 DRY_RUN_PREFIX = "dry_run/"
 MAP_FRAME = "map"
-_ONLOOKERS = ("_ros2cli", "rosbag2_recorder", "rviz", "rqt_gui")
 _ON_THE_ROBOT = ("base_link", "base_footprint")
 
 
@@ -95,13 +95,7 @@ class GoalFrames:
     def goal(self, message: PoseStamped, source: str) -> Goal:
         """Return a message's goal, or raise LostGoalError with the reason that it is of no use."""
         sensors, frame, pose = self.sensors, message.header.frame_id, _pose_of(message)
-        locate_frame = self._locator(frame)
-
-        def locate() -> Array:
-            origin = locate_frame()
-            with np.errstate(over="ignore", invalid="ignore"):  # Such a goal is refused as too far.
-                return np.append(from_local(origin, pose), origin[2] + pose[2])
-
+        locate = FramedPath(pose[None, :2], pose[2], self._locator(frame)).locate_end
         if _is_on_the_robot(frame):
             check_within_reach(pose, np.zeros(2))
         elif sensors.odom_frame:
@@ -150,7 +144,7 @@ def listen_for_goals(node: Node, frames: GoalFrames, goal_queue: GoalQueue, pref
 def other_goal_listeners(node: Node) -> list[str]:
     """Name the nodes, this one apart, that may drive to a goal on `goal_pose`."""
     found = node.get_subscriptions_info_by_topic(node.resolve_topic_name(TOPIC))
-    names = [info.node_name for info in found if not info.node_name.startswith(_ONLOOKERS)]
+    names = [info.node_name for info in found if not info.node_name.startswith(ONLOOKERS)]
     with suppress(ValueError):
         names.remove(node.get_name())  # Only once, since a second ddpg_nav may be driving.
     return sorted(set(names))
@@ -159,4 +153,4 @@ def other_goal_listeners(node: Node) -> list[str]:
 def other_servers(node: Node) -> list[str]:
     """Name the nodes, ours apart, that serve the action in this namespace."""
     found = node.get_publishers_info_by_topic(f"{node.resolve_topic_name(ACTION)}/_action/status")
-    return sorted({info.node_name for info in found} - {node.get_name(), "_NODE_NAME_UNKNOWN_"})
+    return sorted({info.node_name for info in found} - {node.get_name(), NAMELESS})

@@ -20,10 +20,11 @@ from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.cmd_vel import CmdVel, command_of
+from ddpg_nav.ros.graph import NEWEST_ONLY
 from ddpg_nav.ros.node import open_node
 from ddpg_nav.ros.robot.guard_settings import guard_settings
 from ddpg_nav.ros.robot.nav2_tasks import DOCKING, RECOVERIES, Nav2Action
-from ddpg_nav.ros.robot.sensors import NEWEST_ONLY, Sensors
+from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.robot.smoother import SmootherWatch
 from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, Guard, State, Verdict
 from ddpg_nav.safety.nav2_chain import SmootherLimits
@@ -200,10 +201,8 @@ def run_alone(node: Node, settings: Settings) -> None:
 
 def _run_for_parent(settings_json: str, robot_json: str, *ros_arguments: str) -> None:
     """Standard input is a pipe from the policy's process, and ends when that does."""
-    settings, robot = (
-        Settings.model_validate_json(settings_json),
-        Robot.model_validate_json(robot_json),
-    )
+    settings = Settings.model_validate_json(settings_json)
+    robot = Robot.model_validate_json(robot_json)
     stop = Event()
     with (
         signals_set(stop),

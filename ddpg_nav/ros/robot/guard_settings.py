@@ -9,6 +9,7 @@ from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import SCAN_TOPICS, SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.cmd_vel import NAV2_TOPIC
+from ddpg_nav.ros.graph import namespace_of
 from ddpg_nav.util.errors import UserError
 
 WIRED_TOPICS = (*SCAN_TOPICS, "odom", "cmd_vel", NAV2_TOPIC, "joy")
@@ -24,7 +25,7 @@ def guard_settings(node: Node, settings: Settings, robot: Robot) -> dict[str, An
     values["use_sim_time"] = node.get_parameter("use_sim_time").value
     wiring = {topic: node.resolve_topic_name(topic) for topic in WIRED_TOPICS}
     wiring["emergency_stop"] = node.resolve_service_name("emergency_stop")
-    home = node.get_namespace().rstrip("/")
+    home = namespace_of(node)
     remaps = {f"-r {name}": full for name, full in wiring.items() if full != f"{home}/{name}"}
     return values | remaps | {"robot": _profile(robot)}
 

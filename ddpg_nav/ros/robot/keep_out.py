@@ -11,7 +11,7 @@ from rclpy.node import Node
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.planner.costmap import resolution_for
 from ddpg_nav.robot.backend import RobotBackend
-from ddpg_nav.ros.robot.sensors import LATCHED
+from ddpg_nav.ros.graph import LATCHED, namespace_of, published, type_name
 from ddpg_nav.util.errors import require_planning_libraries
 from ddpg_nav.util.log import logger
 
@@ -37,12 +37,8 @@ class KeepOutMasks:
     def _look(self) -> None:
         from nav2_msgs.msg import CostmapFilterInfo
 
-        home = self._node.get_namespace().rstrip("/")
-        for topic, kinds in self._node.get_topic_names_and_types():
-            if "nav2_msgs/msg/CostmapFilterInfo" in kinds and topic.rpartition("/")[0] in (
-                "",
-                home,
-            ):
+        for topic in published(self._node, type_name(CostmapFilterInfo)):
+            if topic.rpartition("/")[0] in ("", namespace_of(self._node)):
                 self._subscribe(CostmapFilterInfo, topic, self._on_filter)
 
     def _subscribe(self, kind: Any, topic: str, callback: Any) -> None:

@@ -5,14 +5,12 @@ import os
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
-from typing import Any
+from functools import partial
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from geometry_msgs.msg import Twist
 from rclpy.node import Node
-from rclpy.qos import qos_profile_sensor_data
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
@@ -20,28 +18,22 @@ from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import clock_of
 from ddpg_nav.ros.cmd_vel import CmdVel
-from ddpg_nav.ros.recorder import MessageCallback
+from ddpg_nav.ros.graph import NEWEST_ONLY, spin_until
 from ddpg_nav.ros.robot.guard_node import REQUEST_TOPIC, STATE_TOPIC, from_status, value_in
 from ddpg_nav.ros.robot.guard_settings import WIRED_TOPICS, check_guard
-from ddpg_nav.ros.robot.sensors import NEWEST_ONLY, Sensors
+from ddpg_nav.ros.robot.sensors import Sensors
+from ddpg_nav.ros.robot.turtlebot4 import listen_for_bumps
 from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, State, Verdict
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.processes import python_module
 
-HAZARD_TOPIC = "hazard_detection"
-_GUARDS_TOPICS = (
-    *WIRED_TOPICS,
-    "tf",
-    "tf_static",
-    "/clock",
-    "/diagnostics",
-    REQUEST_TOPIC,
-    STATE_TOPIC,
-)
+# A guard that we start gets our remappings of these, and of `WIRED_TOPICS`.
+_GUARDS_TOPICS = ("tf", "tf_static", "/clock", "/diagnostics", REQUEST_TOPIC, STATE_TOPIC)
 _SPIN_S = 0.01
 _LONG_SPIN_S = 0.03  # While there is time for it. Each wait costs the executor half a millisecond.
+_GUARD_ENDS_S = 2.0  # A guard that has not ended by then is killed.
 _STILL = np.zeros(2)
 
 
@@ -66,13 +58,7 @@ class RosLink:
     """The `Link` over ROS topics. It starts a guard unless one is running."""
 
     def __init__(
-        self,
-        node: Node,
-        sensors: Sensors,
-        watch: GuardWatch,
-        settings: Settings,
-        robot: Robot,
-        on_message: MessageCallback,
+        self, node: Node, sensors: Sensors, watch: GuardWatch, settings: Settings, robot: Robot
     ) -> None:
         self.monitor = SensorMonitor(robot, settings.guard)
         sensors.feed(self.monitor)
@@ -85,22 +71,18 @@ class RosLink:
         self._guarded = settings.drive.guard != "none" and not settings.dry_run
         self._guard: subprocess.Popen[bytes] | None = None
         self._requests = node.create_publisher(Twist, REQUEST_TOPIC, NEWEST_ONLY)
-        self._base = CmdVel(
-            node,
-            settings,
-            (lambda message, _: on_message(self._base.topic, message)) if settings.record else None,
-        )
+        record = sensors.on_message
+        on_heard = (lambda heard, _: record(self._base.topic, heard)) if settings.record else None
+        self._base: CmdVel = CmdVel(node, settings, on_heard)
         self._base.frame = sensors.base_frame
         self._base.clock_lead_s = sensors.odometry_lead_s
         self._problem: str | None = None
         self._moved_s = self._shown_s = -math.inf
-        self._bumping = False
         if settings.record:
-            node.create_subscription(
-                DiagnosticArray, "/diagnostics", lambda m: on_message("/diagnostics", m), 20
-            )
+            topic = "/diagnostics"
+            node.create_subscription(DiagnosticArray, topic, partial(record, topic), 20)
         if robot.name == "turtlebot4":
-            self._listen_for_bumps()
+            listen_for_bumps(node, self._on_bump)
         if self._guarded and settings.drive.guard == "auto" and watch.silent_s > 1:
             self._start_guard()
 
@@ -110,7 +92,8 @@ class RosLink:
             f"__ns:={node.get_namespace()}",
             f"emergency_stop:={node.resolve_service_name('emergency_stop')}",
         ]
-        rules += [f"{topic}:={node.resolve_topic_name(topic)}" for topic in _GUARDS_TOPICS]
+        topics = WIRED_TOPICS + _GUARDS_TOPICS
+        rules += [f"{topic}:={node.resolve_topic_name(topic)}" for topic in topics]
         command = python_module(
             "ddpg_nav.ros.robot.guard_node",
             *(self._settings.model_dump_json(), self._robot.model_dump_json(), "--ros-args"),
@@ -126,20 +109,8 @@ class RosLink:
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         )
 
-    def _listen_for_bumps(self) -> None:
-        if not find_spec("irobot_create_msgs"):
-            logger.warning("irobot_create_msgs is not installed, so bumps go unnoticed.")
-            return
-        from irobot_create_msgs.msg import HazardDetection, HazardDetectionVector
-
-        def on_hazards(message: Any) -> None:
-            bumping = any(hazard.type == HazardDetection.BUMP for hazard in message.detections)
-            self.bumps += bumping and not self._bumping
-            self._bumping = bumping
-
-        self._node.create_subscription(
-            HazardDetectionVector, HAZARD_TOPIC, on_hazards, qos_profile_sensor_data
-        )
+    def _on_bump(self) -> None:
+        self.bumps += 1
 
     def now_s(self) -> float:
         """Return the time in seconds, which with `use_sim_time` is the simulator's."""
@@ -238,10 +209,8 @@ class RosLink:
     def _end_guard(self, guard: subprocess.Popen[bytes]) -> None:
         assert guard.stdin is not None
         guard.stdin.close()
-        until_s = time.monotonic() + 2
         try:  # It listens meanwhile, or a recording would end in a gap.
-            while guard.poll() is None and time.monotonic() < until_s:
-                self._node.executor.spin_once(_SPIN_S)
+            spin_until(self._node, lambda: guard.poll() is not None, _GUARD_ENDS_S)
         finally:
             guard.kill()
             guard.wait()

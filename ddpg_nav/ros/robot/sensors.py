@@ -2,15 +2,16 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.config.robot import SCAN_TOPICS, BaseFrame, Robot
@@ -20,17 +21,14 @@ from ddpg_nav.perception.scan import Scan, mounted
 from ddpg_nav.robot.identity import UNKNOWN_ROBOT, recognise
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import clock_of, stamp_now_s
-from ddpg_nav.ros.recorder import MessageCallback, ignore_message
+from ddpg_nav.ros.graph import NEWEST_ONLY, Reminder, spin_until
+from ddpg_nav.ros.recorder import MessageCallback, ignore_message, recording
 from ddpg_nav.ros.transforms import Frames, NoTransformError
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import StoppedError, UserError
-from ddpg_nav.util.frames import to_local, wrap, yaw_of
+from ddpg_nav.util.frames import to_local, wrap
 from ddpg_nav.util.log import logger
 
-# Best effort matches every publisher, and a queue of one never serves old news.
-NEWEST_ONLY = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-DISCOVERY_S = 8.0  # For a robot's first messages. Discovery can take 3 s even on one host.
 _TF_WAIT_S = 0.7
 _ODOM_WAIT_S = 1.0  # If nothing publishes `odom` by then, TF serves in its place.
 _BASE_FRAMES = ("base_footprint", "base_link")
@@ -54,7 +52,8 @@ class Sensors:
     """
 
     def __init__(self, node: Node) -> None:
-        self.frames, self.clock = Frames(node), clock_of(node)
+        self.clock = clock_of(node)
+        self.frames = Frames(node, lambda *heard: self.on_message(*heard), self._on_link)
         self.monitor: SensorMonitor | None = None
         self.on_message: MessageCallback = ignore_message
         # These get a lidar's index and scan, or a stamp, pose and velocity, all from the axle.
@@ -67,7 +66,6 @@ class Sensors:
         self._node, self._has_odometry = node, False
         self._began_s = time.monotonic()
         self._from_tf: tuple[float, Array, Array] | None = None  # A stamp, its pose and velocity.
-        self.frames.on_link = self._on_link
         self._base: BaseFrame | None = None
         self.listen_to_lidars(1)
         self._odometry = node.create_subscription(Odometry, "odom", self._on_odometry, NEWEST_ONLY)
@@ -93,6 +91,17 @@ class Sensors:
         """Give all that comes from now on to a monitor, going by its robot's profile."""
         self.use_profile(monitor.robot)
         self.monitor = monitor
+
+    @contextmanager
+    def recording(self, bag: Path) -> Iterator[None]:
+        """Make `on_message` write to a bag for a while. The bag begins with the static TF."""
+        with recording(bag, lambda: stamp_now_s(self._node)) as self.on_message:
+            for message in self.frames.static_messages:
+                self.on_message("/tf_static", message)
+            try:
+                yield
+            finally:
+                self.on_message = ignore_message
 
     def _on_scan(self, index: int, message: LaserScan) -> None:
         lidar = self.lidars[index]
@@ -137,9 +146,7 @@ class Sensors:
         )
         if not self.odometry_from_tf:
             return
-        shift, turn = link.transform.translation, link.transform.rotation
-        pose = np.array([shift.x, shift.y, yaw_of(turn.x, turn.y, turn.z, turn.w)])
-        stamp_s = messages.stamp_s(link)
+        pose, stamp_s = messages.from_transform(link.transform), messages.stamp_s(link)
         then_s, then, velocity = self._from_tf or (-np.inf, pose, np.zeros(2))
         if not 0 <= stamp_s - then_s < _VELOCITY_OVER_S:
             moved = np.array([to_local(then, pose)[0], wrap(pose[2] - then[2])])
@@ -151,27 +158,24 @@ class Sensors:
 
     def wait_for_robot(self, should_stop: Callable[[], bool]) -> list[Scan]:
         """Spin until all sensors have sent and TF has had a moment. Return each lidar's scan."""
-        told_s = heard_s = time.monotonic()
-        while True:
+        reminder = Reminder()
+
+        def all_have_sent() -> bool:
             if should_stop():
                 raise StoppedError
-            self._node.executor.spin_once(0.05)
-            scans = [lidar.scan for lidar in self.lidars if lidar.scan]
             silent = [lidar.topic for lidar in self.lidars if not lidar.scan]
             if not self._has_odometry:
                 silent.append(self._odometry.topic_name)
-            if not silent:
-                if (
-                    all(scan.mount for scan in scans)
-                    or not self.frames.available
-                    or time.monotonic() - heard_s > _TF_WAIT_S
-                ):
-                    return scans
-                continue
-            heard_s = time.monotonic()
-            if heard_s - told_s > 3:
-                logger.info(f"Waiting for {' and '.join(silent)}. `ddpg-nav doctor` can tell why.")
-                told_s = heard_s + 7
+            if silent:
+                reminder.tell(
+                    f"Waiting for {' and '.join(silent)}. `ddpg-nav doctor` can tell why."
+                )
+            return not silent
+
+        spin_until(self._node, all_have_sent)
+        if self.frames.available:
+            spin_until(self._node, lambda: all(lidar.mount for lidar in self.lidars), _TF_WAIT_S)
+        return [lidar.scan for lidar in self.lidars if lidar.scan]
 
     def recognised(self) -> tuple[str, str] | None:
         """Return a shipped robot's name and the evidence for it, if there is any."""

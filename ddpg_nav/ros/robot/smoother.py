@@ -8,6 +8,7 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.node import Node
 
 from ddpg_nav.ros.cmd_vel import NAV2_TOPIC, listeners
+from ddpg_nav.ros.graph import NAMELESS
 from ddpg_nav.safety.nav2_chain import SmootherLimits
 
 _PARAMETERS = ["min_velocity", "max_velocity", "max_decel"]
@@ -31,7 +32,7 @@ class SmootherWatch:
 
     def _ask(self) -> None:
         for name in self._listeners():
-            if "_UNKNOWN_" in name:  # Discovery has yet to bring its name.
+            if NAMELESS in name:
                 continue
             if name not in self._clients:
                 service = f"{name}/get_parameters"

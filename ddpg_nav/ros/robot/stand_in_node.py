@@ -14,9 +14,10 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import LaserScan, PointCloud2, PointField
 
 from ddpg_nav.perception.scan import Scan, is_valid
-from ddpg_nav.ros import messages, people_markers
+from ddpg_nav.ros import messages
 from ddpg_nav.ros.cmd_vel import command_of
 from ddpg_nav.ros.robot.trial_inputs import START_TOPIC
+from ddpg_nav.ros.rviz import PeopleMarkers
 from ddpg_nav.ros.transforms import SimulatedFrames
 from ddpg_nav.sim.stand_in import STEP_S, OdometryReading, StandIn
 from ddpg_nav.sim.stand_in_lidar import LIDARS
@@ -55,7 +56,7 @@ class StandInNode:
         else:
             self._send_odometry = node.create_publisher(Odometry, "odom", qos).publish
         self._truth = node.create_publisher(Odometry, "ground_truth", qos)
-        self._people = people_markers.PeopleMarkers(node, people_markers.TOPIC)
+        self._people = PeopleMarkers(node, "people")
         node.create_subscription(PoseStamped, START_TOPIC, self._on_start, 1)
         self._lead_s = 0.0  # Of its stamps over the stand-in's own time.
         if "base-clock" in faults:

@@ -1,33 +1,24 @@
-"""What trials on a robot talk to: the operator, the topics they score by, and the navigator."""
+"""What trials on a robot talk to: the operator, and whichever navigator drives."""
 
 import os
 import queue
-from importlib.util import find_spec
+from contextlib import suppress
 from threading import Thread
 from typing import Any
 
-import numpy as np
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped, Twist, TwistStamped
-from nav_msgs.msg import Odometry
 from rclpy.action import ActionClient
 from rclpy.node import Node
 from std_msgs.msg import String
 
 from ddpg_nav.robot.goals import GoalQueue, fixed_goal
 from ddpg_nav.ros import messages
-from ddpg_nav.ros.robot.sensors import NEWEST_ONLY, Sensors
+from ddpg_nav.ros.robot.actions import require_nav2_msgs
+from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 
 ANSWER_TOPIC = "trial/answer"
 START_TOPIC = "trial/start"
-_POSES = {
-    "geometry_msgs/msg/PoseStamped": PoseStamped,
-    "geometry_msgs/msg/PoseWithCovarianceStamped": PoseWithCovarianceStamped,
-    "nav_msgs/msg/Odometry": Odometry,
-}
-_COMMANDS = {"geometry_msgs/msg/Twist": Twist, "geometry_msgs/msg/TwistStamped": TwistStamped}
 _STATUSES = {4: "it reports success", 5: "it was cancelled", 6: "it aborted"}  # GoalStatus's.
 
 
@@ -46,13 +37,12 @@ class Operator:
 
     def _read(self) -> None:
         pending, answers = b"", self._answers if os.isatty(0) else self._piped
-        try:  # Unbuffered: a thread that holds sys.stdin's lock would abort Python's exit.
+        # It reads unbuffered: a thread that holds sys.stdin's lock would abort Python's exit.
+        with suppress(OSError):
             while read := os.read(0, 1024):
                 *lines, pending = (pending + read).split(b"\n")
                 for line in lines:
                     answers.put(line.decode(errors="replace"))
-        except OSError:
-            return
 
     def forget(self) -> None:
         """Drop earlier answers, since a stray key must not set a robot going."""
@@ -65,47 +55,8 @@ class Operator:
         return None if answers.empty() else answers.get().strip().lower()
 
 
-class Listener:
-    """Subscribes to a topic once it is published, whichever of some types it has."""
-
-    def __init__(self, node: Node, topic: str, kinds: dict[str, Any], hear: Any) -> None:
-        self._node, self._kinds, self._hear = node, kinds, hear
-        self.topic, self._subscription = node.resolve_topic_name(topic), None
-
-    def look(self) -> None:
-        """Subscribe now, if the topic has appeared."""
-        if self._subscription is None:
-            for info in self._node.get_publishers_info_by_topic(self.topic):
-                if kind := self._kinds.get(info.topic_type):
-                    node, hear = self._node, self._hear
-                    self._subscription = node.create_subscription(
-                        kind, self.topic, hear, NEWEST_ONLY
-                    )
-                    return
-
-
-def pose_listener(node: Node, topic: str, hear: Any) -> Listener:
-    """Return a listener that gives `hear` each pose on a topic, as x, y and yaw."""
-
-    def on_message(message: Any) -> None:
-        pose = messages.from_pose(getattr(message.pose, "pose", message.pose))
-        if np.isfinite(pose).all():
-            hear(pose)
-
-    return Listener(node, topic, _POSES, on_message)
-
-
-def turn_listener(node: Node, hear: Any) -> Listener:
-    """Return a listener that gives `hear` the turn rate, in rad/s, of each command to the base."""
-
-    def on_message(message: Any) -> None:
-        hear(getattr(message, "twist", message).angular.z)
-
-    return Listener(node, "cmd_vel", _COMMANDS, on_message)
-
-
 class OwnNavigator:
-    """The `Navigator` that gives its goals to our own policy, in this process."""
+    """Gives a trial's goals to our own policy, in this process."""
 
     def __init__(self, goal_queue: GoalQueue) -> None:
         self._goal_queue = goal_queue
@@ -116,7 +67,7 @@ class OwnNavigator:
         return True
 
     def send(self, pose: Array, *, docks: bool) -> None:
-        """Set out for an x, y and yaw in the odometry frame."""
+        """Set out for an x, y and yaw in the odometry frame. The yaw matters only if it `docks`."""
 
         def on_end(arrived: bool, reason: str) -> None:
             self._ending = "it reports success" if arrived else reason
@@ -136,11 +87,10 @@ class OwnNavigator:
 
 
 class ServerNavigator:
-    """The `Navigator` that sends its goals to any `navigate_to_pose` action server."""
+    """Sends a trial's goals to any `navigate_to_pose` action server."""
 
     def __init__(self, node: Node, action: str, sensors: Sensors) -> None:
-        if not find_spec("nav2_msgs"):
-            raise UserError("trial.server needs nav2_msgs: apt install ros-$ROS_DISTRO-nav2-msgs")
+        require_nav2_msgs("trial.server")
         from nav2_msgs.action import NavigateToPose
 
         self._type, self._sensors = NavigateToPose, sensors

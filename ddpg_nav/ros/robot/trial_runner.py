@@ -1,12 +1,12 @@
 """Plays a trials file on a robot, from a timer: reposition, drive, verdict, and again."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped
+from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
 from rclpy.node import Node
 
 from ddpg_nav.config.robot import Robot
@@ -18,9 +18,10 @@ from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.clock import clock_of
+from ddpg_nav.ros.cmd_vel import TYPES, command_of
+from ddpg_nav.ros.graph import Reminder, subscribe_once_published
 from ddpg_nav.ros.robot.nav2_tasks import QUIET_S
-from ddpg_nav.ros.robot.trial_inputs import START_TOPIC, Operator, pose_listener, turn_listener
-from ddpg_nav.util.arrays import Array
+from ddpg_nav.ros.robot.trial_inputs import START_TOPIC, Operator, OwnNavigator, ServerNavigator
 from ddpg_nav.util.log import logger
 
 _TICK_S = 0.05
@@ -30,22 +31,6 @@ _MISPLACED_M = 0.3  # A robot that is farther from its start is asked for again.
 _VERDICTS = {"": "ok", "ok": "ok", "t": "touched", "touched": "touched"}
 _VERDICTS |= {"d": "discard", "discard": "discard"}
 _WORDS = {Outcome.ARRIVAL: "Arrived", Outcome.COLLISION: "Touched something"}
-
-
-class Navigator(Protocol):
-    """Whatever drives in a trial: our own policy, or someone's action server."""
-
-    def ready(self) -> bool:
-        """Tell whether it can take a goal."""
-
-    def send(self, pose: Array, *, docks: bool) -> None:
-        """Set out for an x, y and yaw in the odometry frame. The yaw matters only if it `docks`."""
-
-    def cancel(self) -> None:
-        """Withdraw the goal."""
-
-    def ending(self) -> str | None:
-        """Say how the goal ended, once it has."""
 
 
 class TrialRunner:
@@ -58,7 +43,7 @@ class TrialRunner:
         self,
         node: Node,
         log: TrialLog,
-        navigator: Navigator,
+        navigator: OwnNavigator | ServerNavigator,
         monitor: SensorMonitor,
         settings: Settings,
         robot: Robot,
@@ -69,38 +54,35 @@ class TrialRunner:
         self._starts = node.create_publisher(PoseStamped, START_TOPIC, 1)
         self._frame: TrialFrame | None = None
         self._turn_radps = 0.0
-        self._listeners = [turn_listener(node, lambda turn: setattr(self, "_turn_radps", turn))]
+        self._pose_topic = node.resolve_topic_name(settings.trial.pose_topic or "odom")
+        subscribe_once_published(node, "cmd_vel", [*TYPES.values()], self._on_command)
         if settings.trial.pose_topic:
-            self._listeners.append(pose_listener(node, settings.trial.pose_topic, self._on_pose))
+            kinds = PoseStamped, PoseWithCovarianceStamped, Odometry
+            subscribe_once_published(node, settings.trial.pose_topic, kinds, self._on_pose)
         steps = self._play()
         node.create_timer(_TICK_S, lambda: self.finished or next(steps, None))
-        for listener in self._listeners:
-            node.create_timer(0.5, listener.look)
 
-    def _on_pose(self, pose: Array) -> None:
+    def _on_command(self, message: Any) -> None:
+        self._turn_radps = command_of(message)[1]
+
+    def _on_pose(self, message: Any) -> None:
         """Odometry bridges the time between poses, which a localiser sends seldom."""
-        if self._monitor.odometry.newest:
+        pose = messages.from_pose(getattr(message.pose, "pose", message.pose))
+        if np.isfinite(pose).all() and self._monitor.odometry.newest:
             self._frame = TrialFrame(self._monitor.pose, pose)
 
     def _until(self, done: Callable[[], object], what: str) -> Iterator[None]:
-        told_s = time.monotonic()
+        reminder = Reminder()
         while not done():
-            if time.monotonic() - told_s > 3:
-                logger.info(f"Waiting for {what}.")
-                told_s = time.monotonic() + 7
+            reminder.tell(f"Waiting for {what}.")
             yield
 
-    def _pause(self) -> Iterator[None]:
-        until_s = self._now_s() + _SETTLE_S
-        yield from self._until(lambda: self._now_s() > until_s, "the robot to settle")
-
-    def _ask(self, question: str, answers: list[str]) -> Iterator[None]:
-        """The answer is appended to `answers`."""
+    def _ask(self, question: str) -> Generator[None, None, str]:
         self._operator.forget()
         logger.info(question)
         while (answer := self._operator.answer()) is None:
             yield
-        answers.append(answer)
+        return answer
 
     def _play(self) -> Iterator[None]:
         while (number := self._log.next_number) is not None:
@@ -110,9 +92,7 @@ class TrialRunner:
             assert self._frame is not None
             start = self._frame.pose(self._monitor.pose)[:2]
             if (off_m := math.dist(start, trial.start[:2])) > _MISPLACED_M:
-                logger.info(
-                    f"By {self._listeners[-1].topic}, the robot is {off_m:.2f} m from that start."
-                )
+                logger.info(f"By {self._pose_topic}, the robot is {off_m:.2f} m from that start.")
                 continue
             scorer = TrialScorer(number, trial, self._settings, self._robot, start)
             yield from self._drive(trial, scorer)
@@ -125,17 +105,17 @@ class TrialRunner:
         marker.header.frame_id = "map"
         for _ in self._ask(
             f"Trial {number + 1} of {self._log.trials.episodes}, '{trial.name}': put the robot at "
-            f"({x:g}, {y:g}) facing {math.degrees(yaw):.0f} degrees. Press Enter to start.",
-            [],
+            f"({x:g}, {y:g}) facing {math.degrees(yaw):.0f} degrees. Press Enter to start."
         ):
             self._starts.publish(marker)
             yield
         self._starts.publish(marker)
-        yield from self._pause()
+        settled_s = self._now_s() + _SETTLE_S
+        yield from self._until(lambda: self._now_s() > settled_s, "the robot to settle")
         monitor.obstacles.forget()
         yield from self._until(lambda: not monitor.trouble(self._now_s()), "the sensors")
         if self._settings.trial.pose_topic:
-            yield from self._until(lambda: self._frame, f"a pose on {self._listeners[-1].topic}")
+            yield from self._until(lambda: self._frame, f"a pose on {self._pose_topic}")
         else:
             self._frame = TrialFrame(monitor.pose, np.array(trial.start))
 
@@ -167,7 +147,7 @@ class TrialRunner:
         yield from self._until(navigator.ending, "the navigator to stop")
 
     def _take_verdict(self, scorer: TrialScorer) -> Iterator[None]:
-        result, answers = scorer.result(scorer.outcome), list[str]()
+        result, verdict = scorer.result(scorer.outcome), None
         if scorer.outcome == Outcome.DROPPED:
             self._log.add(result, "discard")
             return
@@ -176,8 +156,7 @@ class TrialRunner:
             f"{result.goal_distance_m:.2f} m from the goal. "
             "Enter accepts; t: it touched something; d: discard and repeat."
         )
-        while not answers or answers[-1] not in _VERDICTS:
-            yield from self._ask(question, answers)
-        verdict = _VERDICTS[answers[-1]]
+        while verdict is None:
+            verdict = _VERDICTS.get((yield from self._ask(question)))
         overruled = {"touched": Outcome.COLLISION, "discard": Outcome.DROPPED}
         self._log.add(scorer.result(overruled.get(verdict, scorer.outcome)), verdict)

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-import time
 from contextlib import suppress
 from threading import Event
 
@@ -17,6 +16,7 @@ from ddpg_nav.evaluation.trials import TrialLog
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.policy.drivers import load_driver
 from ddpg_nav.robot.backend import RobotBackend
+from ddpg_nav.ros.graph import spin_until
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.robot.trial_inputs import OwnNavigator, ServerNavigator
 from ddpg_nav.ros.robot.trial_runner import TrialRunner
@@ -75,14 +75,11 @@ def run_server_trials(node: Node, settings: Settings, *, as_json: bool) -> None:
     stop = Event()
     try:
         with signals_set(stop):
-            while not (stop.is_set() or runner.finished):
-                node.executor.spin_once(0.01)
+            spin_until(node, lambda: stop.is_set() or runner.finished)
     finally:
         runner.finished = True
         navigator.cancel()
-        until_s = time.monotonic() + _CANCEL_WAIT_S
-        while not navigator.ending() and time.monotonic() < until_s:
-            node.executor.spin_once(0.01)
+        spin_until(node, navigator.ending, _CANCEL_WAIT_S)
     _report(log, as_json)
 
 

@@ -22,7 +22,7 @@ from ddpg_nav.perception.scan import Scan
 from ddpg_nav.perception.self_filter import as_mounted
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.cmd_vel import CmdVel, not_simulated
-from ddpg_nav.ros.gazebo.models import planar_transform
+from ddpg_nav.ros.graph import DISCOVERY_S, namespace_of
 from ddpg_nav.ros.rviz import open_rviz, remaps_like
 from ddpg_nav.ros.simulation.environment import open_supervised
 from ddpg_nav.ros.simulation.handle import SimulatorError, SimulatorHandle
@@ -33,6 +33,7 @@ from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.frames import from_local, to_local, wrap
 from ddpg_nav.util.log import logger
+from ddpg_nav.worlds.formats.sdf_poses import planar_pose
 from ddpg_nav.worlds.people.tracks import NOBODY, Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -43,7 +44,6 @@ _MAX_MISMATCHES = 5  # Of the scan, in a row, before the world is taken to be an
 _MAX_SCAN_PERIODS = 1.5  # With scans further apart, every step would last too long.
 _SEEN_NEAR_M = 0.15  # A return this near shows that a round obstacle is still there.
 _LISTEN_S = 1.5  # Time for a robot to be discovered, if there is one.
-_DISCOVERY_S = 6.0  # Time for the simulator's topics to be discovered.
 _SEND_S = 0.2  # Time for a last request to go out.
 
 
@@ -57,7 +57,7 @@ class _Teleporter:
 
     def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
         self._stepper.skip_timing()
-        transform = planar_transform(*pose)
+        transform = planar_pose(*pose)
         transform[2, 3] = scene.floor_height_m + _DROP_M
         self._method.move(self._model, transform)
         return True  # Whatever the reply, the scan will tell.
@@ -163,8 +163,8 @@ def _send(node: Node, base: CmdVel, command: Array) -> None:
 
 
 def _attach(
-    handle: SimulatorHandle, base: CmdVel, settings: Settings, robot: Robot
-) -> RemoteSimulator:
+    base: CmdVel, robot: Robot, handle: SimulatorHandle, settings: Settings
+) -> list[RemoteSimulator]:
     node = handle.node
     topics = [handle.full_name("scan"), handle.full_name("odom")]
 
@@ -173,7 +173,7 @@ def _attach(
         return base.problem() or (f"nothing publishes {silent[0]}" if silent else None)
 
     handle.spin_for(_LISTEN_S)
-    if not handle.wait(lambda: not lacking(), _DISCOVERY_S):
+    if not handle.wait(lambda: not lacking(), DISCOVERY_S):
         advice = (
             "To drive a robot, use real."
             if not_simulated(node)
@@ -193,13 +193,13 @@ def _attach(
     period_s = settings.action.period_s
     stepper = PauseStepper(handle, method.pause_control, send, period_s, qos=_ANY_PUBLISHER)
     handle.stack.callback(leave_running)
-    return _AttachedSimulator(handle, stepper, method, settings, robot)
+    return [_AttachedSimulator(handle, stepper, method, settings, robot)]
 
 
 @contextmanager
 def _open(node: Node, config: EnvConfig) -> Iterator[MakeEnv]:
     settings = config.settings
-    namespace = node.get_namespace().rstrip("/")
+    namespace = namespace_of(node)
     if len(settings.world) > 1 or len(config.worlds) > 1 or settings.ros.instances > 1:
         raise UserError("attach uses one running simulator: give one world, and no ros.instances.")
     if len(config.robot.lidars) > 1:
@@ -209,16 +209,11 @@ def _open(node: Node, config: EnvConfig) -> Iterator[MakeEnv]:
         )
     # Actors keep to the running simulator's clock, so only the returns tell where they are.
     config = replace(config, worlds=[replace(world, plays_paths=False) for world in config.worlds])
-    base = CmdVel(node, settings)
-
-    def launch(index: int) -> list[RemoteSimulator]:
-        handle = SimulatorHandle(node, namespace, "the running simulator", settings.ros.timeout_s)
-        with handle.closing_on_error():
-            return [_attach(handle, base, settings, config.robot)]
-
+    config = replace(config, settings=settings.changed({"ros.robots": 1}))
+    start = partial(_attach, CmdVel(node, settings), config.robot)
+    supervised = open_supervised(node, namespace, "the running simulator", start, config)
     try:
-        with ExitStack() as stack:
-            make_env = stack.enter_context(open_supervised(node, namespace, launch, config))
+        with supervised as make_env, ExitStack() as stack:
             if settings.rviz:
                 open_rviz(stack, namespace, os.environ, remaps_like(node))
             yield make_env

@@ -2,18 +2,18 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 
+from ddpg_nav.ros.graph import spin_until
 from ddpg_nav.ros.processes import ChildProcess
 from ddpg_nav.util.errors import RunError
 
 REPLY_S = 5.0  # A request with no reply by then is taken as lost.
-_SPIN_S = 0.05  # The longest that a dead process or a deadline goes unnoticed.
 
 
 class SimulatorError(RunError):
@@ -84,13 +84,13 @@ class SimulatorHandle:
 
     def wait(self, done: Callable[[], object], limit_s: float) -> bool:
         """Spin the node until `done` is true, and return whether that came within `limit_s`."""
-        deadline = time.monotonic() + limit_s
-        while not done():
-            self.check()
-            if time.monotonic() > deadline:
-                return False
-            self.node.executor.spin_once(_SPIN_S)
-        return True
+
+        def is_done() -> bool:
+            if not (found := bool(done())):
+                self.check()
+            return found
+
+        return spin_until(self.node, is_done, limit_s)
 
     def spin_for(self, duration_s: float) -> None:
         """Spin the node for a fixed time."""
@@ -123,15 +123,6 @@ class SimulatorHandle:
             f"{self.name} sent no {' or '.join(missing)} for {self.timeout_s:g} s "
             "(ros.timeout_s). See 'When Gazebo is silent' in docs/ros.md."
         )
-
-    @contextmanager
-    def closing_on_error(self) -> Iterator[None]:
-        """Close the handle if the block fails, so that a half-started simulator is not left."""
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
 
     def close(self) -> None:
         """End the processes, and remove the files, topics and clients."""

@@ -23,6 +23,7 @@ from ddpg_nav.util.arrays import Array
 
 STAMP_SLACK_S = 1e-4  # For rounding: far less than one physics step.
 RESEND_S = 2.0  # A command or a step request may be lost, and is then sent again.
+_TAKEN = "cmd_vel_taken"
 _DISCOVERY_POLL_S = 0.1
 _TRIAL_STEP_S = 1.5  # The wait for each step's messages while connecting.
 
@@ -57,18 +58,25 @@ class Lockstep:
         self._scan_topics = scan_topics
         self._newest: dict[str, Any] = {}
         self._poses: list[tuple[float, Array]] = []
-        self._taken = False  # Whether the simulator has the last command.
+        self._receipts: set[str] = set()  # The topics on which it has confirmed the last command.
         self._answered = True  # Whether it replied to the last step request.
         self._commands = handle.publisher(Twist, "cmd_vel")
         self._clock = handle.publisher(Clock, "clock")  # Gazebo's own ticks even while paused.
-        handle.subscribe(Empty, "cmd_vel_taken", self._on_taken, 10)
+        self._expect_receipts(_TAKEN)
         for topic in scan_topics:
             handle.subscribe(LaserScan, topic, partial(self._newest.__setitem__, topic), 10)
         handle.subscribe(Odometry, "odom", partial(self._newest.__setitem__, "odom"), 10)
         handle.subscribe(Odometry, "ground_truth", self._on_truth, messages.TRUTH_QUEUE)
 
-    def _on_taken(self, _: Empty) -> None:
-        self._taken = True
+    def _expect_receipts(self, topic: str) -> None:
+        self._handle.subscribe(Empty, topic, lambda _: self._receipts.add(topic), 10)
+
+    def _deliver(self, publisher: Any, message: Any, receipt: str) -> None:
+        """Publish a message until the simulator has confirmed it on the topic `receipt`."""
+        publish = partial(publisher.publish, message)
+        self._receipts.discard(receipt)
+        publish()
+        self._handle.wait_for(lambda: list({receipt} - self._receipts), publish, RESEND_S)
 
     def _on_truth(self, message: Odometry) -> None:
         self._newest["ground_truth"] = message
@@ -90,7 +98,7 @@ class Lockstep:
         """Step until a whole set of messages comes back, since some are lost during discovery."""
         handle = self._handle
         deadline = time.monotonic() + handle.timeout_s
-        while not (self._control.ready() and self._taken):
+        while not (self._control.ready() and _TAKEN in self._receipts):
             self._commands.publish(Twist())
             handle.spin_for(_DISCOVERY_POLL_S)
             if time.monotonic() > deadline:
@@ -119,10 +127,7 @@ class Lockstep:
 
     def start(self, command: Array) -> None:
         """Send a command in m/s and rad/s, and request a step once the simulator has it."""
-        publish = partial(self._commands.publish, messages.to_twist(command))
-        self._taken = False
-        publish()
-        self._handle.wait_for(lambda: [] if self._taken else ["cmd_vel_taken"], publish, RESEND_S)
+        self._deliver(self._commands, messages.to_twist(command), _TAKEN)
         self._advance()
 
     def finish(self) -> StepMessages:

@@ -74,7 +74,7 @@ class PauseStepper:
         handle.subscribe(Odometry, "odom", self._on_odometry, qos)
 
     def _report(self) -> None:
-        if self._durations.steps:
+        if self._durations.lengths_s:
             logger.info(f"In {self._handle.name}, {self._durations}")
 
     def _on_scan(self, scan: LaserScan) -> None:
@@ -157,7 +157,7 @@ class PauseStepper:
         return StepMessages([self._scan], self._odometry, self._poses[1:] or self._poses.copy())
 
     def _check_length(self, length_s: float) -> None:
-        self._durations.add(length_s)
+        self._durations.lengths_s.append(length_s)
         self._on_length(length_s)
         if abs(length_s / self._period_s - 1) > _MAX_DURATION_ERROR:
             raise StepDurationError(

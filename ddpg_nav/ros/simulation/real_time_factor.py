@@ -1,7 +1,6 @@
 """Measures steps that are not exact, and finds the speed at which they are exact enough."""
 
-import math
-from dataclasses import dataclass
+import numpy as np
 
 TOLERANCE = 0.1  # A step counts as exact if it is off by less than this share of the period.
 _SLOW_DOWN_ABOVE = 0.7 * TOLERANCE  # So that it acts before steps leave the tolerance.
@@ -14,34 +13,24 @@ _USUAL_DELAY_S = 0.01  # The first speed allows for a pause that comes this late
 _WORST_DELAY_S = 0.08  # The lowest speed allows for this.
 
 
-@dataclass
 class StepDurations:
-    """Statistics of how long the steps have lasted, in simulated seconds."""
+    """How long the steps have lasted, in simulated seconds."""
 
-    period_s: float
-    steps: int = 0
-    outside: int = 0  # Of the tolerance.
-    shortest_s: float = math.inf
-    longest_s: float = 0.0
-    _sum_s: float = 0.0
-    _sum_of_squares: float = 0.0
+    def __init__(self, period_s: float) -> None:
+        self.lengths_s: list[float] = []
+        self._period_s = period_s
 
-    def add(self, length_s: float) -> None:
-        """Count one step of this length."""
-        self.steps += 1
-        self.outside += abs(length_s / self.period_s - 1) > TOLERANCE + 1e-6
-        self.shortest_s = min(self.shortest_s, length_s)
-        self.longest_s = max(self.longest_s, length_s)
-        self._sum_s += length_s
-        self._sum_of_squares += length_s**2
+    @property
+    def outside(self) -> int:
+        """How many steps were not within the tolerance."""
+        return sum(abs(each / self._period_s - 1) > TOLERANCE + 1e-6 for each in self.lengths_s)
 
     def __str__(self) -> str:
-        mean_s = self._sum_s / self.steps
-        deviation_s = math.sqrt(max(self._sum_of_squares / self.steps - mean_s**2, 0))
+        each_s = np.array(self.lengths_s)
         return (
-            f"{self.steps:,} steps lasted {mean_s:.3f} s on average (standard deviation "
-            f"{deviation_s:.3f}, from {self.shortest_s:.3f} to {self.longest_s:.3f}); "
-            f"{self.outside:,} were more than {TOLERANCE:.0%} off {self.period_s:g} s."
+            f"{len(each_s):,} steps lasted {each_s.mean():.3f} s on average (standard deviation "
+            f"{each_s.std():.3f}, from {each_s.min():.3f} to {each_s.max():.3f}); "
+            f"{self.outside:,} were more than {TOLERANCE:.0%} off {self._period_s:g} s."
         )
 
 

@@ -131,7 +131,7 @@ class RemoteSimulator:
     ) -> None:
         self.handle = handle
         self.control = control
-        self.on_step: Callable[[Array, StepMessages], None] = lambda command, step: None
+        self.on_step: Callable[[RemoteSimulator], None] = lambda simulator: None
         self.clearance_m = np.inf  # The least during the last step; 0 is contact.
         self.people = NOBODY
         self.people_time_s = 0.0  # It counts whole steps, which in Classic vary a little.
@@ -144,7 +144,7 @@ class RemoteSimulator:
         self._motion_check = MotionCheck(robot, self._period_s)
         self._scene = Scene([], np.zeros((0, 4)))
         self._scene_lead_s = 0.0  # The obstacles' clock minus the simulator's.
-        self._command = _STILL
+        self.command = _STILL  # That of the last step.
         self._started_at = 0.0  # When the last step began, by `time.monotonic`.
         self._warned_of_visuals = False
         self._placement: _Placement | None = None
@@ -180,7 +180,7 @@ class RemoteSimulator:
         if self._placement:
             self._teleport(self._placement)
             command = _STILL
-        self._command = command
+        self.command = command
         self._started_at = time.monotonic()
         from_s = self.people_time_s
         self.people_time_s += self._period_s
@@ -201,7 +201,7 @@ class RemoteSimulator:
         if self.clearance_m > _CLEAR_M:
             moved = self.pose - pose_before
             counted = self.last_step.readings.pose[0] - odometry_before
-            if fault := self._motion_check.fault(self._command, moved, counted):
+            if fault := self._motion_check.fault(self.command, moved, counted):
                 raise WrongSensorsError(f"In {self.handle.name}, {fault}")
 
     def _meet_people(self, poses: list[tuple[float, Array]]) -> None:
@@ -218,7 +218,7 @@ class RemoteSimulator:
         if not np.isfinite([*readings.pose[0], *readings.velocity[0], *step.poses[-1][1]]).all():
             raise WrongSensorsError(f"{self.handle.name} sent odometry that is not a number.")
         self.last_step = step
-        self.on_step(self._command, step)
+        self.on_step(self)
 
     def begin_placing(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> None:
         """Spend the next steps on putting the robot at rest at `pose` (x, y, yaw).
@@ -293,9 +293,8 @@ class RemoteSimulator:
             differs = f"In {name}, only {comparison.agreement:.0%} of the scan matches the world"
             if self._scene.sdf is None:
                 raise WrongSensorsError(f"{differs}, so the world did not load.")
-            if (
-                not self._warned_of_visuals
-            ):  # A user's own visuals may well differ from the collisions.
+            # A user's own visuals may well differ from the collisions.
+            if not self._warned_of_visuals:
                 logger.warning(f"{differs}'s collision shapes, which judge contact.")
                 self._warned_of_visuals = True
 

@@ -1,8 +1,9 @@
 """Chooses a simulator to run behind ROS topics, and starts it with all that it needs."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 from rclpy.node import Node
@@ -13,7 +14,7 @@ from ddpg_nav.env.opening import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.ros.gazebo.installed import Gazebo, classic_gazebo, modern_gazebo
 from ddpg_nav.ros.gazebo.modern import FIRST_SCAN_S, PHYSICS_STEP_S, GazeboServer
 from ddpg_nav.ros.gazebo.storeys import StoreyControl
-from ddpg_nav.ros.gazebo.upper_robots import UpperRobots, UpperStepper
+from ddpg_nav.ros.gazebo.upper_robots import GroundStepper, UpperStepper
 from ddpg_nav.ros.isolation import checked_namespace, claim, local_environment, simulation_namespace
 from ddpg_nav.ros.node import open_plain_node
 from ddpg_nav.ros.rviz import TF_IN_NAMESPACE, open_rviz, warn_if_no_display
@@ -24,8 +25,6 @@ from ddpg_nav.ros.simulation.lockstep import Lockstep
 from ddpg_nav.ros.simulation.remote import RemoteSimulator, Stepper
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
-
-Start = Callable[[SimulatorHandle, Settings, Robot], list[RemoteSimulator]]
 
 _MOST_ROBOTS = 8  # Unless `ros.robots` asks for more, which make no more steps a second.
 
@@ -39,14 +38,12 @@ def simulator_factory(settings: Settings, node: Node | None = None) -> EnvFactor
             logger.warning(
                 "gui has no effect: the built-in simulator has no window. Use rviz:=true."
             )
-        opener = partial(_open, node, "The built-in simulator's node", None, _start_builtin)
-        return EnvFactory("builtin through ROS", sim, opener)
+        return EnvFactory("builtin through ROS", sim, partial(_open, node, sim, None))
     _check_period(settings)
     if settings.gui:
         warn_if_no_display("Gazebo's window")
-    start: Start = _start_classic if sim == "classic" else partial(_start_modern, gazebo)
-    opener = partial(_open, node, gazebo.name, gazebo, start)
-    return EnvFactory("Gazebo Classic" if sim == "classic" else "Gazebo", sim, opener)
+    name = "Gazebo Classic" if sim == "classic" else "Gazebo"
+    return EnvFactory(name, sim, partial(_open, node, sim, gazebo))
 
 
 def _check_period(settings: Settings) -> None:
@@ -87,14 +84,12 @@ def _start_builtin(
 def _start_modern(
     gazebo: Gazebo, handle: SimulatorHandle, settings: Settings, robot: Robot
 ) -> list[RemoteSimulator]:
-    _check_period(settings)  # Again, since a policy brings its own.
     period_s, above = settings.action.period_s, settings.ros.robots - 1
     server = GazeboServer(handle, settings, robot, gazebo)
     steppers: list[Stepper]
     if above:
-        upper = UpperRobots(handle, server, above, [each.beams for each in robot.lidars], period_s)
-        upper.ground = Lockstep(handle, upper, period_s, robot.scan_topics, FIRST_SCAN_S)
-        steppers = [upper.ground, *(UpperStepper(upper, index) for index in range(above))]
+        ground = GroundStepper(handle, server, period_s, robot, above)
+        steppers = [ground, *(UpperStepper(ground, index) for index in range(above))]
     else:
         steppers = [Lockstep(handle, server, period_s, robot.scan_topics, FIRST_SCAN_S)]
     controls = [StoreyControl(server, storey, robot.lidar.z_m) for storey in range(above + 1)]
@@ -107,7 +102,6 @@ def _start_modern(
 def _start_classic(
     handle: SimulatorHandle, settings: Settings, robot: Robot
 ) -> list[RemoteSimulator]:
-    _check_period(settings)
     if len(robot.lidars) > 1:
         raise UserError(
             f"Gazebo Classic takes one lidar, and a {robot.name} has several. "
@@ -140,28 +134,29 @@ def _loaded(robot: Robot, load_kg: float) -> Robot:
 
 @contextmanager
 def _open(
-    node: Node | None, name: str, gazebo: Gazebo | None, start: Start, config: EnvConfig
+    node: Node | None, sim: str, gazebo: Gazebo | None, config: EnvConfig
 ) -> Iterator[MakeEnv]:
     settings = config.settings.changed({"ros.robots": _robots_in_each(config, gazebo)})
+    if gazebo:
+        _check_period(settings)  # Again, since a policy brings its own.
     robot = _loaded(config.robot, settings.ros.load_kg)
+    name = gazebo.name if gazebo else "The built-in simulator's node"
     described = gazebo.description if gazebo else name
     robots = f" {settings.ros.robots} robots, and" if settings.ros.robots > 1 else ""
     namespace = simulation_namespace(settings.namespace)
-    with ExitStack() as stack:
-        stack.enter_context(claim(namespace))
+
+    def start(handle: SimulatorHandle, settings: Settings) -> list[RemoteSimulator]:
+        logger.info(f"{described} is starting, with{robots} its topics in {handle.namespace}")
+        if gazebo is None:
+            return _start_builtin(handle, settings, robot)
+        if sim == "classic":
+            return _start_classic(handle, settings, robot)
+        return _start_modern(gazebo, handle, settings, robot)
+
+    with claim(namespace), ExitStack() as stack:
         # A command or a Gymnasium environment is no node to its user, so it keeps its plain log.
         host = node or stack.enter_context(open_plain_node("ddpg_nav", namespace, logs=False))
-
-        def launch(index: int) -> list[RemoteSimulator]:
-            topics = f"{namespace}/instance_{index}" if index else namespace
-            # Each has its own sensor noise, and only the first a window.
-            changes = {"seed": (settings.seed + index) % 2**63, "gui": settings.gui and not index}
-            handle = SimulatorHandle(host, topics, name, settings.ros.timeout_s)
-            with handle.closing_on_error():
-                simulators = start(handle, settings.changed(changes), robot)
-            logger.info(f"{described} is starting, with{robots} its topics in {topics}")
-            return simulators
-
         if settings.rviz:
             open_rviz(stack, namespace, local_environment(), TF_IN_NAMESPACE)
-        yield stack.enter_context(open_supervised(host, namespace, launch, config))
+        config = replace(config, settings=settings)
+        yield stack.enter_context(open_supervised(host, namespace, name, start, config))

@@ -5,16 +5,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+from rclpy.node import Node
 
+from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import BrokenStepError
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.ros.simulation.handle import FrozenError, SimulatorError
-from ddpg_nav.ros.simulation.remote import (
-    RemoteSimulator,
-    StepDurationError,
-    StepMessages,
-    WrongSensorsError,
-)
+from ddpg_nav.ros.simulation.handle import FrozenError, SimulatorError, SimulatorHandle
+from ddpg_nav.ros.simulation.remote import RemoteSimulator, StepDurationError, WrongSensorsError
 from ddpg_nav.sim.simulator import PeopleTruth
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, StoppedError
@@ -22,41 +20,45 @@ from ddpg_nav.util.log import logger
 from ddpg_nav.worlds.people.tracks import NOBODY, Tracks
 from ddpg_nav.worlds.scene import Scene
 
+# This starts a simulator, and returns its robots. The first one's step moves them all.
+Start = Callable[[SimulatorHandle, Settings], list[RemoteSimulator]]
+
 MAX_FAILURES = 5  # Of one simulator, with no episode finished between them.
 
 
 class Supervisor:
-    """The `Simulator` interface over `instances` simulators, with the same number of robots each.
-
-    `launch` starts the simulator of an index, and returns its robots. The first one's step moves
-    them all. `on_step` is told of the very first robot's steps.
-    """
+    """The `Simulator` interface over `ros.instances` simulators, with as many robots in each."""
 
     def __init__(
-        self,
-        launch: Callable[[int], list[RemoteSimulator]],
-        instances: int,
-        on_step: Callable[[Array, StepMessages], None],
-        should_stop: Callable[[], bool],
+        self, node: Node, namespace: str, name: str, start: Start, config: EnvConfig
     ) -> None:
-        self.count = 0
+        """`name` is what messages call a simulator."""
+        self._node, self._namespace, self._name = node, namespace, name
+        self._start, self._config = start, config
+        instances = config.settings.ros.instances
+        self._each = each = config.settings.ros.robots
+        self.count = instances * each
         self.simulators: list[RemoteSimulator] = []  # One for each robot.
-        self._launch = launch
-        self._on_step = on_step
-        self._should_stop = should_stop
-        self._robots_of: list[range] = []  # The indices of each instance's robots.
+        self._robots_of = [range(first, first + each) for first in range(0, self.count, each)]
+        self._handles: dict[int, SimulatorHandle] = {}
         self._failures = np.zeros(instances, int)
         self._down = np.zeros(instances, bool)  # In need of a restart.
-        self._playing = np.zeros(0, bool)  # By robot: given a start, and not broken since.
+        self._playing = np.zeros(self.count, bool)  # By robot: given a start, and not broken since.
         self._has_worked = False  # Whether any robot has finished an episode.
+
+    def _launch(self, instance: int) -> list[RemoteSimulator]:
+        settings = self._config.settings
+        topics = f"{self._namespace}/instance_{instance}" if instance else self._namespace
+        handle = SimulatorHandle(self._node, topics, self._name, settings.ros.timeout_s)
+        self._handles[instance] = handle
+        # Each has its own sensor noise, and only the first a window.
+        changes = {"seed": (settings.seed + instance) % 2**63, "gui": settings.gui and not instance}
+        return self._start(handle, settings.changed(changes))
 
     def connect(self) -> None:
         """Start the simulators. One that cannot start is not tried again, unless it froze."""
-        for instance in range(len(self._down)):
+        for instance in range(len(self._robots_of)):
             self.simulators += self._launch(instance)
-            self._robots_of.append(range(self.count, len(self.simulators)))
-            self.count = len(self.simulators)
-        self._playing = np.zeros(self.count, bool)
         for instance, robots in enumerate(self._robots_of):
             try:
                 for index in robots:
@@ -64,20 +66,16 @@ class Supervisor:
             except FrozenError as error:
                 logger.warning(f"{error} It is started once more.")
                 self._restart(instance)
-        self.simulators[0].on_step = self._on_step
 
     def close(self) -> None:
         """End every simulator."""
-        for robots in self._robots_of:
-            self.simulators[robots[0]].handle.close()
+        for handle in self._handles.values():
+            handle.close()
 
     @property
     def placing(self) -> Array:
         """Which robots are still being put at their starts, while the others drive."""
         return self._playing & [simulator.is_placing for simulator in self.simulators]
-
-    def _instance_of(self, index: int) -> int:
-        return index // len(self._robots_of[0])
 
     @contextmanager
     def _catching_failures(self, instance: int) -> Iterator[None]:
@@ -101,11 +99,11 @@ class Supervisor:
             logger.warning(f"{str(error).rstrip('.')}.{lost}")
 
     def _restart(self, instance: int) -> None:
-        if self._should_stop():
+        if self._config.should_stop():
             raise StoppedError
         robots = self._robots_of[instance]
         old = self.simulators[robots[0]]
-        old.handle.close()
+        self._handles[instance].close()
         self.simulators[robots.start : robots.stop] = new = self._launch(instance)
         new[0].on_step = old.on_step
         for simulator in new:
@@ -126,8 +124,7 @@ class Supervisor:
         That takes steps. A robot that shares its world cannot have any to itself, so it is only
         `placing` at first.
         """
-        instance = self._instance_of(index)
-        is_alone = len(self._robots_of[instance]) == 1
+        instance = index // self._each
         if self._playing[index] and not self.simulators[index].is_placing:
             self._failures[instance] = 0
             self._has_worked = True
@@ -139,7 +136,7 @@ class Supervisor:
                 simulator = self.simulators[index]
                 simulator.people = people
                 simulator.begin_placing(scene, pose, clock_s, seed)
-                while is_alone and simulator.is_placing:
+                while self._each == 1 and simulator.is_placing:
                     simulator.start_step(np.zeros(2))
                     simulator.finish_step()
                 self._playing[index] = True
@@ -159,7 +156,7 @@ class Supervisor:
     def show_goal(self, index: int, goal: Array) -> None:
         """Mark one robot's goal, at x and y in metres, in its simulator's window."""
         if self._playing[index]:
-            with self._catching_failures(self._instance_of(index)):
+            with self._catching_failures(index // self._each):
                 self.simulators[index].control.show_goal(goal)
 
     def drive(self, commands: Array) -> None:
