@@ -15,8 +15,7 @@ _DEFAULT_TASKS = {
     "crowd": ("--world", "crowd"),
     "rooms with walkers": ("--world", "rooms", "--people", 12, "--make-way", 1),
 }
-# This gives the observation, reward and action of the Gymnasium environment.
-_CLUTTER = ("--world", "clutter", "--set", "observation.motion_steps=4")
+_CLUTTER = ("--world", "clutter")
 
 
 def trained(options: Namespace, robot: str) -> list[Path]:

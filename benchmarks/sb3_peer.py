@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 import ddpg_nav
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import load_settings
+from ddpg_nav.env.task import training_task
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor, Layout
 from ddpg_nav.training.phase import caution
-from ddpg_nav.training.recipe import recipe
 
 
 def main() -> None:
@@ -33,14 +33,14 @@ def main() -> None:
     parser.add_argument("--robots", type=int, default=128)
     parser.add_argument("--updates", type=int, default=4)
     parser.add_argument("--lr", type=float, default=3e-3)
-    parser.add_argument("--no-recipe", action="store_true", help="Use the Gymnasium defaults.")
+    parser.add_argument("--config", default="", help="A preset or a file of settings.")
     options = parser.parse_args()
     torch.set_num_threads(1)  # A second thread does not speed these networks up.
     threadpool_limits(1)
 
     robot = load_robot("burger")
-    values = ({} if options.no_recipe else recipe(robot)) | {"world": "clutter"}
-    settings = load_settings("", values | {"train.margin_m": 0.01})
+    given = load_settings(options.config, {"world": "clutter", "train.margin_m": 0.01})
+    settings = training_task(given, robot)
     agent, ramp = settings.agent, settings.train.caution_ramp
     envs = ddpg_nav.make_sb3_env(options.robots, settings=settings.given())
 

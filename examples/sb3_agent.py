@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 
 import ddpg_nav
 
-TASK = {"robot": "burger", "settings": {"observation.sectors": 12, "observation.motion_steps": 0}}
+TASK = {"robot": "burger", "settings": {"observation.sectors": 12}}
 FILE = "sb3_agent.zip"
 
 

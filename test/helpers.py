@@ -23,6 +23,8 @@ NODE = ROOT / "scripts" / "node"
 BODIES = ROOT / "examples" / "bodies"
 CORNER_LIDARS = BODIES / "corner_lidars.yaml"
 CART_POLICY = str(BODIES / "cart.npz")
+# With these, a linear action of -1 stands still, and each command is sent as it is.
+PLAIN_ACTION = {"action.reverse": False, "action.ramp": False, "action.brake": False}
 QUICK = ["--set", "train.validations=1", "--set", "train.validation_episodes=4"]
 
 

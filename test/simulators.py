@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import psutil
 import pytest
+from helpers import PLAIN_ACTION
 
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.env.factory import choose_backend
@@ -32,7 +33,7 @@ def opened(sim, robot, robots=1, **changes):
 
 
 def env(simulator, world, robot, **changes):
-    settings = load_settings("", {"observation.memory": False} | changes)
+    settings = load_settings("", PLAIN_ACTION | {"observation.memory": False} | changes)
     episodes = Episodes([load_world(str(world), robot)], settings.episode, Split.VALIDATION, 0)
     return NavigationEnv(SimBackend(simulator, episodes, settings), settings, robot)
 

@@ -8,13 +8,14 @@ from helpers import BODIES, CART_POLICY, QUICK, example_body
 from scenes import scene_of
 from stand_in import FastLink, guarded_goals
 
+from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.observation import block_sizes
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.stand_in import StandIn
-from ddpg_nav.training.recipe import recipe, with_recipe
+from ddpg_nav.training.new_run import new_run
 from ddpg_nav.training.transfer import transferred
 from ddpg_nav.util.frames import to_local
 
@@ -67,19 +68,22 @@ def test_the_guard_lets_no_policy_reverse_onto_ground_that_the_robot_has_not_see
 
 
 def test_the_recipe_scales_with_the_body(burger):
-    large, small = recipe(example_body("corner_lidars")), recipe(example_body("small_disc"))
+    large, small = (
+        robot_defaults(example_body("corner_lidars")),
+        robot_defaults(example_body("small_disc")),
+    )
     assert large["observation.max_range_m"] > 2 * small["observation.max_range_m"]
     darting = example_body("small_disc").model_copy(update={"max_linear_mps": 1.0})
-    assert recipe(darting)["action.period_s"] == 0.1 < small["action.period_s"]
+    assert robot_defaults(darting)["action.period_s"] == 0.1 < small["action.period_s"]
     assert large["observation.footprint"]
     assert small["observation.footprint"]
-    assert "observation.footprint" not in recipe(burger)
+    assert "observation.footprint" not in robot_defaults(burger)
 
 
 def test_a_transferred_policy_acts_as_before_on_what_both_observations_hold():
     source = read_policy("burger")
     settings = load_settings("", {"robot": str(BODIES / "cart.yaml"), "policy": "burger"})
-    settings = with_recipe(settings, over_ros=False)
+    settings, _, _ = new_run(settings)
     moved = transferred(source, settings, CART)
     assert block_sizes(moved.layout.observation)["sectors"] == 72
 

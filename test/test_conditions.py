@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from helpers import CART_POLICY, rows
 
+from ddpg_nav.config.defaults import default_steps
 from ddpg_nav.config.robot import load_robot, save_robot
 from ddpg_nav.config.settings import load_settings
 from ddpg_nav.experiments.sweep import new_plan
@@ -61,6 +62,6 @@ def test_a_plot_names_the_robot_and_the_people_and_pairs_only_like_with_like(cli
 
 
 def test_the_points_of_a_sweep_get_one_default_budget():
-    grid = {"agent.algorithm": ["ddpg", "sac"]}
-    plan = new_plan(load_settings("", {"robot": "courier"}), grid, 1)
-    assert [point["steps"] for point in plan.points.values()] == [1_100_000] * 2
+    plan = new_plan(load_settings(), {"robot": ["burger", "courier"]}, 1)
+    least = min(default_steps(load_robot(name)) for name in ("burger", "courier"))
+    assert [point["steps"] for point in plan.points.values()] == [least] * 2

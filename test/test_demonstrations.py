@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bag_writer import Drive, goal, guard_report, in_order, journal, write_bag
-from helpers import QUICK, rows
+from helpers import PLAIN_ACTION, QUICK, rows
 
 from ddpg_nav.agent.discriminator import Discriminator
 from ddpg_nav.bags.demonstrations import read_demonstrations
@@ -26,7 +26,7 @@ DISTANCE = -7  # The goal's, in an observation.
 
 def read(records, **settings):
     write_bag("my bag", records)
-    chosen = load_settings("", {"demo": "my bag"} | settings)
+    chosen = load_settings("", PLAIN_ACTION | {"demo": "my bag"} | settings)
     steps, (report,) = read_demonstrations(chosen, load_robot("burger"))
     return steps, report
 
@@ -128,7 +128,7 @@ def test_a_take_over_is_a_correction_towards_the_policys_goal(burger):
     assert (steps.actions[corrections, 1] > 0).all()
     assert not steps.is_held_out[corrections].any()
 
-    learner = DemoLearner(load_settings("", {"demo": "my bag"}), burger)
+    learner = DemoLearner(load_settings("", {"demo": "my bag", "agent.mirror": False}), burger)
     share = (learner._demonstrated(4000).actions[:, 1] > 0).mean()
     assert share > 2 * corrections.mean()
 

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import layout_of
+from helpers import PLAIN_ACTION, layout_of
 
 import ddpg_nav
 from ddpg_nav.evaluation.scores import wilson_interval
@@ -57,7 +57,7 @@ def test_stable_baselines3_trains_on_it_unchanged():
 
 
 def test_a_timeout_truncates_at_80_s_and_a_collision_terminates():
-    env = gymnasium.make(ID, world="clutter")
+    env = gymnasium.make(ID, world="clutter", settings=PLAIN_ACTION)
     rewards, terminated, truncated, info = play(env, lambda _: np.array([-1, 0]))
     assert (len(rewards), terminated, truncated, info["outcome"]) == (400, False, True, "timeout")
     rewards, terminated, truncated, info = play(env, lambda _: np.array([1, 0]))
@@ -73,6 +73,8 @@ def test_straight_line_progress_adds_up_to_the_distance_gained():
         "time": 0,
         "proximity": 0,
         "steering": 0,
+        "reverse": 0,
+        "braking": 0,
     }
     env = gymnasium.make(ID, world="stage2", settings=layout_of("burger") | {"reward": reward})
     start_m = env.reset(seed=3)[1]["goal_distance_m"]
@@ -142,7 +144,8 @@ def test_the_confidence_interval_is_wilsons():
 
 def test_proximity_that_looks_ahead_charges_for_rushing_at_a_wall_and_not_for_creeping():
     reward = {"progress": 0, "time": 0, "proximity": -5, "proximity_m": 0.01, "proximity_s": 2}
-    env = gymnasium.make(ID, world="stage1", settings={"reward": reward, "episode.max_steps": 2000})
+    settings = PLAIN_ACTION | {"reward": reward, "episode.max_steps": 2000}
+    env = gymnasium.make(ID, world="stage1", settings=settings)
     charged_m = []
     for speed_mps in (0.22, 0.055):
         action = np.array([speed_mps / 0.11 - 1, 0])

@@ -72,7 +72,7 @@ def test_a_mistaken_argument(cli, arguments, words):
         ("--config", "agent:\n\ttau: 1", ["line 2"]),
         ("--config", "- a list", ["key: value"]),
         ("--config", "seed:", ["seed has no value"]),
-        ("--config", "format_version: 2", ["Upgrade"]),
+        ("--config", "format_version: 3", ["Upgrade"]),
         ("--config", "format_version: one", ["format_version", "whole number"]),
         ("--config", "a: &a {b: *a}", ["keys"]),
         ("--config", "other:\n  ros__parameters: {seed: 1}", ["/**"]),

@@ -17,7 +17,7 @@ AHEAD = slice(6, 12)  # Of the sectors of motion.
 
 def watch(robot, scene, command, steps, faults=NO_FAULTS, **settings):
     simulator = BuiltinSimulator(robot, faults, 0.2, 1)
-    navigator = navigator_of(robot, memory=False, **settings)
+    navigator = navigator_of(robot, memory=False, **{"motion_steps": 4} | settings)
     simulator.place(0, scene, np.zeros(3), 0.0, 4)
     for _ in range(steps):
         navigator.observe(simulator.readings(), Goals.at((1, 1)))

@@ -97,7 +97,7 @@ def test_history_is_newest_first_and_is_forgotten_on_reset():
 def test_the_goal_is_in_the_robots_frame_and_a_spike_in_turn_rate_is_ignored():
     readings = SensorReadings.of_one(scan_of(wavy), (1, 1, np.pi / 2), (0.211, 125.0))
     observation = navigator_of(BURGER).observe(readings, Goals.at((-1.5, 1)))
-    np.testing.assert_allclose(observation[0, 72:], [1, 1, 0, 1, 0, 0, 0], atol=1e-6)
+    np.testing.assert_allclose(observation[0, -7:], [1, 1, 0, 1, 0, 0, 0], atol=1e-6)
 
 
 @given(st.lists(st.floats(width=32), max_size=50), st.floats(-1, 1))
@@ -122,7 +122,7 @@ def test_commands_keep_to_every_limit(linear, angular, reverse):
 
 
 def test_the_wheel_limit_keeps_the_curvature_and_caps_never_raise_a_limit():
-    v, w = to_commands(VelocityLimits.of(BURGER, ActionSettings()), np.ones(2))
+    v, w = to_commands(VelocityLimits.of(BURGER, ActionSettings(reverse=False)), np.ones(2))
     assert w / v == pytest.approx(2.635 / 0.211)
     capped = VelocityLimits.of(BURGER, ActionSettings(max_linear_mps=0.25, max_angular_radps=0.5))
     assert to_commands(capped, np.ones(2)).tolist() == [0.211, 0.5]

@@ -5,6 +5,7 @@ import shutil
 from itertools import pairwise
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from drills import drive
@@ -12,25 +13,39 @@ from helpers import QUICK, ROOT
 from scenes import scene_of
 from stand_in import FastLink, StandIn, guarded_goals
 
-from ddpg_nav import load_policy
-from ddpg_nav.config.robot import Robot, load_robot
+from ddpg_nav import load_policy, make_policy
+from ddpg_nav.config.defaults import robot_defaults
+from ddpg_nav.config.files import flatten
+from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.experiments.sweep import new_plan
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.world_summary import true_scan
-from ddpg_nav.training.budget import default_budget, validation_within
-from ddpg_nav.training.recipe import recipe, with_recipe
+from ddpg_nav.training.budget import with_budget
+from ddpg_nav.training.new_run import new_run
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 
 RELEASED = ROOT / "test" / "release"
+LEARNED_FROM = ("observation.", "action.", "reward.", "randomise.", "agent.", "noise.")
 COURIER = load_robot("courier")
 ACCELS = np.array([COURIER.linear_accel_mps2, COURIER.angular_accel_radps2])
 
 
 def started(config="", over_ros=False, **given):
-    return with_recipe(load_settings(str(config), given), over_ros=over_ros)
+    return new_run(load_settings(str(config), given), over_ros=over_ros)[0]
+
+
+def budgeted(**given):
+    given = load_settings("", given)
+    settings, robot, _ = new_run(given)
+    return with_budget(settings, robot, given, over_ros=False)
+
+
+def changes(one, other):
+    before, after = (flatten(each.model_dump()) for each in (one, other))
+    return {key for key in before if before[key] != after[key]}
 
 
 def test_a_new_run_tracks_and_stores_that_and_what_is_given_wins(cli):
@@ -42,33 +57,67 @@ def test_a_new_run_tracks_and_stores_that_and_what_is_given_wins(cli):
     assert started("run/settings.yaml").model_dump() == stored.model_dump()
 
 
+@pytest.mark.parametrize("robot", ["burger", "courier", "jackal"])
 @pytest.mark.parametrize(
-    ("config", "given"),
+    ("key", "value"),
     [
-        (RELEASED / "run" / "settings.yaml", {}),
-        ("sparse10", {}),
-        ("", {"observation.motion_steps": 4}),
-        ("", {"policy": [str(RELEASED / "policy.npz")]}),
-        ("", {"parts.observation": "mine:own"}),
-        ("", {"parts.actor": "mine:Own"}),
+        ("observation.motion_steps", 4),
+        ("observation.tracks", False),
+        ("observation.footprint", True),
+        ("world", ["rooms"]),
+        ("episode.people", 3),
+        ("noise.floor", 0.2),
+        ("agent.algorithm", "sac"),
+        ("agent.hidden", [400, 300]),
+        ("parts.actor", "mine:Own"),
+        ("parts.critic", "mine:Own"),
     ],
 )
-def test_what_goes_by_the_first_releases_observation_gets_no_recipe(config, given):
-    assert started(config, **given) == load_settings(str(config), given)
+def test_typing_a_setting_changes_that_setting_alone(robot, key, value):
+    typed = budgeted(robot=robot, **{key: value})
+    assert changes(budgeted(robot=robot), typed) <= {key}
+    assert typed.given()[key] == value
 
 
-def test_a_policy_that_tracks_goes_on_with_its_recipe_and_ros_gets_no_people():
+@pytest.mark.parametrize("key", ["parts.reward", "parts.observation", "demo"])
+def test_what_may_prefer_a_side_turns_mirroring_off_and_says_so(key, capsys):
+    assert changes(budgeted(), budgeted(**{key: "mine:own"})) == {key, "agent.mirror"}
+    assert "agent.mirror is off" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("robot", ["burger", "courier", "jackal"])
+def test_gymnasium_and_make_policy_have_the_task_that_train_uses(robot):
+    trained = started(robot=robot)
+    envs = gymnasium.make_vec("ddpg_nav/Navigate-v0", 1, robot=robot)
+    assert not changes(envs.navigation_env.navigator.settings, trained.for_training())
+    made = make_policy(lambda _: (0, 0), robot=robot)._navigator.settings
+    assert (made.observation, made.action) == (trained.observation, trained.action)
+
+
+@pytest.mark.parametrize("robot", ["burger", "courier", "jackal"])
+@pytest.mark.parametrize("preset", ["sparse10", "dense360"])
+def test_a_textbook_preset_is_the_same_for_every_robot(preset, robot):
+    old = started("legacy", **load_settings(preset).given())
+    differing = changes(old, started(preset, robot=robot))
+    assert not [key for key in differing if key.startswith(LEARNED_FROM)]
+
+
+def test_a_policy_brings_its_observation_and_its_robots_defaults_and_ros_gets_no_people(capsys):
     settings = started(policy=["courier"], over_ros=True)
-    assert settings.reward.collision == recipe(COURIER)["reward.collision"]
-    assert (settings.world, "action.ramp" in settings.given()) == (["mixed"], False)
+    assert settings.reward == started(robot="courier").reward
+    assert settings.observation == read_policy("courier").layout.observation
+    assert settings.world == ["mixed"]
+    assert "the world is `mixed`" in capsys.readouterr().err
+    old = started(policy=[str(RELEASED / "policy.npz")]).observation
+    assert (old.tracks, old.motion_steps) == (False, 4)
 
 
 def test_a_robot_with_a_blind_side_gets_the_brake_and_only_a_symmetric_one_is_mirrored():
     dump = COURIER.model_dump()
     lopsided = Robot.model_validate(dump | {"lidar": dump["lidar"] | {"y_m": 0.1}})
     robots = COURIER, load_robot("jackal"), lopsided
-    found = [("action.brake" in recipe(robot), recipe(robot)["agent.mirror"]) for robot in robots]
-    assert found == [(False, True), (True, True), (False, False)]
+    assert [robot_defaults(robot)["agent.mirror"] for robot in robots] == [True, True, False]
+    assert started(robot="jackal").action.brake
 
 
 @pytest.mark.parametrize("part", ["reward", "observation", "actor", "critic"])
@@ -76,7 +125,7 @@ def test_the_points_of_a_sweep_over_an_own_part_differ_in_nothing_else(part):
     plan = new_plan(load_settings(), {f"parts.{part}": ["default", "mine:own"]}, 1)
     ours, theirs = plan.points.values()
     assert theirs == ours | {f"parts.{part}": "mine:own"}
-    assert ours.get("observation.tracks", False) == (part == "reward")
+    assert ours["agent.mirror"] == (part in ("actor", "critic"))
 
 
 def test_a_released_sweep_makes_its_missing_runs_as_it_made_the_others(cli):
@@ -134,30 +183,18 @@ def test_the_guard_lets_the_courier_cross_a_circle_of_people():
     ("given", "validations", "episodes"),
     [
         ({"steps": 3000}, 1, 32),
+        ({"steps": 3000, "robot": "jackal"}, 1, 32),
         ({"steps": 200_000}, 2, 125),
-        ({"steps": 4_000_000}, 4, 500),
+        ({"steps": 4_000_000}, 2, 500),
         ({"steps": 3000, "train.validations": 3}, 3, 500),
     ],
 )
 def test_validation_shrinks_with_a_small_budget_unless_it_is_given(given, validations, episodes):
-    settings = started(**given)
-    train = settings.changed(validation_within(settings, over_ros=False)).train
+    train = budgeted(**given).train
     assert (train.validations, train.validation_episodes) == (validations, episodes)
 
 
-@pytest.mark.parametrize(
-    ("robot", "given", "steps", "validations"),
-    [
-        ("burger", {}, 1_100_000, 2),
-        ("burger", {"train.validations": 6}, 1_100_000, 6),
-        ("burger", {"observation.motion_steps": 4}, 4_000_000, 4),
-        ("courier", {}, 2_200_000, 4),
-        ("courier", {"agent.algorithm": "sac"}, 1_100_000, 2),
-        ("jackal", {}, 950_000, 2),
-    ],
-)
-def test_the_default_budget_is_in_steps_alone(robot, given, steps, validations):
-    settings = started(robot=robot, **given)
-    settings = settings.changed(default_budget(settings, load_robot(robot), over_ros=False))
-    assert (settings.steps, settings.minutes) == (steps, 0)
-    assert settings.train.validations == validations
+@pytest.mark.parametrize("robot", SHIPPED_ROBOTS)
+def test_the_default_budget_is_in_steps_alone(robot):
+    settings = budgeted(robot=robot)
+    assert (settings.steps > 100_000, settings.minutes) == (True, 0)

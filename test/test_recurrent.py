@@ -35,7 +35,7 @@ def _examples(_in_a_scratch_folder):
 
 
 def test_it_learns_to_act_on_a_cue_that_it_no_longer_sees():
-    settings = AgentSettings(hidden=[32], batch_size=64, gamma=0.5, n_step=1)
+    settings = AgentSettings(hidden=[32], batch_size=64, gamma=0.5, n_step=1, smoothness=0)
     agent = TorchDdpg(2, settings, 0, actor="my_networks:GruActor")
     replay, rng = SequenceReplay(2 + agent.state_size, settings), np.random.default_rng(0)
 
@@ -75,13 +75,14 @@ def test_it_trains_resumes_and_drives_with_a_state_that_reset_clears(cli):
     stored = read_policy("runs/001")
     from my_networks import GruActor
 
-    module = GruActor(79)
+    size = stored.layout.observation_size
+    module = GruActor(size)
     weights = {k.removeprefix("torch.network."): v for k, v in stored.actor.weights.items()}
     module.load_state_dict({k: torch.tensor(v) for k, v in weights.items() if k != "onnx"})
     assert cli("export", "--policy", "runs/001").returncode == 0
     session = onnxruntime.InferenceSession("policy.onnx")
     navigator = policy._navigator
-    act, state, seen = stored.actor.acting_on(navigator), torch.zeros(1, 32), torch.ones(1, 79)
+    act, state, seen = stored.actor.acting_on(navigator), torch.zeros(1, 32), torch.ones(1, size)
     actions = []
     for navigator.steps[0] in (1, 2, 3):
         inputs = {"observation": seen.numpy(), "state": state.numpy()}

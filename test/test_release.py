@@ -18,6 +18,7 @@ from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import load_settings
 from ddpg_nav.ros.launch.arguments import ARGUMENTS
+from ddpg_nav.training.new_run import new_run
 
 CLOSE = {"rtol": 0, "atol": 2e-4}  # Processors round compiled sums differently.
 
@@ -142,6 +143,35 @@ def test_every_setting_is_read():
     written = flatten(YAML(typ="safe").load(path))
     del written["format_version"]
     assert written.items() <= flatten(load_settings(str(path)).model_dump()).items()
+
+
+@pytest.mark.parametrize("robot", ["burger", "courier", "jackal"])
+def test_the_legacy_preset_is_the_task_of_a_run_that_the_first_release_stored(robot):
+    """It fails if a default changes, and `config/upgrade.py` is not given the old one."""
+    typed = {word.partition("=")[0] for word in recipes.TRAIN}
+    typed |= {"world", "steps", "seed", "robot", "sim", "pretrain", "train.margin_m"}
+    tasks = [
+        flatten(new_run(load_settings(str(config), {"robot": robot}))[0].model_dump())
+        for config in ("legacy", recipes.HERE / "run/settings.yaml")
+    ]
+    assert {key for key, value in tasks[0].items() if tasks[1][key] != value} <= typed
+    assert (tasks[1]["observation.tracks"], tasks[1]["episode.stop_at_goal"]) == (False, False)
+
+
+def test_a_file_that_named_only_a_few_settings_gets_todays_defaults_for_the_rest():
+    for text in ("format_version: 1\nseed: 1", "observation: {motion_steps: 4}"):
+        Path("mine.yaml").write_text(text)
+        assert len(load_settings("mine.yaml").given()) == 1
+
+
+@pytest.mark.ros
+def test_a_runs_settings_are_upgraded_as_a_ros_parameter_file_too(monkeypatch):
+    from ddpg_nav.cli.running import robot_node
+
+    path = str(recipes.HERE / "run/settings.yaml")
+    monkeypatch.setattr("sys.argv", ["node", "--ros-args", "--params-file", path])
+    with robot_node("ddpg_nav", load_settings()) as (_, settings):
+        assert settings == load_settings(path)
 
 
 def test_every_flag_and_launch_argument_is_still_taken():

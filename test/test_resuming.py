@@ -51,7 +51,7 @@ def test_an_edit_that_may_be_applied_is_and_notes_in_the_files_stay(cli, run):
 def test_any_other_edit_is_refused_and_stays_in_its_file(cli, run):
     for path, old, new, named in [
         ("run/settings.yaml", "tau: 0.05", "tau: 0.01", "agent.tau = 0.05"),
-        ("run/settings.yaml", "      gamma: 0.98\n", "", "agent.gamma = 0.98"),
+        ("run/settings.yaml", "      max_steps: 5\n", "", "episode.max_steps = 5"),
         ("run/settings.yaml", " seed: 0", " seed: 0\n    real: true", "real"),
         ("run/settings.yaml", "validation_episodes: 4", "validation_episodes: 9", "episodes = 4"),
         ("run/settings.yaml", "tau: 0.05", "tau: [", "settings.yaml"),

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from helpers import QUICK, example_body
 
+from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.sim.backend import make_builtin_env
-from ddpg_nav.training.recipe import recipe
 from ddpg_nav.util.threads import in_threads, leave_a_core_to
 from ddpg_nav.worlds.catalogue import checked_worlds
 
@@ -62,7 +62,7 @@ def test_a_core_is_left_to_other_work_while_that_runs(cores):
 @pytest.mark.parametrize("body", ["first release", "burger", "corner_lidars"])
 def test_an_environment_is_the_same_on_any_number_of_cores(cores, body):
     robot = example_body(body) if body == "corner_lidars" else load_robot("burger")
-    values = {} if body == "first release" else recipe(robot)
+    values = load_settings("legacy").given() if body == "first release" else robot_defaults(robot)
     settings = load_settings("", values | {"world": "crowd", "episode.people": 2})
 
     def play(count):

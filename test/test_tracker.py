@@ -125,7 +125,7 @@ def test_a_walker_leaves_no_ghosts_in_the_costmap_and_bends_no_sub_goal():
     "changes",
     [
         {"tracks": True, "motion_steps": 0},
-        {"sectors": 9, "history": 2, "goal": "polar", "velocity": False},
+        {"motion_steps": 4, "sectors": 9, "history": 2, "goal": "polar", "velocity": False},
         {"sectors": 10, "field_of_view_deg": 183, "previous_action": False},
     ],
 )

@@ -20,7 +20,7 @@ from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.sim.backend import make_builtin_env
-from ddpg_nav.training.budget import default_budget
+from ddpg_nav.training.budget import with_budget
 from ddpg_nav.training.checkpoint import read_checkpoint
 from ddpg_nav.training.phase import Phase, PhaseRecord, plan_phases
 from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
@@ -120,7 +120,7 @@ def test_a_timed_ros_phase_spends_under_half_of_its_time_beginning_validations()
 @pytest.mark.parametrize("sim", ["gazebo", "classic", "builtin"])
 def test_no_clock_ends_either_phase_of_a_default_run_through_ros(sim):
     settings = load_settings("", {"sim": sim})
-    settings = settings.changed(default_budget(settings, load_robot("burger"), over_ros=True))
+    settings = with_budget(settings, load_robot("burger"), settings, over_ros=True)
     first, second = plan_phases(settings, EnvFactory(sim, sim, None))
     assert first.deadline_s == second.deadline_s == np.inf > first.steps > second.steps > 1000
 

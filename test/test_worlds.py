@@ -122,7 +122,7 @@ def test_a_crowd_has_4_to_8_obstacles_that_keep_clear_of_walls_and_below_the_rob
 
 
 def test_training_defaults_to_a_mix_of_all_three_and_evaluation_to_clutter(burger):
-    assert load_settings().world == ["mixed"]
+    assert load_settings().world == ["everything"]
     assert load_settings().changed({"mode": "eval"}).world == ["clutter"]
     scenes = [episodes("mixed", burger)[number].floor.scene for number in range(30)]
     assert len({(len(scene.movers) > 0, scene.bounds[2] > 3) for scene in scenes}) == 3

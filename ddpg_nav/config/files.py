@@ -93,8 +93,10 @@ def nest(flat: Flat) -> dict[str, Any]:
     """Group dotted keys by their section."""
     tree: dict[str, Any] = {}
     for key, value in flat.items():
-        section, _, name = key.rpartition(".")
-        parent = tree.setdefault(section, {}) if section else tree
+        *sections, name = key.split(".")
+        parent = tree
+        for section in sections:
+            parent = parent.setdefault(section, {})
         parent[name] = value
     return tree
 
@@ -114,20 +116,24 @@ def read_tree(path: Path, *, last_key_wins: bool = False) -> dict[str, Any]:
     return tree or {}
 
 
-def read_yaml(path: Path, namespace: str | None = None, *, newest: int = FORMAT_VERSION) -> Flat:
+def read_parameters(path: Path, namespace: str | None = None) -> Flat:
     """Read a plain file or a ROS parameter file as dotted keys, for `validate` to convert.
 
-    A `namespace` picks among the sections of a file that serves several robots. A file whose
-    `format_version` is above `newest` is refused.
+    A `namespace` picks among the sections of a file that serves several robots.
     """
     keys = dotted(read_tree(path))
     sections = our_sections(keys, namespace)
     if keys and not sections:
         raise UserError(f"{path} sets nothing for ddpg_nav. Name the node `/**` or `ddpg_nav`.")
     try:
-        flat = merge_sections(sections)
+        return merge_sections(sections)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
+
+
+def read_yaml(path: Path, *, newest: int = FORMAT_VERSION) -> Flat:
+    """Read a file as dotted keys, and refuse it if its `format_version` is above `newest`."""
+    flat = read_parameters(path)
     check_format_version(read_numbers(flat.pop("format_version", 1)), newest, path)
     return flat
 

@@ -1,4 +1,7 @@
-"""Every setting, with its default and meaning. `docs/settings.md` is checked against these."""
+"""Every setting, with its default and meaning. `docs/settings.md` is checked against these.
+
+The defaults are those that a Burger trains with. `defaults.py` has what follows from the robot.
+"""
 
 from enum import IntEnum
 from pathlib import Path
@@ -7,7 +10,6 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from ddpg_nav.config.files import (
-    FORMAT_VERSION,
     Flat,
     OneOrMany,
     Section,
@@ -16,16 +18,19 @@ from ddpg_nav.config.files import (
     keys_of,
     nest,
     read_numbers,
-    read_yaml,
+    read_parameters,
     setting,
     validate,
     write_yaml,
 )
+from ddpg_nav.config.upgrade import SETTINGS_VERSION, upgrade_settings
 from ddpg_nav.config.yaml_text import parse_yaml
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import shipped
 
-PRESETS = ("sparse10", "dense360", "barn")
+PRESETS = ("sparse10", "dense360", "barn", "legacy")
+# In a doorway, nothing can be learned from someone who does not make way.
+TRAINING_DEFAULTS = {"episode.make_way": 1.0}
 # On a real robot, exploration must be gentle, and episodes are slow.
 ROBOT_TRAINING_DEFAULTS = {"noise.bound": 0.3, "ros.validation_episodes": 10}
 NAV2_DEFAULTS = {"drive.patience_s": 10.0}  # Nav2's own controller calls for a recovery that soon.
@@ -58,15 +63,15 @@ class ObservationSettings(Section):
     field_of_view_deg: float = setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
     history: int = setting(1, "Scans in an observation, newest first.", ge=1, le=16)
     motion_steps: int = setting(
-        4, "Show how things have moved since this many steps ago; 0 for not at all.", ge=0, le=50
+        0, "For older policies: show what has moved in this many steps; 0 for none.", ge=0, le=50
     )
     tracks: bool = setting(
-        False, "Track what moves, and show how dangerous that makes each candidate velocity."
+        True, "Track what moves, and show how dangerous that makes each candidate velocity."
     )
     footprint: bool = setting(
         False, "Go by the real body: sectors hold gaps to it, and the planner plans its heading."
     )
-    blind_spots: bool = setting(True, "Keep near returns that the lidar can no longer see.")
+    blind_spots: bool = setting(True, "Range sectors also show near returns that are now unseen.")
     memory: bool = setting(
         True, "Outside training, remember the returns and aim at a sub-goal on the way round them."
     )
@@ -85,11 +90,11 @@ class ActionSettings(Section):
     )
     max_linear_mps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
     max_angular_radps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
-    reverse: bool = setting(False, "Let the policy drive backwards.")
+    reverse: bool = setting(True, "Let the policy drive backwards.")
     reverse_mps: float = setting(
         0.0, "What a linear action of -1 then asks for; 0 for the robot's limit.", ge=0
     )
-    ramp: bool = setting(False, "Keep the commands within the profile's accelerations.")
+    ramp: bool = setting(True, "Keep the commands within the profile's accelerations.")
     brake: bool = setting(False, "Slow a command that would sweep the body into something.")
 
 
@@ -120,7 +125,10 @@ class EpisodeSettings(Section):
     goal_region: list[float] = setting([], "The same for goals.")
     people: int = setting(0, "Walkers to add to any world; `--people`.", ge=0, le=200)
     make_way: float = setting(
-        0.5, "Share of them who avoid the robot; the rest ignore it. `--make-way`.", ge=0, le=1
+        0.5,
+        "Share of them who avoid the robot; `--make-way`. Outside training it is 0.5.",
+        ge=0,
+        le=1,
     )
     localisation_error_m: float = setting(
         0.0, "With `map`, how far a simulated robot's pose on it is from the truth.", ge=0, le=1
@@ -150,18 +158,18 @@ class RewardSettings(Section):
         "path", "Measure it along the shortest free path, or in a straight line."
     )
     arrival: float = setting(2.0, "On arrival.")
-    collision: float = setting(-5.0, "On contact.")
-    time: float = setting(-0.1, "For each second.")
-    proximity: float = setting(-0.6, "For each second at zero clearance, fading with distance.")
-    proximity_m: float = setting(0.12, "Clearance at which that has faded to nothing.", gt=0)
+    collision: float = setting(-12.0, "On contact.")
+    time: float = setting(-0.15, "For each second.")
+    proximity: float = setting(-1.5, "For each second at zero clearance, fading with distance.")
+    proximity_m: float = setting(0.15, "Clearance at which that has faded to nothing.", gt=0)
     proximity_s: float = setting(
         0.0, "It goes by the clearance this much later, if that goes on shrinking as fast.", ge=0
     )
-    steering: float = setting(-0.1, "Times the squared change in the angular action.")
+    steering: float = setting(0.0, "Times the squared change in the angular action.")
     personal_space: float = setting(
-        0.0, "For each second at a person's edge, fading to nothing 0.5 m from it."
+        -0.5, "For each second at a person's edge, fading to nothing 0.5 m from it."
     )
-    reverse: float = setting(0.0, "For each metre that the robot is told to drive backwards.")
+    reverse: float = setting(-3.0, "For each metre that the robot is told to drive backwards.")
     braking: float = setting(0.0, "For each metre of the body's motion that `action.brake` cuts.")
 
 
@@ -197,15 +205,15 @@ class AgentSettings(Section):
         "ddpg", "`td3` turns on the TD3 switches below. The last two are Stable-Baselines3's."
     )
     hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = setting(
-        [128, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
+        [192, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
     )
     layer_norm: bool = setting(True, "Normalise each hidden layer.")
     actor_lr: float = setting(1.5e-3, "Adam's step size for the actor.", gt=0, le=1)
     critic_lr: float = setting(3e-3, "Adam's step size for the critic.", gt=0, le=1)
     final_lr_share: float = setting(0.02, "Both fall linearly to this share.", ge=0, le=1)
-    gamma: float = setting(0.985, "Discount for each step.", gt=0, lt=1)
+    gamma: float = setting(0.98, "Discount for each step.", gt=0, lt=1)
     tau: float = setting(0.05, "Share of a network blended into its target.", gt=0, le=1)
-    n_step: int = setting(8, "Real rewards summed before bootstrapping.", ge=1, le=100)
+    n_step: int = setting(6, "Real rewards summed before bootstrapping.", ge=1, le=100)
     batch_size: int = setting(256, "Transitions in an update.", ge=1, le=65_536)
     replay_size: int = setting(400_000, "Transitions kept.", ge=5_000)
     priority: float = setting(
@@ -214,11 +222,11 @@ class AgentSettings(Section):
     reward_scale: float = setting(1.0, "The learner multiplies rewards by this.", gt=0)
     saturation_penalty: float = setting(3e-3, "On the actor's squared output before tanh.", ge=0)
     smoothness: float = setting(
-        0.0, "In the actor's loss, times the change in its turn from one step to the next.", ge=0
+        0.55, "In the actor's loss, times the change in its turn from one step to the next.", ge=0
     )
     speed_smoothness: float = setting(0.0, "The same for the change in its speed.", ge=0)
     mirror: bool = setting(
-        False, "Learn from half of the steps with left and right swapped. Needs our observation."
+        True, "Learn from half of the steps with left and right swapped. Needs our observation."
     )
     twin_critics: bool = setting(False, "TD3: bootstrap from the lower of two critics.")
     policy_delay: int = setting(1, "TD3: critic updates for each actor update.", ge=1)
@@ -269,9 +277,9 @@ class NoiseSettings(Section):
 
     kind: Literal["gaussian", "ou"] = setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
     warmup_steps: int = setting(2_000, "Steps of random actions before learning.", ge=0)
-    start: float = setting(0.3, "Standard deviation at first; actions span -1 to 1.", ge=0)
+    start: float = setting(0.45, "Standard deviation at first; actions span -1 to 1.", ge=0)
     floor: float = setting(0.15, "Where its decay ends.", ge=0)
-    half_life_steps: int = setting(1_000_000, "Steps in which it halves.", ge=1)
+    half_life_steps: int = setting(500_000, "Steps in which it halves.", ge=1)
     calmest_share: float = setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
     bound: float = setting(2.0, "Largest change to an action. On a robot the default is 0.3.", gt=0)
     ou_theta: float = setting(0.15, "Pull towards zero in each step, for `ou`.", gt=0, le=1)
@@ -297,15 +305,17 @@ class TrainSettings(Section):
     max_goal_m: float = setting(
         6.0, "Longest path of a training episode, where no region is set.", gt=0, le=50
     )
-    memory: bool = setting(False, "Learn with `observation.memory` on too, which is slower.")
+    memory: bool = setting(
+        True, "Learn with `observation.memory` on too, or it rushes at sub-goals as if to arrive."
+    )
     caution_ramp: float = setting(
-        0.0,
+        0.6,
         "Share of the budget, or 100,000 steps if more, in which the costs of contact rise.",
         ge=0,
         le=1,
     )
     snapshot_steps: int = setting(0, "Keep the policy every so many steps; 0 for never.", ge=0)
-    validations: int = setting(4, "Validations, spread evenly over the budget.", ge=1, le=1000)
+    validations: int = setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
     validation_episodes: int = setting(500, "Episodes in each.", ge=1, le=10_000)
     checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
     tensorboard: bool = setting(False, "Also write TensorBoard events.")
@@ -335,8 +345,13 @@ class RosSettings(Section):
     model: str = setting("", "With `attach`, the robot's name in Gazebo. Empty: the profile's.")
     pretrain_steps: int = setting(1_500_000, "Budget of the built-in first phase.", ge=1)
     updates_per_step: int = setting(4, "Updates each time a simulator or a robot steps.", ge=1)
-    validations: int = setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
-    validation_episodes: int = setting(20, "Episodes in each.", ge=1, le=10_000)
+    validations: int = setting(2, "Validations. The default budget has 1.", ge=1, le=1000)
+    validation_episodes: int = setting(
+        20,
+        "Episodes in each. The default budget has 30 to 200, and `minutes` 300.",
+        ge=1,
+        le=10_000,
+    )
     real_time_factor: float = setting(0.0, "Cap on a simulator's pace; 0 for none.", ge=0)
     timeout_s: float = setting(60.0, "How long a simulator may stay silent.", gt=0)
 
@@ -407,9 +422,9 @@ class Settings(Section):
 
     mode: Literal["train", "eval"] = setting("train", "What the node does.")
     world: OneOrMany[str] = Field(
-        default_factory=lambda earlier: ["clutter" if earlier.get("mode") == "eval" else "mixed"],
-        description="Names, files or folders. Default: `parts.world`, or `clutter` to evaluate, "
-        "and else `mixed`.",
+        default_factory=lambda given: ["clutter" if given.get("mode") == "eval" else "everything"],
+        description="Names, files or folders. The default is any `parts.world`. Otherwise it is "
+        "`clutter` to evaluate, and `mixed` to train through ROS.",
         min_length=1,
     )
     map: str = setting("", "A Nav2 map's YAML file, for an evaluation or a robot to plan on.")
@@ -430,7 +445,9 @@ class Settings(Section):
     demo: OneOrMany[str] = setting([], "Bags of demonstrations to learn from.")
     curriculum: str = setting("", "A YAML file of the stages that training goes through.")
     seed: int = setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
-    steps: int = setting(0, "Training budget in steps, over all robots; 0 for none.", ge=0)
+    steps: int = setting(
+        0, "Budget in steps, over all robots. With `minutes` it has no default.", ge=0
+    )
     minutes: float = setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
     device: str = setting(
         "cpu",
@@ -505,6 +522,10 @@ class Settings(Section):
         """Return a checked copy with these dotted keys changed."""
         return validate(Settings, self.given() | changes, "settings")
 
+    def with_defaults(self, defaults: Flat) -> "Settings":
+        """Return a checked copy with these values for the dotted keys that were not given."""
+        return self.changed(defaults | self.given())
+
     def for_training(self) -> "Settings":
         """Return the settings of training episodes, whose goals are as near as sub-goals are."""
         episode = self.episode
@@ -545,13 +566,13 @@ def load_settings(config: str = "", overrides: Flat | None = None) -> Settings:
         )
     overrides = overrides or {}
     namespace = str(overrides.get("namespace", "")).strip("/") or None
-    settings = validate(Settings, read_yaml(path, namespace), path) if config else Settings()
-    return settings.changed(overrides)
+    keys = upgrade_settings(read_parameters(path, namespace), path) if config else {}
+    return validate(Settings, keys, path).changed(overrides)
 
 
 def save_settings(settings: Settings, path: Path) -> None:
     """Write a file that serves both as `--config` and as a ROS parameter file."""
     flat = flatten(settings.model_dump(exclude=NOT_SAVED))
     typed = {key: value for key, value in flat.items() if value != []}  # ROS cannot type [].
-    parameters = {"format_version": FORMAT_VERSION} | nest(typed)
+    parameters = {"format_version": SETTINGS_VERSION} | nest(typed)
     write_yaml(path, {"/**": {"ros__parameters": parameters}})

@@ -16,6 +16,7 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.opening import EnvConfig
+from ddpg_nav.env.task import training_task
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.observation import BOUND
 from ddpg_nav.sim.rendering import render, snapshot
@@ -58,12 +59,12 @@ class NavigateVectorEnv(VectorEnv[Array, Array, Array]):
             overrides["world"] = [str(name) for name in worlds]
         overrides |= {key: str(name) for key, name in (("robot", robot), ("sim", sim)) if name}
         chosen = load_settings(str(config), overrides)
-        chosen = chosen.changed({"train.margin_m": 0.0} | chosen.given())  # The true body.
         if chosen.on_running_topics:
             raise UserError("A real robot is driven by `ddpg-nav eval --real` or `train --real`.")
         profile = load_robot(chosen.robot)
-        loaded = checked_worlds(chosen, profile)
         factory = choose_backend(chosen)
+        chosen = training_task(chosen, profile, over_ros=not factory.batched)
+        loaded = checked_worlds(chosen, profile)
         if not factory.batched:  # Each robot has a simulator of its own.
             chosen = chosen.changed({"ros.instances": num_envs})
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter
 
+from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.files import Flat, OneOrMany, flatten
 from ddpg_nav.config.robot import read_robot
 from ddpg_nav.config.settings import Settings, load_settings
@@ -16,7 +17,6 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.conditions import robot_identity
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.training.phase import PhaseRecord
-from ddpg_nav.training.recipe import recipe
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import check_format_version, read_json, reading
 from ddpg_nav.util.log import logger
@@ -159,9 +159,7 @@ def _training_groups(runs: list[Path]) -> list[Group]:
     varied = [key for key in defaults if len({repr(flat.get(key)) for flat in flats.values()}) > 1]
     groups: list[Group] = []
     for key, members in by_settings.items():
-        usual = defaults
-        if flats[key]["observation.tracks"]:
-            usual = defaults | recipe(flats[key]["profile"])
+        usual = defaults | robot_defaults(flats[key]["profile"])
         group = Group(_label(flats[key], varied, usual))
         group.robot, group.robot_sha256 = robot_identity(flats[key]["profile"]).values()
         if any(group.label == other.label for other in groups):

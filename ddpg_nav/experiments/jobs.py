@@ -59,7 +59,7 @@ def run_job(given: Flat, folder: Path) -> None:
     else:
         shutil.rmtree(folder, ignore_errors=True)  # It was stopped before it had saved anything.
         training = {"pretrain": False} | given | {"out": str(folder)}
-    train(load_settings("", training), time.monotonic(), recipe=False)
+    train(load_settings("", training), time.monotonic())
 
     shutil.rmtree(folder / TEST_FOLDER, ignore_errors=True)
     scoring = {"mode": "eval", "policy": str(folder), "seed": 0, "out": str(folder / TEST_FOLDER)}

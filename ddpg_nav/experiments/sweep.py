@@ -11,15 +11,17 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from ddpg_nav.config.defaults import default_steps
 from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.robot import read_robot
 from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
+from ddpg_nav.config.upgrade import SWEEP_VERSION, upgrade_sweep_point
+from ddpg_nav.env.task import with_barn_preset
 from ddpg_nav.experiments.jobs import Job, run_here, run_on_ray
 from ddpg_nav.experiments.plot import plot_results
-from ddpg_nav.training.budget import default_budget
-from ddpg_nav.training.recipe import with_recipe
+from ddpg_nav.training.new_run import new_run
 from ddpg_nav.training.resuming import ROBOT, SETTINGS, differences, with_absolute_files
-from ddpg_nav.training.train import check_training, new_run
+from ddpg_nav.training.train import check_training
 from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.files import (
     check_format_version,
@@ -32,7 +34,6 @@ from ddpg_nav.util.files import (
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.threads import usable_cores
 
-FORMAT_VERSION = 1
 MAX_RUNS = 1000
 DEFAULT_SEEDS = 3
 DEFAULT_TEST_EPISODES = 200
@@ -43,7 +44,7 @@ _NOT_IN_A_SWEEP = ("seed", "out", "resume", "real", "attach", "video", "mode", "
 class Plan(BaseModel):
     """What `sweep.json` holds: the seeds, and each point's settings by the name of its folder."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = SWEEP_VERSION
     seeds: list[Annotated[int, Field(ge=0)]] = Field(min_length=1)
     points: dict[Annotated[str, Field(pattern=r"^[^./][^/]*$")], Flat] = Field(min_length=1)
 
@@ -74,25 +75,22 @@ def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> Plan
     combinations = list(itertools.product(*grid.values()))
     chosen = _at_each_point(settings, grid)
     points: dict[str, Flat] = {}
-    budgets: dict[str, Flat] = {}  # Of the points that were given none.
+    budgets: dict[str, int] = {}  # Of the points that were given none.
     for values, bare in zip(combinations, chosen, strict=True):
-        # The plan holds the recipe, so that it goes on with the same settings in any release.
         over_ros = bare.sim not in ("auto", "builtin")
-        point = with_recipe(bare, over_ros=over_ros, compared_with=chosen)
-        given = {"episodes": DEFAULT_TEST_EPISODES} | with_absolute_files(point.given())
+        point, robot, _ = new_run(bare, over_ros=over_ros, compared_with=chosen)
+        # The ranking goes by validation, so a small budget must not shorten that.
+        usual = {"episodes": DEFAULT_TEST_EPISODES, "train.validations": point.train.validations}
+        given = usual | with_absolute_files(point.given())
         if given in points.values():
             continue
         name = "-".join(re.sub(r"[^\w.]+", "_", str(value)).strip("_") for value in values)
         name = f"{len(points) + 1:03d}-{name[:_NAME_LENGTH] or 'default'}"
         points[name] = given
         if not (point.steps or point.minutes or over_ros):
-            started, robot, _ = new_run(point)
-            budgets[name] = default_budget(started, robot, over_ros=False)
-    if len({budget["steps"] for budget in budgets.values()}) > 1:
-        # Points compare fairly only on equal budgets.
-        least = min(budgets.values(), key=lambda budget: budget["steps"])
-        for name in budgets:
-            points[name] |= least
+            budgets[name] = default_steps(robot)
+    for name in budgets:  # Points compare fairly only on equal budgets.
+        points[name]["steps"] = min(budgets.values())
     return Plan(seeds=list(range(settings.seed, settings.seed + seeds)), points=points)
 
 
@@ -136,12 +134,15 @@ def stored_plan(folder: Path) -> Plan:
     if not path.is_file():
         raise UserError(f"{folder} has no sweep.json. Give the folder of a sweep.")
     stored = read_json(path)
-    check_format_version(stored.get("format_version"), FORMAT_VERSION, path)
+    check_format_version(stored.get("format_version"), SWEEP_VERSION, path)
     with reading(path):
         plan = Plan.model_validate(stored)
-        for given in plan.points.values():
-            given["episodes"] = Settings().changed(given).episodes
-    return plan
+        points = {}
+        for name, given in plan.points.items():
+            point = with_barn_preset(Settings().changed(given))
+            keys = point.given() | {"episodes": point.episodes}
+            points[name] = upgrade_sweep_point(keys, plan.format_version)
+    return Plan(seeds=plan.seeds, points=points)
 
 
 def run_sweep(plan: Plan, out: str, at_once: int | None, ray_address: str) -> None:

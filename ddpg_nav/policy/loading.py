@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Settings, load_settings
+from ddpg_nav.config.upgrade import upgrade_layout
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.policy import Actor, Layout, Policy
 from ddpg_nav.policy.suitability import mismatch
@@ -73,7 +75,8 @@ class PolicyFile:
                 f"Train one for it with: {shlex.join(command)}"
             )
         needed = flatten(self.layout.model_dump(include={"observation", "action"}))
-        needed["action.brake"] |= not robot.sees_all_round  # It keeps turns off unseen ground.
+        # With a blind side, the brake keeps turns off unseen ground.
+        needed["action.brake"] |= settings.action.brake or not robot.sees_all_round
         # These two are stages of their own, before and after the actor, so they may be switched.
         for key in ("observation.memory", "action.brake"):
             needed[key] = settings.given().get(key, needed[key])
@@ -136,7 +139,7 @@ def read_policy(name: str | os.PathLike[str], observation: str = "") -> PolicyFi
         )
     with reading_npz(path, "policy", "Copy or train it again.", MAX_BYTES) as arrays:
         check_format_version(arrays.pop("format_version").item(), FORMAT_VERSION, path)
-        layout = Layout.model_validate_json(arrays.pop("layout").item())
+        layout = Layout.model_validate_json(upgrade_layout(arrays.pop("layout").item()))
         if "onnx" not in arrays:
             arrays = {key: array.astype(np.float32) for key, array in arrays.items()}
         actor = Actor(arrays)
@@ -176,7 +179,8 @@ def make_policy(
     `act` turns one observation into one action.
     """
     chosen = load_settings(str(config), flatten(settings or {}))
-    navigator = Navigator(load_robot(str(robot) or chosen.robot), chosen)
+    profile = load_robot(str(robot) or chosen.robot)
+    navigator = Navigator(profile, chosen.with_defaults(robot_defaults(profile)))
     return Policy(navigator, lambda batch: np.reshape(act(batch[0]), (1, 2)))
 
 

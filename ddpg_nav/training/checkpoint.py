@@ -10,6 +10,7 @@ import numpy as np
 from ddpg_nav.config.files import dotted
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.config.upgrade import upgrade_checkpoint
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write, check_format_version
@@ -63,6 +64,7 @@ def read_checkpoint(folder: Path) -> dict[str, Any]:
         check_format_version(checkpoint["format_version"], FOLDER_FORMAT_VERSION, path)
         if arrays:
             raise ValueError(f"its tree has no place for {len(arrays)} of its arrays")
+        checkpoint = upgrade_checkpoint(checkpoint)
         _check_values(checkpoint)
     return checkpoint
 

@@ -7,22 +7,21 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
-from ddpg_nav.config.settings import Settings, Split, load_settings
+from ddpg_nav.config.defaults import default_steps
+from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot
+from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
-from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.sim.backend import make_builtin_env
-from ddpg_nav.training.budget import default_budget, default_steps, validation_within
+from ddpg_nav.training.budget import with_budget
 from ddpg_nav.training.checkpoint import NAME, read_checkpoint
 from ddpg_nav.training.compiling import compiling
-from ddpg_nav.training.continuing import starting_policy
 from ddpg_nav.training.learner import BaseLearner, Learner
 from ddpg_nav.training.learners import make_learner
+from ddpg_nav.training.new_run import new_run
 from ddpg_nav.training.phase import Phase, plan_phases
-from ddpg_nav.training.recipe import with_recipe
 from ddpg_nav.training.resuming import resumed_settings, with_absolute_files
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Trainer, task_of
@@ -32,18 +31,16 @@ from ddpg_nav.util.log import logger
 from ddpg_nav.util.processes import signals_set
 from ddpg_nav.util.tables import table
 from ddpg_nav.worlds.catalogue import checked_worlds
-from ddpg_nav.worlds.formats.barn import is_barn
 
 if TYPE_CHECKING:
     from ddpg_nav.training.curriculum import Curriculum
 
 
-def train(settings: Settings, started: float, node: Any = None, *, recipe: bool = True) -> None:
+def train(settings: Settings, started: float, node: Any = None) -> None:
     """Train a policy into a run folder, and print how its validations went.
 
     `started` is the `time.monotonic` at which the command began, and `node` is the program's
     rclpy node if it has one. An interrupted run saves, and then raises KeyboardInterrupt.
-    Without `recipe`, a new run takes the settings as they are, as those of a sweep's plan.
     """
     checkpoint, policy = None, None
     if settings.resume:
@@ -51,20 +48,20 @@ def train(settings: Settings, started: float, node: Any = None, *, recipe: bool 
         settings = resumed_settings(settings, checkpoint)
         robot = Robot.model_validate_json(checkpoint["robot"])
         factory = choose_backend(settings, node, over_ros=checkpoint["through_ros"])
+        if not (settings.steps or settings.minutes):  # It was edited out of `settings.yaml`.
+            settings = with_budget(settings, robot, settings, over_ros=not factory.batched)
     else:
         factory = choose_backend(settings, node)
-        settings = factory.complete(settings)
-        if recipe:
-            settings = with_recipe(settings, over_ros=not factory.batched)
-            settings = settings.changed(validation_within(settings, over_ros=not factory.batched))
-        settings, robot, policy = new_run(settings)
+        given = factory.complete(settings)
+        settings, robot, policy = new_run(given, over_ros=not factory.batched)
+        settings = _pinned(settings, robot, factory)
+        settings = with_budget(settings, robot, given, over_ros=not factory.batched)
     if settings.train.tensorboard and not find_spec("tensorboard"):
         raise UserError("train.tensorboard needs TensorBoard: pip install tensorboard")
     if settings.train.live and not find_spec("rerun"):
         raise UserError("--live needs Rerun: pip install rerun-sdk")
     with compiling(settings, robot, simulates=not factory.real_time) as compilation:
         worlds = [] if factory.real_time else checked_worlds(settings, robot)
-        settings = _resolved(settings, robot, factory)
         phases = plan_phases(settings, factory)
         _check_backend(settings, phases)
         curriculum = _curriculum(settings, robot, checkpoint)
@@ -148,18 +145,7 @@ def _is_in_warm_up(learner: BaseLearner) -> bool:
     return learner.agent.updates <= learner.agent.actor_waits_until
 
 
-def new_run(settings: Settings) -> tuple[Settings, Robot, PolicyFile | None]:
-    """Return a new run's settings and robot, and the policy that it starts from."""
-    if settings.trials or settings.replay >= 0:
-        raise UserError("trials and replay are for evaluation. Training draws its own episodes.")
-    if settings.policy:
-        return starting_policy(settings)
-    if is_barn(settings.world[0]):
-        settings = load_settings("barn", settings.given())
-    return settings, load_robot(settings.robot), None
-
-
-def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings:
+def _pinned(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings:
     """Return settings that leave nothing to the machine or to the working folder."""
     changes = with_absolute_files(settings.given()) | {
         "sim": factory.sim,
@@ -167,11 +153,7 @@ def _resolved(settings: Settings, robot: Robot, factory: EnvFactory) -> Settings
     }
     if not (settings.robot or settings.policy):
         changes["robot"] = robot.name
-    settings = settings.changed(changes)
-    if settings.steps or settings.minutes:
-        return settings
-    budget = default_budget(settings, robot, over_ros=not factory.batched)
-    return settings.changed(budget)
+    return settings.changed(changes)
 
 
 def _warn_if_cut_short(
@@ -182,7 +164,7 @@ def _warn_if_cut_short(
     for record, phase in zip(trainer.records, phases, strict=False):
         steps, of = phase.steps, "that it was given"
         if steps == math.inf and phase.factory.batched and not settings.policy:
-            steps, of = default_steps(settings, config.robot), "of a default run"
+            steps, of = default_steps(config.robot), "of a default run"
         if record.ended_by == "time" and record.steps < steps < math.inf:
             way_on = f" Go on with: {_resume_command(settings, path)} --steps {steps}"
             logger.warning(

@@ -269,7 +269,7 @@ class Trainer:
         self._started -= checkpoint["clock_s"]
         self.records = [PhaseRecord(**record) for record in checkpoint["records"]]
         self.best.kept_from = checkpoint["kept_from"]
-        self.best.inherited_merits = checkpoint.get("inherited_merits", [])
+        self.best.inherited_merits = checkpoint["inherited_merits"]
         if checkpoint["best"]:
             self.best.actor = Actor(checkpoint["best"])
 
