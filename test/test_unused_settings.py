@@ -1,20 +1,28 @@
 """The warnings for settings that are given where they have no effect."""
 
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import QUICK, ROOT, rows
 
 from ddpg_nav.cli import unused_settings
 from ddpg_nav.cli.options import settings_from
-from ddpg_nav.config.files import keys_of
-from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
+from ddpg_nav.config.files import flatten, keys_of
+from ddpg_nav.config.settings import Settings, load_settings, parse_assignment, save_settings
+from ddpg_nav.env.factory import Kind
+from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.training.new_run import new_run
+from ddpg_nav.util.errors import UserError
 
 
 @pytest.fixture
-def warnings(capsys):
+def warnings(capfd):
     def of(assignments, config="", has_node=False):
         settings = load_settings(str(config), dict(map(parse_assignment, assignments.split())))
         unused_settings.warn_of_unused_in_run(settings, has_node=has_node)
-        return capsys.readouterr().err.splitlines()
+        return capfd.readouterr().err.splitlines()
 
     return of
 
@@ -52,6 +60,7 @@ def warnings(capsys):
         ("map=a.yaml", "", "mode=eval real=true"),
         ("episode.localisation_error_m=0.1", "mode=eval", "mode=eval map=b.yaml"),
         ("drive.keep_costmap=true", "mode=eval", "mode=eval real=true"),
+        ("episode.make_way=0.2", "world=rooms", ""),
         ("noise.ou_theta=0.5", "", "noise.kind=ou"),
     ],
 )
@@ -74,8 +83,48 @@ def test_a_runs_own_settings_cause_no_flood(warnings):
     assert "steps" in warning
 
 
+def other_value(value):
+    if isinstance(value, bool):
+        return not value
+    return value + 1 if isinstance(value, int) else 0.9 * value or 0.7
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train --steps 256 --set train.robots=8 --set noise.warmup_steps=64 " + " ".join(QUICK),
+        "eval --episodes 2",
+    ],
+    ids=["train", "eval"],
+)
+def test_what_is_called_unused_does_change_nothing(cli, warnings, command):
+    base = f"mode={command.split()[0]} world=clutter"
+    unused = []
+    for key, value in flatten(Settings().model_dump()).items():
+        # These flags pick another backend.
+        if isinstance(value, int | float) and key not in ("real", "attach", "record"):
+            assignment = f"{key}={other_value(value)}"
+            with suppress(UserError):  # The value is out of bounds.
+                said = warnings(f"{base} {assignment}")
+                unused += ["--set", assignment] * any(f" {key} has no" in line for line in said)
+    assert len(unused) > 40
+    small = ["--world", "clutter", "--set", "episode.max_steps=20"]
+    for out, more in (("plain", []), ("changed", unused)):
+        done = cli(*command.split(), *small, *more, "--out", out)
+        assert done.returncode == 0, done.stderr
+    plain, changed = (rows(f"{out}/episodes.csv") for out in ("plain", "changed"))
+    assert [row["path_m"] for row in plain] == [row["path_m"] for row in changed] != []
+    if command.startswith("train"):
+        np.testing.assert_equal(*(read_policy(out).actor.weights for out in ("plain", "changed")))
+
+
+def test_a_large_robots_own_settings_cause_no_warning(warnings):
+    save_settings(new_run(Settings(robot="jackal", world="rooms"))[0], Path("stored.yaml"))
+    assert warnings("pretrain=false", "stored.yaml") == []
+
+
 def test_every_name_in_the_table_is_a_setting_or_a_section():
-    rules = unused_settings._rules(Settings(), unused_settings._Backend.BUILTIN, True, False)
+    rules = unused_settings._rules(Settings(), Kind.BUILTIN, True, False)
     names = " ".join([*(rule[0] for rule in rules), *unused_settings._READ_BY_COMMAND.values()])
     assert set(names.split()) <= {*keys_of(Settings), *Settings.model_fields}
 

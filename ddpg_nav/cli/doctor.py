@@ -78,11 +78,7 @@ def _check_options(command: DoctorCommand, robot: str) -> None:
     load_robot(robot)
     if command.out:
         require_ros()
-        path = Path(command.out).expanduser()
-        if path.exists():
-            raise UserError(f"{path} exists, and is never overwritten. Choose another --out.")
-        if not path.parent.is_dir():
-            raise UserError(f"There is no folder {path.parent} for --out.")
+        options.new_file(Path(command.out), "--out")
 
 
 def _print(finding: Finding) -> None:

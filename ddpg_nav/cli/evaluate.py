@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from ddpg_nav.cli import options
 from ddpg_nav.cli.running import run
@@ -14,6 +14,7 @@ from ddpg_nav.util.processes import process_start
 
 
 def evaluate(
+    context: Context,
     policy: Annotated[
         list[str] | None,
         Option(
@@ -22,9 +23,9 @@ def evaluate(
         ),
     ] = None,
     world: options.Worlds = None,
-    map_file: Annotated[
+    map: Annotated[
         str | None,
-        Option("--map", metavar="F", help="Plan on a Nav2 map. It is also the default world."),
+        Option(metavar="F", help="Plan on a Nav2 map. It is also the default world."),
     ] = None,
     people: options.People = None,
     make_way: options.MakeWay = None,
@@ -63,31 +64,9 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score policies on test episodes, with no exploration noise, or drive a real robot."""
-    settings = options.settings_from(
-        config,
-        assignments,
-        mode="eval",
-        policy=policy,
-        world=world,
-        map=map_file,
-        people=people,
-        make_way=make_way,
-        robot=robot,
-        sim=sim,
-        real=real or nav2,
-        nav2=nav2,
-        attach=attach,
-        dry_run=dry_run,
-        max_speed=max_speed,
-        record=record,
-        episodes=episodes,
-        seed=seed,
-        replay=replay,
-        trials=trials,
-        resume=resume,
-        video=video,
-        out=out,
-    )
+    flags = context.params | {"real": real or nav2}
+    del flags["as_json"]  # Every other flag is a setting.
+    settings = options.settings_from(mode="eval", **flags)
     run(settings, process_start(), as_json=as_json)
 
 

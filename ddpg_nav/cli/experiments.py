@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from ddpg_nav.cli import options
 from ddpg_nav.util.errors import UserError
 
+_FLAGS_THAT_ARE_SETTINGS = ("world", "robot", "sim", "steps", "minutes", "episodes")
+
 
 def sweep(
+    context: Context,
     grid: Annotated[
         list[str] | None,
         Option(metavar="KEY=A,B", help="Values to try; `default` is one too. Repeatable."),
@@ -35,16 +38,8 @@ def sweep(
     resume: Annotated[str, Option(metavar="DIR", help="A sweep to go on with.")] = "",
 ) -> None:
     """Train over seeds and a grid of settings, and rank the results."""
-    settings = options.settings_from(
-        config,
-        assignments,
-        world=world,
-        robot=robot,
-        sim=sim,
-        steps=steps,
-        minutes=minutes,
-        episodes=episodes,
-    )
+    flags = {name: context.params[name] for name in _FLAGS_THAT_ARE_SETTINGS}
+    settings = options.settings_from(config, assignments, **flags)
     from ddpg_nav.experiments.sweep import (
         DEFAULT_SEEDS,
         new_plan,

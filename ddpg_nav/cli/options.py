@@ -1,12 +1,15 @@
 """The options that commands share."""
 
+import os
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from ddpg_nav.cli.unused_settings import warn_of_unused_in_command
 from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
+from ddpg_nav.util.errors import UserError
 
 # Other flags are their keys.
 _KEYS = {"people": "episode.people", "make_way": "episode.make_way", "live": "train.live"}
@@ -30,7 +33,8 @@ Robot = Annotated[
 ]
 People = Annotated[int | None, Option(metavar="N", help="Add this many walkers to the world.")]
 MakeWay = Annotated[
-    float | None, Option(metavar="SHARE", help="Of the walkers, who avoid the robot. Default: 0.5.")
+    float | None,
+    Option(metavar="SHARE", help="Walkers who avoid the robot: 0.5, or in training 1."),
 ]
 Demos = Annotated[
     list[str] | None, Option(metavar="BAG", help="Demonstrations to learn from. Repeatable.")
@@ -57,11 +61,23 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document and nothin
 def settings_from(config: str, assignments: list[str] | None, **flags: Any) -> Settings:
     """Return a command's settings. Flags override `--set`, which overrides the file.
 
-    A flag that was not given is None.
+    A flag that was not given is None, or else an empty tuple if it may be repeated.
     """
     typed = dict(map(parse_assignment, assignments or []))
-    typed |= {_KEYS.get(flag, flag): value for flag, value in flags.items() if value is not None}
+    typed |= {_KEYS.get(flag, flag): v for flag, v in flags.items() if v not in (None, ())}
     settings = load_settings(config, typed)
     command = "".join(sys.argv[1:2])
     warn_of_unused_in_command(command, settings, typed)
     return settings
+
+
+def new_file(path: Path, flag: str, *suffixes: str) -> Path:
+    """Return the path of a file that a flag names, once it is known that it can be a new one."""
+    path = path.expanduser()
+    if os.path.lexists(path):
+        raise UserError(f"{path} exists, and is never overwritten. Choose another {flag}.")
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise UserError(f"{path} must end in {suffixes[0]}.")
+    if not path.parent.is_dir():
+        raise UserError(f"There is no folder {path.parent} for {flag}.")
+    return path

@@ -1,6 +1,5 @@
 """The `ddpg-nav robot` command, which writes and draws the profile of the user's own robot."""
 
-import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -37,8 +36,8 @@ def profile(
     if xacro_arg and not urdf:
         raise UserError("--xacro-arg is for the file of --urdf.")
     arguments = dict(map(_parse_xacro_argument, xacro_arg or []))
-    out = _new_file(out, "--out", (".yaml", ".yml"))
-    png = png and _new_file(png, "--png", (".png",))
+    out = options.new_file(out, "--out", ".yaml", ".yml")
+    png = png and options.new_file(png, "--png", ".png")
     from ddpg_nav.description.picture import draw_profile
     from ddpg_nav.description.profile import build_profile
 
@@ -78,14 +77,3 @@ def _parse_xacro_argument(text: str) -> tuple[str, str]:
     if not (name and equals):
         raise UserError(f"--xacro-arg takes NAME:=VALUE, and not '{text}'.")
     return name, value
-
-
-def _new_file(path: Path, flag: str, suffixes: tuple[str, ...]) -> Path:
-    path = path.expanduser()
-    if os.path.lexists(path):
-        raise UserError(f"{path} exists, and is never overwritten. Choose another {flag}.")
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"{path} must end in {suffixes[0]}.")
-    if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent} for {flag}.")
-    return path

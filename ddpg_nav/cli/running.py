@@ -9,8 +9,8 @@ from typing import Any
 
 from ddpg_nav.cli.unused_settings import warn_of_unused_in_run
 from ddpg_nav.config.ros_arguments import asks_for_sim_time, parameters_as_typed
-from ddpg_nav.config.settings import Settings
-from ddpg_nav.env.factory import choose_backend
+from ddpg_nav.config.settings import Settings, load_settings
+from ddpg_nav.env.factory import Kind, backend_kind, choose_backend
 from ddpg_nav.util.errors import require_ros
 
 
@@ -21,19 +21,16 @@ def ros_arguments() -> list[str]:
 
 def node_settings(node: Any, overrides: Settings) -> Settings:
     """Return the settings that a node's ROS parameters give, under those of the command line."""
-    from ddpg_nav.ros.node import settings_from_parameters
+    from ddpg_nav.ros.node import declare_settings
 
-    received = node.get_parameters_by_prefix("")
-    namespace = node.get_namespace().strip("/")
-    if not namespace and "namespace" in received:  # The node is about to move there.
-        namespace = str(received["namespace"].value).strip("/")
+    received = {name: each.value for name, each in node.get_parameters_by_prefix("").items()}
+    # Without a namespace of its own, the node is about to move to that of the setting.
+    namespace = node.get_namespace().strip("/") or str(received.get("namespace", "")).strip("/")
     typed = parameters_as_typed(ros_arguments(), node.get_name(), namespace, received)
-    for name, value in typed.items():
-        if value not in (None, []):  # ROS has no type for these.
-            if name in received:
-                node.undeclare_parameter(name)
-            node.declare_parameter(name, value, ignore_override=True)
-    return settings_from_parameters(node, overrides)
+    config = str(typed.pop("config", ""))
+    settings = load_settings(config, typed | overrides.given())
+    declare_settings(node, settings, config)
+    return settings
 
 
 @contextmanager
@@ -77,7 +74,7 @@ def run(settings: Settings, started: float, node: Any = None, *, as_json: bool =
         from ddpg_nav.training.train import train
 
         train(settings, started, node)
-    elif settings.on_running_topics and settings.trial.server:  # It drives, so we need no backend.
+    elif backend_kind(settings, over_ros=node is not None) == Kind.SERVER:
         from ddpg_nav.ros.robot.trials import run_server_trials
 
         run_server_trials(node, settings, as_json=as_json)

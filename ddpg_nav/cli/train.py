@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from ddpg_nav.cli import options
 from ddpg_nav.cli.running import run
@@ -10,6 +10,7 @@ from ddpg_nav.util.processes import process_start
 
 
 def train(
+    context: Context,
     world: options.Worlds = None,
     people: options.People = None,
     make_way: options.MakeWay = None,
@@ -35,29 +36,7 @@ def train(
 ) -> None:
     """Train a policy with DDPG, into a new run folder."""
     started = process_start()
-    settings = options.settings_from(
-        config,
-        assignments,
-        mode="train",
-        world=world,
-        people=people,
-        make_way=make_way,
-        robot=robot,
-        sim=sim,
-        real=real,
-        attach=attach,
-        max_speed=max_speed,
-        record=record,
-        seed=seed,
-        steps=steps,
-        minutes=minutes,
-        policy=policy,
-        demo=demo,
-        curriculum=curriculum,
-        live=live,
-        out=out,
-        resume=resume,
-    )
+    settings = options.settings_from(mode="train", **context.params)
     if not settings.resume:  # Here `--sim gazebo` means Gazebo alone, unless asked otherwise.
-        settings = settings.changed({"pretrain": False} | settings.given())
+        settings = settings.with_defaults({"pretrain": False})
     run(settings, started)

@@ -1,13 +1,20 @@
-"""Warns of settings that were given where they have no effect, and says why."""
+"""Warns of settings that were given where they have no effect, and says why.
+
+The backend is the one that `env/factory.py` picks. A test trains and evaluates with every setting
+that these rules call unused, and checks that nothing changes.
+"""
 
 from collections.abc import Collection
-from enum import Flag, auto
 
-from ddpg_nav.config.files import flatten
-from ddpg_nav.config.settings import Settings
+from ddpg_nav.config.defaults import robot_defaults
+from ddpg_nav.config.files import Flat, flatten
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.settings import TRAINING_DEFAULTS, Settings
+from ddpg_nav.env.factory import Kind, backend_kind
 from ddpg_nav.util.log import logger
 
 _Rule = tuple[str, object, str]
+_NOT_IN_A_CHECKPOINT = ("dry_run", "nav2", "episodes", "video")
 # These commands read a few settings or sections, and no others.
 _READ_BY_COMMAND = {
     "world": "robot seed keep_out episode parts.world",
@@ -18,29 +25,15 @@ _READ_BY_COMMAND = {
 }
 
 
-class _Backend(Flag):
-    BUILTIN = auto()  # In this process, with no ROS.
-    BUILTIN_NODE = auto()
-    GAZEBO = auto()
-    ATTACHED = auto()  # Episodes in a simulator that was already running.
-    ROBOT = auto()  # Or a running simulator that is driven like one.
-    SERVER = auto()  # Trials that another action server drives.
-
-    STARTED_WITH_ROS = BUILTIN_NODE | GAZEBO
-    ROS_SIMULATORS = STARTED_WITH_ROS | ATTACHED
-    ROS = ROS_SIMULATORS | ROBOT | SERVER
-
-
-def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> list[_Rule]:
+def _rules(settings: Settings, on: Kind, trains: bool, evaluates: bool) -> list[_Rule]:
     """Return rows of keys or sections, whether they have an effect, and else why not.
 
     `on` holds every backend that the run may use. A key's first failing row gives its reason.
     """
-    resumes = bool(settings.resume)  # Then the checkpoint decides much of this.
     pretrains = trains and settings.pretrain and not settings.policy
-    pretrains = pretrains and bool(on & _Backend.ROS_SIMULATORS)
-    batched = on & _Backend.BUILTIN or pretrains or resumes
-    on_robot = on & (_Backend.ROBOT | _Backend.SERVER)
+    pretrains = pretrains and bool(on & Kind.ROS_SIMULATORS)
+    batched = on & Kind.BUILTIN or pretrains
+    on_robot = on & (Kind.ROBOT | Kind.SERVER)
     ros_learning = "ros.updates_per_step ros.validations ros.validation_episodes"
     learning = "steps minutes device pretrain agent noise train parts.actor parts.critic"
     learning += " demo imitation curriculum"
@@ -57,7 +50,8 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
     driving = " ".join(
         f"drive.{name}" for name, _ in settings.drive if name not in not_only_driving
     )
-    has_guard = on & _Backend.ROBOT and settings.drive.guard != "none" and not settings.dry_run
+    has_guard = on & Kind.ROBOT and settings.drive.guard != "none" and not settings.dry_run
+    has_walkers = settings.episode.people or {"busy", "everything"} & set(settings.world)
     # fmt: off
     return [
         ("dry_run", settings.on_running_topics,
@@ -72,7 +66,7 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "training runs for its steps or minutes, and plays no test episodes"),
         ("map", evaluates,
          "a policy learns without a map, and can then drive with one"),
-        ("map", on != _Backend.SERVER,
+        ("map", on != Kind.SERVER,
          "the action server does the planning"),
         ("episode.localisation_error_m", settings.plans_on_map and on != on_robot,
          "only a simulated evaluation with a map has a localiser of ours"),
@@ -80,38 +74,38 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "replay plays one episode"),
         ("episodes", not (on_robot and settings.trials),
          "on a robot, the trials file's repeats set the number"),
-        ("gui", on & _Backend.STARTED_WITH_ROS,  # The built-in node has its own warning.
+        ("gui", on & Kind.STARTED_WITH_ROS,  # The built-in node has its own warning.
          "only a Gazebo that this run starts has a window to open"),
-        (f"rviz namespace {ros_learning}", on & _Backend.ROS,
+        (f"rviz namespace {ros_learning}", on & Kind.ROS,
          "the built-in simulator runs here without ROS"),
-        ("rviz", on != _Backend.SERVER,
+        ("rviz", on != Kind.SERVER,
          "the action server does the driving"),
-        ("ros.model", on & _Backend.ATTACHED,
+        ("ros.model", on & Kind.ATTACHED,
          "only episodes in a running simulator look for a model, with attach and a world's file"),
-        ("ros.robots ros.load_kg", on & _Backend.STARTED_WITH_ROS,
+        ("ros.robots ros.load_kg", on & Kind.STARTED_WITH_ROS,
          "this run starts no simulator behind ROS topics"),
-        ("ros.instances ros.real_time_factor ros.timeout_s", on & _Backend.ROS_SIMULATORS,
+        ("ros.instances ros.real_time_factor ros.timeout_s", on & Kind.ROS_SIMULATORS,
          "this run steps no simulator through ROS"),
-        ("pretrain", pretrains or not settings.pretrain or resumes,
+        ("pretrain", pretrains or not settings.pretrain,
          "only a new policy that will learn in a simulator through ROS has a first phase"),
-        ("ros.pretrain_steps", pretrains or resumes,
+        ("ros.pretrain_steps", pretrains,
          "this run has no first phase in the built-in simulator"),
         ("train.robots train.updates_per_step train.validations train.validation_episodes "
          "train.margin_m", batched,
          "learning through ROS goes by the ros section"),
-        ("randomise", batched or on & _Backend.BUILTIN_NODE,
+        ("randomise", batched or on & Kind.BUILTIN_NODE,
          "only the built-in simulator adds faults"),
         (f"world episode.people episode.make_way {drawing}", on != on_robot,
          "a robot drives where it stands, to the goals that it is given"),
-        ("episode.make_way", settings.episode.people or "busy" in settings.world or resumes,
+        ("episode.make_way", has_walkers,
          "it is a share of episode.people, which is 0"),
         (drawing, not settings.trials,
          "trials bring their own starts and goals"),
         ("trial", on_robot and settings.trials,
          "that section is for trials on a robot, with real and a trials file"),
-        ("drive.cmd_vel_type", on & (_Backend.ROBOT | _Backend.ATTACHED),
+        ("drive.cmd_vel_type", on & (Kind.ROBOT | Kind.ATTACHED),
          "this run sends no command to a base that was already running"),
-        (driving, on & _Backend.ROBOT,
+        (driving, on & Kind.ROBOT,
          "the drive section is for a policy that drives a robot, with real"),
         ("guard", on_robot,
          "simulated episodes run without the guard"),
@@ -119,7 +113,7 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          "this run has no guard"),
         ("drive.waypoint_frame", settings.drive.waypoints,
          "there are no drive.waypoints"),
-        ("imitation", settings.demo or resumes,
+        ("imitation", settings.demo,
          "there is no demo"),
         ("steps minutes", not settings.demo or settings.imitation.method != "cloning",
          "behaviour cloning alone takes no steps"),
@@ -127,13 +121,13 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
          f"Stable-Baselines3's {algorithm} has no such setting"),
         (f"{off_policy} train.updates_per_step", algorithm != "ppo",
          "ppo has no replay buffer"),
-        ("parts.world", settings.parts.world in settings.world or resumes,
+        ("parts.world", settings.parts.world in settings.world,
          "world does not name it"),
-        ("agent.critic_warmup", settings.policy or resumes,
+        ("agent.critic_warmup", settings.policy,
          "only an actor that is loaded with policy waits for its critic"),
-        ("agent.target_noise_clip", settings.agent.with_td3_switches().target_noise or resumes,
+        ("agent.target_noise_clip", settings.agent.with_td3_switches().target_noise,
          "agent.target_noise is 0"),
-        ("noise.ou_theta", settings.noise.kind == "ou" or resumes,
+        ("noise.ou_theta", settings.noise.kind == "ou",
          "noise.kind is not ou"),
     ]
     # fmt: on
@@ -142,11 +136,15 @@ def _rules(settings: Settings, on: _Backend, trains: bool, evaluates: bool) -> l
 def warn_of_unused_in_run(settings: Settings, *, has_node: bool) -> None:
     """Warn of the settings that a training run or an evaluation will not use."""
     trains = settings.mode == "train"
-    keys = _changed_keys(settings)
-    if trains and settings.given().get("pretrain"):  # `ddpg-nav train` has it off by default.
-        keys.append("pretrain")
-    backends = _possible_backends(settings, has_node)
-    _apply(_rules(settings, backends, trains, not trains), keys)
+    if trains and settings.resume:  # Its checkpoint decides all else, and refuses other values.
+        keys = [key for key in _changed_keys(settings, {}) if key in _NOT_IN_A_CHECKPOINT]
+    else:
+        usual = TRAINING_DEFAULTS | robot_defaults(load_robot(settings.robot))
+        keys = _changed_keys(settings, usual)
+        if trains and settings.given().get("pretrain"):  # `ddpg-nav train` has it off by default.
+            keys.append("pretrain")
+    kind = backend_kind(settings, over_ros=has_node)
+    _apply(_rules(settings, kind, trains, not trains), keys)
 
 
 def warn_of_unused_in_command(command: str, settings: Settings, typed: Collection[str]) -> None:
@@ -154,38 +152,19 @@ def warn_of_unused_in_command(command: str, settings: Settings, typed: Collectio
 
     A settings file may serve several commands, so of its keys only `dry_run` is warned of.
     """
-    keys = [key for key in _changed_keys(settings) if key in typed or key == "dry_run"]
+    keys = [key for key in _changed_keys(settings, {}) if key in typed or key == "dry_run"]
     if command == "sweep":  # Its grid may name any simulator.
-        _apply(_rules(settings, _Backend.BUILTIN | _Backend.STARTED_WITH_ROS, True, True), keys)
+        _apply(_rules(settings, Kind.BUILTIN | Kind.STARTED_WITH_ROS, True, True), keys)
     elif read := _READ_BY_COMMAND.get(command):
         unused = [key for key in keys if not _is_among(key, read)]
         _warn(unused, f"`ddpg-nav {command}` reads only {', '.join(read.split())}")
 
 
-def _possible_backends(settings: Settings, has_node: bool) -> _Backend:
-    """Return what `choose_backend` may come to. It may look at a checkpoint or the machine."""
-    if settings.on_running_topics:
-        if settings.mode == "eval" and settings.trial.server:
-            return _Backend.SERVER
-        if settings.real:
-            return _Backend.ROBOT
-        if settings.resume:
-            return _Backend.ATTACHED | _Backend.ROBOT
-        from ddpg_nav.worlds.catalogue import FAMILIES
-
-        return _Backend.ROBOT if set(settings.world) <= set(FAMILIES) else _Backend.ATTACHED
-    if settings.resume:
-        return _Backend.BUILTIN | _Backend.STARTED_WITH_ROS
-    if settings.sim == "auto" and has_node:
-        return _Backend.STARTED_WITH_ROS
-    if settings.sim not in ("auto", "builtin"):
-        return _Backend.GAZEBO
-    return _Backend.BUILTIN_NODE if has_node or settings.record else _Backend.BUILTIN
-
-
-def _changed_keys(settings: Settings) -> list[str]:
-    defaults = flatten(Settings.model_validate({"mode": settings.mode}).model_dump())
-    return [key for key, value in settings.given().items() if value != defaults[key]]
+def _changed_keys(settings: Settings, usual: Flat) -> list[str]:
+    """Return the given keys whose values are neither their defaults nor the `usual` ones."""
+    defaults = flatten(Settings(mode=settings.mode).model_dump())
+    given = settings.given()
+    return [key for key in given if given[key] not in (defaults[key], usual.get(key))]
 
 
 def _is_among(key: str, names: str) -> bool:

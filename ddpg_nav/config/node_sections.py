@@ -16,7 +16,7 @@ POLICY_NODE = "ddpg_nav"
 GUARD_NODE = "ddpg_nav_guard"
 _EVERY_NODE = "/**"
 _PARAMETERS = ".ros__parameters"
-_PARAMETERS_OF_ROS_ITSELF = ("use_sim_time", "start_type_description_service", "qos_overrides")
+OF_ROS_ITSELF = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 Flat = dict[str, Any]  # Values by dotted key, such as `agent.tau`.
 
@@ -71,7 +71,7 @@ def our_sections(
             by_heading[_EVERY_NODE][key] = value
             continue
         parameters = by_heading[heading.replace(".", "/").replace("//", "/")]
-        if name and not name.startswith(_PARAMETERS_OF_ROS_ITSELF):
+        if name and not name.startswith(OF_ROS_ITSELF):
             parameters[name] = value
 
     sections = []

@@ -3,22 +3,27 @@
 rcl takes `out:=001` for the number 1, and hands a node nothing of the guard's section.
 """
 
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, get_origin
 
-from ddpg_nav.config.files import Flat, dotted, read_numbers, read_tree
-from ddpg_nav.config.node_sections import GUARD_NODE, merge_sections, our_sections
+from ddpg_nav.config.files import Flat, dotted, keys_of, read_numbers, read_tree
+from ddpg_nav.config.node_sections import GUARD_NODE, OF_ROS_ITSELF, merge_sections, our_sections
+from ddpg_nav.config.settings import Settings, parse_assignment
+from ddpg_nav.config.upgrade import SETTINGS_VERSION, upgrade_settings
 from ddpg_nav.config.yaml_text import parse_yaml
 from ddpg_nav.util.errors import UserError
+from ddpg_nav.util.files import check_format_version
 from ddpg_nav.util.log import logger
 
 
 def parameters_as_typed(
-    arguments: Sequence[str], node_name: str, namespace: str, received: Collection[str]
+    arguments: Sequence[str], node_name: str, namespace: str, received: Flat
 ) -> Flat:
     """Return the parameters that a node has `received` as they were typed, and the guard's."""
-    typed: Flat = {}
+    typed = {name: value for name, value in received.items() if not name.startswith(OF_ROS_ITSELF)}
     of_guard: Flat = {}  # Kept apart, so that a later file's wildcard does not replace them.
     for flag, argument in pairwise(arguments):
         if flag == "--params-file":
@@ -32,12 +37,27 @@ def parameters_as_typed(
         else:
             continue
         sections = our_sections(keys, namespace, node_name)
-        typed |= merge_sections(sections)
+        # ROS decides which sections reach the node.
+        written = {k: v for k, v in merge_sections(sections).items() if k in received}
+        typed |= upgrade_settings(written, argument)
         of_guard |= merge_sections([each for each in sections if each.name == GUARD_NODE])
-    parameters = {name: value for name, value in typed.items() if name in received} | of_guard
-    if "format_version" in parameters:  # It is no setting, so nothing else would convert it.
-        parameters["format_version"] = read_numbers(parameters["format_version"])
-    return parameters
+    typed |= of_guard
+    version = read_numbers(typed.pop("format_version", 1))
+    check_format_version(version, SETTINGS_VERSION, "The parameter file")
+    return {name: _as_list_if_meant(name, value) for name, value in typed.items()}
+
+
+def _as_list_if_meant(name: str, value: Any) -> Any:
+    """Read the text `[a, b]` as a list, since launch arguments arrive as text.
+
+    It stays text for a setting that takes no list, and where it names a file or folder.
+    """
+    field = keys_of(Settings).get(name)
+    takes_list = field is not None and get_origin(field.annotation) is list
+    is_bracketed = isinstance(value, str) and value.startswith("[") and value.endswith("]")
+    if takes_list and is_bracketed and not os.path.exists(value):
+        return parse_assignment(f"{name}={value}")[1]
+    return value
 
 
 def asks_for_sim_time(config: Path, namespace: str) -> bool:

@@ -1,11 +1,10 @@
 """A node in a ROS context of its own, which leaves signals and the user's own rclpy alone."""
 
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, get_origin
+from typing import Any
 
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
@@ -16,14 +15,12 @@ from rclpy.node import Node, PublisherEventCallbacks, SubscriptionEventCallbacks
 from rclpy.qos import ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
-from ddpg_nav.config.files import FORMAT_VERSION, flatten, keys_of
-from ddpg_nav.config.settings import Settings, load_settings, parse_assignment
+from ddpg_nav.config.files import flatten, keys_of
+from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.isolation import local_discovery, network_discovery, shell_sees_local_nodes
 from ddpg_nav.util.errors import RunError, UserError
-from ddpg_nav.util.files import check_format_version
 from ddpg_nav.util.log import logger, logging_to
 
-_ROS_PARAMETERS = ("use_sim_time", "start_type_description_service", "qos_overrides")
 _LAST_MESSAGE_S = 0.5  # Time for a fatal error to reach /rosout's listeners before the node goes.
 
 
@@ -134,33 +131,8 @@ def open_stand_in_node(namespace: str) -> AbstractContextManager[Node]:
     return open_node("robot_base", local=local, namespace=namespace, start_parameter_services=False)
 
 
-def _as_list_if_meant(name: str, value: object) -> object:
-    """Read the text `[a, b]` as a list, since launch arguments arrive as text.
-
-    It stays text for a setting that takes no list, and where it names a file or folder.
-    """
-    field = keys_of(Settings).get(name)
-    takes_list = field is not None and get_origin(field.annotation) is list
-    if not (takes_list and isinstance(value, str) and value.startswith("[")):
-        return value
-    if not value.endswith("]") or os.path.exists(value):
-        return value
-    return parse_assignment(f"{name}={value}")[1]
-
-
-def settings_from_parameters(node: Node, overrides: Settings) -> Settings:
-    """Return the settings that the node was started with, and declare each as a parameter."""
-    given = {
-        name: _as_list_if_meant(name, parameter.value)
-        for name, parameter in node.get_parameters_by_prefix("").items()
-        if not name.startswith(_ROS_PARAMETERS)
-    }
-    for name in given:
-        node.undeclare_parameter(name)
-    check_format_version(given.pop("format_version", 1), FORMAT_VERSION, "The parameter file")
-    config = str(given.pop("config", ""))
-    settings = load_settings(config, given | overrides.given())
-
+def declare_settings(node: Node, settings: Settings, config: str) -> None:
+    """Declare each setting as a read-only parameter, in place of any that ROS was given."""
     values = flatten(settings.model_dump())
     meanings = {key: field.description for key, field in keys_of(Settings).items()}
     values["config"] = config
@@ -168,5 +140,6 @@ def settings_from_parameters(node: Node, overrides: Settings) -> Settings:
     for name, value in values.items():
         descriptor = ParameterDescriptor(description=meanings[name], read_only=True)
         typed = [""] if value == [] else value  # ROS has no type for an empty list.
+        if node.has_parameter(name):
+            node.undeclare_parameter(name)
         node.declare_parameter(name, typed, descriptor, ignore_override=True)
-    return settings
