@@ -16,7 +16,9 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.evaluation.comparison import chance_of_gain
+from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score
+from ddpg_nav.navigator.observation import block_sizes
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.sim.backend import make_builtin_env
@@ -98,6 +100,29 @@ def test_it_learns_clutter_and_leaves_a_whole_run_folder(cli):
     assert len(rows(folder / "episodes.csv")) == summary["episodes"] > 500
     assert json.loads((folder / "versions.json").read_text())["format_version"] == 1
     assert Image.open(folder / "curves.png").width > 1000
+
+
+@pytest.mark.slow
+def test_a_fresh_run_learns_to_avoid_people_that_it_would_hit_if_it_ignored_them(ok):
+    """`plaza` has no walls, and its people cross at random, so no fixed detour gets past them."""
+    ok("train", "--robot", "courier", "--world", "plaza", "--steps", 150_000, "--seed", 0, *QUICK)
+    policy = read_policy("runs/001")
+    settings, robot = policy.adopt(load_settings("", {"mode": "eval", "world": "plaza"}))
+    config = EnvConfig(settings, robot, checked_worlds(settings, robot))
+    sizes = block_sizes(settings.observation)
+
+    def ignoring_people(observations):
+        """The same actor on an empty floor. The rest of the navigator still sees everyone."""
+        observations = observations.copy()
+        observations[:, : sizes["sectors"] + sizes["danger"]] = 0
+        return policy.actor(observations)
+
+    learned, blind = (
+        Score.of(play_episodes(act, make_builtin_env(config, Split.TEST, 100, 0), 200))
+        for act in (policy.actor, ignoring_people)
+    )
+    assert learned.success_rate > max(0.6, blind.success_rate + 0.25)
+    assert learned.collision_rate < blind.collision_rate - 0.25
 
 
 @pytest.mark.slow
