@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
@@ -64,7 +64,7 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score policies on test episodes, with no exploration noise, or drive a real robot."""
-    flags = context.params | {"real": real or nav2}
+    flags: dict[str, Any] = context.params | {"real": real or nav2}
     del flags["as_json"]  # Every other flag is a setting.
     settings = options.settings_from(mode="eval", **flags)
     run(settings, process_start(), as_json=as_json)
