@@ -79,8 +79,10 @@ def test_own_networks_learn_resume_and_drive_through_onnx_without_their_code(cli
     assert "parts.actor" in cli("train", "--policy", "runs/001", *SHORT).stderr
     assert cli("train", "--policy", "runs/001", *own, *SHORT).returncode == 0
 
-    stored, seen = read_policy("runs/001"), np.random.default_rng(0).random((5, 79), np.float32)
-    network = sys.modules["my_networks"].ConvActor(79)
+    stored = read_policy("runs/001")
+    size = stored.layout.observation_size
+    seen = np.random.default_rng(0).random((5, size), np.float32)
+    network = sys.modules["my_networks"].ConvActor(size)
     weights = {k.removeprefix("torch.network."): v for k, v in stored.actor.weights.items()}
     network.load_state_dict({k: torch.tensor(v) for k, v in weights.items() if k != "onnx"})
     expected = network(torch.tensor(seen)).tanh().detach()
