@@ -297,7 +297,9 @@ def test_contact_is_true_contact_and_the_goal_is_unseen(simulator):
         if simulator.truth()[1][0] == 0:
             break
     assert simulator.truth()[1][0] == 0
-    assert simulator.truth()[0][0, 0] == pytest.approx(0.5 - 0.038, abs=0.005)
+    # In Classic, the robot may rebound before the step ends.
+    farthest_m = max(pose[0] for _, pose in simulator.simulators[0].last_step.poses)
+    assert farthest_m == pytest.approx(0.5 - 0.038, abs=0.005)
 
 
 def test_a_teleport_that_did_nothing_is_repeated(simulator, monkeypatch):
