@@ -302,6 +302,17 @@ def test_contact_is_true_contact_and_the_goal_is_unseen(simulator):
     assert farthest_m == pytest.approx(0.5 - 0.038, abs=0.005)
 
 
+def test_nothing_of_a_collision_is_left_in_the_wheels_after_a_teleport(simulator):
+    wall = scene_of([(0.55, 0, 0, 0.1, 2)])
+    for attempt in range(32):  # In Classic, it depends on when the pause comes.
+        simulator.place(0, wall, np.array([0.41, 0, 0.1 * (attempt % 4)]), 0.0, 0)
+        for _ in range(3):
+            simulator.drive(np.array([[0.2, 0]]))
+        simulator.place(0, wall, np.zeros(3), 0.0, 0)
+        simulator.drive(np.array([[0.04, 0]]))
+        assert simulator.truth()[0][0] == pytest.approx([0.008, 0, 0], abs=0.01)
+
+
 def test_a_teleport_that_did_nothing_is_repeated(simulator, monkeypatch):
     teleport, calls = simulator.simulators[0].control.teleport, []
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gazebo_msgs.srv import DeleteEntity, SpawnEntity
 from geometry_msgs.msg import Twist
 
@@ -38,6 +39,9 @@ from ddpg_nav.worlds.people.tracks import Tracks
 from ddpg_nav.worlds.scene import Scene
 
 _TOOL_LIMIT_S = 15.0  # For one run of `gz`, on a busy machine.
+# A teleport stops the wheels. If the command is zero too, gazebo_ros's drive ends its ramp there,
+# and takes it up at the old speed with the next command. Just over 0.01 m/s keeps the ramp going.
+_CREEP = np.array([0.02, 0.0])
 _QUEUE = 100  # Scans and odometry keep coming while another simulator is being served.
 
 
@@ -139,7 +143,7 @@ class ClassicControl:
 
     def show_goal(self, goal: Array) -> None:
         """Move the goal marker to x and y in metres."""
-        self._poses.move(GOAL, planar_pose(*goal, 0))
+        self._poses.move(GOAL, planar_pose(goal[0], goal[1], 0))
 
 
 def start_classic(handle: SimulatorHandle, settings: Settings, robot: Robot) -> RemoteSimulator:
@@ -166,4 +170,6 @@ def start_classic(handle: SimulatorHandle, settings: Settings, robot: Robot) -> 
         ready=lambda: commands.get_subscription_count() and control.ready(),
         on_length=hold_speed,
     )
-    return RemoteSimulator(handle, stepper, control, settings, robot)
+    simulator = RemoteSimulator(handle, stepper, control, settings, robot)
+    simulator.creep = _CREEP
+    return simulator

@@ -76,7 +76,7 @@ class StoreyControl:
     def show_goal(self, goal: Array) -> None:
         """Move the goal marker to x and y in metres. Only the ground floor has one."""
         if not self._storey:
-            self._move(GOAL, planar_pose(*goal, 0))
+            self._move(GOAL, planar_pose(goal[0], goal[1], 0))
 
     def _mover_poses(self) -> dict[str, Array]:
         movers = self._models.movers

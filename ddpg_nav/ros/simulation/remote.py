@@ -30,6 +30,7 @@ CONTACT_M = 0.001  # A physics engine holds touching bodies about this far apart
 _SETTLING_S = 3.0  # Simulated time for a robot to stop and a teleport to show.
 _CLEAR_M = 0.02  # With less clearance, an obstacle may be what holds the robot back.
 _AT_REST = 0.01  # In m/s and in rad/s.
+_CREEPS_WITHIN = 0.03  # In m/s and in rad/s.
 _PLACED_WITHIN_M = 0.005
 _PLACED_WITHIN_RAD = 0.002  # In Classic, wheels that still turn skid a robot by several times this.
 _MIN_AGREEMENT = 0.3  # If less of a scan matches the scene, another world is loaded.
@@ -113,6 +114,7 @@ class _Placement:
     seed: int
     attempts_left: int
     deadline: float  # By `time.monotonic`.
+    command: Array  # That of the next attempt. Only one with zero can count.
     trusted: bool = False  # Whether the attempt that is under way can count.
 
 
@@ -120,6 +122,7 @@ class RemoteSimulator:
     """One robot in one simulator, stepped by a Stepper and placed by a SceneControl."""
 
     last_step: StepMessages
+    creep = _STILL  # A teleport is first repeated with this command, until the robot has its speed.
 
     def __init__(
         self,
@@ -179,7 +182,7 @@ class RemoteSimulator:
             time.sleep(max(due_at - time.monotonic(), 0))
         if self._placement:
             self._teleport(self._placement)
-            command = _STILL
+            command = self._placement.command
         self.command = command
         self._started_at = time.monotonic()
         from_s = self.people_time_s
@@ -230,13 +233,13 @@ class RemoteSimulator:
         braking_s = float(self._robot.stopping_s(np.array([fastest, -fastest])).max())
         attempts = round((_SETTLING_S + braking_s) / self._period_s) + 2
         deadline = time.monotonic() + self.handle.timeout_s
-        self._placement = _Placement(scene, pose, clock_s, seed, attempts, deadline)
+        self._placement = _Placement(scene, pose, clock_s, seed, attempts, deadline, self.creep)
 
     def _teleport(self, placement: _Placement) -> None:
         scene = placement.scene
         # A model takes up a new pose and its speed only once it has been through a step.
         movers_ready = scene is self._scene or not len(scene.movers)
-        placement.trusted = movers_ready and self._may_teleport()
+        placement.trusted = movers_ready and self._may_teleport() and not placement.command.any()
         before_step_s = placement.clock_s - self._period_s
         taken = self.control.teleport(scene, placement.pose, before_step_s, placement.seed)
         placement.trusted &= taken
@@ -261,6 +264,8 @@ class RemoteSimulator:
 
     def _check_placed(self, placement: _Placement) -> None:
         pose = placement.pose
+        if np.abs(self.last_step.readings.velocity - placement.command).max() < _CREEPS_WITHIN:
+            placement.command = _STILL
         if not (placement.trusted and self._at_rest() and self._stands_at(pose)):
             raise _NotPlacedError(
                 f"{self.handle.name} did not put the robot at rest at {pose.round(2).tolist()}."
