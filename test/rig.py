@@ -9,6 +9,7 @@ import os
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
+from threading import RLock
 
 import psutil
 from helpers import wait_until
@@ -131,6 +132,27 @@ class Rig:
         """The first call waits for discovery, so time only a later one."""
         client = self._emergency_stop
         wait_until(client.call_async(client.srv_type.Request(data=latched)).done)
+
+
+def action_client(node, kind, name):
+    """An ActionClient for a node that another thread spins.
+
+    rclpy notes a request only after sending it, and drops a reply that comes in between.
+    """
+    from rclpy.action import ActionClient
+
+    client, lock = ActionClient(node, kind, name), RLock()
+
+    def locked(method):
+        def call(*arguments, **options):
+            with lock:
+                return method(*arguments, **options)
+
+        return call
+
+    for method in ("send_goal_async", "_get_result_async", "_cancel_goal_async", "take_data"):
+        setattr(client, method, locked(getattr(client, method)))
+    return client
 
 
 def has_ended(process):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import yaml
 from helpers import wait_until
-from rig import REAL, ROOM, Rig
+from rig import REAL, ROOM, Rig, action_client
 from scenes import scene_of
 from stand_in import FastLink, env_over
 
@@ -327,7 +327,6 @@ def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spaw
     from action_msgs.msg import GoalStatus
     from nav2_msgs.action import FollowPath
     from nav2_msgs.msg import SpeedLimit
-    from rclpy.action import ActionClient
 
     def result_of(future):
         wait_until(future.done, 60)
@@ -345,7 +344,7 @@ def test_the_action_gives_feedback_and_takes_new_paths_a_cancel_and_a_limit(spaw
 
     with ExitStack() as stack:
         rig, feedback = Rig(stack, spawn), []
-        client = ActionClient(rig.node, FollowPath, "follow_path")
+        client = action_client(rig.node, FollowPath, "follow_path")
         limits = rig.node.create_publisher(SpeedLimit, "speed_limit", 1)
         rig.launch(*REAL).says("Ready.")
         assert client.wait_for_server(60)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from helpers import wait_until
 from PIL import Image
-from rig import ROOM
+from rig import ROOM, action_client
 from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
@@ -48,7 +48,6 @@ class Site:
     def __init__(self, stack, folder, ours, wiring, changes=None, simulated=False):
         from geometry_msgs.msg import Twist, TwistStamped
         from nav2_msgs import action
-        from rclpy.action import ActionClient
         from std_srvs.srv import SetBool
 
         from ddpg_nav.ros.node import open_node
@@ -61,7 +60,7 @@ class Site:
         self.teleop = node.create_publisher(self.kind, "cmd_vel", 10)
         self._emergency = node.create_client(SetBool, "emergency_stop")
         self._clients = {
-            name: ActionClient(node, getattr(action, name.title().replace("_", "")), name)
+            name: action_client(node, getattr(action, name.title().replace("_", "")), name)
             for name in ("navigate_to_pose", "navigate_through_poses", "follow_waypoints", "spin")
         }
         stop = Event()

@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import pytest
 from helpers import NODE, ROOT, parameters, rows, wait_until
-from rig import REAL, Rig, has_ended
+from rig import REAL, Rig, action_client, has_ended
 
 from ddpg_nav.config.robot import load_robot, save_robot
 from ddpg_nav.perception.scan import Scan
@@ -567,10 +567,10 @@ def test_a_lidar_that_tf_shows_turned_and_upside_down_is_allowed_for(rig):
 def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_heading(rig):
     from action_msgs.msg import GoalStatus
     from nav2_msgs.action import NavigateToPose
-    from rclpy.action import ActionClient, ActionServer
+    from rclpy.action import ActionServer
 
     rig, feedback = rig(), []
-    client = ActionClient(rig.node, NavigateToPose, "navigate_to_pose")
+    client = action_client(rig.node, NavigateToPose, "navigate_to_pose")
     rig.launch(*REAL).says("Ready.")
     assert client.wait_for_server(60)
 
@@ -613,10 +613,9 @@ def test_navigate_to_pose_gives_feedback_and_takes_preemption_cancel_and_a_headi
 def test_navigate_through_poses_takes_any_releases_list_of_poses(rig):
     from action_msgs.msg import GoalStatus
     from nav2_msgs.action import NavigateThroughPoses
-    from rclpy.action import ActionClient
 
     rig, feedback, goal = rig(), [], NavigateThroughPoses.Goal()
-    client = ActionClient(rig.node, NavigateThroughPoses, "navigate_through_poses")
+    client = action_client(rig.node, NavigateThroughPoses, "navigate_through_poses")
     rig.launch(*REAL).says("Ready.")
     assert client.wait_for_server(60)
     getattr(goal.poses, "goals", goal.poses).extend(rig.pose((x, 0)) for x in (0.4, 0.8))
