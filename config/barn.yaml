@@ -14,7 +14,6 @@
       max_angular_radps: 2.0
       reverse: false
       ramp: false
-      brake: false
     reward:
       progress: 1.0
       arrival: 2.0

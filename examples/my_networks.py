@@ -6,7 +6,7 @@ ddpg-nav train --set parts.actor=my_networks:ConvActor --set parts.critic=my_net
 import torch
 from torch import nn
 
-SECTORS = 36  # The default observation begins with these.
+SECTORS = 72  # The default observation begins with these.
 
 
 class ConvActor(nn.Module):

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pytest
-from helpers import BODIES, CART_POLICY, QUICK, example_body
+from helpers import BODIES, CART_POLICY, QUICK, ROOT, example_body
 from scenes import scene_of
 from stand_in import FastLink, guarded_goals
 
 from ddpg_nav.config.defaults import robot_defaults
+from ddpg_nav.config.files import flatten
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.observation import block_sizes
@@ -67,7 +68,7 @@ def test_the_guard_lets_no_policy_reverse_onto_ground_that_the_robot_has_not_see
     assert -0.05 < to_local(start, link.monitor.pose)[0] < 0.3
 
 
-def test_the_recipe_scales_with_the_body(burger):
+def test_the_recipe_scales_with_the_body():
     large, small = (
         robot_defaults(example_body("corner_lidars")),
         robot_defaults(example_body("small_disc")),
@@ -75,14 +76,17 @@ def test_the_recipe_scales_with_the_body(burger):
     assert large["observation.max_range_m"] > 2 * small["observation.max_range_m"]
     darting = example_body("small_disc").model_copy(update={"max_linear_mps": 1.0})
     assert robot_defaults(darting)["action.period_s"] == 0.1 < small["action.period_s"]
-    assert large["observation.footprint"]
-    assert small["observation.footprint"]
-    assert "observation.footprint" not in robot_defaults(burger)
+    assert large["reward.progress"] < small["reward.progress"]
+
+
+def test_the_plain_defaults_are_a_burgers(burger):
+    plain, own = flatten(load_settings().model_dump()), robot_defaults(burger)
+    assert {key for key in own if own[key] != plain[key]} == {"action.max_angular_radps"}
 
 
 def test_a_transferred_policy_acts_as_before_on_what_both_observations_hold():
-    source = read_policy("burger")
-    settings = load_settings("", {"robot": str(BODIES / "cart.yaml"), "policy": "burger"})
+    source = read_policy(ROOT / "test/release/e2046cc/tracks.npz")
+    settings = load_settings("", {"robot": str(BODIES / "cart.yaml"), "policy": str(source.path)})
     settings, _, _ = new_run(settings)
     moved = transferred(source, settings, CART)
     assert block_sizes(moved.layout.observation)["sectors"] == 72

@@ -28,7 +28,7 @@ def watch(robot, scene, command, steps, faults=NO_FAULTS, **settings):
 def motion_seen(robot, movers, command, late_s=0.0):
     faults = NO_FAULTS.model_copy(update={"scan_delay_s": late_s})
     scene = scene_of(WALLS, [(-0.7, 0.6, 0.15)], movers)
-    return watch(robot, scene, command, 4, faults)[2][36:72].reshape(2, 18)
+    return watch(robot, scene, command, 4, faults)[2][72:108].reshape(2, 18)
 
 
 @pytest.mark.parametrize("command", [(0, 0), (0.2, 0), (0.1, 1.5)])

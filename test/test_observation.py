@@ -20,7 +20,7 @@ AHEAD = 18
 
 
 def sectors(scan, robot=BURGER, **settings):
-    return navigator_of(robot, **settings).perception.sector_ranges(scan)[0]
+    return navigator_of(robot, **{"sectors": 36} | settings).perception.sector_ranges(scan)[0]
 
 
 def wavy(bearings):
@@ -83,7 +83,9 @@ def test_a_narrow_field_of_view_ignores_what_is_behind():
 
 
 def test_history_is_newest_first_and_is_forgotten_on_reset():
-    navigator = navigator_of(BURGER, sectors=1, history=3, ranges="linear", max_range_m=4)
+    navigator = navigator_of(
+        BURGER, sectors=1, history=3, footprint=False, ranges="linear", max_range_m=4
+    )
 
     def look(range_m):
         readings = SensorReadings.of_one(scan_of(lambda b: b * 0 + range_m), (0, 0, 0), (0, 0))

@@ -20,6 +20,7 @@ from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.experiments.sweep import new_plan
+from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.training.budget import with_budget
@@ -63,7 +64,7 @@ def test_a_new_run_tracks_and_stores_that_and_what_is_given_wins(cli):
     [
         ("observation.motion_steps", 4),
         ("observation.tracks", False),
-        ("observation.footprint", True),
+        ("observation.footprint", False),
         ("world", ["rooms"]),
         ("episode.people", 3),
         ("noise.floor", 0.2),
@@ -112,12 +113,30 @@ def test_a_policy_brings_its_observation_and_its_robots_defaults_and_ros_gets_no
     assert (old.tracks, old.motion_steps) == (False, 4)
 
 
-def test_a_robot_with_a_blind_side_gets_the_brake_and_only_a_symmetric_one_is_mirrored():
+def test_only_a_symmetric_robot_is_mirrored():
     dump = COURIER.model_dump()
     lopsided = Robot.model_validate(dump | {"lidar": dump["lidar"] | {"y_m": 0.1}})
     robots = COURIER, load_robot("jackal"), lopsided
     assert [robot_defaults(robot)["agent.mirror"] for robot in robots] == [True, True, False]
-    assert started(robot="jackal").action.brake
+
+
+@pytest.mark.parametrize(
+    "name", ["dwa", "burger", RELEASED / "policy.npz", RELEASED / "e2046cc" / "run"]
+)
+def test_the_stop_check_is_on_for_every_driver_unless_it_is_turned_off(name):
+    driver = open_driver(str(name))
+    assert driver.adopt(load_settings())[0].action.brake
+    assert not driver.adopt(load_settings("", {"action.brake": False}))[0].action.brake
+
+
+def test_a_textbook_policy_has_no_stop_check_whichever_release_stored_it(cli):
+    assert (
+        cli("train", "--config", "sparse10", "--steps", 256, *QUICK, "--out", "run").returncode == 0
+    )
+    with np.load("run/policy.npz") as stored:
+        np.savez("older.npz", **dict(stored) | {"format_version": np.array(2)})
+    for name in ("run", "older.npz"):
+        assert not read_policy(name).adopt(load_settings())[0].action.brake
 
 
 @pytest.mark.parametrize("part", ["reward", "observation", "actor", "critic"])

@@ -47,7 +47,7 @@ def assert_same_as_in_process(simulator, world, robot, episodes=3):
             task.reset()
         # Also the goal: Gazebo's odometry does not follow a teleport.
         np.testing.assert_allclose(
-            theirs.observations[0, 36:], ours.observations[0, 36:], atol=0.02
+            theirs.observations[0, 72:], ours.observations[0, 72:], atol=0.02
         )
         for step in range(12):
             if step == 0 or (step == 11 and exact):

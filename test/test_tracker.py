@@ -18,7 +18,7 @@ from ddpg_nav.worlds.scene import BOTH
 
 COURIER = load_robot("courier")
 TRACKS = ObservationSettings(tracks=True, motion_steps=0)
-DANGER = slice(36, 73)
+DANGER = slice(72, 109)
 ROOM = [(0, 4, 0, 16, 0.1), (0, -4, 0, 16, 0.1), (-2, 2.5, 0.5, 0.6, 0.1)]
 PILLARS = [(-1.5, -2, 0.2), (1, 3, 0.06), (3, -3, 0.15)]
 

@@ -6,60 +6,50 @@ from ddpg_nav.config.files import Flat
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import DEFAULT_PERIOD_S
 
-_SLOW_ROBOT: Flat = {"action.max_angular_radps": 1.5}
-_FAST_ROBOT: Flat = {
-    "observation.sectors": 72,
-    "reward.progress": 1.5,
-    "reward.arrival": 5.0,
-    "reward.collision": -20.0,
-    "reward.time": -0.6,
-    "reward.proximity": -6.0,
-    "reward.proximity_m": 0.05,
-    "reward.proximity_s": 0.6,  # About its delay and its braking.
-    "reward.steering": -0.1,
-    "reward.personal_space": -1.5,
-    "reward.reverse": -1.0,
-    "agent.hidden": [128, 128],
-    "agent.n_step": 4,
-    "agent.smoothness": 0.6,
-    "agent.speed_smoothness": 0.2,
-    "noise.start": 0.3,
-    "noise.floor": 0.08,
-    "train.validations": 4,
-}
-# For a robot that must mind its footprint, or what it cannot see.
-_ANY_BODY: Flat = {
-    "observation.footprint": True,
-    "observation.sectors": 72,
-    "action.brake": True,
-    "reward.arrival": 8.0,
-    "reward.time": -0.4,
-    "reward.proximity_m": 0.1,
-    "agent.hidden": [128, 128],
-    "agent.n_step": 5,
-    "agent.speed_smoothness": 0.2,
-    "noise.start": 0.3,
-    "noise.floor": 0.1,
-    "train.updates_per_step": 4,  # Its steps are slow, so the second core has time for more.
-    "train.validation_episodes": 200,
-    "ros.pretrain_steps": 950_000,
-}
-# These rewards are for each second at top speed, so that they weigh alike for every robot.
-_AT_TOP_SPEED = {"reward.progress": 1.5, "reward.reverse": -0.5, "reward.braking": -1.5}
-_PERIOD_SPANS = 0.35  # At top speed, the robot covers this much of its span in a control period.
-_SHORTEST_PERIOD_S = 0.1  # A shorter period would outrun a common lidar.
-_DRIFT = 0.01  # A larger robot makes longer trips and gets less, or its goals would drift away.
-_RANGE_M = 3.5  # A robot whose `scale` is 1 looks this far.
-_RANGE_STOPS = 2.0  # Every robot looks at least this many stopping distances ahead.
+# A second at top speed earns this much, so that the rewards weigh alike for every robot.
+_PROGRESS_PER_S = 1.5
+# A robot turns no faster than this, or than it would on a circle of `_TURNING_RADIUS_M`.
+_CALM_TURN_RADPS = 1.5
+_TURNING_RADIUS_M = 0.5
+# A slow robot cannot dodge at the last moment, so it is rewarded for keeping this much room.
+_SLOW_ROOM_M = 0.15
+# At 1 m/s and above, a robot keeps only this much. With more, it shuns narrow gaps.
+_FAST_ROOM_M = 0.05
+# At top speed, the robot covers this much of its span in a control period.
+_PERIOD_SPANS = 0.35
+# A shorter period would outrun a common lidar.
+_SHORTEST_PERIOD_S = 0.1
+# A larger robot makes longer trips and gets less drift than this, or its goals would drift away.
+_DRIFT = 0.01
+# A robot whose `scale` is 1 looks this far.
+_RANGE_M = 3.5
+# Every robot looks at least this many stopping distances ahead.
+_RANGE_STOPS = 2.0
 
 
 def robot_defaults(robot: Robot) -> Flat:
-    """Return the settings that suit this robot, by dotted key."""
-    if not robot.is_like_a_turtlebot:
-        own = _ANY_BODY | _scaled_to(robot)
-    else:
-        own = _FAST_ROBOT if robot.keeps_pace_with_people else _SLOW_ROBOT
-    return own | {"agent.mirror": _is_symmetric(robot)}
+    """Return the settings that follow from this robot's body and speed, by dotted key."""
+    top_mps = robot.max_linear_mps
+    period_s = np.clip(_PERIOD_SPANS * robot.span_m / top_mps, _SHORTEST_PERIOD_S, DEFAULT_PERIOD_S)
+    stopping_m = robot.nose_m + top_mps * float(robot.stopping_s(np.array([top_mps, 0]))) / 2
+    range_m = max(_RANGE_M * robot.scale, _RANGE_STOPS * stopping_m)
+    range_m = min(range_m, *(lidar.range_max_m for lidar in robot.lidars))
+    per_metre = _PROGRESS_PER_S / top_mps
+    reverse_share = min(robot.max_reverse_mps / top_mps, 1)
+    return {
+        "action.period_s": round(float(period_s), 2),
+        "action.max_angular_radps": round(max(_CALM_TURN_RADPS, top_mps / _TURNING_RADIUS_M), 2),
+        "observation.max_range_m": round(range_m, 2),
+        "randomise.odometry_drift": round(_DRIFT / robot.scale**2, 4),
+        "reward.progress": round(per_metre, 2),
+        "reward.proximity_m": round(min(_FAST_ROOM_M / min(top_mps, 1), _SLOW_ROOM_M), 2),
+        "reward.braking": round(-per_metre, 2),
+        # A robot that reverses slowly pays for it in time, and must still back out of a bay.
+        "reward.reverse": round(-per_metre * reverse_share, 2) if reverse_share else 0.0,
+        "agent.mirror": _is_symmetric(robot),
+        # Planning the heading makes a step slow, so the second core has time for more updates.
+        "train.updates_per_step": 2 if robot.is_like_a_turtlebot else 4,
+    }
 
 
 def default_steps(robot: Robot) -> int:
@@ -72,21 +62,6 @@ def default_steps(robot: Robot) -> int:
 def default_ros_episodes(robot: Robot) -> int:
     """Return the validation episodes of a default run through ROS. A fast robot's are short."""
     return 200 if robot.keeps_pace_with_people else 100  # A hundred show a gain of ten points.
-
-
-def _scaled_to(robot: Robot) -> Flat:
-    """Return the control period, sensing range, drift and rewards for this size and speed."""
-    top_mps = robot.max_linear_mps
-    period_s = np.clip(_PERIOD_SPANS * robot.span_m / top_mps, _SHORTEST_PERIOD_S, DEFAULT_PERIOD_S)
-    stopping_m = robot.nose_m + top_mps * float(robot.stopping_s(np.array([top_mps, 0]))) / 2
-    range_m = max(_RANGE_M * robot.scale, _RANGE_STOPS * stopping_m)
-    range_m = min(range_m, *(lidar.range_max_m for lidar in robot.lidars))
-    return {
-        "action.period_s": round(float(period_s), 2),
-        "observation.max_range_m": round(range_m, 2),
-        "randomise.odometry_drift": round(_DRIFT / robot.scale**2, 4),
-        **{key: round(value / top_mps, 2) for key, value in _AT_TOP_SPEED.items()},
-    }
 
 
 def _is_symmetric(robot: Robot) -> bool:

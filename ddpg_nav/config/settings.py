@@ -59,7 +59,7 @@ class Split(IntEnum):
 class ObservationSettings(Section):
     """What the policy sees. A policy file carries these."""
 
-    sectors: int = setting(36, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
+    sectors: int = setting(72, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
     field_of_view_deg: float = setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
     history: int = setting(1, "Scans in an observation, newest first.", ge=1, le=16)
     motion_steps: int = setting(
@@ -69,7 +69,7 @@ class ObservationSettings(Section):
         True, "Track what moves, and show how dangerous that makes each candidate velocity."
     )
     footprint: bool = setting(
-        False, "Go by the real body: sectors hold gaps to it, and the planner plans its heading."
+        True, "Go by the real body: sectors hold gaps to it, and the planner gives waypoints."
     )
     blind_spots: bool = setting(True, "Range sectors also show near returns that are now unseen.")
     memory: bool = setting(
@@ -95,7 +95,7 @@ class ActionSettings(Section):
         0.0, "What a linear action of -1 then asks for; 0 for the robot's limit.", ge=0
     )
     ramp: bool = setting(True, "Keep the commands within the profile's accelerations.")
-    brake: bool = setting(False, "Slow a command that would sweep the body into something.")
+    brake: bool = setting(True, "The stop check: slow a command until the robot can stop in time.")
 
 
 class EpisodeSettings(Section):
@@ -153,24 +153,24 @@ class EpisodeSettings(Section):
 class RewardSettings(Section):
     """The terms that add up to a step's reward."""
 
-    progress: float = setting(3.0, "For each metre gained on the goal.")
+    progress: float = setting(7.11, "For each metre gained on the goal.")
     progress_along: Literal["path", "line"] = setting(
         "path", "Measure it along the shortest free path, or in a straight line."
     )
-    arrival: float = setting(2.0, "On arrival.")
-    collision: float = setting(-12.0, "On contact.")
-    time: float = setting(-0.15, "For each second.")
-    proximity: float = setting(-1.5, "For each second at zero clearance, fading with distance.")
+    arrival: float = setting(8.0, "On arrival.")
+    collision: float = setting(-25.0, "On contact.")
+    time: float = setting(-0.35, "For each second.")
+    proximity: float = setting(-2.5, "For each second at zero clearance, fading with distance.")
     proximity_m: float = setting(0.15, "Clearance at which that has faded to nothing.", gt=0)
     proximity_s: float = setting(
         0.0, "It goes by the clearance this much later, if that goes on shrinking as fast.", ge=0
     )
     steering: float = setting(0.0, "Times the squared change in the angular action.")
     personal_space: float = setting(
-        -0.5, "For each second at a person's edge, fading to nothing 0.5 m from it."
+        -1.2, "For each second at a person's edge, fading to nothing 0.5 m from it."
     )
-    reverse: float = setting(-3.0, "For each metre that the robot is told to drive backwards.")
-    braking: float = setting(0.0, "For each metre of the body's motion that `action.brake` cuts.")
+    reverse: float = setting(-7.11, "For each metre that the robot is told to drive backwards.")
+    braking: float = setting(-7.11, "For each metre of the body's motion that `action.brake` cuts.")
 
 
 class RandomiseSettings(Section):
@@ -184,7 +184,7 @@ class RandomiseSettings(Section):
     time_constant_s: float = setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
     gain: float = setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
     odometry_drift: float = setting(
-        0.02,
+        0.01,
         "Relative error in distance, and a quarter of it in heading. Training only.",
         ge=0,
         lt=1,
@@ -222,9 +222,9 @@ class AgentSettings(Section):
     reward_scale: float = setting(1.0, "The learner multiplies rewards by this.", gt=0)
     saturation_penalty: float = setting(3e-3, "On the actor's squared output before tanh.", ge=0)
     smoothness: float = setting(
-        0.55, "In the actor's loss, times the change in its turn from one step to the next.", ge=0
+        0.9, "In the actor's loss, times the change in its turn from one step to the next.", ge=0
     )
-    speed_smoothness: float = setting(0.0, "The same for the change in its speed.", ge=0)
+    speed_smoothness: float = setting(0.1, "The same for the change in its speed.", ge=0)
     mirror: bool = setting(
         True, "Learn from half of the steps with left and right swapped. Needs our observation."
     )
@@ -277,8 +277,8 @@ class NoiseSettings(Section):
 
     kind: Literal["gaussian", "ou"] = setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
     warmup_steps: int = setting(2_000, "Steps of random actions before learning.", ge=0)
-    start: float = setting(0.45, "Standard deviation at first; actions span -1 to 1.", ge=0)
-    floor: float = setting(0.15, "Where its decay ends.", ge=0)
+    start: float = setting(0.35, "Standard deviation at first; actions span -1 to 1.", ge=0)
+    floor: float = setting(0.12, "Where its decay ends.", ge=0)
     half_life_steps: int = setting(500_000, "Steps in which it halves.", ge=1)
     calmest_share: float = setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
     bound: float = setting(2.0, "Largest change to an action. On a robot the default is 0.3.", gt=0)

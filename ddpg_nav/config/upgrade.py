@@ -9,6 +9,7 @@ from typing import Any
 from ddpg_nav.config.files import Flat, dotted, nest, read_numbers
 from ddpg_nav.util.files import check_format_version
 
+POLICY_VERSION = 3
 SETTINGS_VERSION = 2
 SWEEP_VERSION = 2
 # What a setting was in version 1, wherever a file did not name it.
@@ -72,12 +73,19 @@ def upgrade_settings(keys: Flat, source: object) -> Flat:
 
 def upgrade_checkpoint(tree: dict[str, Any]) -> dict[str, Any]:
     """Return a checkpoint's tree. Its settings name every one that its release had."""
-    return {"inherited_merits": []} | tree | {"settings": _filled(tree["settings"], _VERSION_1)}
+    settings = json.dumps(nest(_VERSION_1 | dotted(json.loads(tree["settings"]))))
+    return {"inherited_merits": []} | tree | {"settings": settings}
 
 
-def upgrade_layout(layout: str) -> str:
+def upgrade_layout(layout: str, version: int) -> str:
     """Return a policy's layout. It names all of the observation and action that its release had."""
-    return _filled(layout, {k: v for k, v in _VERSION_1.items() if k.startswith(_LAYOUT)})
+    keys = {k: v for k, v in _VERSION_1.items() if k.startswith(_LAYOUT)}
+    keys |= dotted(json.loads(layout))
+    # The stop check was not yet on for all. Only the textbook presets, which stay without it,
+    # left the blind spots out.
+    if version < POLICY_VERSION and keys.get("observation.blind_spots"):
+        keys["action.brake"] = True
+    return json.dumps(nest(keys))
 
 
 def upgrade_sweep_point(keys: Flat, version: int) -> Flat:
@@ -87,7 +95,3 @@ def upgrade_sweep_point(keys: Flat, version: int) -> Flat:
     brought = (*_LAYOUT, "agent.hidden") if keys.get("policy") else ()  # The policy has these.
     lacking = {key: value for key, value in _VERSION_1.items() if not key.startswith(brought)}
     return {"world": ["mixed"]} | lacking | keys
-
-
-def _filled(stored_json: str, lacking: Flat) -> str:
-    return json.dumps(nest(lacking | dotted(json.loads(stored_json))))

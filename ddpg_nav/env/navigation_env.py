@@ -59,17 +59,15 @@ class NavigationEnv:
 
     Action
         Shape (robots, 2), from -1 to 1: the linear and the angular velocity over the robot's
-        range, held for 0.2 s. Without `action.reverse`, a linear action of -1 stands still.
+        range, held for 0.2 s. The navigator ramps the command, and slows it by the stop check.
     Observation
-        Shape (robots, 79), float32, within ±3: the nearest return in each of 36 sectors (36), how
-        things near the robot have moved (36), the goal's distance and bearing (3), the velocity
-        (2) and the previous action (2). With `observation.memory`, the goal that it shows is the
-        planner's sub-goal. `train` turns on `observation.tracks`, which shows the danger of 37
-        manoeuvres in place of the motion. For a robot that is not like a TurtleBot it also turns
-        on `observation.footprint`, which adds the planner's waypoints. See `observation.py`.
+        Shape (robots, 122), float32, within ±3: the gap to the body in each of 72 sectors (72),
+        the danger of 37 manoeuvres among what moves (37), the planner's waypoints (6), the
+        distance and bearing of its sub-goal (3), the velocity (2) and the previous action (2).
+        See `observation.py`.
     Reward
         The sum of progress along the shortest free path, arrival, collision, time, nearness to
-        obstacles and changes of steering. See `reward.py`.
+        obstacles and to people, reversing, and what the stop check cut. See `reward.py`.
     Start
         In a simulator, at rest in free space, 1 to 10 m from a goal that it has a path to. A real
         robot starts where it stands, once it is sent a goal.

@@ -1,4 +1,4 @@
-"""The brake: the stop check, made on what the policy knows.
+"""The stop check as the navigator makes it, on what the policy knows.
 
 So a policy trains with it, and meets nothing new when a guard slows it on the robot.
 """

@@ -76,10 +76,9 @@ class OtherPolicy:
     def adopt(self, settings: Settings, robot: Robot | None = None) -> tuple[Settings, Robot]:
         """Return the settings and robot to run it with: its own period, and no planner."""
         robot = robot or load_robot(settings.robot)
-        defaults = {"observation.memory": False, "observation.tracks": False, "action.ramp": False}
-        if settings.real and not robot.sees_all_round:
-            # The guard holds a turn over unseen ground, and the brake leads the robot out of that.
-            defaults |= {"action.brake": True, "action.ramp": True}
+        defaults = {"observation.memory": False, "observation.tracks": False}
+        # With a blind side, the stop check may lead the robot away, which must not be a jolt.
+        defaults["action.ramp"] = not robot.sees_all_round
         needed = {"observation.motion_steps": 0, "action.period_s": self.policy(robot).period}
         return settings.with_defaults(defaults).changed(needed), robot
 

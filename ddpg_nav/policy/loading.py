@@ -14,7 +14,7 @@ from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Settings, load_settings
-from ddpg_nav.config.upgrade import upgrade_layout
+from ddpg_nav.config.upgrade import POLICY_VERSION, upgrade_layout
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.policy import Actor, Layout, Policy
 from ddpg_nav.policy.suitability import mismatch
@@ -23,7 +23,6 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write, check_format_version, shipped
 from ddpg_nav.util.npz import reading_npz
 
-FORMAT_VERSION = 3
 ROBOTS_AT_ONCE = 64  # The batch in which an evaluation plays its episodes.
 MAX_BYTES = 1_000_000_000  # Unpacked. The largest actor that the settings allow is half of it.
 
@@ -76,7 +75,7 @@ class PolicyFile:
             )
         needed = flatten(self.layout.model_dump(include={"observation", "action"}))
         # With a blind side, the brake keeps turns off unseen ground.
-        needed["action.brake"] |= settings.action.brake or not robot.sees_all_round
+        needed["action.brake"] |= not robot.sees_all_round
         # These two are stages of their own, before and after the actor, so they may be switched.
         for key in ("observation.memory", "action.brake"):
             needed[key] = settings.given().get(key, needed[key])
@@ -118,7 +117,7 @@ class PolicyFile:
 def write_policy(path: Path, layout: Layout, actor: Actor) -> None:
     """Save an actor's weights with the layout that gives them their meaning."""
     header = {
-        "format_version": np.array(FORMAT_VERSION),
+        "format_version": np.array(POLICY_VERSION),
         "layout": np.array(layout.model_dump_json()),
     }
     with atomic_write(path) as file:
@@ -138,8 +137,9 @@ def read_policy(name: str | os.PathLike[str], observation: str = "") -> PolicyFi
             f"{', '.join(SHIPPED_ROBOTS)}."
         )
     with reading_npz(path, "policy", "Copy or train it again.", MAX_BYTES) as arrays:
-        check_format_version(arrays.pop("format_version").item(), FORMAT_VERSION, path)
-        layout = Layout.model_validate_json(upgrade_layout(arrays.pop("layout").item()))
+        version = arrays.pop("format_version").item()
+        check_format_version(version, POLICY_VERSION, path)
+        layout = Layout.model_validate_json(upgrade_layout(arrays.pop("layout").item(), version))
         if "onnx" not in arrays:
             arrays = {key: array.astype(np.float32) for key, array in arrays.items()}
         actor = Actor(arrays)

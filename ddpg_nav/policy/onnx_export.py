@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
 from ddpg_nav.config.limits import VelocityLimits
+from ddpg_nav.config.upgrade import POLICY_VERSION
 from ddpg_nav.navigator.action import scale_and_offset
-from ddpg_nav.policy.loading import FORMAT_VERSION
 from ddpg_nav.policy.policy import LAYER_NORM_EPSILON, Actor, Layout
 
 _OPSET = 17  # The oldest that has layer norm, for the widest choice of runtimes.
@@ -83,7 +83,7 @@ def to_onnx(layout: Layout, actor: Actor) -> onnx.ModelProto:
         opset_imports=[helper.make_opsetid("", _OPSET)],
     )
     helper.set_model_props(
-        model, {"format_version": str(FORMAT_VERSION), "layout": layout.model_dump_json()}
+        model, {"format_version": str(POLICY_VERSION), "layout": layout.model_dump_json()}
     )
     onnx.checker.check_model(model)
     return model
