@@ -113,6 +113,8 @@ def _rules(settings: Settings, on: Kind, trains: bool, evaluates: bool) -> list[
          "this run has no guard"),
         ("drive.waypoint_frame", settings.drive.waypoints,
          "there are no drive.waypoints"),
+        ("observation.ranges", not settings.observation.footprint,
+         "with observation.footprint, the sectors hold gaps to the body"),
         ("imitation", settings.demo,
          "there is no demo"),
         ("steps minutes", not settings.demo or settings.imitation.method != "cloning",
