@@ -272,19 +272,14 @@ def test_a_scene_that_was_replaced_leaves_nothing_to_hit(simulator, burger):
     assert simulator.truth()[0][0, 0] > 0
 
 
-@pytest.mark.parametrize("sim", SIMS)
-def test_each_command_lasts_exactly_one_period(burger, sim):
-    # Classic can only be paused, and scans in a thread of its own. At this speed, a busy machine
-    # makes a pause or a scan late by a step or two of its physics.
-    pace, slack_s = (0.25, 0.0051) if sim == "classic" else (0, 1e-6)
+def test_each_command_lasts_exactly_one_period(simulator):
+    simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.zeros(3), 0.0, 0)
     stamps, speeds = [], np.random.default_rng(0).uniform(0.05, 0.15, 40)
-    with opened(sim, burger, **{"ros.real_time_factor": pace}) as simulator:
-        simulator.place(0, scene_of(circles=[(3, 3, 0.1)]), np.zeros(3), 0.0, 0)
-        for speed in speeds:
-            simulator.drive(np.array([[speed, 0]]))
-            stamps.append(simulator.readings().scan.stamp)
-        assert simulator.truth()[0][0, 0] == pytest.approx(0.2 * speeds.sum(), abs=0.012)
-    np.testing.assert_allclose(np.diff(stamps), 0.2, atol=slack_s)
+    for speed in speeds:
+        simulator.drive(np.array([[speed, 0]]))
+        stamps.append(simulator.readings().scan.stamp)
+    np.testing.assert_allclose(np.diff(stamps), 0.2, atol=1e-6)
+    assert simulator.truth()[0][0, 0] == pytest.approx(0.2 * speeds.sum(), abs=0.012)
 
 
 def test_contact_is_true_contact_and_the_goal_is_unseen(simulator):
