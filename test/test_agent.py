@@ -78,7 +78,9 @@ def bandit_batch(rng, rows=64, discount=0.0):
 
 
 def agent_of(kind, **settings):
-    return kind(2, AgentSettings(batch_size=64, **{"smoothness": 0} | settings), 0)
+    return kind(
+        2, AgentSettings(batch_size=64, **{"smoothness": 0, "speed_smoothness": 0} | settings), 0
+    )
 
 
 @pytest.mark.parametrize("switches", [{}, TD3, {"layer_norm": False}])

@@ -28,7 +28,9 @@ def test_td3_is_ddpg_with_the_three_switches(cli):
 
 
 def test_the_adapter_resets_at_once_and_tells_a_timeout_from_a_collision():
-    envs = ddpg_nav.make_sb3_env(8, world="stage1", settings={"episode.max_steps": 40})
+    envs = ddpg_nav.make_sb3_env(
+        8, world="stage1", settings={"episode.max_steps": 40, "action.brake": False}
+    )
     envs.seed(3)
     first = envs.reset()
     truncations = set()

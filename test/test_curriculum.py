@@ -47,7 +47,7 @@ def test_stages_advance_by_steps_in_one_run_that_resumes_without_the_file(cli):
     assert stages_of("runs/001") == [
         ("1", "stage1", "-1"),
         ("2", "clutter", "-2"),
-        ("3", "stage2", "-0.15"),
+        ("3", "stage2", "-0.35"),
     ]
     stages = json.loads(Path("runs/001/summary.json").read_text())["stages"]
     assert [stage["began_at_steps"] for stage in stages] == [0, 320, 640]
