@@ -49,7 +49,7 @@ def test_with_no_goal_each_stretch_arrives_where_the_robot_went(burger):
         steps.actions, [[2 * 0.15 / top_mps - 1, 0.15 / top_radps]] * len(steps.ended), atol=1e-5
     )
     assert (steps.rewards[steps.terminal] > 2).all()
-    assert (steps.rewards[~steps.terminal] < Settings().reward.progress / 30).all()
+    assert (steps.rewards[~steps.terminal] < load_settings().reward.progress / 30).all()
     going_on = ~steps.ended[:-1]
     np.testing.assert_array_equal(
         steps.next_observations[:-1][going_on], steps.observations[1:][going_on]

@@ -11,6 +11,7 @@ from ddpg_nav.config.robot import Response, load_robot
 from ddpg_nav.config.settings import load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
+from ddpg_nav.perception.tracker import track_step
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.robot.velocity_smoother import VelocitySmoother
@@ -94,13 +95,12 @@ def test_a_drive_is_timed_by_the_clock_and_the_navigator_is_told_of_a_pause():
         drive = Drive(**{"drive.gap_s": 5})
         drive.send((2, 0))
         navigator = drive.env.navigator
-        track = navigator.perception._kernels.track
 
-        def noting(tracker, robots, steps, since_s, *rest, track=track):
+        def noting(tracker, robots, steps, since_s, *rest):
             elapsed_s.append(since_s)
-            track(tracker, robots, steps, since_s, *rest)
+            track_step(tracker, robots, steps, since_s, *rest)
 
-        navigator.perception._kernels = navigator.perception._kernels._replace(track=noting)
+        navigator.perception._kernels = {track_step: noting}
         flow = {3: False, 3.5 + pause_s: True} if pause_s else {}
         events = {
             when: lambda drive=drive, flows=flows: setattr(drive.link, "scans_flow", flows)

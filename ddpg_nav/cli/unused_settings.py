@@ -58,10 +58,9 @@ def _rules(settings: Settings, on: Kind, trains: bool, evaluates: bool) -> list[
          "only a run with real holds back its commands, so the simulated robot will move"),
         ("nav2", settings.real,
          "only a run with real can be Nav2's controller"),
-        (f"{learning} {ros_learning} ros.pretrain_steps episode.chain_goals", trains,
-         "an evaluation does not learn, and its length is set by episodes"),
-        ("randomise.odometry_drift", trains,
-         "scoring has no odometry drift"),
+        (f"{learning} {ros_learning} ros.pretrain_steps episode.chain_goals "
+         "randomise.odometry_drift", trains,
+         "an evaluation does not learn, has no odometry drift, and its length is set by episodes"),
         ("episodes video trial", evaluates,
          "training runs for its steps or minutes, and plays no test episodes"),
         ("map", evaluates,

@@ -15,7 +15,7 @@ from ddpg_nav.util.arrays import Array
 
 _MARGIN_M = 0.025  # The gap that it keeps from a return, when it stands.
 _MARGIN_S = 0.03  # It adds what the body covers in this time, since wheels never follow exactly.
-_IN_FLIGHT_S = 0.2  # The robot keeps its present velocity for this long, plus the profile's delays.
+_IN_FLIGHT_S = 0.2  # The robot keeps its velocity for this long, besides the profile's delays.
 _SPARE_S = 0.2  # It wants a free path for this long, beyond one period and its braking.
 _LEAVING_MPS = 0.4  # At this speed it drives out of the place where it was switched on.
 _LEAVING_RADPS = 1.0  # At this rate it then turns round.
@@ -29,7 +29,7 @@ class Brake:
     def __init__(self, robot: Robot, period_s: float, kernels: Kernels) -> None:
         self._check = StopCheck(robot, kernels)
         self.footprint = self._check.footprint
-        self._in_flight_s = _IN_FLIGHT_S + robot.response.lag_s
+        self._lag_s = robot.response.lag_s
         self._lookahead_s = period_s + _SPARE_S
         self._leaving_mps = min(_LEAVING_MPS, robot.max_linear_mps / 2)
         self._leaving_radps = min(_LEAVING_RADPS, robot.max_angular_radps)
@@ -40,6 +40,7 @@ class Brake:
         robots: Array,
         poses: Array,
         velocities: Array,
+        last_commands: Array,
         images: Array,
         ground: SeenGround | None,
     ) -> Array:
@@ -60,7 +61,9 @@ class Brake:
             commands = np.where(creeps[:, None], np.sign(turns)[:, None] * (0, 1), commands)
             commands, unseen = ground.restrict(commands, robots, poses, creeps)
             is_leaving &= ~creeps
-        in_flight = velocities * self._in_flight_s
+        # A base that responds late has yet to speed up to the commands that it was sent.
+        fastest = np.where(np.abs(last_commands) > np.abs(velocities), last_commands, velocities)
+        in_flight = velocities * _IN_FLIGHT_S + fastest * self._lag_s
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
 
         def checked(wanted: Array, rows: Array | slice) -> Array:

@@ -287,10 +287,9 @@ class Navigator:
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
-        around = self.poses[robots], self.velocities[robots], self.surroundings[robots]
-        return self.limits.bound(
-            self._brake(commands, robots, *around, self.perception.seen_ground)
-        )
+        motion = self.poses[robots], self.velocities[robots], self.commands[robots]
+        around = self.surroundings[robots], self.perception.seen_ground
+        return self.limits.bound(self._brake(commands, robots, *motion, *around))
 
     def _ramped(self, commands: Array) -> Array:
         if not self.settings.action.ramp:
