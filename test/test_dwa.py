@@ -49,3 +49,9 @@ def test_dwa_drives_a_robot_that_responds_slowly(tmp_path, changes):
     save_robot(cart.model_copy(update=changes), tmp_path / "slow.yaml")
     score = score_of(tmp_path / "slow.yaml", 8)
     assert (score.success_rate >= 0.5, score.collision_rate) == (True, 0)
+
+
+def test_the_stop_check_allows_for_the_commands_that_a_late_base_has_yet_to_follow(tmp_path):
+    cart = load_robot(str(BODIES / "cart.yaml"))
+    save_robot(cart.model_copy(update={"response": Response(delay_s=0.4)}), tmp_path / "late.yaml")
+    assert score_of(tmp_path / "late.yaml", 32).collision_rate == 0

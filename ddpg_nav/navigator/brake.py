@@ -26,13 +26,24 @@ _MEANT_TURN_RADPS = 0.03  # A slower turn is no reason to do that.
 class Brake:
     """Slows the commands of a batch of robots, and leads them out to where they can turn."""
 
-    def __init__(self, robot: Robot, period_s: float, kernels: Kernels) -> None:
+    def __init__(self, robot: Robot, count: int, period_s: float, kernels: Kernels) -> None:
         self._check = StopCheck(robot, kernels)
         self.footprint = self._check.footprint
-        self._lag_s = robot.response.lag_s
+        # For how long each of the last commands, newest first, has yet to be followed.
+        lag_s = robot.response.lag_s
+        self._unfollowed_s = np.minimum(lag_s - np.arange(0, lag_s, period_s), period_s)
+        self._sent = np.zeros((count, len(self._unfollowed_s), 2))
         self._lookahead_s = period_s + _SPARE_S
         self._leaving_mps = min(_LEAVING_MPS, robot.max_linear_mps / 2)
         self._leaving_radps = min(_LEAVING_RADPS, robot.max_angular_radps)
+
+    def restart(self, robots: Array, commands: Array) -> None:
+        """Take it that the robots of these indices have long been following these commands."""
+        self._sent[robots] = commands[:, None]
+
+    def note_sent(self, commands: Array) -> None:
+        """Take in the commands, of shape (count, 2), that were sent to all the robots."""
+        self._sent = np.concatenate([commands[:, None], self._sent], axis=1)[:, :-1]
 
     def __call__(
         self,
@@ -40,7 +51,6 @@ class Brake:
         robots: Array,
         poses: Array,
         velocities: Array,
-        last_commands: Array,
         images: Array,
         ground: SeenGround | None,
     ) -> Array:
@@ -61,9 +71,7 @@ class Brake:
             commands = np.where(creeps[:, None], np.sign(turns)[:, None] * (0, 1), commands)
             commands, unseen = ground.restrict(commands, robots, poses, creeps)
             is_leaving &= ~creeps
-        # A base that responds late has yet to speed up to the commands that it was sent.
-        fastest = np.where(np.abs(last_commands) > np.abs(velocities), last_commands, velocities)
-        in_flight = velocities * _IN_FLIGHT_S + fastest * self._lag_s
+        in_flight = velocities * _IN_FLIGHT_S + self._unfollowed_s @ self._sent[robots]
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
 
         def checked(wanted: Array, rows: Array | slice) -> Array:

@@ -71,7 +71,7 @@ class Navigator:
         self._approaches: dict[int, Approach] = {}  # By robot, for those that are near their goals.
         self._approach_m = approach_m(robot, self.limits, period_s)
         self._backing = Backing(robot, count, period_s)
-        self._brake = Brake(robot, period_s, kernels)
+        self._brake = Brake(robot, count, period_s, kernels)
 
         self.bearings_rad = self.perception.bearings_rad  # Of the sectors.
         self.size = observation_size(seeing)
@@ -167,6 +167,7 @@ class Navigator:
             commands[robots] = slowed
             commands = self._ramped(commands)
         self.commands = commands
+        self._brake.note_sent(commands)
         self.awaits_action[:] = False
         return commands.copy()
 
@@ -185,6 +186,7 @@ class Navigator:
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (steps == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
+            self._brake.restart(robots[restarts], self.commands[robots[restarts]])
         return percept
 
     def _plan(self, percept: Percept, leads: dict[int, Lead], robots: Array) -> Array | None:
@@ -287,7 +289,7 @@ class Navigator:
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
-        motion = self.poses[robots], self.velocities[robots], self.commands[robots]
+        motion = self.poses[robots], self.velocities[robots]
         around = self.surroundings[robots], self.perception.seen_ground
         return self.limits.bound(self._brake(commands, robots, *motion, *around))
 
