@@ -21,8 +21,8 @@ def write_reckless_policy(path, robot):
     """It heads for the goal through anything, and every input sways it a little."""
     layout = Layout(
         robot=robot,
-        observation=ObservationSettings(motion_steps=0, memory=False),
-        action=ActionSettings(),
+        observation=ObservationSettings(sectors=36, tracks=False, footprint=False, memory=False),
+        action=ActionSettings(reverse=False, ramp=False, brake=False),
     )
     sectors, size = layout.observation.sectors, observation_size(layout.observation)
     weights = np.random.default_rng(0).normal(0, 0.02, (2, size)).astype(np.float32)

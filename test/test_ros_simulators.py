@@ -337,10 +337,13 @@ def test_gazebo_is_a_gymnasium_environment():
 def test_the_node_trains_in_two_phases_and_evaluates(spawn, sim):
     Path("p.yaml").write_text(
         "ddpg_nav:\n  ros__parameters:\n    minutes: 5\n    train: {validations: 1, validation_episodes: 8}\n"
-        "    episode.max_steps: 60\n    ros: {pretrain_steps: 6400, validations: 1, validation_episodes: 2}\n"
+        "    episode.max_steps: 45\n    ros: {pretrain_steps: 6400, validations: 1, validation_episodes: 2}\n"
     )
     training = spawn(
-        NODE, *parameters(sim=sim, steps=70, world="stage2"), "--params-file", "p.yaml"
+        NODE,
+        *parameters(sim=sim, steps=70, world="stage2", robot="waffle_pi"),
+        "--params-file",
+        "p.yaml",
     )
     output = training.communicate(timeout=200)[0]
     assert training.returncode == 0, output
@@ -349,7 +352,7 @@ def test_the_node_trains_in_two_phases_and_evaluates(spawn, sim):
     assert second["inherited"]["episodes"] == second["best"]["episodes"] == 2
     assert {row["phase"] for row in rows("runs/001/episodes.csv")} == {"builtin", second["name"]}
 
-    options = parameters(mode="eval", sim=sim, episodes=3, policy="burger", out="e")
+    options = parameters(mode="eval", sim=sim, episodes=3, policy="waffle_pi", out="e")
     evaluation = spawn(
         NODE,
         "--ros-args",
