@@ -151,7 +151,7 @@ def test_a_robot_that_sees_all_round_reverses_at_once():
 
 
 @pytest.mark.parametrize("name", ["cart", "rear_axle", "corner_lidars"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(5))
 def test_the_brake_keeps_random_commands_off_the_walls(name, seed):
     rng = np.random.default_rng(seed)
     posts = [(x, y, 0.5, 0.1, 0.1) for x in (-2, 1.6) for y in (-1.5, 0, 1.5)]

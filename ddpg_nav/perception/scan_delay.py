@@ -42,13 +42,12 @@ ScanPose = tuple[complex, complex, float, float]  # The position, the heading, m
 
 
 def scan_pose(motion: np.void, delay_s: float, period_s: float) -> ScanPose:
-    """Return the robot's pose and velocity `delay_s` before the end of a step's `MOTION`."""
+    """Return the pose `delay_s` before the end of a step's `MOTION`, and the velocity since."""
     share = min(max(delay_s / period_s, 0.0), 1.0)
-    mps_change = share * (motion["mean_mps"] - motion["mps"])
-    radps_change = share * (motion["mean_radps"] - motion["radps"])
-    heading = cmath.rect(1.0, motion["yaw"] - delay_s * (motion["radps"] + radps_change))
-    place = complex(motion["x"], motion["y"]) - heading * delay_s * (motion["mps"] + mps_change)
-    return place, heading, motion["mps"] + 2 * mps_change, motion["radps"] + 2 * radps_change
+    mps = motion["mps"] + share * (motion["mean_mps"] - motion["mps"])
+    radps = motion["radps"] + share * (motion["mean_radps"] - motion["radps"])
+    heading = cmath.rect(1.0, motion["yaw"] - radps * delay_s)
+    return complex(motion["x"], motion["y"]) - heading * mps * delay_s, heading, mps, radps
 
 
 def surface_evidence(

@@ -20,12 +20,12 @@ from ddpg_nav.util.arrays import Array
 
 # These are the range images that `surround` makes.
 HIDDEN, STILL, MOVING = range(3)
-# The side of a cell of remembered returns, for a robot whose `scale` is 1.
+# The side of a cell of remembered returns. A corner could reach a wall between coarser ones.
 _CELL_M = 0.03
-# Such a robot remembers returns this far from its axle.
-_KEPT_M = 1.4
-# One that can turn wherever it drives needs them only this far beyond its body and blind zone.
-_TURTLEBOT_KEPT_M = 0.3
+# A robot with a blind side remembers returns this far from its axle, times its `scale`.
+_BLIND_SIDE_M = 1.4
+# With none, it remembers them this far beyond its body and its blind zone.
+_ALL_ROUND_M = 0.3
 # What seems to move is remembered only this near to the body, where a mistake would be a contact.
 _TOUCHING_M = 0.1
 # Range noise may put a return this far outside the blind zone, though it is inside.
@@ -64,10 +64,10 @@ def make_surroundings(robot: Robot, count: int) -> Surroundings:
             half_rad -= math.radians(_EDGE_DEG)
         views.append((lidar.x_m, lidar.y_m, middle_rad, half_rad, lidar.widest_blind_m + _NOISE_M))
     blind_m = max(math.hypot(x_m, y_m) + blind_m for x_m, y_m, _, _, blind_m in views)
-    kept_within_m = max(robot.enclosing_radius_m, blind_m) + _TURTLEBOT_KEPT_M
-    if not robot.is_like_a_turtlebot:
-        kept_within_m = max(kept_within_m, _KEPT_M * robot.scale)
-    cell_m = _CELL_M * robot.scale
+    kept_within_m = max(robot.enclosing_radius_m, blind_m) + _ALL_ROUND_M
+    if not robot.sees_all_round:
+        kept_within_m = max(kept_within_m, _BLIND_SIDE_M * robot.scale)
+    cell_m = _CELL_M * max(kept_within_m / _BLIND_SIDE_M, 1)  # So that the grid stays small.
     side = 2 * math.ceil(kept_within_m / cell_m + 1)
     return Surroundings(
         outline=Footprint(robot).outline,

@@ -169,7 +169,11 @@ def track_step(
         if step and elapsed_s == tracker.period_s:
             last = (step - 1) % tracker.images.shape[1]
             then = scan_pose(tracker.motions[robot, last], tracker.delay_s[robot], elapsed_s)
-            surfaces = surface_evidence(tracker.images[robot, last], then, images[row], now)
+            walls = images[row].copy()  # Whatever is small may be moving, and would mislead.
+            for detection in found:
+                for k in range(detection["first_bin"], detection["last_bin"] + 1):
+                    walls[k % BINS] = np.inf
+            surfaces = surface_evidence(tracker.images[robot, last], then, walls, now)
             weight, pull = weight + surfaces[0], pull + surfaces[1]
         correct_delay(tracker, robot, weight, pull)
         for track in tracks:
