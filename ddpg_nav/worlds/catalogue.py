@@ -155,8 +155,9 @@ def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
 
 def absolute(name: str) -> str:
     """Return a name for the same world that holds in any working folder."""
-    is_generator = names_code(name) and not Path(name).exists()
-    return name if name in (*STAGES, *FAMILIES) or is_generator else str(absolute_files(name))
+    # A generator's name stays. So does a mistyped word, whose error must quote what was typed.
+    is_no_file = (names_code(name) or name.isidentifier()) and not Path(name).exists()
+    return name if name in (*STAGES, *FAMILIES) or is_no_file else str(absolute_files(name))
 
 
 def _family(name: str, robot: Robot) -> World:
