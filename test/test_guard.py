@@ -352,15 +352,4 @@ def test_a_wedged_robot_swings_its_corners_only_if_it_sees_them(field_of_view_de
     # A wall lies along its left side, so driving straight gains nothing.
     image = np.full(BINS, np.inf, np.float32)
     draw(image, np.linspace(-1, 1, 200) + 1j * (cart.half_width_m + 0.04))
-    assert bool(Backing(cart, 1, 0.2).command(0, image, lambda moves: moves)[1]) == turns
-
-
-def test_a_robot_whose_backing_away_is_held_tries_the_other_ways(burger):
-    backing, only, image = Backing(burger, 1, 0.2), np.zeros(1, int), np.full((1, BINS), np.inf)
-    draw(image[0], np.array([-burger.tail_m - 0.02 + 0j]))
-    tried = []
-    for step in range(30):
-        backing.update(only, image, np.ones(1), np.array([step == 0]), np.zeros(1, bool))
-        tried.append(tuple(backing.command(0, image[0], lambda moves: moves)))
-    assert set(tried[:7]) == {(0.08, 0)}
-    assert len(set(tried)) == 4
+    assert bool(Backing(cart, 1, 0.2).command(image, lambda moves: moves)[1]) == turns

@@ -38,7 +38,6 @@ class Backing:
         self._moves = np.array([(mps, radps) for mps in speeds for radps in turns])
         self._left_s = np.zeros(count)  # For how much longer each robot may back away.
         self._since_s = np.full(count, np.inf)  # Since each last did.
-        self._held_s = np.zeros(count)  # For how long each has stood, though it tried to.
 
     @property
     def is_on(self) -> Array:
@@ -53,7 +52,6 @@ class Backing:
     def reset(self, robots: Array) -> None:
         """Make the robots of these indices ready for a new goal."""
         self._left_s[robots], self._since_s[robots] = 0, np.inf
-        self._held_s[robots] = 0
 
     def update(
         self, robots: Array, images: Array, standing_s: Array, first: Array, may_stand: Array
@@ -71,24 +69,18 @@ class Backing:
         self._left_s[robots] = is_wedged * left_s
         self._since_s[robots] += self._period_s
         self._since_s[self.is_on] = 0
-        self._held_s[robots] += self._period_s * (was_on & (standing_s > 0))
-        self._held_s[~self.is_recent] = 0
 
-    def command(self, index: int, image: Array, checked: Callable[[Array], Array]) -> Array:
+    def command(self, image: Array, checked: Callable[[Array], Array]) -> Array:
         """Return the gentle command that gains most room. A robot that cannot reverse turns away.
 
-        The guard may remember other returns and hold that command. The next best then gets a turn.
         `checked` is the stop check, for commands of shape (n, 2) in m/s and rad/s.
         """
         points, moves = points_in(image), checked(self._moves)
-        gaps_m = gaps_to(self._outline, points)
         rooms_m = [gaps_to(self._outline, seen_after(points, *move)).min() for move in moves]
-        gains_m = np.array(rooms_m) - gaps_m.min()
-        ranked = [
-            moves[k] for k in np.argsort(-gains_m, kind="stable") if gains_m[k] > _LEAST_GAIN_M
-        ]
-        ranked.append((0.0, -np.copysign(self._turn_radps, points[gaps_m.argmin()].imag)))
-        return np.array(ranked[int(self._held_s[index] / _WEDGED_S) % len(ranked)])
+        gaps_m = gaps_to(self._outline, points)
+        if max(rooms_m) > gaps_m.min() + _LEAST_GAIN_M:
+            return moves[np.argmax(rooms_m)]
+        return np.array([0.0, -np.copysign(self._turn_radps, points[gaps_m.argmin()].imag)])
 
 
 def _swings_unseen(robot: Robot) -> bool:

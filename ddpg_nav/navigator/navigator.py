@@ -156,7 +156,7 @@ class Navigator:
             is_checked[index] |= is_within or approach.command is not None
         for index in np.flatnonzero(self._backing.is_on).tolist():
             check = partial(self._checked, robots=index)
-            away = self._backing.command(index, self.surroundings[index], check)
+            away = self._backing.command(self.surroundings[index], check)
             commands[index] = self.limits.bound(away)
 
         commands = self._ramped(commands)

@@ -14,7 +14,7 @@ from ddpg_nav.util.frames import from_local, to_local
 CONTACT_MARGIN_M = 0.01
 _SCANS_KEPT = 2  # So that one dropout does not hide a thin leg.
 _BINS = 60
-_BLIND_EDGE_M = 0.06  # A return this near the blind zone may be inside it by the next scan.
+BLIND_EDGE_M = 0.06  # A return this near the blind zone may be inside it by the next scan.
 _VIEW_EDGE_RAD = 0.15  # A scan's pose is uncertain, so a return this near the edge may be outside.
 _CONTACT_S = 0.5  # A remembered return is a contact for this long after the body has met it.
 _CLOSING_M = 0.005  # The body must have come this much nearer to it in that time.
@@ -80,7 +80,7 @@ class NearbyObstacles:
         local = to_local(pose, known)
         rays = to_local(mount, local) @ (1, 1j)
         known_bins = _bin(np.angle(rays), bins)
-        edge_m = max(lidar.widest_blind_m, scan.range_min) + _BLIND_EDGE_M
+        edge_m = max(lidar.widest_blind_m, scan.range_min) + BLIND_EDGE_M
         at_edge = np.abs(rays) < edge_m
         # What is in plain view needs no memory, which would outlast a person who leaves.
         sides = np.exp(1j * (mount[2] + _VIEW_EDGE_RAD * np.array([[1], [0], [-1]])))
@@ -88,7 +88,7 @@ class NearbyObstacles:
         out_of_view = ~middle | ~(left & right) & empty[known_bins]
         out_of_view &= np.abs(rays) < self._range_m
         for other in self._lidars[:index] + self._lidars[index + 1 :]:
-            out_of_view &= ~other.sees(local @ (1, 1j), _BLIND_EDGE_M)
+            out_of_view &= ~other.sees(local @ (1, 1j), BLIND_EDGE_M)
 
         points, gaps = self.outside_body(returns(scan, lidar))
         stays = np.ones(len(known), bool)

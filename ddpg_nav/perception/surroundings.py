@@ -15,7 +15,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import DEEP_INSIDE_M, Footprint, Outline, gaps_to
-from ddpg_nav.perception.range_image import DIRECTIONS, draw, ranges_towards
+from ddpg_nav.perception.obstacles import BLIND_EDGE_M
+from ddpg_nav.perception.range_image import DIRECTIONS, NO_RETURN_M, draw, ranges_towards
 from ddpg_nav.util.arrays import Array
 
 # These are the range images that `surround` makes.
@@ -34,6 +35,8 @@ _NOISE_M = 0.01
 _BEHIND_M = 0.1
 # A scan's pose is uncertain, so returns that are this near the edge of a view are kept.
 _EDGE_DEG = 8.0
+# A return may have gone into the blind zone if the scan is empty at one of these turns from it.
+_BESIDE = np.exp(1j * np.radians(np.arange(-21, 22, 3)))
 
 
 class Surroundings(NamedTuple):
@@ -128,13 +131,17 @@ def keep_hidden(
     if not len(cells):
         return points
     local = (points - origin) * heading.conjugate()
-    in_view = np.zeros(len(cells), np.bool_)
+    in_view, at_edge = np.zeros(len(cells), np.bool_), np.zeros(len(cells), np.bool_)
     for view in memory.views:
         rays = (local - complex(view[0], view[1])) * cmath.rect(1.0, -view[2])
         ranges_m = np.abs(rays)
         in_view |= (ranges_m >= view[4]) & (rays.real >= ranges_m * math.cos(view[3]))
+        at_edge |= ranges_m < view[4] + BLIND_EDGE_M
     rays = local - lidar_place
     is_shown = in_view & (np.abs(rays) < ranges_towards(lidar_image, rays) + _BEHIND_M)
+    # The guard keeps these too. It would hold for ever a policy that knew nothing of them.
+    for k in np.flatnonzero(is_shown & at_edge):
+        is_shown[k] = ranges_towards(lidar_image, rays[k] * _BESIDE).max() < NO_RETURN_M / 2
     # What the body covers has left, or was misplaced. It would hold the robot for ever.
     is_covered = gaps_to(memory.outline, local) < -DEEP_INSIDE_M
     is_dropped = is_shown | is_covered | (np.abs(local) >= memory.kept_within_m)

@@ -1,4 +1,6 @@
-"""A robot drives again after its odometry has jumped, wherever that put the last scan."""
+"""A robot drives again after a safety stop, whatever that left in its memory or its guard's."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.util.frames import from_local
 
+WALLS = [(2.5, 0), (-2.5, 0), (0, 2.5), (0, -2.5)]
 CORRIDOR = [(0, 2, 0, 8, 0.1), (0, -2, 0, 8, 0.1)]
 
 
@@ -41,3 +44,31 @@ def test_a_jump_that_puts_a_wall_through_the_body_does_not_hold_it(jump_m):
     results = play_episodes(read_policy("waffle_pi").actor, env, 2)
     assert [result.outcome for result in results] == [Outcome.DROPPED, Outcome.ARRIVAL]
     assert results[1].time_s < 6  # It drives straight there.
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_return_that_the_guard_remembers_behind_the_robot_does_not_hold_it(side):
+    """The far walls are out of range, so the guard cannot tell that the return has gone."""
+    robot, settings = load_robot("waffle_pi"), load_settings("", {"mode": "eval"})
+    room = [(x, y, 0, 5 - 1.96 * abs(x), 5 - 1.96 * abs(y)) for x, y in WALLS]
+    stand_in = StandIn(robot, "", scene_of(room), (0, 0, np.arctan2(1, side)))
+    link, step, sent = FastLink(stand_in, robot, settings), stand_in.step, []
+
+    def touched_at_a_rear_corner():
+        odometry, scan = step()
+        if scan and len(sent) == 1 and stand_in.travelled_m > 0.3:
+            scan = replace(scan, ranges=np.where(abs(np.arange(360) - 135) < 4, 0.19, scan.ranges))
+        return odometry, scan
+
+    def on_tick():
+        if not sent or (len(sent) == 1 and goal_queue.is_suspended and not goal_queue.current):
+            sent.append(stand_in.in_odometry((-side, -1) if sent else (side, 1)))
+            goal_queue.offer(
+                fixed_goal("a person", *sent[-1], stand_in.odometry[2] - stand_in.true_pose[2])
+            )
+        return False
+
+    stand_in.step = touched_at_a_rear_corner
+    env, goal_queue, _ = env_over(link, "waffle_pi", settings, on_tick)
+    results = play_episodes(read_policy("waffle_pi").actor, env, 2)
+    assert [result.outcome for result in results] == [Outcome.COLLISION, Outcome.ARRIVAL]
