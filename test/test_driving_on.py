@@ -52,16 +52,18 @@ def test_a_return_that_the_guard_remembers_behind_the_robot_does_not_hold_it(sid
     robot, settings = load_robot("waffle_pi"), load_settings("", {"mode": "eval"})
     room = [(x, y, 0, 5 - 1.96 * abs(x), 5 - 1.96 * abs(y)) for x, y in WALLS]
     stand_in = StandIn(robot, "", scene_of(room), (0, 0, np.arctan2(1, side)))
-    link, step, sent = FastLink(stand_in, robot, settings), stand_in.step, []
+    link, step, sent, stopped_s = FastLink(stand_in, robot, settings), stand_in.step, [], []
 
     def touched_at_a_rear_corner():
         odometry, scan = step()
-        if scan and len(sent) == 1 and stand_in.travelled_m > 0.3:
+        if scan and not stopped_s and stand_in.travelled_m > 0.3:
             scan = replace(scan, ranges=np.where(abs(np.arange(360) - 135) < 4, 0.19, scan.ranges))
         return odometry, scan
 
     def on_tick():
-        if not sent or (len(sent) == 1 and goal_queue.is_suspended and not goal_queue.current):
+        if goal_queue.is_suspended:
+            stopped_s.append(link.now_s())
+        if not sent or (len(sent) == 1 and stopped_s and link.now_s() > stopped_s[0] + 2):
             sent.append(stand_in.in_odometry((-side, -1) if sent else (side, 1)))
             goal_queue.offer(
                 fixed_goal("a person", *sent[-1], stand_in.odometry[2] - stand_in.true_pose[2])
@@ -72,3 +74,4 @@ def test_a_return_that_the_guard_remembers_behind_the_robot_does_not_hold_it(sid
     env, goal_queue, _ = env_over(link, "waffle_pi", settings, on_tick)
     results = play_episodes(read_policy("waffle_pi").actor, env, 2)
     assert [result.outcome for result in results] == [Outcome.COLLISION, Outcome.ARRIVAL]
+    assert results[1].time_s < 20  # It sets off at once.
