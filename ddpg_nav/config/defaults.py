@@ -53,7 +53,7 @@ def robot_defaults(robot: Robot) -> Flat:
 
 
 def default_steps(robot: Robot) -> int:
-    """Return the budget in the built-in simulator, which two cores spend in two to five minutes."""
+    """Return the budget in the built-in simulator, which two cores spend in a few minutes."""
     if not robot.is_like_a_turtlebot:
         return 950_000
     return 2_200_000 if robot.keeps_pace_with_people else 1_100_000

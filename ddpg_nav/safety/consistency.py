@@ -326,7 +326,9 @@ class ConsistencyCheck:
             return Cause.LATE_SCANS
         if newest.repeated:
             return Cause.FROZEN_SCANS
-        if self._doubt_s["commands"] or self._vote(earlier) == Cause.ODOMETRY:
+        # A sweep from before the first command has no vote, so the later ones are asked too.
+        votes = map(self._vote, (earlier, *self._references()))
+        if self._doubt_s["commands"] or Cause.ODOMETRY in votes:
             return Cause.ODOMETRY
         if not self._is_upright and self._is_mirrored(earlier):
             return Cause.MIRRORED_SCANS
