@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scenes import scene_of
-from stand_in import FastLink, env_over
+from stand_in import FastLink, env_over, play_goal
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
-from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.perception.footprint import Footprint
+from ddpg_nav.planner.stop_check import STANDING_MPS
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.safety.guard import State
@@ -53,7 +53,6 @@ MID_DRIVE_FAULTS = {
 }
 AT_TOP_SPEED = 0.9  # Of the fastest that the policy may drive.
 _TOUCHING_M = 0.1  # A walker this near may touch it before the next tick.
-_STANDING_MPS = 0.05
 FALSE_ARRIVAL_M = 0.25  # Beyond the radius of arrival, and what healthy drift explains.
 
 
@@ -82,10 +81,10 @@ def drive(link, settings, goal, each_tick=lambda: None, limit_s=60):
         each_tick()
         return link.now_s() - began_s > limit_s
 
-    env, goal_queue, told = env_over(link, policy, settings, should_stop)
-    goal_queue.offer(fixed_goal("the drill", *link.stand_in.in_odometry(goal)))
+    env, _, told = env_over(link, policy, settings, should_stop)
+    sent = fixed_goal("the drill", *link.stand_in.in_odometry(goal))
     try:
-        return play_episodes(read_policy(policy).actor, env, 1)[0].outcome, told[-1]
+        return play_goal(read_policy(policy).actor, env, sent).outcome, told[-1]
     except StoppedError:
         return Outcome.TIMEOUT, told[-1]
 
@@ -195,7 +194,7 @@ def healthy_drill(number, split=Split.TEST):
     if stand_in.least_clearance_m == 0:
         about += " (contact)"
     gap_m, closing_mps = min(nearest, default=(np.inf, 0))
-    was_hit = gap_m < _TOUCHING_M and closing_mps < _STANDING_MPS
+    was_hit = gap_m < _TOUCHING_M and closing_mps < STANDING_MPS
     drove_into = stand_in.least_clearance_m == 0 and not was_hit
     return HealthyDrill(
         about, outcome, "; ".join(reasons), float(np.mean(doubts)), drove_into, was_hit

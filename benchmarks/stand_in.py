@@ -1,6 +1,7 @@
 """Drives the stand-in robot through the real guard, faster than real time."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.policy.loading import read_policy
-from ddpg_nav.robot.backend import RobotBackend
+from ddpg_nav.robot.backend import NEEDS_A_LOOK, RobotBackend
 from ddpg_nav.robot.goals import Goal, GoalQueue, fixed_goal
 from ddpg_nav.safety.guard import TICK_S, Guard, State, Verdict
 from ddpg_nav.sim.stand_in import StandIn
@@ -77,6 +78,16 @@ def env_over(link, policy, settings, should_stop=lambda: False, journal=None, **
     )
 
 
+def play_goal(actor, env, goal):
+    """Returns the result of one goal. It is sent again if the robot asks for a look at its tail."""
+    while True:
+        sent = replace(goal)
+        env.backend.goal_queue.offer(sent)
+        (result,) = play_episodes(actor, env, 1)
+        if sent.withdrawn != NEEDS_A_LOOK:
+            return result
+
+
 def _linked(robot, lidar, episode, settings):
     stand_in = StandIn(
         robot,
@@ -111,11 +122,11 @@ def guarded_goals(policy, lidar, numbers, split, world="clutter", localised=Fals
     episodes = Episodes([load_world(world, robot)], settings.episode, split, 0)
     for number in numbers:
         link = _linked(robot, lidar, episodes[number], settings)
-        env, goal_queue, told = env_over(link, policy, settings)
+        env, _, told = env_over(link, policy, settings)
         for route in filter(None, (episodes[number].via, episodes[number].route)):
             goal = localised_goal(link.stand_in, route.goal)
-            goal_queue.offer(goal if localised else fixed_goal("the test", *goal.locate()))
-            (result,) = play_episodes(stored.actor, env, 1)
+            goal = goal if localised else fixed_goal("the test", *goal.locate())
+            result = play_goal(stored.actor, env, goal)
             if result.outcome != Outcome.ARRIVAL:
                 break
         yield result, link, told

@@ -103,11 +103,15 @@ def test_an_evaluation_loses_no_episode_to_a_crash_or_a_rewound_clock(burger, si
             assert remote.handle.wait(client.service_is_ready, 30)
             assert remote.handle.call(client, Empty.Request(), 30)
 
-    faults, looks = {5: lambda: programs("world.sdf")[-1].kill(), 10: rewind}, []
+    looks = []  # What had been logged since the look before.
 
     def watch():
-        looks.append(None)
-        faults.get(len(looks), lambda: None)()
+        looks.append(capfd.readouterr().err)
+        if len(looks) == 5:
+            programs("world.sdf")[-1].kill()
+        # Jetty now and then crashes in a reset, before its clock shows it. It is then reset again.
+        elif len(looks) in (10, 15, 20) and "The clock of" not in "".join(looks):
+            rewind()
 
     with opened(sim, burger) as simulator:
         task = env(
@@ -119,7 +123,7 @@ def test_an_evaluation_loses_no_episode_to_a_crash_or_a_rewound_clock(burger, si
         (1, Outcome.ARRIVAL),
     ]
     assert all(result.path_m > 0.75 for result in results)  # Each was played from its start.
-    told = capfd.readouterr().err
+    told = "".join(looks)
     assert "has stopped" in told
     assert "\x1b" not in told  # Gazebo colours its output.
     assert "The clock of" in told

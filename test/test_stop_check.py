@@ -2,19 +2,23 @@
 
 import numpy as np
 import pytest
-from helpers import example_body
+from helpers import ROOT, example_body
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scenes import scene_of
-from stand_in import FastLink
+from stand_in import FastLink, env_over
 from test_guard import fed, room
 from test_surroundings import ROOM, Rig
 
 from ddpg_nav.config.robot import Response, load_robot
 from ddpg_nav.config.settings import GuardSettings, load_settings
+from ddpg_nav.env.termination import Outcome
+from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.planner.stop_check import StopCheck
+from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.safety.guard import Guard, State
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.sim.world_summary import true_scan
@@ -94,6 +98,22 @@ def test_the_guard_holds_any_driver_to_that_creep_and_lets_none_reverse():
     link.hold((-0.3, 1.5), 4)
     assert np.hypot(*link.stand_in.true_pose[:2]) < 0.01
     assert 0.025 < link.stand_in.true_pose[2] * CART.enclosing_radius_m / 4 <= 0.05
+
+
+def test_a_real_robot_makes_that_turn_only_once_a_person_has_sent_the_goal_again():
+    policy, settings = str(ROOT / "examples/bodies/cart.npz"), load_settings("", {"mode": "eval"})
+    link = FastLink(StandIn(CART, "", scene_of(FACING_A_WALL), ORIGIN), CART, settings)
+    env, goal_queue, told = env_over(link, policy, settings)
+
+    def sent():
+        goal_queue.offer(fixed_goal("a person", -1.5, 0))
+        return play_episodes(read_policy(policy).actor, env, 1)[0].outcome
+
+    assert sent() == Outcome.DROPPED
+    assert "cannot see beside its tail" in told[-1]
+    assert goal_queue.is_suspended
+    assert abs(link.stand_in.true_pose[2]) < 1e-3
+    assert sent() == Outcome.ARRIVAL
 
 
 def test_a_disc_turns_at_once_whatever_its_lidar_sees():

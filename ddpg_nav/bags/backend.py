@@ -9,7 +9,7 @@ from ddpg_nav.bags.stretches import Stretch
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.termination import GroundTruth, Outcome
-from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.goals import Feedback, Goals
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
 from ddpg_nav.perception.obstacles import CONTACT_MARGIN_M
 from ddpg_nav.perception.scan import SensorReadings
@@ -38,7 +38,7 @@ class BagBackend:
         distance_m = float(self.ground_truth().goal_distance_m[0])
         return EpisodeInfo(number, "bag", distance_m, math.inf, time_limit_s=math.inf)
 
-    def drive(self, commands: Array, left_m: Array) -> float:
+    def drive(self, commands: Array, feedback: Feedback) -> float:
         """Go to the next step."""
         self._step += 1
         return self._period_s

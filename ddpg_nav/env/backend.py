@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.termination import GroundTruth, Outcome
-from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.goals import Feedback, Goals
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.util.arrays import Array
 
@@ -33,11 +33,10 @@ class Backend(Protocol):
     def reset(self, index: int, number: int, *, onward: bool) -> EpisodeInfo:
         """Start episode `number` on one robot. If `onward`, it starts where the robot stands."""
 
-    def drive(self, commands: Array, left_m: Array) -> float:
+    def drive(self, commands: Array, feedback: Feedback) -> float:
         """Hold commands (robots, 2), in m/s and rad/s, for one period. Return the seconds it took.
 
-        `left_m` is how far each robot has yet to go, for whoever sent its goal. It raises
-        BrokenStepError if the step failed for some robots.
+        It raises BrokenStepError if the step failed for some robots.
         """
 
     def sense(self) -> tuple[SensorReadings, Goals]:

@@ -155,7 +155,7 @@ class NavigationEnv:
         self.broken[:] = False
         elapsed_s = self.period_s
         try:
-            elapsed_s = self.backend.drive(commands, navigator.left_m)
+            elapsed_s = self.backend.drive(commands, navigator.feedback)
         except BrokenStepError as error:
             self.broken[:] = error.robots
         self.void = self.broken | was_placing

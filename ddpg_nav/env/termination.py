@@ -20,7 +20,6 @@ from ddpg_nav.util.frames import wrap
 
 TIME_ALLOWANCE = 3  # A long path may take this many times as long as it would at top speed.
 PERSONAL_SPACE_M = 0.5  # From the edge of a person to that of the robot.
-STANDING_MPS = 0.05  # A robot that nears a person no faster than this has not driven into them.
 
 
 class Outcome(IntEnum):

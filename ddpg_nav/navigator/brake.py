@@ -10,7 +10,8 @@ from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
-from ddpg_nav.planner.stop_check import StopCheck
+from ddpg_nav.perception.tracker import PERSON_RADIUS_M
+from ddpg_nav.planner.stop_check import STRAY_MPS, StopCheck
 from ddpg_nav.util.arrays import Array
 
 _MARGIN_M = 0.025  # The gap that it keeps from a return, when it stands.
@@ -29,10 +30,12 @@ class Brake:
     def __init__(self, robot: Robot, count: int, period_s: float, kernels: Kernels) -> None:
         self._check = StopCheck(robot, kernels)
         self.footprint = self._check.footprint
+        self.turns_unseen = np.zeros(count, bool)  # As `Feedback` tells, of the last commands.
         # For how long each of the last commands, newest first, has yet to be followed.
         lag_s = robot.response.lag_s
         self._unfollowed_s = np.minimum(lag_s - np.arange(0, lag_s, period_s), period_s)
         self._sent = np.zeros((count, len(self._unfollowed_s), 2))
+        self._late_s = _IN_FLIGHT_S + lag_s
         self._lookahead_s = period_s + _SPARE_S
         self._leaving_mps = min(_LEAVING_MPS, robot.max_linear_mps / 2)
         self._leaving_radps = min(_LEAVING_RADPS, robot.max_angular_radps)
@@ -52,12 +55,13 @@ class Brake:
         poses: Array,
         velocities: Array,
         images: Array,
+        tracks: Array,
         ground: SeenGround | None,
     ) -> Array:
         """Return safe commands for these, of shape (robots, 2), in m/s and rad/s.
 
         Each is for the robot whose index is in its row of `robots`. `images` are the range images
-        of all that is known to be around those robots.
+        of all that is known to be around those robots, and `tracks` are as in a `Percept`.
         """
         returns = points_in(images)
         unseen, is_leaving = returns[:, :0], np.zeros(len(commands), bool)
@@ -71,12 +75,16 @@ class Brake:
             commands = np.where(creeps[:, None], np.sign(turns)[:, None] * (0, 1), commands)
             commands, unseen = ground.restrict(commands, robots, poses, creeps)
             is_leaving &= ~creeps
+            self.turns_unseen[robots] = creeps
         in_flight = velocities * _IN_FLIGHT_S + self._unfollowed_s @ self._sent[robots]
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
 
+        people = self._people_in(tracks, poses)
+
         def checked(wanted: Array, rows: Array | slice) -> Array:
             motion, around = (velocities[rows], in_flight[rows]), (returns[rows], unseen[rows])
-            return self._check(wanted, *motion, *around, margins_m[rows], self._lookahead_s)
+            room = margins_m[rows], self._lookahead_s
+            return self._check(wanted, *motion, *around, *room, people[rows])
 
         safe = checked(commands, slice(None))
         if ground:  # Later on too, some unseen ground may leave it no other move.
@@ -96,3 +104,12 @@ class Brake:
         turns = np.abs(turned[:, 1]) > np.abs(wanted[:, 1]) / 3
         safe[rows] = np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe[rows])
         return safe
+
+    def _people_in(self, tracks: Array, poses: Array) -> Array:
+        """Return the tracks that may be people, as the stop check takes them."""
+        tracks = tracks[:, : np.count_nonzero(tracks[..., 4].any(axis=0))]
+        turns = np.exp(-1j * poses[:, 2:])
+        velocities = tracks[..., 2:4] @ (1, 1j) * turns
+        places = (tracks[..., :2] - poses[:, None, :2]) @ (1, 1j) * turns
+        radii_m = (tracks[..., 4] + STRAY_MPS * self._late_s) * (tracks[..., 4] >= PERSON_RADIUS_M)
+        return np.stack([places + self._late_s * velocities, velocities, radii_m], axis=-1)

@@ -32,6 +32,13 @@ class Status(IntEnum):
     STUCK = 2  # It has made no progress for `drive.patience_s`, though it still tries.
 
 
+class Feedback(NamedTuple):
+    """What a navigator tells beside its commands. Both have shape (robots,)."""
+
+    left_m: Array  # How far each robot has yet to go.
+    turns_unseen: Array  # Whether it has no way out but a slow turn over ground that it never saw.
+
+
 class Lead(NamedTuple):
     """Where a path leads one robot in one step."""
 

@@ -14,7 +14,7 @@ from ddpg_nav.navigator.action import ramped, to_commands
 from ddpg_nav.navigator.approach import Approach, Situation, approach_m
 from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.brake import Brake
-from ddpg_nav.navigator.goals import Goals, Lead, Status
+from ddpg_nav.navigator.goals import Feedback, Goals, Lead, Status
 from ddpg_nav.navigator.observation import BOUND, ObservationBuilder, observation_size
 from ddpg_nav.navigator.own_observation import View, own_observation
 from ddpg_nav.navigator.progress import Progress
@@ -22,6 +22,7 @@ from ddpg_nav.navigator.routes import Routes
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept, Perception
 from ddpg_nav.perception.range_image import BINS, points_in
 from ddpg_nav.perception.scan import SensorReadings
+from ddpg_nav.perception.tracker import MOST_TRACKS
 from ddpg_nav.planner.lattice import LatticePlanner
 from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
@@ -72,6 +73,7 @@ class Navigator:
         self._approach_m = approach_m(robot, self.limits, period_s)
         self._backing = Backing(robot, count, period_s)
         self._brake = Brake(robot, count, period_s, kernels)
+        self._scans = np.zeros(count, int)  # Taken in since each one's last reset or jump.
 
         self.bearings_rad = self.perception.bearings_rad  # Of the sectors.
         self.size = observation_size(seeing)
@@ -79,22 +81,27 @@ class Navigator:
             self.size = self._own.size_for(self.bearings_rad, self.size)
         self.status = np.zeros(count, int)
         self.left_m = np.zeros(count)  # To the goal, which on a path is along that.
-        self.steps = np.zeros(count, int)  # Observations since each one's last reset or jump.
+        self.steps = np.zeros(count, int)  # Observations since each one got its goal.
         self.awaits_action = np.zeros(count, bool)  # It has been observed since the last command.
         self.leads: dict[int, Lead] = {}  # By robot, for those that are on a path.
         self.subgoals = np.zeros((count, 2))  # With no planner, these are the goals.
         self.previous_action = np.zeros((count, 2), np.float32)
         self.commands = np.zeros((count, 2))  # The last ones, in m/s and rad/s.
         self.braked_mps = np.zeros(count)  # How much of the body's motion the stop check cut.
-        # These four are as in the last `Percept`.
+        # These five are as in the last `Percept`.
         self.poses = np.zeros((count, 3))
         self.velocities = np.zeros((count, 2))
         self.surroundings = np.full((count, BINS), np.inf, np.float32)
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
+        self.tracks = np.zeros((count, MOST_TRACKS, 5))
 
     def reset(self, robots: Array | None = None) -> None:
-        """Make the robots of these indices, or all, ready for a new goal."""
+        """Make the robots of these indices, or all, ready for a new goal after any wait."""
         robots = np.arange(self.count) if robots is None else robots
+        self._scans[robots] = 0
+        self._drop_goals(robots)
+
+    def _drop_goals(self, robots: Array) -> None:
         self.steps[robots] = self.previous_action[robots] = 0
         self.status[robots] = Status.DRIVING
         self._backing.reset(robots)
@@ -130,7 +137,7 @@ class Navigator:
             readings = readings.of(robots)
 
         if goals.is_new.any():
-            self.reset(robots[goals.is_new[robots]])
+            self._drop_goals(robots[goals.is_new[robots]])
         pause_s = elapsed_s if elapsed_s > _PAUSE_PERIODS * self.settings.action.period_s else 0.0
         percept = self._perceive(readings, robots, pause_s)
         leads = self.routes.leads(goals, percept, robots)
@@ -140,6 +147,7 @@ class Navigator:
         self._check_progress(leads, robots)
         observations = self._observations(percept, waypoints, robots, pause_s)
         self.steps[robots] += 1
+        self._scans[robots] += 1
         self.awaits_action[robots] = True
         return observations
 
@@ -171,20 +179,26 @@ class Navigator:
         self.awaits_action[:] = False
         return commands.copy()
 
+    @property
+    def feedback(self) -> Feedback:
+        """What whoever sent the goals should know, as the last commands are driven."""
+        return Feedback(self.left_m, self._brake.turns_unseen)
+
     def _perceive(self, readings: SensorReadings, robots: Array, pause_s: float) -> Percept:
         # Between two goals it may have been carried, and at any time the odometry may jump.
         driving_s = max(pause_s, _PAUSE_PERIODS * self.settings.action.period_s)
-        driven_m = self.robot.max_linear_mps * driving_s * (self.steps[robots] > 0)
+        driven_m = self.robot.max_linear_mps * driving_s * (self._scans[robots] > 0)
         moved_m = np.hypot(*(readings.pose - self.poses[robots])[:, :2].T)
         if len(jumped := robots[moved_m > driven_m + _JUMP_M]):
             self.forget(jumped)
-            self.steps[jumped] = 0
-        steps = self.steps[robots]
-        percept = self.perception.update(readings, robots, steps, pause_s)
+            self._scans[jumped] = 0
+        scans = self._scans[robots]
+        percept = self.perception.update(readings, robots, scans, pause_s)
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
+        self.tracks[robots] = percept.tracks
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
-        if (restarts := (steps == 0) | bool(pause_s)).any():
+        if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
             self._brake.restart(robots[restarts], self.commands[robots[restarts]])
         return percept
@@ -197,7 +211,8 @@ class Navigator:
                 aims[index] = *lead.point, np.nan
             if self.planner and lead.has_jumped:
                 self.planner.drop_plans(index)
-        places, first = aims[robots, :2], self.steps[robots] == 0
+        places = aims[robots, :2]
+        first = (self.steps[robots] == 0) | (self._scans[robots] == 0)
         waypoints = None
         if self.planner:
             keep_to_paths = [index for index, lead in leads.items() if not lead.is_blocked]
@@ -216,7 +231,7 @@ class Navigator:
     ) -> Array:
         subgoals = to_local(percept.pose, self.subgoals[robots])
         previous_action = self.previous_action[robots]
-        first = (self.steps[robots] == 0) | bool(pause_s)
+        first = (self._scans[robots] == 0) | bool(pause_s)
         ours = self._builder.build(percept, subgoals, waypoints, previous_action, robots, first)
         if not self._own:
             return ours
@@ -290,7 +305,7 @@ class Navigator:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
         motion = self.poses[robots], self.velocities[robots]
-        around = self.surroundings[robots], self.perception.seen_ground
+        around = self.surroundings[robots], self.tracks[robots], self.perception.seen_ground
         return self.limits.bound(self._brake(commands, robots, *motion, *around))
 
     def _ramped(self, commands: Array) -> Array:

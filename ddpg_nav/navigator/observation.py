@@ -101,8 +101,8 @@ class ObservationBuilder:
         """Return float32 observations of shape (robots, size), for the robots of these indices.
 
         `goals` are metres ahead of and to the left of each robot. `waypoints` are those of
-        `LatticePlanner`, if there is one. `first` is true at the first step to a goal, and
-        after a pause.
+        `LatticePlanner`, if there is one. `first` is true where the last scans are of no use,
+        as after a pause.
         """
         settings = self._settings
         parts = [self._scans(percept, robots, first)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
-from ddpg_nav.perception.tracker import MOVING_S, Tracker, body_radius_m
+from ddpg_nav.perception.tracker import Tracker, body_radius_m, is_moving
 from ddpg_nav.util.arrays import Array
 
 # Shares of the top speed, each with its number of headings, counter-clockwise from ahead.
@@ -110,7 +110,7 @@ def rate_danger(
         origin, turn = complex(poses[row, 0], poses[row, 1]), cmath.rect(1.0, -poses[row, 2])
         has_paths = False  # Often nothing moves, and none are needed.
         for track in tracker.tracks[robot, : tracker.counts[robot]]:
-            if track["still_s"] > MOVING_S and not track["is_person"]:
+            if not is_moving(track):
                 continue
             if not has_paths:
                 trace_paths(candidates, images[row], speeds_mps[row], paths)

@@ -32,7 +32,7 @@ for _function in (
     *(scan_delay.scan_pose, scan_delay.surface_evidence, scan_delay.refined),
     *(tracker.remember, tracker.predict, tracker.noise_m, tracker.associate),
     *(tracker.predict_covariance, tracker.correct, tracker.correct_turn, tracker.correct_delay),
-    *(tracker.classify, tracker.was_free, tracker.body_radius_m),
+    *(tracker.classify, tracker.was_free, tracker.body_radius_m, tracker.is_moving),
     *(surroundings.store, footprint.arc_end),
 ):
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
@@ -64,6 +64,7 @@ def _pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image
 
 KERNELS: Kernels = {
     range_image.pool: _pool,
+    tracker.report: _kernel(tracker.report),
     tracker.track_step: in_threads(
         _kernel(tracker.track_step),
         *("robots", "steps", "images", "poses", "velocities", "moving_bins", "scan_poses"),

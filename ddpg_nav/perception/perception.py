@@ -42,6 +42,7 @@ class Percept(NamedTuple):
     sectors_m: Array  # Shape (robots, sectors): the nearest return of that scan in each.
     gaps_m: Array | None  # Each sector's least gap to the body, if the settings ask for that.
     danger: Array | None  # Shape (robots, danger.CANDIDATES), likewise.
+    tracks: Array  # Shape (robots, MOST_TRACKS, 5), as `tracker.report` fills it. The rest is zero.
 
 
 class Perception:
@@ -101,7 +102,7 @@ class Perception:
     def update(
         self, readings: SensorReadings, robots: Array, steps: Array, pause_s: float = 0.0
     ) -> Percept:
-        """Take in the readings of the robots of these indices, `steps` into their episodes.
+        """Take in the readings of the robots of these indices, `steps` after a fresh start.
 
         `pause_s` is the time since the last readings, if that was not one period.
         """
@@ -114,6 +115,8 @@ class Perception:
         elapsed_s = pause_s or self.tracker.period_s
         track = self._kernel(tracker.track_step)
         track(self.tracker, robots, steps, elapsed_s, image, pose, velocity, moving, scan_pose)
+        tracks = np.zeros((len(robots), tracker.MOST_TRACKS, 5))
+        self._kernel(tracker.report)(self.tracker, robots, tracks)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
@@ -135,7 +138,7 @@ class Perception:
             dangers, speeds_mps = np.zeros((len(robots), danger.CANDIDATES)), velocity[:, 0].copy()
             rate = self._kernel(danger.rate_danger)
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
-        return Percept(pose, velocity, still, surroundings, image, sectors_m, gaps_m, dangers)
+        return Percept(pose, velocity, still, surroundings, image, sectors_m, gaps_m, dangers, tracks)
 
     def _kernel(self, function: Callable[..., None]) -> Callable[..., None]:
         return self._kernels.get(function, function)

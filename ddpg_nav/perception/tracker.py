@@ -129,6 +129,28 @@ def forget(tracker: Tracker, robots: Array) -> None:
     tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
 
 
+def report(tracker: Tracker, robots: Array, moving: Array) -> None:
+    """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
+
+    A row holds x and y in metres as they are now, their velocities, and the radius to keep out of.
+    The rows that are left over stay as they were.
+    """
+    for row in range(len(robots)):
+        count = 0
+        for track in tracker.tracks[robots[row], : tracker.counts[robots[row]]]:
+            if is_moving(track):
+                velocity, found = track["velocity"], moving[row, count]
+                place = track["position"] + tracker.delay_s[robots[row]] * velocity
+                found[0], found[1], found[4] = place.real, place.imag, body_radius_m(track)
+                found[2], found[3] = velocity.real, velocity.imag
+                count += 1
+
+
+def is_moving(track: np.void) -> bool:
+    """Tell whether a track has lately moved, or is a person, who may at any time."""
+    return bool(track["still_s"] <= MOVING_S or track["is_person"])
+
+
 def track_step(
     tracker: Tracker,
     robots: Array,
@@ -140,7 +162,7 @@ def track_step(
     moving_bins: Array,
     scan_poses: Array,
 ) -> None:
-    """Take in one range image of each of these robots, `steps` into its episode.
+    """Take in one range image of each of these robots, `steps` after a fresh start.
 
     `elapsed_s` is the time since the last image. `moving_bins`, of shape (robots, BINS), is set
     true wherever a moving thing is seen. `scan_poses` is set to where each image was taken.

@@ -25,7 +25,7 @@ _MAX_INFLATION = 10  # Fine cells. The sum of two squared distances must fit a b
 _MAX_RANGE = 100  # Fine cells. Returns then stay inside the grid.
 _RANGE_MARGIN_M = 0.1  # At the lidar's limit, a return cannot be told from a miss.
 _ROLL_DISTANCE = 16  # Coarse cells off the centre at which the grid moves along.
-_JUMP_DISTANCE = 32  # Farther off than this, odometry has jumped and the grid is reset.
+_LONGEST_ROLL = 32  # A robot that is farther off, as after a long pause, gets an empty grid.
 # The cost of a cell, in lengths of open floor, by the gap that it leaves beside the robot.
 _COST_BY_GAP_M = {0.02: 50, 0.06: 8, 0.11: 2.6, 0.2: 1.6, 0.4: 1}
 _LETHAL_COST = 500  # With less of a gap. It is finite, so that there is always a plan.
@@ -94,7 +94,7 @@ def roll(
     """Keep these robots, at `positions` in metres, near the centres of their grids.
 
     Return the shift, in coarse cells, of each grid that moved. It is None for a grid that was
-    emptied, either because `reset` asks for it or because odometry jumped.
+    emptied, either because `reset` asks for it or because the robot has gone too far.
     """
     coarse_m = 2 * costmap.resolution_m
     offsets = (positions - costmap.origin[robots]) / coarse_m - SIZE / 2
@@ -103,7 +103,7 @@ def roll(
     for row in np.flatnonzero(reset | (distances > _ROLL_DISTANCE)):
         robot = robots[row]
         obstacles = costmap.obstacles[robot]
-        if reset[row] or distances[row] > _JUMP_DISTANCE:
+        if reset[row] or distances[row] > _LONGEST_ROLL:
             obstacles[:] = False
             costmap.origin[robot] = positions[row] - coarse_m * (SIZE + 0.5) / 2
             costmap.bounds[robot] = SIZE // 2

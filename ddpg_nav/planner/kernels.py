@@ -37,6 +37,7 @@ for _function in (
     *(lattice.nearest_heading, lattice.seed, lattice.spread, lattice.follow, lattice.best_start),
     *(stop_check.slowed, stop_check.free_share, stop_check.share_short_of),
     *(stop_check.sweep_of, stop_check.braking_s),
+    *(stop_check.speed_among_people, stop_check.nears_someone),
 ):
     jit.allow_in_kernels(_function, error_model="numpy")
 _kernel = jit.kernel(nogil=True, error_model="numpy")

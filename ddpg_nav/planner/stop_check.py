@@ -1,7 +1,7 @@
 """The stop check, which slows commands until the robot can stop short of all that is in its way.
 
-The navigator calls it for a batch of robots, and the guard calls it on its own reading of the
-sensors. Points are complex numbers x + iy, in metres in the robot's frame.
+The navigator calls it for a batch of robots, with the people that it tracks. The guard calls it on
+its own reading of the sensors. Points are complex numbers x + iy, in metres in the robot's frame.
 
 The simulator compiles `check_step` and what it calls, so those keep to what Numba knows.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.footprint import Footprint, Outline, gaps_to, seen_after
+from ddpg_nav.perception.footprint import Footprint, Outline, arc_end, gaps_to, seen_after
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels
 from ddpg_nav.perception.seen_ground import sees_ahead
 from ddpg_nav.util.arrays import Array
@@ -28,6 +28,14 @@ _NEARLY_BLOCKED = 0.2
 # A command that is slower than this becomes zero.
 _LEAST_SPEED_MPS = 0.003
 _ROUNDING_M = 1e-6
+# A person may stray from their predicted course by this much for each second ahead.
+STRAY_MPS = 0.5
+# A robot that nears a person no faster than this has not driven into them.
+STANDING_MPS = 0.05
+# Among people, these shares of a command's speed are tried in turn.
+_SPEED_SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)
+# The way to rest is checked against people at this many moments.
+_MOMENTS = 8
 
 Pair = tuple[float, float]  # Along the heading and about the axle: m/s and rad/s, or m and rad.
 
@@ -49,6 +57,7 @@ class Scene(NamedTuple):
     in_flight: Pair
     returns: Array
     unseen: Array
+    people: Array
     margin_m: float
     lookahead_s: float
 
@@ -71,6 +80,7 @@ class StopCheck:
         unseen: Array,
         margins_m: ArrayLike,
         lookahead_s: float,
+        people: Array | None = None,
     ) -> Array:
         """Return each command slowed along its arc or, if that is blocked, one of its two parts.
 
@@ -79,9 +89,13 @@ class StopCheck:
         takes effect. The body keeps `margins_m` from the `returns`, of shape (robots, n). It
         neither turns nor reverses over the edge of `unseen` ground, of shape (robots, m). The path
         must be free for `lookahead_s`, and then for the braking.
+
+        `people` has shape (robots, k, 3), and is complex. It holds each one's place when the
+        command takes effect, their velocity, and their radius, which is zero for nobody.
         """
+        people = np.zeros((len(commands), 0, 3), complex) if people is None else people
         safe, margins_m = commands.astype(float), np.full(len(commands), margins_m, float)
-        points = returns.astype(complex), unseen.astype(complex)
+        points = returns.astype(complex), unseen.astype(complex), people
         self._check_step(self._base, safe, velocities, in_flight, *points, margins_m, lookahead_s)
         return safe
 
@@ -93,6 +107,7 @@ def check_step(
     in_flight: Array,
     returns: Array,
     unseen: Array,
+    people: Array,
     margins_m: Array,
     lookahead_s: float,
 ) -> None:
@@ -100,8 +115,12 @@ def check_step(
     for row in range(len(commands)):
         velocity = velocities[row, 0], velocities[row, 1]
         travel = in_flight[row, 0], in_flight[row, 1]
-        scene = Scene(velocity, travel, returns[row], unseen[row], margins_m[row], lookahead_s)
-        mps, radps = commands[row, 0], commands[row, 1]
+        near = people[row][people[row, :, 2].real > 0]
+        scene = Scene(
+            velocity, travel, returns[row], unseen[row], near, margins_m[row], lookahead_s
+        )
+        radps = commands[row, 1]
+        mps = speed_among_people(base, scene, (commands[row, 0], radps))
         best = slowed(base, scene, (mps, radps))
         is_blocked = sweep_of(base, best) < _NEARLY_BLOCKED * sweep_of(base, (mps, radps))
         if is_blocked and mps and radps:
@@ -123,6 +142,34 @@ def braking_s(base: Base, velocity: Pair) -> Pair:
     """Return the time that each part of a velocity takes to brake to rest."""
     linear_mps2 = base.backwards_mps2 if velocity[0] < 0 else base.forwards_mps2
     return abs(velocity[0]) / linear_mps2, abs(velocity[1]) / base.turning_radps2
+
+
+def speed_among_people(base: Base, scene: Scene, command: Pair) -> float:
+    """Return as much of a command's speed as lets the robot stop before it meets anyone.
+
+    The turn is left alone, since that is how the robot gets out of their way.
+    """
+    for share in _SPEED_SHARES:
+        if not (len(scene.people) and nears_someone(base, scene, (share * command[0], command[1]))):
+            return share * command[0]
+    return 0.0
+
+
+def nears_someone(base: Base, scene: Scene, command: Pair) -> bool:
+    """Tell whether a command, and then braking, moves the robot towards someone who touches it."""
+    places = seen_after(scene.people[:, 0], scene.in_flight[0], scene.in_flight[1])
+    velocities = scene.people[:, 1] * arc_end(*scene.in_flight)[1].conjugate()
+    stop_s = braking_s(base, command)[0] + 1e-9
+    for moment in range(_MOMENTS):
+        time_s = (scene.lookahead_s + stop_s) * (moment + 0.5) / _MOMENTS
+        braked = max(time_s - scene.lookahead_s, 0.0) / stop_s  # The share of its speed that is gone.
+        driven_s = time_s - stop_s * braked**2 / 2
+        then = seen_after(places + time_s * velocities, command[0] * driven_s, command[1] * driven_s)
+        touches = gaps_to(base.outline, then) < scene.people[:, 2].real + STRAY_MPS * time_s
+        is_neared = command[0] * (1 - braked) * then.real > STANDING_MPS * np.abs(then)
+        if (touches & is_neared).any():
+            return True
+    return False
 
 
 def slowed(base: Base, scene: Scene, command: Pair) -> Pair:

@@ -11,7 +11,7 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.termination import GroundTruth, Outcome
 from ddpg_nav.navigator.backing import STARTING_ROOM_M
-from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.goals import Feedback, Goals
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.robot.goals import Failure, Goal, GoalQueue, LostGoalError, check_within_reach
@@ -33,6 +33,12 @@ _CONFIRM_S = DISAGREEMENT_S + 0.55
 _MISPLACED_RETURNS = (Cause.LATE_SCANS.value, Cause.ODOMETRY.value)
 _STOPPED = (State.WAITING, State.HELD, State.DISAGREEMENT, State.EMERGENCY, State.TAKEN_OVER)
 _CONTACT = "it touched something"
+NEEDS_A_LOOK = (
+    "its way ahead is blocked, and it cannot see beside its tail. "
+    "If it has room to turn on the spot, send the goal again"
+)
+# What a person has seen of the room to turn holds for this far.
+_SAME_PLACE_M = 0.1
 
 
 class Link(Protocol):
@@ -83,6 +89,7 @@ class RobotBackend:
         self._ticked_s = self._due_s = self._stepped_s = link.now_s()
         self._sound_s = link.now_s()  # When the sensors and the guard last worked.
         self._disagreed = link.verdict().state == State.DISAGREEMENT  # In the last tick.
+        self._looked_at = np.full(2, np.inf)  # Where it last asked a person to look.
 
         # These are of the current goal, in the odometry frame.
         self._goal, self._map_origin = np.full(3, np.nan), np.zeros(3)
@@ -110,13 +117,15 @@ class RobotBackend:
         timed_path_m = away_m if self._settings.mode == "train" else math.inf
         return EpisodeInfo(number, "real", away_m, timed_path_m, is_onward=True)
 
-    def drive(self, commands: Array, left_m: Array) -> float:
+    def drive(self, commands: Array, feedback: Feedback) -> float:
         """Hold a command of shape (1, 2) for one period, and wait out any gap in the sensors."""
         link, goal, period_s = self._link, self._current(), self._settings.action.period_s
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
+        if feedback.turns_unseen[0]:
+            self._ask_for_a_look()
         self._tick(commands[0], link.now_s())
         if not goal.withdrawn:
-            goal.on_progress(self.monitor.pose, float(left_m[0]))
+            goal.on_progress(self.monitor.pose, float(feedback.left_m[0]))
         while link.now_s() < self._due_s - 1e-6 and not goal.withdrawn:
             self._tick(commands[0], self._due_s)
         self._wait_out_gap(goal)
@@ -230,6 +239,12 @@ class RobotBackend:
             if goal_queue.has_offer:
                 logger.warning(f"Dropped the goal: {outage}.")
             goal_queue.suspend(outage)
+
+    def _ask_for_a_look(self) -> None:
+        """Stop before a first turn over unseen ground. A person's next goal says that it is free."""
+        if math.dist(self._looked_at, self.monitor.pose[:2]) > _SAME_PLACE_M:
+            self._looked_at = self.monitor.pose[:2].copy()
+            self.goal_queue.suspend(NEEDS_A_LOOK)
 
     def _stop_for_contact(self) -> None:
         self._touched = True

@@ -14,7 +14,7 @@ from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.navigation_env import Journal, NavigationEnv
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import GroundTruth, Outcome
-from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.navigator.goals import Feedback, Goals
 from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator, store_row, true_motions
@@ -113,7 +113,7 @@ class SimBackend:
         self._lengths_m = store_row(self._lengths_m, index, route.length_m, UNREACHED)
         self._origins[index] = route.origin
 
-    def drive(self, commands: Array, left_m: Array) -> float:
+    def drive(self, commands: Array, feedback: Feedback) -> float:
         """Hold `commands`, of shape (robots, 2) in m/s and rad/s, for one control period."""
         was_placing = self.placing
         self._extend_tracks()

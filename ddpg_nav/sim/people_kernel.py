@@ -2,8 +2,9 @@
 
 import math
 
-from ddpg_nav.env.termination import PERSONAL_SPACE_M, STANDING_MPS
+from ddpg_nav.env.termination import PERSONAL_SPACE_M
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
+from ddpg_nav.planner.stop_check import STANDING_MPS
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.contact_kernel import polygon_gap, seen_from
