@@ -56,7 +56,7 @@ def replay(name: str, driver: Driver, recording: Recording, episodes: list[Episo
     rows = []
     for episode in episodes:
         navigator.reset()
-        if episode.teleported and not episode.begin["is_onward"]:
+        if episode.begin and not episode.begin["is_onward"]:
             navigator.forget(np.zeros(1, int))
         for step in steps_of(recording, episode, period_s):
             observation = navigator.observe(step.readings, step.goals, elapsed_s=step.elapsed_s)

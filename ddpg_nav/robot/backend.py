@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ddpg_nav.planner.static_map import StaticMap
 
 _STILL = np.zeros(2)
+_NOWHERE = np.full(2, np.inf)
 # The guard gets this long to dispute an arrival or a contact.
 _CONFIRM_S = DISAGREEMENT_S + 0.55
 # These faults put returns where there is nothing, so a contact that they show is none.
@@ -89,7 +90,8 @@ class RobotBackend:
         self._ticked_s = self._due_s = self._stepped_s = link.now_s()
         self._sound_s = link.now_s()  # When the sensors and the guard last worked.
         self._disagreed = link.verdict().state == State.DISAGREEMENT  # In the last tick.
-        self._looked_at = np.full(2, np.inf)  # Where it last asked a person to look.
+        self._looked_at = _NOWHERE  # Where it last asked a person to look.
+        self._is_onward = True  # Whether what it has seen around it still holds.
 
         # These are of the current goal, in the odometry frame.
         self._goal, self._map_origin = np.full(3, np.nan), np.zeros(3)
@@ -115,7 +117,8 @@ class RobotBackend:
         self._due_s = self._stepped_s = self._link.now_s()
         # Outside training, only `drive.patience_s` limits the time.
         timed_path_m = away_m if self._settings.mode == "train" else math.inf
-        return EpisodeInfo(number, "real", away_m, timed_path_m, is_onward=True)
+        is_onward, self._is_onward = self._is_onward, True
+        return EpisodeInfo(number, "real", away_m, timed_path_m, is_onward=is_onward)
 
     def drive(self, commands: Array, feedback: Feedback) -> float:
         """Hold a command of shape (1, 2) for one period, and wait out any gap in the sensors."""
@@ -224,6 +227,8 @@ class RobotBackend:
         # robot has just been carried to its start.
         is_spared = self._disagreed and goal_queue.has_offer
         self._disagreed = state == State.DISAGREEMENT
+        if self._disagreed:  # It may have been carried, with no sign of that in the odometry.
+            self._is_onward, self._looked_at = False, _NOWHERE
         if state in (State.EMERGENCY, State.TAKEN_OVER) or (self._disagreed and not is_spared):
             goal_queue.suspend(reason)
         if self.monitor.odometry.resets != self._resets:
