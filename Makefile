@@ -28,8 +28,11 @@ test-slow: $(VENV)/.test-tools
 	$(PYTEST) -m slow --numprocesses 3 $(ARGS)
 
 # The tests that need more of ROS than the wheels have. It ends by naming what was missing.
+# Classic scans in a thread of its own, which is on time only while nothing else runs.
+ON_TIME = test_each_command_lasts_exactly_one_period
 test-ros: $(VENV)/.test-tools
-	$(PYTEST) -m "needs or bridge or classic" --numprocesses 2 $(ARGS)
+	$(BIN)/python -m pytest -m classic -k $(ON_TIME)
+	$(PYTEST) -m "needs or bridge or classic" -k "not ($(ON_TIME) and classic)" --numprocesses 2 $(ARGS)
 
 test-wheel: $(VENV)/.test-tools
 	$(BIN)/python -m pytest test/check_wheel.py $(ARGS)

@@ -487,6 +487,25 @@ def watching(spawn, sim, **options):
         yield process, node, heard
 
 
+def test_the_node_publishes_its_tracks_as_a_cloud(spawn):
+    from sensor_msgs.msg import PointCloud2
+
+    from ddpg_nav.ros.node import open_node
+
+    clouds = []
+    with open_node("watcher", local=True) as node:
+        node.create_subscription(PointCloud2, "/tracking/sim/tracks", clouds.append, 10)
+        given = {"robot": "courier", "world": "circle_crossing", "namespace": "tracking"}
+        spawn(NODE, *parameters(mode="eval", sim="builtin", **given))
+        wait_until(lambda: node.executor.spin_once(0.05) or (clouds and clouds[-1].width >= 3))
+    cloud = clouds[-1]
+    tracks = np.frombuffer(cloud.data, [(field.name, "<f4") for field in cloud.fields])
+    assert (cloud.header.frame_id, len(tracks)) == ("odom", cloud.width)
+    assert tracks.dtype.names == ("x", "y", "z", "vx", "vy", "radius")
+    assert np.hypot(tracks["x"], tracks["y"]).max() < 6  # They cross a circle of 4 m radius.
+    assert 0 < np.hypot(tracks["vx"], tracks["vy"]).max() < 2.5
+
+
 def test_a_simulated_run_keeps_to_its_own_topics_whatever_server_the_shell_names(spawn):
     from rcl_interfaces.srv import GetParameters
 

@@ -140,9 +140,28 @@ def test_it_only_slows_a_command_along_its_arc_or_drops_a_part(linear, angular, 
 def test_compiled_it_gives_the_same_commands(linear, angular, seed):
     returns, unseen = np.random.default_rng(seed).uniform(-1.5, 1.5, (2, 1, 4, 2)) @ (1, 1j)
     command = np.array([[linear, angular]])
-    arguments = command, 1.5 * command, 0.2 * command, returns, unseen, 0.03, 0.4
+    people = np.stack([2 * returns, unseen, np.full((1, 4), 0.3) * (1, 1, 0, 0)], axis=-1)
+    arguments = command, 1.5 * command, 0.2 * command, returns, unseen, 0.03, 0.4, people
     compiled = StopCheck(CART, COMPILED_KERNELS)(*arguments)
     np.testing.assert_allclose(compiled, StopCheck(CART)(*arguments), atol=1e-9)
+
+
+def among(place, velocity, command=(1.0, 0.2)):
+    """Returns what is left of a command with one person about, and nothing else."""
+    nothing, command = np.full((1, 1), 99 + 0j), np.array([command])
+    people = np.array([[[place, velocity, 0.3]]], complex)
+    return StopCheck(CART)(command, command, 0 * command, nothing, nothing, 0.03, 0.4, people)[0]
+
+
+@pytest.mark.parametrize(("place", "velocity"), [(2.5, -1.2), (1 + 1.5j, -1.2j), (1.3, 0)])
+def test_it_slows_for_someone_who_will_be_in_its_way_and_keeps_the_turn(place, velocity):
+    linear, angular = among(place, velocity)
+    assert (linear < 0.7, angular) == (True, 0.2)
+
+
+@pytest.mark.parametrize(("place", "velocity"), [(1.5, 1.2), (1 + 1.5j, 1.2j), (-0.7, 1)])
+def test_it_does_not_slow_for_someone_who_leaves_or_comes_from_behind(place, velocity):
+    assert among(place, velocity).tolist() == [1.0, 0.2]
 
 
 def test_the_guard_checks_the_path_of_a_base_that_ignores_a_slow_turn(burger):

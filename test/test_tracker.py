@@ -1,10 +1,14 @@
 """What the tracker makes of moving things, and what the policy and the costmap are shown of them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import real_scans
 from helpers import navigator_of
 from scenes import scene_of
 
+from ddpg_nav import load_policy
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings
 from ddpg_nav.navigator.goals import Goals
@@ -14,6 +18,7 @@ from ddpg_nav.perception.range_image import BINS
 from ddpg_nav.perception.tracker import MOVING_S
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.sim.world_summary import true_scan
+from ddpg_nav.worlds.people.tracks import COLUMNS, HEADING, NOBODY, RADIUS, Tracks, X, Y
 from ddpg_nav.worlds.scene import BOTH
 
 COURIER = load_robot("courier")
@@ -138,3 +143,62 @@ def test_the_mirror_image_of_an_observation_is_that_of_the_mirrored_world(change
     order, signs = mirror_of(settings)
     assert np.abs(seen[0] - seen[1]).max() > 0.5
     np.testing.assert_allclose(seen[0][order] * signs, seen[1], atol=0.2)
+
+
+def walking(start, velocity, until_s=np.inf):
+    """Returns one person on two legs, who stands from `until_s` on."""
+    times_s = np.arange(-1, 12, 0.1)
+    places = start + velocity * np.minimum(times_s, until_s)
+    samples = np.zeros((len(times_s), 1, COLUMNS), np.float32)
+    samples[:, 0, X], samples[:, 0, Y] = places.real, places.imag
+    samples[:, 0, RADIUS], samples[:, 0, HEADING] = 0.25, np.angle(velocity)
+    return Tracks(samples, -1.0, 0.1)
+
+
+def tracks_after(steps, scene, people=NOBODY, faults=NO_FAULTS, command=(0, 0), seed=0):
+    """Returns what `policy.tracks()` gave in each step."""
+    simulator, policy = BuiltinSimulator(COURIER, faults, 0.2, 1), load_policy("courier")
+    simulator.place(0, scene, np.zeros(3), 0.0, seed, people)
+    found = []
+    for _ in range(steps):
+        readings = simulator.readings()
+        scan = replace(readings.scan, ranges=readings.scan.ranges[0])
+        policy.command(scan, readings.pose[0], readings.velocity[0], (9, 0))
+        found.append(policy.tracks())
+        simulator.drive(np.array([command], float))
+    return found
+
+
+def test_someone_who_walks_away_through_a_door_is_tracked():
+    door = [(1, side * 1.7, 0, 0.1, 3) for side in (-1, 1)]
+    found = tracks_after(15, scene_of([*ROOM, *door]), walking(1.5 + 0j, 1 + 0j))
+    assert all(len(tracks) == 1 for tracks in found[4:])
+    assert found[-1][0] == pytest.approx([4.3, 0, 1, 0, 0.3], abs=0.25)
+
+
+def test_someone_who_stops_keeps_a_persons_room():
+    found = tracks_after(50, scene_of(ROOM), walking(2 - 2j, 1j, until_s=2.5))
+    assert found[-1] == pytest.approx(np.array([[2, 0.5, 0, 0, 0.3]]), abs=0.12)
+
+
+def test_chair_legs_that_a_lidar_keeps_losing_are_seldom_taken_for_people():
+    legs = [(x, y, 0.015) for x in (1, 1.4, 2.2, 2.6) for y in (0.7, 1.1, -0.8, -1.2)]
+    faults = NO_FAULTS.model_copy(update={"dropout": 0.5, "range_noise_m": 0.02})
+    drives = [tracks_after(50, scene_of(ROOM, legs), NOBODY, faults, (0.2, 0), k) for k in range(8)]
+    assert np.mean([(tracks[:, 4] >= 0.3).any() for drive in drives for tracks in drive]) < 0.15
+
+
+def test_tracks_outlast_a_via_and_a_jump_is_no_new_goal():
+    navigator, _ = watch(scene_of(ROOM, [], [walker(2 - 2j, 1j)]), [(0, 0)] * 6)
+    readings = navigator.readings
+    navigator.observe(readings, replace(Goals.at((5, 1)), is_new=np.ones(1, bool)))
+    assert (navigator.steps[0], len(navigator.tracks_of(0))) == (1, 1)
+    navigator.observe(replace(readings, pose=readings.pose + (5, 0, 0)), Goals.at((9, 1)))
+    assert (navigator.steps[0], len(navigator.tracks_of(0))) == (2, 0)
+
+
+def test_on_real_scans_it_finds_legs_and_leaves_fixed_things_where_they_are(data):
+    found = np.concatenate([real_scans.legs_found(data / name) for name in real_scans.LEG_BAGS])
+    assert found.mean() >= 0.84
+    for name in real_scans.ROBOT_BAGS:
+        assert real_scans.fixed_things_moved(data / name).mean() <= 0.05

@@ -184,6 +184,10 @@ class Navigator:
         """What whoever sent the goals should know, as the last commands are driven."""
         return Feedback(self.left_m, self._brake.turns_unseen)
 
+    def tracks_of(self, index: int) -> Array:
+        """Return the rows of `tracks` that one robot uses, with shape (n, 5)."""
+        return self.tracks[index, self.tracks[index, :, 4] > 0]
+
     def _perceive(self, readings: SensorReadings, robots: Array, pause_s: float) -> Percept:
         # Between two goals it may have been carried, and at any time the odometry may jump.
         driving_s = max(pause_s, _PAUSE_PERIODS * self.settings.action.period_s)

@@ -13,6 +13,7 @@ DETECTION = np.dtype(
     [
         ("centre", complex),
         ("width_m", float),
+        ("dwell_s", float),  # For how long something has stood there. The tracker fills it in.
         ("first_bin", int),
         ("last_bin", int),  # Past the last bin of the image, the count goes on.
         ("is_legs", bool),

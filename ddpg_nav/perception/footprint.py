@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.util.arrays import Array
 
 # A clearance that is larger than this is given as this.
@@ -59,6 +60,11 @@ def gaps_to(outline: Outline, points: Array) -> Array:
     beyond_m = outline.normals.astype(precision) @ points.ravel()[:, None].view(precision).T
     beyond_m -= outline.offsets_m.astype(precision)[:, None]
     return beyond_m.max(axis=0).reshape(points.shape) - outline.radius_m
+
+
+def gaps_by_bin(outline: Outline, images: Array, gaps_m: Array) -> None:
+    """Fill `gaps_m` with the gap to the return in each bin of finite range images."""
+    gaps_m[:] = gaps_to(outline, points_in(images))
 
 
 def along_arc(start: Array, command: Array, times_s: Array) -> Array:

@@ -10,14 +10,16 @@ import numpy as np
 from ddpg_nav.perception import (
     danger,
     detections,
+    dwell,
     footprint,
+    motion_signs,
     range_image,
     scan_delay,
     surroundings,
     tracker,
 )
 from ddpg_nav.perception.perception import Kernels
-from ddpg_nav.perception.range_image import BIN_OF, BINS, NO_RETURN_M, direction_of
+from ddpg_nav.perception.range_image import BIN_OF, BINS, DIRECTIONS, NO_RETURN_M, direction_of
 from ddpg_nav.perception.scan import Beams
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
@@ -32,11 +34,17 @@ for _function in (
     *(scan_delay.scan_pose, scan_delay.surface_evidence, scan_delay.refined),
     *(tracker.remember, tracker.predict, tracker.noise_m, tracker.associate),
     *(tracker.predict_covariance, tracker.correct, tracker.correct_turn, tracker.correct_delay),
-    *(tracker.classify, tracker.was_free, tracker.body_radius_m, tracker.is_moving),
+    *(tracker.classify, tracker.body_radius_m, tracker.is_moving),
+    *(tracker.is_shadowed_wall, tracker.is_lost, dwell.cell_of, dwell.hits_at, dwell.add_scan),
+    *(motion_signs.past_scan, motion_signs.was_free, motion_signs.has_left),
+    *(motion_signs.seen_towards, tracker.is_new),
     *(surroundings.store, footprint.arc_end),
 ):
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
-for _making_arrays in (tracker.renew, surroundings.keep_hidden, footprint.seen_after):
+for _making_arrays in (
+    *(tracker.renew, tracker.note_dwell),
+    *(surroundings.keep_hidden, footprint.seen_after),
+):
     jit.allow_in_kernels(_making_arrays, error_model="numpy")
 
 
@@ -62,8 +70,17 @@ def _pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image
             image[robot, image_bin] = min(image[robot, image_bin], distances_m[k])
 
 
+@_kernel
+def _gaps_by_bin(outline: footprint.Outline, images: Array, gaps_m: Array) -> None:
+    """Do what `footprint.gaps_by_bin` does."""
+    for robot in range(len(images)):
+        for k in range(BINS):
+            gaps_m[robot, k] = gap_to(outline, images[robot, k] * DIRECTIONS[k])
+
+
 KERNELS: Kernels = {
     range_image.pool: _pool,
+    footprint.gaps_by_bin: _gaps_by_bin,
     tracker.report: _kernel(tracker.report),
     tracker.track_step: in_threads(
         _kernel(tracker.track_step),

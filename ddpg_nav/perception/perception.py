@@ -10,9 +10,9 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import DEFAULT_PERIOD_S, ObservationSettings
 from ddpg_nav.perception import danger, range_image, tracker
-from ddpg_nav.perception.footprint import Footprint, gaps_to
+from ddpg_nav.perception.footprint import Footprint, gaps_by_bin
 from ddpg_nav.perception.merge import blank_unseen
-from ddpg_nav.perception.range_image import BINS, points_in
+from ddpg_nav.perception.range_image import BINS
 from ddpg_nav.perception.scan import Scan, SensorReadings, beams_of
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.perception.surroundings import HIDDEN, MOVING, STILL, make_surroundings, surround
@@ -132,13 +132,16 @@ class Perception:
 
         gaps_m = dangers = None
         if settings.footprint:
-            points = points_in(surroundings, settings.max_range_m)
-            gaps_m = self._least_by_sector(gaps_to(self._outline, points))
+            by_bin = np.minimum(surroundings, np.float32(settings.max_range_m))
+            self._kernel(gaps_by_bin)(self._outline, by_bin, by_bin)
+            gaps_m = self._least_by_sector(by_bin)
         if settings.tracks:
             dangers, speeds_mps = np.zeros((len(robots), danger.CANDIDATES)), velocity[:, 0].copy()
             rate = self._kernel(danger.rate_danger)
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
-        return Percept(pose, velocity, still, surroundings, image, sectors_m, gaps_m, dangers, tracks)
+        return Percept(
+            pose, velocity, still, surroundings, image, sectors_m, gaps_m, dangers, tracks
+        )
 
     def _kernel(self, function: Callable[..., None]) -> Callable[..., None]:
         return self._kernels.get(function, function)

@@ -41,9 +41,9 @@ def bins_of(points: Array) -> Array:
     return BIN_OF.take(direction_of(points.real, points.imag))
 
 
-def points_in(images: Array, farthest_m: float = NO_RETURN_M) -> Array:
+def points_in(images: Array) -> Array:
     """Return a point for each bin of range images (..., BINS), as x + iy in the robot's frame."""
-    return np.minimum(images, np.float32(farthest_m)) * _SINGLE_DIRECTIONS
+    return np.minimum(images, np.float32(NO_RETURN_M)) * _SINGLE_DIRECTIONS
 
 
 def returns_of(image: Array, reach_m: float) -> Array:

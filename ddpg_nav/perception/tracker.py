@@ -3,6 +3,8 @@
 A person is expected to walk straight on, but to change speed at any time. Anything slower is
 expected to keep its speed and its turn, for which the filter estimates a sideways acceleration.
 
+Something moves only once `motion_signs.py` shows it, and never where `dwell.py` has seen it stand.
+
 A scan is older than the pose that comes with it, by a delay that nobody tells us. Whenever the
 robot's turn changes, that makes the whole scene seem to jump. So each filter also carries the
 derivative of its state by that delay (Friedland, 1969). The filters estimate the delay together
@@ -20,7 +22,9 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.detections import DETECTION, detect
-from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
+from ddpg_nav.perception.dwell import Dwell, add_scan, hits_at, let_all_fade, make_dwell
+from ddpg_nav.perception.motion_signs import has_left, was_free
+from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS, NO_RETURN_M
 from ddpg_nav.perception.scan_delay import (
     FIRST_WEIGHT,
     MOTION,
@@ -41,6 +45,7 @@ TRACK = np.dtype(
         ("covariance", float, (3, 3)),
         ("turn_radps", float),  # How its velocity turns. A person's is taken for zero.
         ("radius_m", float),
+        ("dwell_s", float),  # That of its last detection.
         ("sightings", int),
         ("whole_sightings", int),  # Those in which no part of it was hidden.
         ("unseen_s", float),
@@ -80,14 +85,17 @@ _COAST_S = 1.1  # An unseen track is dropped after this long,
 _STILL_COAST_S = 0.3  # or after this if it was not moving.
 
 _PAST_S = (0.4, 1.0)  # The ages of the scans whose free space shows that something has moved.
-_FREE_MARGIN_M = 0.045  # They must have seen this far past its place,
-_FREE_MARGIN_SHARE = 0.02  # plus this share of the range.
 _LEAST_MPS = 0.03  # A moving thing is faster than this,
 _LEAST_MPS_PER_M = 0.03  # plus this for each metre of range.
 _MOVING_SIGNS = 2  # One alone may come of a beam that dropped out.
 _PERSON_SIGNS = 4
-_LEAST_DELAY_SPREAD_S = 0.015
-_WILDEST_RADPS = 10.0  # Bounds the work after a jump of the odometry.
+# A place is taken by something fixed once it has been hit for this long.
+_FIXED_DWELL_S = 0.8
+# Something thinner than this, beside the width of a bin, is fixed after `_THIN_DWELL_S` already.
+_THIN_M = 0.08
+_THIN_DWELL_S = 0.1
+# A thing that moves has gone no farther than this while its returns stay in their cells.
+_LONGEST_DWELL_M = 0.5
 _WALKING_MPS = 0.45  # Whatever moves this fast is taken for a person.
 
 
@@ -104,6 +112,7 @@ class Tracker(NamedTuple):
     images: Array  # Shape (robots, steps kept, BINS): a ring of range images, by step.
     motions: Array  # Shape (robots, steps kept), of `MOTION`: a ring like it.
     detections: Array  # Shape (robots, BINS), of `DETECTION`: room to work in.
+    dwell: Dwell
 
 
 def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
@@ -120,12 +129,14 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         images=np.zeros((count, ages.max() + 1, BINS), np.float32),
         motions=np.zeros((count, ages.max() + 1), MOTION),
         detections=np.zeros((count, BINS), DETECTION),
+        dwell=make_dwell(count),
     )
 
 
 def forget(tracker: Tracker, robots: Array) -> None:
     """Drop the tracks of the robots of these indices, and go back to the first guess of delay."""
     tracker.counts[robots] = 0
+    let_all_fade(tracker.dwell, robots)
     tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
 
 
@@ -183,6 +194,7 @@ def track_step(
         for k in range(len(found)):
             places[k] = origin + heading * found[k]["centre"]
             by_delay[k] = -heading * (mps + 1j * radps * found[k]["centre"])
+        note_dwell(tracker, robot, images[row], origin, heading, found)
 
         tracks = tracker.tracks[robot, : tracker.counts[robot]]
         predict(tracks, elapsed_s)
@@ -230,6 +242,21 @@ def remember(
         motion["mean_mps"] = moved.real / elapsed_s
         motion["mean_radps"] = turn_rad / elapsed_s
     return motion
+
+
+def note_dwell(
+    tracker: Tracker, robot: int, image: Array, origin: complex, heading: complex, found: Array
+) -> None:
+    """Tell each detection for how long its returns have stood there, and count this scan's."""
+    points = origin + heading * np.minimum(image, NO_RETURN_M) * DIRECTIONS
+    for detection in found:
+        hits = returns = 0.0
+        for k in range(detection["first_bin"], detection["last_bin"] + 1):
+            if image[k % BINS] < abs(detection["centre"]) + PERSON_RADIUS_M:
+                hits += hits_at(tracker.dwell, robot, points[k % BINS])
+                returns += 1
+        detection["dwell_s"] = tracker.period_s * hits / max(returns, 1)
+    add_scan(tracker.dwell, robot, points[image < tracker.max_range_m])
 
 
 def predict(tracks: Array, period_s: float) -> None:
@@ -283,6 +310,17 @@ def nearest(points: Array, place: complex) -> int:
     return int(np.argmin(np.abs(points - place)))
 
 
+def is_shadowed_wall(detection: np.void) -> bool:
+    """Tell whether a detection may be a piece of a wall, of which a shadow hides the rest."""
+    return bool(detection["is_occluded"] and detection["dwell_s"] >= _FIXED_DWELL_S)
+
+
+def is_new(detection: np.void) -> bool:
+    """Tell whether a detection may have come lately. Beams often miss a thin thing that stands."""
+    is_thin = detection["width_m"] < _THIN_M + abs(detection["centre"]) * BIN_RAD
+    return not is_thin or detection["dwell_s"] < _THIN_DWELL_S
+
+
 def associate(
     tracks: Array, found: Array, places: Array, by_delay: Array, delay_weight: float
 ) -> None:
@@ -293,7 +331,10 @@ def associate(
         track = tracks[index]
         k = nearest(places, track["position"])
         # A piece of wall between two shadows slides along with them, as if it moved.
-        if found[k]["is_occluded"] and track["still_s"] > MOVING_S and not track["signs"]:
+        if is_shadowed_wall(found[k]) and not is_moving(track) and not track["signs"]:
+            continue
+        # What was there before the track came is something else.
+        if is_moving(track) and found[k]["dwell_s"] > track["dwell_s"] + _FIXED_DWELL_S:
             continue
         variance = track["covariance"][0, 0] + noise_m(found[k], track["is_person"]) ** 2
         variance += abs(by_delay[k] - track["position_by_delay"]) ** 2 / delay_weight
@@ -364,7 +405,13 @@ def classify(
     """Tell whether a track that was just seen moves, and whether it is a person."""
     speed_mps = abs(track["velocity"])
     is_fast = speed_mps > _LEAST_MPS + _LEAST_MPS_PER_M * abs(detection["centre"])
-    is_sign = is_fast and was_free(tracker, robot, step, detection)
+    track["dwell_s"] = detection["dwell_s"]
+    # At this speed it would have left its place long ago.
+    if speed_mps * detection["dwell_s"] > _LONGEST_DWELL_M:
+        is_fast, track["velocity"] = False, 0j
+    is_sign = is_fast and is_new(detection)
+    if is_sign and not was_free(tracker, robot, step, detection):
+        is_sign = has_left(tracker, robot, step, track)
     track["signs"] = min(max(track["signs"] + (1 if is_sign else -1), 0), _PERSON_SIGNS)
     if is_sign and track["signs"] >= _MOVING_SIGNS:
         track["still_s"] = 0.0
@@ -379,38 +426,19 @@ def classify(
             moving_bins[k % BINS] = True
 
 
-def was_free(tracker: Tracker, robot: int, step: int, detection: np.void) -> bool:
-    """Tell whether an earlier scan saw through the place of either end of a detection."""
-    kept, delay_s = tracker.images.shape[1], tracker.delay_s[robot]
-    now = step % kept
-    spread_s = max(tracker.delay_weight[robot] ** -0.5, _LEAST_DELAY_SPREAD_S)
-    origin, heading, mps, radps = scan_pose(tracker.motions[robot, now], delay_s, tracker.period_s)
-    for age in tracker.ages:
-        then = max(step - age, 0) % kept
-        image = tracker.images[robot, then]
-        old_origin, old_heading, old_mps, old_radps = scan_pose(
-            tracker.motions[robot, then], delay_s, tracker.period_s
-        )
-        # An error in the delay matters as much as the robot's velocity has changed since.
-        margin_m = _FREE_MARGIN_M + spread_s * abs(mps * heading - old_mps * old_heading)
-        reach = 1 + int(spread_s * min(abs(radps - old_radps), _WILDEST_RADPS) / BIN_RAD + 0.5)
-        for end in (detection["first_bin"] % BINS, detection["last_bin"] % BINS):
-            place = origin + heading * tracker.images[robot, now, end] * DIRECTIONS[end]
-            range_m, bearing_rad = cmath.polar((place - old_origin) / old_heading)
-            middle = int((bearing_rad + math.pi) / BIN_RAD)
-            seen_m = np.inf
-            for k in range(middle - reach, middle + reach + 1):  # A place may straddle bins.
-                seen_m = min(seen_m, image[k % BINS])
-            past_m = range_m * (1 + _FREE_MARGIN_SHARE) + margin_m
-            if past_m < seen_m < np.inf and range_m < tracker.max_range_m:
-                return True
-    return False
-
-
 def body_radius_m(track: np.void) -> float:
     """Return the radius to keep out of: a person's for whatever may be one, and else its own."""
     may_be_person = track["is_person"] or abs(track["velocity"]) > _WALKING_MPS
     return PERSON_RADIUS_M if may_be_person else track["radius_m"]
+
+
+def is_lost(tracker: Tracker, robot: int, track: np.void) -> bool:
+    """Tell whether a track has gone unseen for too long, or has run into something fixed."""
+    if not track["unseen_s"]:
+        return False
+    dwell_s = tracker.period_s * hits_at(tracker.dwell, robot, track["position"])
+    is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
+    return is_in_a_wall or track["unseen_s"] >= (_COAST_S if is_moving(track) else _STILL_COAST_S)
 
 
 def renew(
@@ -424,14 +452,11 @@ def renew(
         track = tracks[index]
         if track["detection"] >= 0:
             is_taken[track["detection"]] = True
-        if track["unseen_s"] < (_COAST_S if track["still_s"] < MOVING_S else _STILL_COAST_S):
+        if not is_lost(tracker, robot, track):
             tracks[count] = track
             count += 1
     for k in range(len(found)):
-        if is_taken[k] or count == MOST_TRACKS:
-            continue
-        is_sign = was_free(tracker, robot, step, found[k])
-        if found[k]["is_occluded"] and not is_sign:  # Anyone who walks along a wall is occluded.
+        if is_taken[k] or count == MOST_TRACKS or is_shadowed_wall(found[k]):
             continue
         if count:  # A person's second leg is no new thing.
             other = tracks[nearest(tracks["position"][:count], places[k])]
@@ -445,9 +470,9 @@ def renew(
             for j in range(3):
                 track["covariance"][i, j] = spreads[i] ** 2 if i == j else 0.0
         track["unseen_s"] = track["turn_radps"] = 0.0
-        track["radius_m"] = found[k]["width_m"] / 2
+        track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]
         track["sightings"] = track["whole_sightings"] = 1
-        track["signs"] = int(is_sign)
+        track["signs"] = int(is_new(found[k]) and was_free(tracker, robot, step, found[k]))
         track["still_s"] = 2 * MOVING_S
         track["is_person"] = False
         count += 1

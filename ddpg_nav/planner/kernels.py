@@ -48,7 +48,10 @@ KERNELS: Kernels = {
     lattice.lattice_step: in_threads(
         _kernel(lattice.lattice_step), "robots", "due", "poses", "goals", "waypoints"
     ),
-    stop_check.check_step: _kernel(stop_check.check_step),
+    stop_check.check_step: in_threads(
+        _kernel(stop_check.check_step),
+        *("commands", "velocities", "in_flight", "returns", "unseen", "people", "margins_m"),
+    ),
 }
 
 

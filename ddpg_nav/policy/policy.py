@@ -135,7 +135,7 @@ class Actor:
 
 
 class Policy:
-    """Drives one robot. `period`, `status`, `reset` and `command` are public, and nothing else."""
+    """Drives one robot. `period`, `status`, `reset`, `command` and `tracks` are public."""
 
     def __init__(self, navigator: Navigator, act: Callable[[Array], Array]) -> None:
         """`act` turns the navigator's observations into actions."""
@@ -208,6 +208,13 @@ class Policy:
         observation = navigator.observe(readings, goals, elapsed_s=self._elapsed_s(merged.stamp))
         linear, angular = navigator.command(self._act(observation))[0].tolist()
         return linear, angular
+
+    def tracks(self) -> Array:
+        """Return a row for each person and each thing that moves, as of the last `command`.
+
+        A row holds x, y, vx, vy and the radius, in metres and m/s in the odometry frame.
+        """
+        return self._navigator.tracks_of(0)
 
     def _elapsed_s(self, stamp_s: float | None) -> float:
         """Return the time since the last step. Only stamps can show a pause between the calls."""

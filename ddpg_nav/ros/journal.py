@@ -1,20 +1,25 @@
-"""Publishes what the robot is doing: the journal for bags, and markers for RViz."""
+"""Publishes what the robot is doing: the journal for bags, its tracks, and markers for RViz."""
 
 import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from rclpy.node import Node
-from std_msgs.msg import String
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header, String
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeInfo, EpisodeResult
 from ddpg_nav.env.journal import TOPIC, begin_entry, step_entry
 from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.ros.messages import to_cloud, to_time
 from ddpg_nav.ros.recorder import MessageCallback, ignore_message
 from ddpg_nav.ros.rviz import Markers
 from ddpg_nav.util.arrays import Array
+
+_TRACK_FIELDS = ("x", "y", "z", "vx", "vy", "radius")
 
 
 class RosJournal:
@@ -31,6 +36,8 @@ class RosJournal:
     ) -> None:
         self._on_message = on_message
         self._publisher = node.create_publisher(String, f"{namespace}/{TOPIC}", 100)
+        self._tracks = node.create_publisher(PointCloud2, f"{namespace}/tracks", 1)
+        self._frame = frame
         self._markers = Markers(node, f"{namespace}/markers", frame, settings, robot)
 
     def _write(self, event: str, fields: Callable[[], dict[str, Any]]) -> None:
@@ -49,7 +56,12 @@ class RosJournal:
     def stepped(self, navigator: Navigator, command: Array | None) -> None:
         """Publish one step: what the navigator took in, and its command in m/s and rad/s."""
         goal = navigator.goals.poses[0, :2]
-        self._markers.update(navigator.readings, goal, navigator.routes.plan(0))
+        tracks = navigator.tracks_of(0)
+        self._markers.update(navigator.readings, goal, navigator.routes.plan(0), tracks)
+        if self._tracks.get_subscription_count():
+            stamp = to_time(max(navigator.readings.scan.stamp or 0.0, 0.0))
+            header = Header(stamp=stamp, frame_id=self._frame)
+            self._tracks.publish(to_cloud(np.insert(tracks, 2, 0, axis=1), _TRACK_FIELDS, header))
         self._write("step", lambda: step_entry(navigator, command))
 
     def ended(self, result: EpisodeResult) -> None:

@@ -2,7 +2,7 @@
 
 import array
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Pose, Quaternion, Twist
 from nav_msgs.msg import Odometry
 from numpy.typing import ArrayLike
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2, PointField
 
 from ddpg_nav.config.robot import SCAN_TOPICS
 from ddpg_nav.perception.scan import Scan
@@ -98,6 +98,18 @@ def to_laser_scan(scan: Scan, time_s: float, index: int = 0) -> LaserScan:
     message.header.stamp = to_time(time_s)
     message.header.frame_id = LIDAR_FRAMES[index]
     return message
+
+
+def to_cloud(points: Array, names: Sequence[str], header: Any) -> PointCloud2:
+    """Return rows of shape (n, len(names)) as a cloud with a float field for each name."""
+    fields = [
+        PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, name in enumerate(names)
+    ]
+    cloud = PointCloud2(header=header, height=1, width=len(points), fields=fields, is_dense=True)
+    cloud.point_step, cloud.row_step = 4 * len(names), 4 * points.size
+    cloud.data = points.astype("<f4").tobytes()
+    return cloud
 
 
 def from_laser_scan(message: LaserScan) -> Scan:

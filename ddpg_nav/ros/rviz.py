@@ -1,4 +1,4 @@
-"""Starts RViz, and publishes markers of the goal, the path, the sectors and simulated people."""
+"""Starts RViz, and publishes markers of the goal, the path, the sectors, tracks and people."""
 
 import os
 import shutil
@@ -29,6 +29,7 @@ _DRAW_PERIOD_S = 0.2
 _GREEN = ColorRGBA(r=0.09, g=0.64, b=0.29, a=0.8)
 _BLUE = ColorRGBA(r=0.15, g=0.39, b=0.92, a=0.8)
 _ORANGE = ColorRGBA(r=0.91, g=0.57, b=0.18, a=0.8)
+_RED = ColorRGBA(r=0.86, g=0.15, b=0.15, a=0.8)
 _AMBER = ColorRGBA(r=0.95, g=0.71, b=0.27, a=0.5)  # The scan's returns show through it.
 _PERSON_HEIGHT_M = 1.7
 
@@ -43,7 +44,7 @@ class Markers:
         self._perception = Perception(settings.observation, robot)
         self._frame = frame
         self._arrival_m = settings.episode.arrival_m
-        self._newest: tuple[SensorReadings, Array, Array] | None = None
+        self._newest: tuple[SensorReadings, Array, Array, Array] | None = None
         self._path: deque[Array] = deque(maxlen=_PATH_POINTS)
         node.create_timer(_DRAW_PERIOD_S, self._draw)
 
@@ -51,9 +52,9 @@ class Markers:
         """Forget the path of the last episode."""
         self._path.clear()
 
-    def update(self, readings: SensorReadings, goal: Array, plan: Array) -> None:
-        """Keep the newest readings, goal (2,) and global plan (n, 2) for the next drawing."""
-        self._newest = readings, goal.copy(), plan
+    def update(self, readings: SensorReadings, goal: Array, plan: Array, tracks: Array) -> None:
+        """Keep the readings, goal (2,), global plan (n, 2) and tracks (k, 5) for the next drawing."""
+        self._newest = readings, goal.copy(), plan, tracks
         position = readings.pose[0, :2].copy()
         if not self._path or np.hypot(*(position - self._path[-1])) > _PATH_SPACING_M:
             self._path.append(position)
@@ -61,7 +62,7 @@ class Markers:
     def _draw(self) -> None:
         if self._newest is None or not self._publisher.get_subscription_count():
             return
-        readings, goal, plan = self._newest
+        readings, goal, plan, tracks = self._newest
         pose = readings.pose[0]
         bearings = self._perception.bearings_rad
         ranges_m = self._perception.sector_ranges(readings.scan)[0]
@@ -70,6 +71,7 @@ class Markers:
             _marker("goal", Marker.SPHERE_LIST, 2 * self._arrival_m, _GREEN, [goal]),
             _marker("path", Marker.LINE_STRIP, 0.02, _BLUE, [*self._path, pose[:2]]),
             _marker("sectors", Marker.SPHERE_LIST, 0.06, _ORANGE, list(sectors)),
+            _marker("tracks", Marker.LINE_LIST, 0.03, _RED, _track_lines(tracks)),
         ]
         if len(plan) > 1:
             markers.append(_marker("plan", Marker.LINE_STRIP, 0.03, _GREEN, list(plan)))
@@ -100,6 +102,16 @@ class PeopleMarkers:
         for marker in markers:
             marker.header.frame_id = frame
         self._publisher.publish(MarkerArray(markers=markers))
+
+
+def _track_lines(tracks: Array) -> list[Array]:
+    """Return the ends of the lines that draw each track's circle, and its way in one second."""
+    angles = np.linspace(0, 2 * np.pi, 17).repeat(2)[1:-1]
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    lines: list[Array] = []
+    for track in tracks:
+        lines += [*(track[:2] + track[4] * circle), track[:2], track[:2] + track[2:4]]
+    return lines
 
 
 def _marker(name: str, kind: int, size_m: float, colour: ColorRGBA, points: list[Array]) -> Marker:

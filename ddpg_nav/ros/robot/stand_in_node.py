@@ -11,7 +11,7 @@ from geometry_msgs.msg import PoseStamped, Twist, TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import LaserScan, PointCloud2, PointField
+from sensor_msgs.msg import LaserScan, PointCloud2
 
 from ddpg_nav.perception.scan import Scan, is_valid
 from ddpg_nav.ros import messages
@@ -136,11 +136,4 @@ def _point_cloud(scan: Scan, header: Any) -> PointCloud2:
     beams = np.flatnonzero(is_valid(scan))
     bearings_rad = scan.angle_min + scan.angle_increment * beams
     directions = np.column_stack([np.cos(bearings_rad), np.sin(bearings_rad), np.zeros(len(beams))])
-    points = (np.asarray(scan.ranges)[beams, None] * directions).astype(np.float32)
-    fields = [
-        PointField(name=axis, offset=4 * index, datatype=PointField.FLOAT32, count=1)
-        for index, axis in enumerate("xyz")
-    ]
-    cloud = PointCloud2(header=header, height=1, width=len(points), fields=fields, point_step=12)
-    cloud.row_step, cloud.data = points.nbytes, points.tobytes()
-    return cloud
+    return messages.to_cloud(np.asarray(scan.ranges)[beams, None] * directions, "xyz", header)

@@ -1,0 +1,64 @@
+"""The dwell grid, which tells for how long something has stood in each place around a robot.
+
+Real lidars lose beams, so a thin or slanted thing comes and goes, and its pieces seem to move.
+Its place is hit again and again, though, which that of a walker is not.
+
+Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles these
+functions, so they keep to what Numba knows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ddpg_nav.util.arrays import Array
+
+_CELL_M = 0.1
+# The grid has this many cells along a side. It wraps around, so it never has to be moved.
+_SIDE = 160
+# A hit makes up for this many steps without one.
+_STEPS_A_HIT = 8
+# A cell counts at most this many hits.
+_MOST_HITS = 20
+
+
+class Dwell(NamedTuple):
+    """The dwell grids of a batch of robots, in a form that Numba takes."""
+
+    steps: Array  # Shape (robots,): each robot's clock.
+    empty_at: Array  # Shape (robots, _SIDE**2): the step by which each cell's hits have faded.
+
+
+def make_dwell(count: int) -> Dwell:
+    """Return the grids of `count` robots that have seen nothing yet."""
+    return Dwell(np.zeros(count, np.int32), np.zeros((count, _SIDE**2), np.int32))
+
+
+def let_all_fade(dwell: Dwell, robots: Array) -> None:
+    """Empty the grids of the robots of these indices."""
+    dwell.steps[robots] += _STEPS_A_HIT * _MOST_HITS
+
+
+def cell_of(point: complex) -> int:
+    """Return the index of a point's cell."""
+    return (
+        math.floor(point.real / _CELL_M) % _SIDE * _SIDE + math.floor(point.imag / _CELL_M) % _SIDE
+    )
+
+
+def hits_at(dwell: Dwell, robot: int, point: complex) -> float:
+    """Return how many scans have hit a point's cell, less those that have faded."""
+    return max(dwell.empty_at[robot, cell_of(point)] - dwell.steps[robot], 0) / _STEPS_A_HIT
+
+
+def add_scan(dwell: Dwell, robot: int, points: Array) -> None:
+    """Count one scan's returns, which come in the order of their bearings."""
+    now, last = dwell.steps[robot], -1
+    for point in points:
+        cell = cell_of(point)
+        if cell != last:
+            empty_at = max(dwell.empty_at[robot, cell], now) + _STEPS_A_HIT
+            dwell.empty_at[robot, cell] = min(empty_at, now + _STEPS_A_HIT * _MOST_HITS)
+        last = cell
+    dwell.steps[robot] += 1
