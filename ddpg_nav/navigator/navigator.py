@@ -309,8 +309,9 @@ class Navigator:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
         motion = self.poses[robots], self.velocities[robots]
-        around = self.surroundings[robots], self.tracks[robots], self.perception.seen_ground
-        return self.limits.bound(self._brake(commands, robots, *motion, *around))
+        around = self.surroundings[robots], self.tracks[robots]
+        ground = self.perception.seen_ground
+        return self.limits.bound(self._brake(commands, robots, *motion, *around, ground))
 
     def _ramped(self, commands: Array) -> Array:
         if not self.settings.action.ramp:

@@ -42,9 +42,8 @@ def let_all_fade(dwell: Dwell, robots: Array) -> None:
 
 def cell_of(point: complex) -> int:
     """Return the index of a point's cell."""
-    return (
-        math.floor(point.real / _CELL_M) % _SIDE * _SIDE + math.floor(point.imag / _CELL_M) % _SIDE
-    )
+    row, column = math.floor(point.real / _CELL_M), math.floor(point.imag / _CELL_M)
+    return row % _SIDE * _SIDE + column % _SIDE
 
 
 def hits_at(dwell: Dwell, robot: int, point: complex) -> float:

@@ -162,13 +162,10 @@ def nears_someone(base: Base, scene: Scene, command: Pair) -> bool:
     stop_s = braking_s(base, command)[0] + 1e-9
     for moment in range(_MOMENTS):
         time_s = (scene.lookahead_s + stop_s) * (moment + 0.5) / _MOMENTS
-        braked = (
-            max(time_s - scene.lookahead_s, 0.0) / stop_s
-        )  # The share of its speed that is gone.
-        driven_s = time_s - stop_s * braked**2 / 2
-        then = seen_after(
-            places + time_s * velocities, command[0] * driven_s, command[1] * driven_s
-        )
+        braked = max(time_s - scene.lookahead_s, 0.0) / stop_s  # The share of its speed lost.
+        driven_s = time_s - stop_s * braked**2 / 2  # At the command's own speed.
+        arc = command[0] * driven_s, command[1] * driven_s
+        then = seen_after(places + time_s * velocities, *arc)
         touches = gaps_to(base.outline, then) < scene.people[:, 2].real + STRAY_MPS * time_s
         is_neared = command[0] * (1 - braked) * then.real > STANDING_MPS * np.abs(then)
         if (touches & is_neared).any():

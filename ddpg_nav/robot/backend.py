@@ -246,7 +246,7 @@ class RobotBackend:
             goal_queue.suspend(outage)
 
     def _ask_for_a_look(self) -> None:
-        """Stop before a first turn over unseen ground. A person's next goal says that it is free."""
+        """Stop before a first turn over unseen ground. A person's next goal allows it."""
         if math.dist(self._looked_at, self.monitor.pose[:2]) > _SAME_PLACE_M:
             self._looked_at = self.monitor.pose[:2].copy()
             self.goal_queue.suspend(NEEDS_A_LOOK)

@@ -53,7 +53,7 @@ class Markers:
         self._path.clear()
 
     def update(self, readings: SensorReadings, goal: Array, plan: Array, tracks: Array) -> None:
-        """Keep the readings, goal (2,), global plan (n, 2) and tracks (k, 5) for the next drawing."""
+        """Keep the readings, goal (2,), global plan (n, 2) and tracks (k, 5) to draw next."""
         self._newest = readings, goal.copy(), plan, tracks
         position = readings.pose[0, :2].copy()
         if not self._path or np.hypot(*(position - self._path[-1])) > _PATH_SPACING_M:
