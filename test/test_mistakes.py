@@ -58,7 +58,7 @@ def test_a_settings_file_reads_the_same_however_it_was_written(text):
         (["--robot", "waffle"], ["waffle", "waffle_pi"]),
         (["--resume", "gone"], ["gone", "checkpoint"]),
         (["--policy", "gone"], ["gone"]),
-        (["--policy", "burger", "--set", "observation.sectors=10"], ["observation.sectors = 36"]),
+        (["--policy", "burger", "--set", "observation.sectors=10"], ["observation.sectors = 72"]),
     ],
 )
 def test_a_mistaken_argument(cli, arguments, words):
