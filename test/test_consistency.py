@@ -126,6 +126,19 @@ def test_late_scans_are_not_taken_for_another_clock_after_a_gap_in_the_odometry(
     assert link.guard.monitor.check.possible_lateness_s > 1.5
 
 
+def test_frozen_scans_are_caught_in_turns_to_and_fro():
+    link = linked("frozen-scans", after_m=0.4)
+    while link.stand_in.travelled_m < 0.4:
+        link.hold((0.2, 0), 0.05)
+    began_s = link.now_s()
+    for turn_radps in [1.5, -1.5] * 10:
+        link.hold((0, turn_radps), 0.4)
+        if link.verdict().state == State.DISAGREEMENT:
+            break
+    assert "repeats the same ranges" in link.verdict().reason
+    assert link.now_s() - began_s < 2.1
+
+
 def test_a_frozen_scan_that_is_not_quite_the_same_each_time_is_caught_too(monkeypatch):
     link = linked("frozen-scans", after_m=0.4)
     step, rng = link.stand_in.step, np.random.default_rng(0)

@@ -49,6 +49,7 @@ _LEAST_LOST = 30  # If no motion fits at all, it takes this many points that are
 _LITTLE_HIDDEN_S = 2.0  # After longer, walls go unconfirmed just because they are out of sight,
 _LITTLE_HIDDEN_M = 1.0  # and so they do after a longer way.
 _LATELY_SWEEPS = 5  # Over these, scans that stand still are told from scans that move.
+_REPEATED_SWEEPS = 3  # This many exact repeats in a turn come from a frozen lidar.
 _UPRIGHT_TURN_RAD = 0.1  # Scans that confirm a turn of this much come from an upright lidar.
 _STANDING = Bounds(np.array([-0.02, -0.02, -0.04]), np.array([0.02, 0.02, 0.04]))
 
@@ -128,7 +129,7 @@ class ConsistencyCheck:
     def _forget(self) -> None:
         self._history = MotionHistory(self._robot)
         self._sweeps: deque[_Sweep] = deque(maxlen=round(KEPT_S / _CHECK_EVERY_S))
-        self._doubt_s = dict.fromkeys(("commands", "scans", "lateness"), 0.0)
+        self._doubt_s = dict.fromkeys(("commands", "scans", "lateness", "repeats"), 0.0)
         self._commands_checked_s = 0.0
         self._was_fresh = False
         self._suspect: _Sweep | None = None  # The earlier scan that was last contradicted,
@@ -191,6 +192,8 @@ class ConsistencyCheck:
         self._sweeps.append(sweep)
         if self._has_lasted("lateness", self._is_late(), elapsed_s):
             self.cause = self.cause or Cause.LATE_SCANS
+        if self._has_lasted("repeats", self._repeats_in_a_turn(), elapsed_s):
+            self.cause = self.cause or Cause.FROZEN_SCANS
         # After a jump, only the scans from before it disagree, and they must not age out at once.
         if time_s - self._suspected_s > _SUSPECT_KEPT_S:
             self._suspect = None
@@ -285,6 +288,16 @@ class ConsistencyCheck:
         # The search is finer, so it may find a motion within the bounds that their grid missed.
         is_allowed = (bounds.low <= best.motion).all() and (best.motion <= bounds.high).all()
         return is_better(best, fit) and not is_allowed
+
+    def _repeats_in_a_turn(self) -> bool:
+        """Tell whether the last scans are repeats, though the robot has turned since the first.
+
+        Turns to and fro add up to nothing, so no match would show it.
+        """
+        lately = list(self._sweeps)[-_REPEATED_SWEEPS:]
+        if not all(sweep.repeated for sweep in lately):
+            return False
+        return bool(self._history.effort_since(np.array([lately[0].time_s]))[0, 1] > _MOVED[1])
 
     def _is_late(self) -> bool:
         """Tell lateness from another clock, by which of the two fits the motion."""
