@@ -15,7 +15,8 @@ from ddpg_nav.worlds.formats.sdf_output import MovingModel, document, element
 from ddpg_nav.worlds.formats.sdf_poses import own_pose, planar_pose, set_pose
 
 SDF_VERSION = "1.7"  # The newest that it reads.
-PHYSICS_STEP_S = 0.0025
+# With a shorter step, the lidar's thread is often a step late.
+PHYSICS_STEP_S = 0.005
 _ODOMETRY_HZ = 51  # The wheels are commanded at this rate too. At 50, rounding skips some.
 
 
