@@ -191,8 +191,7 @@ def assert_the_stop_holds(site, stop):
     site.wait_until_driving()
     told = len(site.log())
     with STOPS[stop](site) as words:
-        wait_until(lambda: " the goal: " in site.log()[told:], 20)
-    assert words in site.log()[told:]
+        wait_until(lambda: all(each in site.log()[told:] for each in (" the goal: ", words)), 20)
     site.assert_stays_still()
     assert task.done()
     assert task.result().status != SUCCEEDED

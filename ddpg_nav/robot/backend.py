@@ -34,6 +34,7 @@ _CONFIRM_S = DISAGREEMENT_S + 0.55
 _MISPLACED_RETURNS = (Cause.LATE_SCANS.value, Cause.ODOMETRY.value)
 _STOPPED = (State.WAITING, State.HELD, State.DISAGREEMENT, State.EMERGENCY, State.TAKEN_OVER)
 _CONTACT = "it touched something"
+_JUMP = "the odometry jumped"
 NEEDS_A_LOOK = (
     "its way ahead is blocked, and it cannot see beside its tail. "
     "If it has room to turn on the spot, send the goal again"
@@ -233,7 +234,9 @@ class RobotBackend:
             goal_queue.suspend(reason)
         if self.monitor.odometry.resets != self._resets:
             self._resets = self.monitor.odometry.resets
-            goal_queue.suspend("the odometry jumped")
+            if not goal_queue.current or goal_queue.current.withdrawn:  # Nav2 may cancel first.
+                logger.warning(f"The robot waits for a new goal: {_JUMP}.")
+            goal_queue.suspend(_JUMP)
             goal_queue.forget_origin()
 
         # An outage is timed from its start, and again for a goal that comes after its stop.
