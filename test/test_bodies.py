@@ -12,7 +12,9 @@ from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.observation import block_sizes
+from ddpg_nav.perception.range_image import BINS, draw
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.stand_in import StandIn
@@ -114,3 +116,10 @@ def test_training_starts_from_another_robots_policy(cli):
     # The critic and the replay of a run are those of its own robot.
     done = cli("train", "--policy", "run", "--robot", BODIES / "cart.yaml", "--out", "back", *few)
     assert "waits 2,000 updates for its new critic" in done.stderr
+
+
+def test_beside_a_door_post_it_drives_straight_until_it_has_room_to_turn():
+    image = np.full(BINS, np.inf, np.float32)
+    draw(image, np.array([0.05 - 0.285j]))
+    linear, angular = Backing(CART, 1, 0.2).command(image, lambda moves: moves)
+    assert (abs(linear), angular) == (0.08, 0)

@@ -21,7 +21,9 @@ _BACKING_S = 6.0
 _CHECKED_S = 3.0
 # It backs away at these m/s and rad/s.
 _GENTLE_MPS, _GENTLE_RADPS = 0.08, 0.6
-# A move must gain this much room in a second to be worth making.
+# A move is judged after each of these times in turn. Beside a door post, it gains only in the end.
+_AHEAD_S = (1.0, 5.0)
+# It must gain this much room to be worth making.
 _LEAST_GAIN_M = 0.005
 # A body has corners if it reaches this much farther than its sides do.
 _CORNER_M = 0.02
@@ -76,10 +78,12 @@ class Backing:
         `checked` is the stop check, for commands of shape (n, 2) in m/s and rad/s.
         """
         points, moves = points_in(image), checked(self._moves)
-        rooms_m = [gaps_to(self._outline, seen_after(points, *move)).min() for move in moves]
         gaps_m = gaps_to(self._outline, points)
-        if max(rooms_m) > gaps_m.min() + _LEAST_GAIN_M:
-            return moves[np.argmax(rooms_m)]
+        for ahead_s in _AHEAD_S:
+            after = (seen_after(points, *move * ahead_s) for move in moves)
+            rooms_m = [gaps_to(self._outline, each).min() for each in after]
+            if max(rooms_m) > gaps_m.min() + _LEAST_GAIN_M:
+                return moves[np.argmax(rooms_m)]
         return np.array([0.0, -np.copysign(self._turn_radps, points[gaps_m.argmin()].imag)])
 
 
