@@ -28,7 +28,7 @@ test-slow: $(VENV)/.test-tools
 	$(PYTEST) -m slow --numprocesses 3 $(ARGS)
 
 # The tests that need more of ROS than the wheels have. It ends by naming what was missing.
-# Classic scans in a thread of its own, which is on time only while nothing else runs.
+# Classic scans in a thread of its own, so its test of timing runs with nothing beside it.
 ON_TIME = test_each_command_lasts_exactly_one_period
 test-ros: $(VENV)/.test-tools
 	$(BIN)/python -m pytest -m classic -k $(ON_TIME)

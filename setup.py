@@ -2,7 +2,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-SHARED = ("behavior_trees", "config", "launch", "policies", "worlds", "worlds/models")
+SHARED = ("behavior_trees", "config", "launch", "models", "policies", "worlds", "worlds/models")
 
 
 def files_in(folder: str) -> list[str]:

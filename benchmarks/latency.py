@@ -71,8 +71,10 @@ def spread(seconds: np.ndarray) -> str:
     return f"median {median:.2f} ms, 99th percentile {high:.2f} ms, longest {most:.2f} ms"
 
 
-def bare_command_s(robot: str, episodes: int = 10) -> np.ndarray:
-    """Times of `policy.command` alone, as it drives through `rooms` with the planner at work."""
+def bare_command_s(
+    robot: str, episodes: int = 10, profile: str = "", world: str = "rooms"
+) -> np.ndarray:
+    """Times of `policy.command` alone, as it drives through a world with the planner at work."""
     from ddpg_nav.config.settings import Split, load_settings
     from ddpg_nav.env.opening import EnvConfig
     from ddpg_nav.evaluation.rollout import play_episodes
@@ -81,7 +83,7 @@ def bare_command_s(robot: str, episodes: int = 10) -> np.ndarray:
     from ddpg_nav.sim.backend import BUILTIN
     from ddpg_nav.worlds.catalogue import checked_worlds
 
-    policy, times_s = load_policy(robot), []
+    policy, times_s = load_policy(robot, settings={"robot": profile or robot}), []
 
     def timed(*arguments: Any, command: Any = policy.command) -> tuple[float, float]:
         began_s = time.perf_counter()
@@ -90,8 +92,8 @@ def bare_command_s(robot: str, episodes: int = 10) -> np.ndarray:
         return velocities
 
     policy.command, driver = timed, OtherPolicy(robot, lambda _: policy, 1)
-    settings, profile = driver.adopt(load_settings("", {"world": "rooms", "robot": robot}))
-    with BUILTIN.open(EnvConfig(settings, profile, checked_worlds(settings, profile))) as make_env:
+    settings, body = driver.adopt(load_settings("", {"world": world, "robot": profile or robot}))
+    with BUILTIN.open(EnvConfig(settings, body, checked_worlds(settings, body))) as make_env:
         env = make_env(Split.VALIDATION, 1, 0)
         play_episodes(driver.acting_on(env.navigator), env, episodes)
     return np.array(times_s)

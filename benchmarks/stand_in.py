@@ -88,13 +88,14 @@ def play_goal(actor, env, goal):
             return result
 
 
-def _linked(robot, lidar, episode, settings):
+def _linked(robot, lidar, episode, settings, faults=None):
     stand_in = StandIn(
         robot,
         lidar,
         episode.floor.scene,
         episode.start,
         episode.seed,
+        faults,
         people=episode.people,
         people_wait=True,
     )
@@ -111,7 +112,7 @@ def localised_goal(stand_in, place, yaw=np.nan):
     return Goal("the test", locate, docks=not np.isnan(yaw))
 
 
-def guarded_goals(policy, lidar, numbers, split, world="clutter", localised=False):
+def guarded_goals(policy, lidar, numbers, split, world="clutter", localised=False, faults=None):
     """Yields the result, the link and the messages of each episode, with the guard on.
 
     A goal drifts with the odometry, unless it is `localised`, as one in the map frame is.
@@ -121,7 +122,7 @@ def guarded_goals(policy, lidar, numbers, split, world="clutter", localised=Fals
     robot = stored.layout.robot
     episodes = Episodes([load_world(world, robot)], settings.episode, split, 0)
     for number in numbers:
-        link = _linked(robot, lidar, episodes[number], settings)
+        link = _linked(robot, lidar, episodes[number], settings, faults)
         env, _, told = env_over(link, policy, settings)
         for route in filter(None, (episodes[number].via, episodes[number].route)):
             goal = localised_goal(link.stand_in, route.goal)

@@ -40,6 +40,10 @@
       braking: 0.0
     randomise:
       odometry_drift: 0.02
+      lost_run_deg: 0.0
+      false_returns: 0.0
+      mixed_pixels: 0.0
+      sweep_s: 0.0
     agent:
       hidden: [400, 300]
       layer_norm: false

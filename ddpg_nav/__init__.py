@@ -10,13 +10,15 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from ddpg_nav.env.sb3_env import make_sb3_env
+    from ddpg_nav.perception.clouds import Cloud
     from ddpg_nav.perception.scan import Scan
     from ddpg_nav.policy.loading import load_policy, make_policy
 
-__all__ = ["Scan", "load_policy", "make_policy", "make_sb3_env"]
+__all__ = ["Cloud", "Scan", "load_policy", "make_policy", "make_sb3_env"]
 __version__ = "0.1.0"
 
 _MODULE_OF = {
+    "Cloud": "ddpg_nav.perception.clouds",
     "Scan": "ddpg_nav.perception.scan",
     "load_policy": "ddpg_nav.policy.loading",
     "make_policy": "ddpg_nav.policy.loading",

@@ -37,6 +37,7 @@ class Rig:
         name="robot_base",
         boxes=(),
         faults=(),
+        scene=None,
         **options,
     ):
         from geometry_msgs import msg
@@ -46,7 +47,7 @@ class Rig:
 
         self.namespace, self._spawn = f"/r{os.getpid()}_{next(_numbers)}", spawn
         self.node = stack.enter_context(open_node(name, local=True, namespace=self.namespace))
-        scene, faults = scene_of([*ROOM, *boxes]), parse_faults(faults)
+        scene, faults = scene or scene_of([*ROOM, *boxes]), parse_faults(faults)
         self.stand_in = StandIn(load_robot(robot), lidar, scene, (0, 0, 0), faults=faults)
         self.goals = self.node.create_publisher(msg.PoseStamped, "goal_pose", 1)
         self.robot = stack.enter_context(

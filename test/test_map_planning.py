@@ -116,7 +116,7 @@ def test_a_robot_or_a_goal_that_is_off_the_map_still_gets_a_path(burger, far):
     planner = GlobalPlanner(burger, 3.5, 0.2, static_map)
     pose = np.array([2.0, 2, 0] if far == "goal" else [-200.0, 90, 0])
     goal = np.array([8.0, 8] if far == "robot" else [-190.0, 80])
-    planner.update(pose, np.full(BINS, NO_RETURN_M), goal)
+    planner.update(pose, *np.full((2, BINS), NO_RETURN_M), goal)
     np.testing.assert_allclose(planner.follower.ahead[[0, -1]], [pose[:2], goal])
 
 

@@ -20,7 +20,7 @@ AHEAD = 18
 
 
 def sectors(scan, robot=BURGER, **settings):
-    return navigator_of(robot, **{"sectors": 36} | settings).perception.sector_ranges(scan)[0]
+    return navigator_of(robot, **{"sectors": 36} | settings).perception.pooling.sectors_m(scan)[0]
 
 
 def wavy(bearings):

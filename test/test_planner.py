@@ -11,6 +11,8 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.perception.perception import Percept
+from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
 from ddpg_nav.perception.scan import scan_from
 from ddpg_nav.planner import planner
 from ddpg_nav.planner.costmap import make_costmap, roll
@@ -125,3 +127,21 @@ def test_rolling_keeps_obstacles_in_their_place(burger, shift):
     np.testing.assert_allclose(place(), before)
     roll(costmap, one, np.array([[90.0, 0]]), np.array([False]))  # Odometry has leapt.
     assert not costmap.obstacles.any()
+
+
+@pytest.mark.parametrize("range_m", [0.5, 0.9, 2.0])
+def test_a_post_that_is_wrongly_taken_to_move_stays_in_the_costmap(burger, range_m):
+    navigator = Navigator(burger, load_settings("", {"observation.memory": True}))
+    costmap, robots = navigator.planner._costmap, np.zeros(1, int)
+    nothing = np.full((1, BINS), NO_RETURN_M, np.float32)
+    post, left_out = nothing.copy(), nothing.copy()
+    post[0, 80], left_out[0, 80] = range_m, np.inf
+
+    def marks_after(still, surroundings, first=False):
+        percept = Percept(np.zeros((1, 3)), None, still, surroundings, *[None] * 5)
+        navigator.planner.subgoals(percept, np.array([[3.0, 0]]), robots, np.array([first]))
+        return costmap.obstacles.sum()
+
+    assert marks_after(post, post, first=True) == 1
+    assert marks_after(left_out, post) == 1
+    assert marks_after(nothing, nothing) == 0

@@ -129,3 +129,19 @@ def test_a_limit_below_the_dead_band_holds_the_robot_and_says_why():
     for key in ("max_speed", "action.max_linear_mps"):
         with pytest.raises(UserError, match="0.05 m/s.*cannot move so slowly"):
             VelocitySmoother(STICKY, load_settings("", {key: 0.05}))
+
+
+def test_a_robot_that_was_carried_forgets_its_surroundings_and_one_that_was_not_keeps_them():
+    drive, forgotten = Drive(), []
+    navigator = drive.env.navigator
+    forget = navigator.forget
+    navigator.forget = lambda robots: (forgotten.extend(robots), forget(robots))
+    drive.send((1.5, 0))
+    drive.play(9)
+    forgotten.clear()
+    drive.send((-1.5, 0))
+    (result,) = drive.play(10, {5: lambda: drive.stand_in.strike("carried")})
+    assert (result.outcome, forgotten) == (Outcome.DROPPED, [])
+    drive.send((0, 1))
+    drive.play(2)
+    assert forgotten == [0]

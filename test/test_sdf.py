@@ -370,7 +370,8 @@ def test_the_robot_stands_on_the_floor_at_whatever_height(burger, kind, z):
     name = world_file(floor_of(kind, z) + walls(z, z + 0.5) + kerb + shelf)
     scene = episodes(name, burger)[0].floor.scene
     assert scene.floor_height_m == pytest.approx(z)
-    assert [flags for _, flags in scene.polygons] == [BOTH] * 4 + [SOLID]
+    drop = [SOLID] * 2 * (kind == "box on the ground")  # It lies between two rings.
+    assert [flags for _, flags in scene.polygons] == drop + [BOTH] * 4 + [SOLID]
     ranges = true_scan(scene, burger, np.array([0.032, 0, 0])).ranges[::90]
     np.testing.assert_allclose(ranges, 2.8, atol=1e-4)
     still, _ = scene_models(scene, "still", Path())

@@ -57,7 +57,7 @@ def moving(navigator):
 def test_two_legs_are_one_detection_and_a_wall_is_none():
     scene = scene_of([(2.5, 0, 0, 0.1, 6)], [(1.5, -0.15, 0.06), (1.6, 0.15, 0.06), (-2, 1, 0.3)])
     perception, found = navigator_of(COURIER, **dict(TRACKS)).perception, np.zeros(BINS, DETECTION)
-    _, (image,) = perception._pool(true_scan(scene, COURIER, np.zeros(3)))
+    _, (image,) = perception.pooling(true_scan(scene, COURIER, np.zeros(3)))
     found = found[: detect(image, 7.0, found)]
     whole = np.sort(found[~found["is_occluded"]], order="is_legs")
     np.testing.assert_allclose(whole["centre"], [-2 + 1j, 1.55], atol=0.06)
@@ -199,6 +199,35 @@ def test_tracks_outlast_a_via_and_a_jump_is_no_new_goal():
 
 def test_on_real_scans_it_finds_legs_and_leaves_fixed_things_where_they_are(data):
     found = np.concatenate([real_scans.legs_found(data / name) for name in real_scans.LEG_BAGS])
-    assert found.mean() >= 0.84
+    assert found.mean() >= 0.89
     for name in real_scans.ROBOT_BAGS:
         assert real_scans.fixed_things_moved(data / name).mean() <= 0.05
+
+
+def stands_at(place, heading_rad):
+    rows = np.zeros((2, 1, COLUMNS), np.float32)
+    rows[:, 0, [X, Y, HEADING, RADIUS]] = place.real, place.imag, heading_rad, 0.3
+    return Tracks(rows, 0.0, 1e9)
+
+
+def after_watching(scene, people=NOBODY):
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene, np.zeros(3), 0.0, 4, people)
+    for _ in range(10):
+        navigator.observe(simulator.readings(), Goals.at((6, 0)))
+        simulator.drive(np.array([[0.3, 0]]))
+    return navigator
+
+
+@pytest.mark.parametrize("heading_rad", [0.0, 0.5, np.pi])
+def test_someone_who_has_never_moved_gets_a_persons_room(heading_rad):
+    navigator = after_watching(scene_of(ROOM), stands_at(1.8 + 0j, heading_rad))
+    assert navigator.tracks_of(0).tolist() == [pytest.approx([1.8, 0, 0, 0, 0.3], abs=0.1)]
+    assert navigator.surroundings[0, BINS // 2] < 1.8 - navigator.poses[0, 0] - 0.29
+
+
+@pytest.mark.parametrize("turn_rad", [0.0, 0.4, 0.8])
+def test_a_chair_and_a_pillar_are_nobody(turn_rad):
+    legs = 1.8 + 0.3 * np.exp(1j * (turn_rad + np.pi / 2 * np.arange(4)))
+    scene = scene_of(ROOM, [*((leg.real, leg.imag, 0.015) for leg in legs), (1, 1, 0.15)])
+    assert len(after_watching(scene).tracks_of(0)) == 0

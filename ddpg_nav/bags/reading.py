@@ -5,7 +5,7 @@ Times are seconds from the bag's start, by the recorder's clock.
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +14,9 @@ import numpy as np
 
 from ddpg_nav.bags.storage import TF_MESSAGE, Storage
 from ddpg_nav.bags.tf_buffer import BASE_FRAMES, TfBuffer, stamp_s
-from ddpg_nav.config.robot import SCAN_TOPICS
+from ddpg_nav.config.robot import CLOUD_TOPICS, SCAN_TOPICS
 from ddpg_nav.env import journal
+from ddpg_nav.perception.clouds import Cloud, cloud_in
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
@@ -26,6 +27,7 @@ FARTHEST_M = 1e7  # No frame on Earth has larger coordinates.
 TIME, STAMP, POSE, VELOCITY = 0, 1, slice(2, 5), slice(5, 7)
 STREAMS = {"scan": "scans", "odom": "odometry", "cmd_vel": "commands"}  # The word for each role.
 _LARGEST_COMMAND = 1e9  # Anything larger is damage.
+_CLOUD = "sensor_msgs/msg/PointCloud2"
 _TYPES = {
     "scan": ("sensor_msgs/msg/LaserScan",),
     "odom": ("nav_msgs/msg/Odometry",),
@@ -59,6 +61,7 @@ class Bag:
 
     def __init__(self, path: Path, asked: Mapping[str, str | None]) -> None:
         """`asked` may name the topics for scan, odom and cmd_vel, with `A,B` for two lidars."""
+        self._path = path
         self.warnings: list[str] = []
         self.scans: dict[str, list[tuple[float, Scan]]] = defaultdict(list)  # By topic.
         self.scan_frames: dict[str, str] = defaultdict(str)  # Likewise.
@@ -74,12 +77,36 @@ class Bag:
             self.duration_s = (storage.end_ns - storage.start_ns) * 1e-9
             self._counts = +storage.counts
             self.topic_names = [topic for topic, _ in storage.counts]
-            self.topics = self._choose_topics({**asked, "scan": self.asked_lidars[0]})
+            self._clouds = sorted(topic for topic, kind in self._counts if kind == _CLOUD)
+            is_cloud = _first_named(self._clouds, self.asked_lidars[:1])
+            first = None if is_cloud else self.asked_lidars[0]
+            self.topics = self._choose_topics({**asked, "scan": first})
             self.lidar_topics = self._lidar_topics()
             self._read(storage)
         if not self.topics["odom"]:
             self._take_odometry_from_tf()
         self.warnings += [_IF_MISSING[role] for role, topic in self.topics.items() if not topic]
+
+    def read_clouds(self, index: int, to_scan: Callable[[Cloud], Scan]) -> None:
+        """Take the scans of the lidar `index` from clouds, once its profile is known."""
+        asked = [name for name in self.asked_lidars[index : index + 1] if name]
+        usual = [topic for topic in self._clouds if topic.endswith(f"/{CLOUD_TOPICS[index]}")]
+        names = asked or usual or self._clouds * (len(self._clouds) == 1)
+        topic = _first_named(self._clouds, names)
+        if asked and not topic:
+            listing = ", ".join(self._clouds) or "none"
+            raise UserError(f"The bag has no clouds on {asked[0]}. It has them on: {listing}.")
+        self.lidar_topics[index] = topic or CLOUD_TOPICS[index]
+        if not topic:
+            return
+        with ExitStack() as stack:
+            for _, time_s, message in Storage(self._path, stack, []).messages({(topic, _CLOUD)}):
+                self.scans[topic].append((time_s, to_scan(cloud_in(message))))
+                self.scan_frames[topic] = message.header.frame_id
+        self.scans[topic].sort(key=lambda item: item[0])
+        if not index:
+            self.topics["scan"] = topic
+            self.warnings[:] = [text for text in self.warnings if text != _IF_MISSING["scan"]]
 
     def _fitting(self, role: str) -> list[str]:
         return sorted({topic for topic, kind in self._counts if kind in _TYPES[role]})

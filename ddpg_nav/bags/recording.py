@@ -8,6 +8,7 @@ from ddpg_nav.bags.scans import merged, placed_scans, read_scans
 from ddpg_nav.bags.timeline import Timeline
 from ddpg_nav.config.robot import DEFAULT_ROBOT, LIDAR_KEYS, Robot, load_robot
 from ddpg_nav.perception.base_frame import odometry_of_axle
+from ddpg_nav.perception.clouds import CloudToScan
 from ddpg_nav.robot.identity import recognise
 from ddpg_nav.util.errors import UserError
 
@@ -31,6 +32,12 @@ class Recording(Timeline):
                 f"The bag does not say which robot it is from; assuming {self.robot.name}. "
                 "--robot names it."
             )
+        for index, lidar in enumerate(self.robot.lidars):
+            if lidar.is_cloud:
+                bag.read_clouds(index, CloudToScan(self.robot, index))
+        asked, taken = bag.asked_lidars[0].lstrip("/"), bag.lidar_topics[0].lstrip("/")
+        if asked and asked != taken:  # It has clouds, and the profile's lidar sends scans.
+            raise bag.not_in_bag("scan", bag.asked_lidars[0])
         if all(entry.get("world", "real") == "real" for _, entry in bag.journal):
             rows = bag.odometry  # That of a simulated episode is at the axle already.
             rows[:, POSE], rows[:, VELOCITY] = odometry_of_axle(

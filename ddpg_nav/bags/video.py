@@ -10,8 +10,7 @@ from ddpg_nav.bags.analysis import Analysis
 from ddpg_nav.bags.episodes import episode_at
 from ddpg_nav.bags.figures import scan_points
 from ddpg_nav.bags.timeline import latest
-from ddpg_nav.config.settings import ObservationSettings
-from ddpg_nav.perception.perception import Perception
+from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.scan import returns
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
@@ -35,7 +34,7 @@ def frames(analysis: Analysis) -> Iterator[Array]:
         raise UserError("The bag has no usable scans to film.")
     scans_a_frame = round(_FRAME_S * len(indices) / max(analysis.end_s, 0.1))
     stride = max(math.ceil(len(indices) / _MOST_FRAMES), scans_a_frame)
-    perception = Perception(ObservationSettings(tracks=False, footprint=False), robot)
+    pooling = Pooling(robot)
     backdrop = lru_cache(maxsize=1)(partial(_backdrop, analysis))
     for index in indices[::stride]:
         scan, time_s = scans.filtered[index], float(scans.times_s[index])
@@ -59,8 +58,8 @@ def frames(analysis: Analysis) -> Iterator[Array]:
         panel.caption(f"{time_s:.1f} s   {', '.join(happening)}")
         goal = to_local(pose, episode.goal) if episode else None
         velocity = latest(track.times_s, track.velocities, time_s)
-        sectors_m = perception.sector_ranges(scan)[0]
-        view = policy_panel(robot, perception.bearings_rad, sectors_m, goal, velocity)
+        sectors_m = pooling.sectors_m(scan)[0]
+        view = policy_panel(robot, pooling.bearings_rad, sectors_m, goal, velocity)
         yield side_by_side(panel, view)
 
 

@@ -71,6 +71,5 @@ def _is_symmetric(robot: Robot) -> bool:
     if len(robot.lidars) > 1:  # Their merged scan is centred on the axle.
         return bool(apart_m.max() < 0.01 and robot.sees_all_round)
     lidar = robot.lidar
-    middle_rad = lidar.yaw_rad + lidar.angle_min_rad + np.radians(lidar.field_of_view_deg) / 2
-    looks_along = lidar.field_of_view_deg == 360 or abs(np.sin(middle_rad)) < 0.05
+    looks_along = lidar.field_of_view_deg == 360 or abs(np.sin(lidar.middle_rad)) < 0.05
     return bool(max(apart_m.max(), abs(lidar.y_m)) < 0.01 and looks_along)

@@ -16,6 +16,7 @@ DEFAULT_ROBOT = "burger"
 SHIPPED_ROBOTS = ("burger", "waffle_pi", "turtlebot4", "courier", "jackal")
 LIDAR_KEYS = ("lidar", "lidar_2", "lidar_3", "lidar_4")
 SCAN_TOPICS = ("scan", "scan_2", "scan_3", "scan_4")  # Of those lidars.
+CLOUD_TOPICS = ("points", "points_2", "points_3", "points_4")  # Of those that send clouds.
 PROFILE_VERSION = 3  # Of the file format.
 LARGEST_ANGLE_RAD = 6.4  # A full turn, rounded up. A larger angle was meant in degrees.
 _STANDS_OUT_M = 0.05  # A lidar may stand this far out from the body, as one on a bracket does.
@@ -27,7 +28,7 @@ _WIDEST_MASK_M = 0.25  # In radius. The robot is blind to whatever is in a mask.
 
 
 class Lidar(Section):
-    """A planar lidar, and its pose in the base frame."""
+    """A lidar or a depth camera, and its pose in the base frame."""
 
     x_m: float = 0.0
     y_m: float = 0.0
@@ -44,6 +45,11 @@ class Lidar(Section):
     upside_down: bool = False  # It counts only where TF does not place the lidar.
     # The x, y and radius of each disc in which the lidar sees the robot's own parts.
     mask_m: list[float] = Field(default=[], max_length=300)
+    # A sensor with several rows of beams sends a PointCloud2. The rest of the keys are for those.
+    layers: int = Field(default=1, ge=1, le=10_000)
+    lowest_deg: float = Field(default=0.0, gt=-90, lt=90)  # The elevations of its outermost rows.
+    highest_deg: float = Field(default=0.0, gt=-90, lt=90)
+    pitch_rad: float = Field(default=0.0, ge=-1.5, le=1.5)  # Downwards, as in a URDF.
 
     @field_validator("mask_m")
     @classmethod
@@ -57,6 +63,29 @@ class Lidar(Section):
         if self.widest_blind_m >= self.range_max_m:
             raise ValueError("range_min_m and blind_m must be less than range_max_m")
         return self
+
+    @model_validator(mode="after")
+    def _has_layers_if_tilted(self) -> "Lidar":
+        if self.is_cloud and self.lowest_deg >= self.highest_deg:
+            raise ValueError("with several layers, give a lowest_deg and a greater highest_deg")
+        if not self.is_cloud and (self.lowest_deg or self.highest_deg or self.pitch_rad):
+            raise ValueError("lowest_deg, highest_deg and pitch_rad need layers, of 2 or more")
+        return self
+
+    @property
+    def is_cloud(self) -> bool:
+        """Whether it sends point clouds, and not scans."""
+        return self.layers > 1
+
+    @property
+    def is_camera(self) -> bool:
+        """Whether it sends clouds of less than half a turn, as a depth camera does."""
+        return self.is_cloud and self.field_of_view_deg < 180
+
+    @property
+    def middle_rad(self) -> float:
+        """The bearing of the middle of its view, from the robot's heading."""
+        return self.yaw_rad + self.angle_min_rad + math.radians(self.field_of_view_deg) / 2
 
     @property
     def mount(self) -> tuple[float, float, float]:
@@ -86,7 +115,7 @@ class Lidar(Section):
         if self.field_of_view_deg == 360:
             return np.ones(np.shape(directions), bool)
         half_rad = math.radians(self.field_of_view_deg) / 2
-        middle_rad = self.yaw_rad + self.angle_min_rad + half_rad
+        middle_rad = self.middle_rad
         along = directions.real * math.cos(middle_rad) + directions.imag * math.sin(middle_rad)
         return along >= np.abs(directions) * math.cos(half_rad)
 
@@ -229,7 +258,13 @@ class Robot(Section):
     @property
     def scan_topics(self) -> tuple[str, ...]:
         """The topic of each lidar, before any remapping."""
-        return SCAN_TOPICS[: len(self.lidars)]
+        kinds = [CLOUD_TOPICS if lidar.is_cloud else SCAN_TOPICS for lidar in self.lidars]
+        return tuple(topics[index] for index, topics in enumerate(kinds))
+
+    @property
+    def has_clouds(self) -> bool:
+        """Whether some sensor sees above and below the first lidar's plane."""
+        return any(lidar.is_cloud for lidar in self.lidars)
 
     def with_lidars(self, lidars: Sequence[Lidar]) -> "Robot":
         """Return the same robot with these lidars in place of its own."""
@@ -242,7 +277,7 @@ class Robot(Section):
 
     def about_lidar(self, index: int, text: str) -> str:
         """Return a message about one lidar, which begins with its name if there are several."""
-        return f"{LIDAR_KEYS[index]} on {SCAN_TOPICS[index]}: {text}" if self.lidar_2 else text
+        return f"{LIDAR_KEYS[index]} on {self.scan_topics[index]}: {text}" if self.lidar_2 else text
 
     @property
     def sees_all_round(self) -> bool:

@@ -178,6 +178,12 @@ class RandomiseSettings(Section):
 
     range_noise_m: float = setting(0.02, "Standard deviation of a range.", ge=0, le=1)
     dropout: float = setting(0.2, "Share of beams with no return.", ge=0, le=1)
+    lost_run_deg: float = setting(10.0, "Longest run of beams that a scan loses.", ge=0, le=360)
+    false_returns: float = setting(4.0, "Returns in mid-air in each scan.", ge=0, le=1000)
+    mixed_pixels: float = setting(
+        0.5, "Share of edges with a return between the two surfaces.", ge=0, le=1
+    )
+    sweep_s: float = setting(0.1, "Time of a revolution, by which a turn bends a scan.", ge=0, le=1)
     blind_zone: bool = setting(True, "Widen the blind zone up to the profile's `blind_m`.")
     scan_delay_s: float = setting(0.15, "Age of a scan.", ge=0, le=1)
     command_delay_s: float = setting(0.2, "Delay added to the profile's.", ge=0, le=1)

@@ -12,8 +12,16 @@ from ddpg_nav.util.files import check_format_version
 POLICY_VERSION = 3
 SETTINGS_VERSION = 2
 SWEEP_VERSION = 2
+# These settings came with version 2. With these values, each has no effect.
+_NEW_IN_VERSION_2: Flat = {
+    "episode.stop_at_goal": False,
+    "randomise.lost_run_deg": 0.0,
+    "randomise.false_returns": 0.0,
+    "randomise.mixed_pixels": 0.0,
+    "randomise.sweep_s": 0.0,
+}
 # What a setting was in version 1, wherever a file did not name it.
-_VERSION_1: Flat = {
+_VERSION_1: Flat = _NEW_IN_VERSION_2 | {
     "observation.sectors": 36,
     "observation.motion_steps": 4,
     "observation.tracks": False,
@@ -24,7 +32,6 @@ _VERSION_1: Flat = {
     "action.reverse": False,
     "action.ramp": False,
     "action.brake": False,
-    "episode.stop_at_goal": False,
     "episode.make_way": 0.5,
     "reward.progress": 3.0,
     "reward.arrival": 2.0,
@@ -67,7 +74,7 @@ def upgrade_settings(keys: Flat, source: object) -> Flat:
     if version == SETTINGS_VERSION or "observation.motion_steps" not in keys:
         return keys
     if read_numbers(keys.get("observation.tracks")) is True:
-        return {"episode.stop_at_goal": False} | keys
+        return _NEW_IN_VERSION_2 | keys
     return _VERSION_1 | keys
 
 

@@ -1,4 +1,4 @@
-"""Finds a URDF's lidars, and turns a lidar's pose and scan into the keys of a profile."""
+"""Finds a URDF's lidars and depth cameras, and turns each into the keys of a profile."""
 
 import math
 import re
@@ -18,13 +18,19 @@ from ddpg_nav.worlds.formats.sdf_poses import numbers, own_pose
 
 SAME_LIDAR_M = 0.1  # A lidar's housing and its scans' frame are nearer to each other than this.
 _SENSOR_TYPES = ("ray", "gpu_ray", "lidar", "gpu_lidar")
+_CAMERA_TYPES = ("depth", "depth_camera", "rgbd", "rgbd_camera")
 _LIDAR_NAME = re.compile(r"laser|lidar|scan|hokuyo|velodyne|(?<![a-z])(lds|sick)", re.IGNORECASE)
 _HOLDER_NAME = re.compile(r"mount|bracket|holder|plate|support|stand|cover", re.IGNORECASE)
 _MOST_BEAMS = 10_000  # As in a profile.
 # A sensor with fewer beams or a narrower view is a sonar, or a cliff sensor.
 _FEWEST_BEAMS = 10
 NARROWEST_RAD = math.radians(45)
+# A camera's pixels are pooled into beams of this width, so a profile needs no finer ones.
+_FINEST_PIXEL_RAD = math.radians(0.5)
+# No depth camera is of use beyond this range, whatever Gazebo's clips at.
+_FARTHEST_DEPTH_M = 10.0
 _LEVEL_COSINE = math.cos(math.radians(10))
+_LEANING_SINE = 0.01
 _AHEAD_RAD = np.radians(np.arange(-60, 61, 5))  # The bearings that count as ahead.
 
 
@@ -35,6 +41,13 @@ class UrdfLidar(NamedTuple):
     pose: Array  # 4 by 4, in the profile's frame.
     scan: Scan | None = None  # As its Gazebo sensor would send it, if it has one.
     layers: int = 1
+    elevations_rad: tuple[float, float] = (0.0, 0.0)  # Of its lowest and its highest layer.
+    is_camera: bool = False
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether a profile can say how it is mounted. Only a sensor with layers may be pitched."""
+        return is_level(self.pose) or (self.layers > 1 and abs(self.pose[2, 1]) < _LEANING_SINE)
 
     @property
     def share_seen_ahead(self) -> float:
@@ -48,23 +61,26 @@ class UrdfLidar(NamedTuple):
 
 
 def lidars_of(urdf: Urdf) -> list[UrdfLidar]:
-    """Return every lidar: those with a Gazebo sensor, or if there are none, those named as one."""
-    lidars = []
+    """Return the lidars with a Gazebo sensor, or else those named as one, and then the cameras."""
+    lidars, cameras = [], []
     for gazebo in urdf.root.findall("gazebo"):
         link = gazebo.get("reference", "")
         for sensor in gazebo.findall("sensor"):
             if sensor.get("type") in _SENSOR_TYPES and link in urdf.links:
                 lidars += _from_sensor(sensor, link, urdf.poses[link])
-    return lidars or [UrdfLidar(link, urdf.poses[link]) for link in _named_as_lidars(urdf)]
+            elif sensor.get("type") in _CAMERA_TYPES and link in urdf.links:
+                cameras.append(_from_camera(sensor, link, urdf.poses[link]))
+    lidars = lidars or [UrdfLidar(link, urdf.poses[link]) for link in _named_as_lidars(urdf)]
+    return lidars + cameras
 
 
 def best_ahead(lidars: list[UrdfLidar]) -> UrdfLidar | None:
-    """Return the level lidar that sees most ahead. Among equals, it is planar and foremost."""
-    return max(
-        (lidar for lidar in lidars if is_level(lidar.pose)),
-        key=lambda lidar: (lidar.share_seen_ahead, lidar.layers == 1, lidar.pose[0, 3]),
-        default=None,
-    )
+    """Return the lidar that sees most ahead, or else a camera. Among equals, it is planar."""
+
+    def merit(lidar: UrdfLidar) -> tuple[bool, float, bool, float]:
+        return not lidar.is_camera, lidar.share_seen_ahead, lidar.layers == 1, lidar.pose[0, 3]
+
+    return max((lidar for lidar in lidars if lidar.is_usable), key=merit, default=None)
 
 
 def apart_from(taken: UrdfLidar, lidars: list[UrdfLidar]) -> list[UrdfLidar]:
@@ -74,7 +90,8 @@ def apart_from(taken: UrdfLidar, lidars: list[UrdfLidar]) -> list[UrdfLidar]:
         for lidar in lidars
         if math.dist(lidar.pose[:3, 3], taken.pose[:3, 3]) >= SAME_LIDAR_M
         or lidar.pose[:3, 0] @ taken.pose[:3, 0] < 0  # They stand back to back.
-        or not is_level(lidar.pose)
+        or lidar.is_camera != taken.is_camera
+        or not lidar.is_usable
     ]
 
 
@@ -103,10 +120,9 @@ def add_urdf_lidar(draft: Draft, key: str, lidar: UrdfLidar) -> None:
     draft.add_section(key, mounting(lidar.pose), source, guessed=not lidar.scan)
     add_sensor(draft, key, lidar)
     if lidar.layers > 1:
-        draft.warn(
-            f"The lidar on {lidar.link} has {lidar.layers} layers, and the profile has one. "
-            "On the robot, make a LaserScan of its cloud with pointcloud_to_laserscan."
-        )
+        lowest_deg, highest_deg = map(math.degrees, lidar.elevations_rad)
+        keys = {"layers": lidar.layers, "lowest_deg": lowest_deg, "highest_deg": highest_deg}
+        draft.add_section(key, keys | {"pitch_rad": -math.asin(lidar.pose[2, 0])}, source)
 
 
 def add_sensor(draft: Draft, key: str, lidar: UrdfLidar) -> None:
@@ -145,7 +161,25 @@ def _from_sensor(sensor: ET.Element, link: str, link_pose: Array) -> list[UrdfLi
     ranges_m = number("range/min", 0), number("range/max", 0)
     scan = Scan(np.zeros(beams), first_rad, span_rad / (beams - 1), *ranges_m)
     layers = round(number("scan/vertical/samples", 1))
-    return [UrdfLidar(link, link_pose @ own_pose(sensor), scan, layers)]
+    low_rad, high_rad = (number(f"scan/vertical/{end}_angle", 0) for end in ("min", "max"))
+    pose = link_pose @ own_pose(sensor)
+    return [UrdfLidar(link, pose, scan, layers if low_rad < high_rad else 1, (low_rad, high_rad))]
+
+
+def _from_camera(sensor: ET.Element, link: str, link_pose: Array) -> UrdfLidar:
+    def number(path: str, default: float) -> float:
+        return numbers(sensor, f"camera/{path}", [default])[0]
+
+    span_rad, width = number("horizontal_fov", 1.047), number("image/width", 320)
+    height = number("image/height", 240)
+    if not (0 < span_rad < math.pi and min(width, height) >= _FEWEST_BEAMS):
+        raise UserError(f"the camera on {link} needs a horizontal_fov in radians, and an image")
+    beams = max(round(min(width, span_rad / _FINEST_PIXEL_RAD)), _FEWEST_BEAMS)
+    half_rad = math.atan(math.tan(span_rad / 2) * height / width)
+    ranges_m = number("clip/near", 0.1), min(number("clip/far", 100), _FARTHEST_DEPTH_M)
+    scan = Scan(np.zeros(beams), -span_rad / 2, span_rad / (beams - 1), *ranges_m)
+    layers, pose = round(beams * height / width), link_pose @ own_pose(sensor)
+    return UrdfLidar(link, pose, scan, max(layers, 2), (-half_rad, half_rad), is_camera=True)
 
 
 def _named_as_lidars(urdf: Urdf) -> list[str]:

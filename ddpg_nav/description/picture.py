@@ -79,7 +79,7 @@ def _draw_lidar(axes: Axes, lidar: Lidar, heading_m: float) -> None:
     view.set(width=lidar.range_max_m - lidar.range_min_m, color=SCAN, alpha=0.08, lw=0, zorder=0)
     view.set(label="what the lidar covers")
     axes.add_patch(view)
-    label = "lidar, upside down" if lidar.upside_down else "lidar"
+    label = ("camera" if lidar.is_camera else "lidar") + ", upside down" * lidar.upside_down
     axes.plot(lidar.x_m, lidar.y_m, "o", color=SCAN, label=label)
     heading = heading_m * np.array([np.cos(lidar.yaw_rad), np.sin(lidar.yaw_rad)])
     axes.plot([lidar.x_m, lidar.x_m + heading[0]], [lidar.y_m, lidar.y_m + heading[1]], color=SCAN)
@@ -91,5 +91,12 @@ def _draw_from_side(axes: Axes, robot: Robot) -> None:
     axes.add_patch(Circle((0, robot.wheel_radius_m), robot.wheel_radius_m, fill=False, lw=2))
     axes.axhline(0, color=WALL, lw=1)
     for lidar in robot.lidars:
-        axes.axhline(lidar.z_m, color=SCAN, lw=1, alpha=0.5)
+        if lidar.is_cloud:  # Its view is drawn as if it looked straight ahead or straight back.
+            edges_rad = np.radians([lidar.lowest_deg, lidar.highest_deg]) - lidar.pitch_rad
+            ahead = math.copysign(1, math.cos(lidar.middle_rad))
+            x_m = lidar.x_m + ahead * lidar.range_max_m * np.append(0, np.cos(edges_rad))
+            z_m = lidar.z_m + lidar.range_max_m * np.append(0, np.sin(edges_rad))
+            axes.fill(x_m, z_m, color=SCAN, alpha=0.08, lw=0)
+        else:
+            axes.axhline(lidar.z_m, color=SCAN, lw=1, alpha=0.5)
         axes.plot(lidar.x_m, lidar.z_m, "o", color=SCAN)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ddpg_nav.config.files import validate
-from ddpg_nav.config.robot import LIDAR_KEYS, SCAN_TOPICS, Robot
+from ddpg_nav.config.robot import CLOUD_TOPICS, LIDAR_KEYS, SCAN_TOPICS, Robot
 from ddpg_nav.description import guesses
 from ddpg_nav.description.body import Body, add_base_frame
 from ddpg_nav.description.draft import Draft, UnsupportedBaseError
@@ -111,7 +111,7 @@ def _add_lidars(draft: Draft, body: Body | None, running: RunningRobot | None) -
         left = apart_from(lidar, left) if lidar else left
         is_placed = f"{key}.z_m" in draft.values
         guesses.guess_lidar(draft, key)
-        if body and is_placed:
+        if body and is_placed and not (lidar and lidar.is_camera):
             narrow_view(draft, key, body.shapes)
     _warn_of_lidars(draft, names, left, running.unused_topics if running else ())
     return left
@@ -126,8 +126,9 @@ def _warn_of_lidars(
             "A xacro file may need --xacro-arg to include its lidar."
         )
     if len(names) > 1:
-        pairs = zip(names, SCAN_TOPICS, strict=False)
-        topics = ", ".join(f"{name} on {topic}" for name, topic in pairs)
+        are_clouds = [f"{key}.layers" in draft.values for key in LIDAR_KEYS]
+        kinds = [CLOUD_TOPICS if is_cloud else SCAN_TOPICS for is_cloud in are_clouds]
+        topics = ", ".join(f"{name} on {kinds[index][index]}" for index, name in enumerate(names))
         draft.warn(
             f"The real robot drives only while every lidar sends: {topics}. Remap those topics, "
             "as with --ros-args -r scan_2:=TOPIC, or take out a lidar that it does not have."

@@ -61,6 +61,7 @@ def add_running_lidar(
         draft.guess(f"{key}.z_m", keys.pop("z_m"), f"TF, as if {base} were on the floor")
     draft.add_section(key, keys, source)
     _add_scans(draft, key, heard.scans, pose)
+    left = [lidar for lidar in left if not lidar.is_camera]
     apart_m = [math.dist(lidar.pose[:3, 3], pose[:3, 3]) for lidar in left]
     return left[np.argmin(apart_m)] if left and min(apart_m) < SAME_LIDAR_M else None
 

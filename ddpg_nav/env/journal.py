@@ -11,6 +11,7 @@ import math
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
 from ddpg_nav.config.robot import Robot
@@ -18,7 +19,7 @@ from ddpg_nav.config.settings import ActionSettings, ObservationSettings
 from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.navigator.goals import Goals, Lead
 from ddpg_nav.navigator.navigator import Navigator
-from ddpg_nav.perception.scan import Scan
+from ddpg_nav.perception.scan import Scan, rows_of
 from ddpg_nav.util.arrays import Array
 
 TOPIC = "ddpg_nav/journal"
@@ -64,6 +65,7 @@ class _Step(_Entry):
     command: tuple[_Number, _Number] | None  # The step that ends an episode has none.
     # The first version lacks the rest.
     ranges: Base64Bytes = b""  # Little-endian floats of 32 bits.
+    off_plane: Base64Bytes | None = None  # Likewise, as rows of x, y and z.
     range_min: float = 0.0
     range_max: float = 0.0
     elapsed_s: _Number = 0.0
@@ -104,7 +106,7 @@ def begin_entry(episode: EpisodeInfo, navigator: Navigator) -> dict[str, Any]:
 def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
     """Return the fields of the first robot's newest `step`."""
     readings, goals = navigator.readings, navigator.goals
-    scan, goal = readings.scan, goals.poses[0]
+    scan, goal = rows_of(readings.scan, 0), goals.poses[0]
     return {
         "scan_stamp": scan.stamp or 0.0,
         "angle_min": scan.angle_min,
@@ -114,7 +116,8 @@ def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
         "velocity": readings.velocity[0],
         "goal": goal[:2] if math.isnan(goal[2]) else goal,
         "command": command,
-        "ranges": base64.b64encode(np.asarray(scan.ranges, _RANGE)[0].tobytes()).decode(),
+        "ranges": _encoded(scan.ranges),
+        "off_plane": None if scan.off_plane is None else _encoded(scan.off_plane),
         "range_min": scan.range_min,
         "range_max": min(scan.range_max, _FARTHEST_M),
         "elapsed_s": navigator.elapsed_s,
@@ -125,11 +128,21 @@ def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
     }
 
 
+def _encoded(values: ArrayLike) -> str:
+    return base64.b64encode(np.asarray(values, _RANGE).tobytes()).decode()
+
+
+def _decoded(data: bytes, columns: int) -> Array:
+    count = len(data) // (columns * _RANGE.itemsize) * columns
+    return np.frombuffer(data, _RANGE, count).reshape(-1, columns)
+
+
 def scan_of(step: dict[str, Any]) -> Scan:
     """Return the scan of a parsed `step`."""
-    ranges = np.frombuffer(step["ranges"], _RANGE, len(step["ranges"]) // _RANGE.itemsize)
+    ranges = _decoded(step["ranges"], 1).ravel()
+    off_plane = None if step["off_plane"] is None else _decoded(step["off_plane"], 3)
     header = (step[key] for key in ("angle_min", "angle_increment", "range_min", "range_max"))
-    return Scan(ranges, *header, stamp=step["scan_stamp"], mount=step["mount"])
+    return Scan(ranges, *header, stamp=step["scan_stamp"], mount=step["mount"], off_plane=off_plane)
 
 
 def goals_of(step: dict[str, Any], arrival_m: float) -> Goals:

@@ -3,6 +3,9 @@
 So a policy trains with it, and meets nothing new when a guard slows it on the robot.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
@@ -63,53 +66,64 @@ class Brake:
         Each is for the robot whose index is in its row of `robots`. `images` are the range images
         of all that is known to be around those robots, and `tracks` are as in a `Percept`.
         """
-        returns = points_in(images)
-        unseen, is_leaving = returns[:, :0], np.zeros(len(commands), bool)
-        if ground:
-            wants_turn = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
-            is_leaving = wants_turn & ground.is_at_start(robots, poses)
-            creeps = is_leaving & ground.has_no_way_out(robots, poses, returns, _WAY_OUT_MARGIN_M)
-            # So slow a turn gets nowhere unless it keeps to one side.
-            keeps_on = creeps & (np.abs(velocities[:, 1]) > ground.creep_radps / 3)
-            turns = np.where(keeps_on, velocities[:, 1], commands[:, 1])
-            commands = np.where(creeps[:, None], np.sign(turns)[:, None] * (0, 1), commands)
-            commands, unseen = ground.restrict(commands, robots, poses, creeps)
-            is_leaving &= ~creeps
-            self.turns_unseen[robots] = creeps
+        returns, people = points_in(images), self._people_in(tracks, poses)
         in_flight = velocities * _IN_FLIGHT_S + self._unfollowed_s @ self._sent[robots]
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
-
-        people = self._people_in(tracks, poses)
+        unseen = returns[:, :0]
 
         def checked(wanted: Array, rows: Array | slice) -> Array:
             motion, around = (velocities[rows], in_flight[rows]), (returns[rows], unseen[rows])
             room = margins_m[rows], self._lookahead_s
             return self._check(wanted, *motion, *around, *room, people[rows])
 
+        if not ground:
+            return checked(commands, slice(None))
+        wants_turn = np.abs(commands[:, 1]) > _MEANT_TURN_RADPS
+        creeps = wants_turn & ground.has_no_way_out(robots, poses, returns, _WAY_OUT_MARGIN_M)
+        self.turns_unseen[robots] = creeps
+        # So slow a turn gets nowhere unless it keeps to one side.
+        keeps_on = np.abs(velocities[:, 1]) > ground.creep_radps / 3
+        turns = np.where(keeps_on, velocities[:, 1], commands[:, 1])
+        commands = np.where(creeps[:, None], np.sign(turns)[:, None] * (0, 1), commands)
+        commands, unseen = ground.restrict(commands, robots, poses, creeps)
+
         safe = checked(commands, slice(None))
-        if ground:  # Later on too, some unseen ground may leave it no other move.
-            is_leaving |= wants_turn & ~creeps & is_standing(safe) & is_standing(velocities)
-        if not len(rows := np.flatnonzero(is_leaving)):
-            return safe
-        # Beside the ground that it could not see at the start, it drives ahead until it may turn.
-        ahead = checked(np.maximum(commands[rows], self._leaving_mps) * (1, 0), rows)
-        goes_ahead = ahead[:, 0] > self._leaving_mps / 10
-        goes_ahead &= (np.abs(unseen[rows]) < self.footprint.reach_m).any(axis=1)
-        # It then turns round, always the same way, since reversing would lead back there.
-        turning_radps = velocities[rows, 1]
-        keeps_turning = (commands[rows, 0] < 0) & (np.abs(turning_radps) > _MEANT_TURN_RADPS)
-        wanted = np.maximum(commands[rows], (0, -np.inf))
-        wanted[keeps_turning, 1] = np.copysign(self._leaving_radps, turning_radps[keeps_turning])
-        turned = checked(wanted, rows)
-        turns = np.abs(turned[:, 1]) > np.abs(wanted[:, 1]) / 3
-        safe[rows] = np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe[rows])
+        # Unseen ground may leave it no other move later on too, and not only at its start.
+        is_held = ground.is_at_start(robots, poses) | (is_standing(safe) & is_standing(velocities))
+        if len(rows := np.flatnonzero(wants_turn & ~creeps & is_held)):
+            check = partial(checked, rows=rows)
+            safe[rows] = self._led_out(
+                commands[rows], safe[rows], velocities[rows], unseen[rows], check
+            )
         return safe
 
+    def _led_out(
+        self,
+        commands: Array,
+        safe: Array,
+        velocities: Array,
+        unseen: Array,
+        checked: Callable[[Array], Array],
+    ) -> Array:
+        """Return the commands of robots that must leave unseen ground before they may turn."""
+        ahead = checked(np.maximum(commands, self._leaving_mps) * (1, 0))
+        goes_ahead = ahead[:, 0] > self._leaving_mps / 10
+        goes_ahead &= (np.abs(unseen) < self.footprint.reach_m).any(axis=1)
+        # It then turns round, always the same way, since reversing would lead back there.
+        turning_radps = velocities[:, 1]
+        keeps_turning = (commands[:, 0] < 0) & (np.abs(turning_radps) > _MEANT_TURN_RADPS)
+        wanted = np.maximum(commands, (0, -np.inf))
+        wanted[keeps_turning, 1] = np.copysign(self._leaving_radps, turning_radps[keeps_turning])
+        turned = checked(wanted)
+        turns = np.abs(turned[:, 1]) > np.abs(wanted[:, 1]) / 3
+        return np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe)
+
     def _people_in(self, tracks: Array, poses: Array) -> Array:
-        """Return the tracks that may be people, as the stop check takes them."""
+        """Return the tracks that may be people on the move, as the stop check takes them."""
         tracks = tracks[:, : np.count_nonzero(tracks[..., 4].any(axis=0))]
         turns = np.exp(-1j * poses[:, 2:])
         velocities = tracks[..., 2:4] @ (1, 1j) * turns
         places = (tracks[..., :2] - poses[:, None, :2]) @ (1, 1j) * turns
-        radii_m = (tracks[..., 4] + STRAY_MPS * self._late_s) * (tracks[..., 4] >= PERSON_RADIUS_M)
+        walks = (tracks[..., 4] >= PERSON_RADIUS_M) & (velocities != 0)  # The rest are returns.
+        radii_m = (tracks[..., 4] + STRAY_MPS * self._late_s) * walks
         return np.stack([places + self._late_s * velocities, velocities, radii_m], axis=-1)

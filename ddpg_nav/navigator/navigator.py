@@ -75,7 +75,7 @@ class Navigator:
         self._brake = Brake(robot, count, period_s, kernels)
         self._scans = np.zeros(count, int)  # Taken in since each one's last reset or jump.
 
-        self.bearings_rad = self.perception.bearings_rad  # Of the sectors.
+        self.bearings_rad = self.perception.pooling.bearings_rad  # Of the sectors.
         self.size = observation_size(seeing)
         if self._own:
             self.size = self._own.size_for(self.bearings_rad, self.size)
@@ -197,6 +197,7 @@ class Navigator:
             self.forget(jumped)
             self._scans[jumped] = 0
         scans = self._scans[robots]
+        self.perception.is_held_up = self._progress.held_up_s > 0
         percept = self.perception.update(readings, robots, scans, pause_s)
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m

@@ -9,6 +9,8 @@ from ddpg_nav.util.arrays import Array
 _NEARER = (0.05, 0.1)
 # On a detour, it is progress to get this far from everywhere that the robot has been.
 _NEW_GROUND_M = 0.75
+# After a stall of the first of these times, a robot counts as held up for the second.
+_LONG_STALL_S, _HELD_UP_S = 6.0, 15.0
 
 
 class Progress:
@@ -17,6 +19,7 @@ class Progress:
     def __init__(self, count: int, period_s: float) -> None:
         self.stalled_s = np.zeros(count)  # Since each robot last made progress.
         self.standing_s = np.zeros(count)  # Since each last moved at all.
+        self.held_up_s = np.zeros(count)  # For how much longer each counts as held up.
         self._period_s = period_s
         self._least_errors = np.full((count, 2), np.inf)
         self._trails = [np.zeros(0, complex)] * count
@@ -24,7 +27,7 @@ class Progress:
 
     def reset(self, robots: Array) -> None:
         """Count afresh for the robots of these indices."""
-        self.stalled_s[robots] = self.standing_s[robots] = 0
+        self.stalled_s[robots] = self.standing_s[robots] = self.held_up_s[robots] = 0
         self._least_errors[robots] = self._last_marks[robots] = np.inf
         for index in robots.tolist():
             self._trails[index] = np.zeros(0, complex)
@@ -50,3 +53,5 @@ class Progress:
                 self._last_marks[index] = place
                 progressed[row] = True
         self.stalled_s[robots] = np.where(progressed, 0, self.stalled_s[robots] + self._period_s)
+        self.held_up_s[robots] -= self._period_s
+        self.held_up_s[self.stalled_s > _LONG_STALL_S] = _HELD_UP_S

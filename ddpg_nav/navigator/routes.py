@@ -76,7 +76,7 @@ class Routes:
             elif self._planners:
                 planner, origin = self._planners[index], self._origins[index]
                 on_map, goal = pose_in(origin, pose), to_local(origin, goals.poses[index])
-                planner.update(on_map, image, goal)
+                planner.update(on_map, image, percept.clearing[row], goal)
                 point = from_local(origin, planner.follower.local_goal(on_map, image))
                 leads[index] = self._lead(index, planner.follower, point)
         return leads

@@ -26,7 +26,7 @@ _GAP_M = 0.08  # Two returns are one surface if they are nearer to each other th
 _GAP_SHARE = 0.045  # plus this share of their range, which is about one bin.
 _MOST_MISSING_BINS = 1  # Within one surface.
 _WIDEST_M = 0.8  # Anything wider is a wall or furniture.
-_WIDEST_LEG_M = 0.145  # Without the width of one bin, which every estimate may be out by.
+_WIDEST_LEG_M = 0.145
 _LONGEST_STRIDE_M = 0.5
 _MOST_SEGMENTS_BETWEEN_LEGS = 2
 _CENTRE_DEPTH = 0.39  # A disc's centre lies this share of its width behind its mean return.
@@ -92,20 +92,20 @@ def close_segment(
     segment["is_legs"] = False
 
 
-def is_leg(segment: np.void) -> bool:
-    """Tell whether a segment is thin enough to be one leg."""
-    return bool(0 < segment["width_m"] < _WIDEST_LEG_M + abs(segment["centre"]) * BIN_RAD)
+def is_thinner(segment: np.void, than_m: float) -> bool:
+    """Tell whether a segment may be this thin. Every width may be out by that of one bin."""
+    return bool(0 < segment["width_m"] < than_m + abs(segment["centre"]) * BIN_RAD)
 
 
 def pair_legs(found: Array, index: int, count: int) -> None:
     """Join a leg with the nearest of the next few, whose width then becomes zero."""
     leg = found[index]
-    if not is_leg(leg):
+    if not is_thinner(leg, _WIDEST_LEG_M):
         return
     partner, stride_m = index, _LONGEST_STRIDE_M
     for other in range(index + 1, min(index + 2 + _MOST_SEGMENTS_BETWEEN_LEGS, count)):
         distance_m = abs(found[other]["centre"] - leg["centre"])
-        if distance_m < stride_m and is_leg(found[other]):
+        if distance_m < stride_m and is_thinner(found[other], _WIDEST_LEG_M):
             partner, stride_m = other, distance_m
     if partner != index:
         leg["centre"] = (leg["centre"] + found[partner]["centre"]) / 2

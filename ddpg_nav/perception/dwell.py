@@ -7,7 +7,6 @@ Points are complex numbers x + iy, in metres in the odometry frame. The simulato
 functions, so they keep to what Numba knows.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -40,24 +39,21 @@ def let_all_fade(dwell: Dwell, robots: Array) -> None:
     dwell.steps[robots] += _STEPS_A_HIT * _MOST_HITS
 
 
-def cell_of(point: complex) -> int:
-    """Return the index of a point's cell."""
-    row, column = math.floor(point.real / _CELL_M), math.floor(point.imag / _CELL_M)
-    return row % _SIDE * _SIDE + column % _SIDE
+def cells_of(points: Array) -> Array:
+    """Return the index of each point's cell."""
+    rows = np.floor(points.real / _CELL_M).astype(np.int64)
+    columns = np.floor(points.imag / _CELL_M).astype(np.int64)
+    return rows % _SIDE * _SIDE + columns % _SIDE
 
 
-def hits_at(dwell: Dwell, robot: int, point: complex) -> float:
-    """Return how many scans have hit a point's cell, less those that have faded."""
-    return max(dwell.empty_at[robot, cell_of(point)] - dwell.steps[robot], 0) / _STEPS_A_HIT
+def hits_at(dwell: Dwell, robot: int, cells: Array) -> Array:
+    """Return how many scans have hit each of these cells, less those that have faded."""
+    return np.maximum(dwell.empty_at[robot][cells] - dwell.steps[robot], 0) / _STEPS_A_HIT
 
 
-def add_scan(dwell: Dwell, robot: int, points: Array) -> None:
-    """Count one scan's returns, which come in the order of their bearings."""
-    now, last = dwell.steps[robot], -1
-    for point in points:
-        cell = cell_of(point)
-        if cell != last:
-            empty_at = max(dwell.empty_at[robot, cell], now) + _STEPS_A_HIT
-            dwell.empty_at[robot, cell] = min(empty_at, now + _STEPS_A_HIT * _MOST_HITS)
-        last = cell
+def add_scan(dwell: Dwell, robot: int, cells: Array) -> None:
+    """Count one hit in each cell that holds returns of a scan."""
+    now, empty_at = dwell.steps[robot], dwell.empty_at[robot]
+    later = np.maximum(empty_at[cells], now) + _STEPS_A_HIT
+    empty_at[cells] = np.minimum(later, now + _STEPS_A_HIT * _MOST_HITS)
     dwell.steps[robot] += 1

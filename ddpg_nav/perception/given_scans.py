@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ddpg_nav.config.robot import Lidar, Robot
+from ddpg_nav.perception.clouds import Cloud, CloudToScan, excused
 from ddpg_nav.perception.merge import merge, merged_lidar
-from ddpg_nav.perception.scan import Scan
+from ddpg_nav.perception.scan import Scan, returns
 from ddpg_nav.perception.scan_match import Bounds, Match, ScanPoints, is_better, match
 from ddpg_nav.perception.scan_rules import impossible_in, trouble_with
 from ddpg_nav.perception.self_filter import SelfFilter, as_mounted
@@ -29,6 +31,8 @@ _WRONG_ORDER = (
     "The scans are in the wrong order: {}. Give them in the order of the profile's lidars."
 )
 
+Given = Scan | Cloud | Sequence[Scan | Cloud]
+
 
 class GivenScans:
     """Raises an error for impossible scans, and holds back those of a dead lidar."""
@@ -37,6 +41,8 @@ class GivenScans:
         """`period_s` is the time between two calls of `merged`."""
         self._robot, self._period_s = robot, period_s
         self._self_filters = [SelfFilter(each, from_footprint=False) for each in robot.per_lidar()]
+        clouds = [index for index, lidar in enumerate(robot.lidars) if lidar.is_cloud]
+        self._to_scans = {index: CloudToScan(robot, index) for index in clouds}
         self._is_in_order = len(robot.lidars) == 1
         self.reset()
 
@@ -47,14 +53,15 @@ class GivenScans:
         self._trouble: str | None = None
         self._earlier: tuple[Array, list[ScanPoints]] | None = None
 
-    def merged(self, given: Scan | Sequence[Scan], pose: ArrayLike) -> Scan | None:
+    def merged(self, given: Given, pose: ArrayLike) -> Scan | None:
         """Return one scan of all that the lidars see, or None if the robot must stand still.
 
         `given` has a scan for each lidar, or one that is merged already and has a mount. `pose` is
         the x, y and yaw from odometry. The robot's own parts are taken out.
         """
         robot, lidars = self._robot, self._robot.lidars
-        scans = [_checked(scan) for scan in (given if isinstance(given, Iterable) else [given])]
+        items: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+        scans = self._scans_of(items) if self._to_scans else [_checked(item) for item in items]
         # A lone scan with no mount is more likely one lidar's, which would leave a side unseen.
         if len(scans) != len(lidars) and (len(scans) != 1 or scans[0].mount is None):
             raise UserError(
@@ -72,6 +79,23 @@ class GivenScans:
             self._check_motion(scans, np.array(pose, float))
         pairs = zip(self._self_filters, scans, strict=True)
         return merge([self_filter(scan) for self_filter, scan in pairs], lidars)
+
+    def _scans_of(self, items: list[Any]) -> list[Scan]:
+        """Return a scan for each scan and each cloud, which must be of their sensors' kinds."""
+        lidars = self._robot.lidars
+        if len(items) == 1 and getattr(items[0], "off_plane", None) is not None:
+            return items  # It has been made of clouds already, as a navigator's readings are.
+        if [isinstance(item, Cloud) for item in items] != [lidar.is_cloud for lidar in lidars]:
+            kinds = ", ".join("Cloud" if lidar.is_cloud else "Scan" for lidar in lidars)
+            raise UserError(f"For a {self._robot.name}, give these in this order: {kinds}.")
+        scans = []
+        for index, item in enumerate(items):
+            to_scan = self._to_scans.get(index)
+            scans.append(to_scan(_checked_cloud(item)) if to_scan else _checked(item))
+        if not any(scan.trouble for scan in scans):
+            return scans
+        nearby = np.vstack(list(map(returns, scans, lidars)))
+        return [excused(scan, lidar, nearby) for scan, lidar in zip(scans, lidars, strict=True)]
 
     def _is_dead(self, scans: list[Scan], lidars: list[Lidar]) -> bool:
         found = None
@@ -124,6 +148,18 @@ def _checked(scan: Scan) -> Scan:
     if impossible:
         raise UserError(f"No robot can drive on these scans: {impossible}.")
     return scan
+
+
+def _checked_cloud(cloud: Cloud) -> Cloud:
+    """Return a cloud with its points as numbers, or raise an error if they are not in threes."""
+    advice = "Give a ddpg_nav.Cloud of numbers, with an x, a y and a z in each row."
+    try:
+        points = np.asarray(cloud.points, np.float32)
+    except (TypeError, ValueError) as error:
+        raise UserError(advice) from error
+    if points.shape[-1:] != (3,):
+        raise UserError(advice)
+    return replace(cloud, points=points)
 
 
 def _check_headers(scans: list[Scan], lidars: list[Lidar]) -> None:

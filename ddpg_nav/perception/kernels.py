@@ -16,6 +16,7 @@ from ddpg_nav.perception import (
     range_image,
     scan_delay,
     surroundings,
+    track_filter,
     tracker,
 )
 from ddpg_nav.perception.perception import Kernels
@@ -30,19 +31,23 @@ jit.allow_in_kernels(direction_of, inline="always")
 jit.allow_in_kernels(danger.danger_of, inline="always")
 for _function in (
     *(detections.detect, detections.split, detections.close_segment),
-    *(detections.is_leg, detections.pair_legs),
-    *(scan_delay.scan_pose, scan_delay.surface_evidence, scan_delay.refined),
-    *(tracker.remember, tracker.predict, tracker.noise_m, tracker.associate),
-    *(tracker.predict_covariance, tracker.correct, tracker.correct_turn, tracker.correct_delay),
+    *(detections.is_thinner, detections.pair_legs),
+    *(scan_delay.scan_pose, scan_delay.refined),
+    *(track_filter.start, track_filter.predict, track_filter.predict_covariance),
+    track_filter.may_walk,
+    *(track_filter.noise_m, track_filter.correct, track_filter.correct_turn),
+    *(tracker.remember, tracker.associate, tracker.correct_delay),
     *(tracker.classify, tracker.body_radius_m, tracker.is_moving),
-    *(tracker.is_shadowed_wall, tracker.is_lost, dwell.cell_of, dwell.hits_at, dwell.add_scan),
+    *(tracker.is_on_legs, tracker.is_post, tracker.stands),
+    *(tracker.is_shadowed_wall, tracker.is_lost),
     *(motion_signs.past_scan, motion_signs.was_free, motion_signs.has_left),
     *(motion_signs.seen_towards, tracker.is_new),
     *(surroundings.store, footprint.arc_end),
 ):
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
 for _making_arrays in (
-    *(tracker.renew, tracker.note_dwell),
+    *(tracker.renew, tracker.note_dwell, scan_delay.surface_evidence),
+    *(dwell.cells_of, dwell.hits_at, dwell.add_scan),
     *(surroundings.keep_hidden, footprint.seen_after),
 ):
     jit.allow_in_kernels(_making_arrays, error_model="numpy")

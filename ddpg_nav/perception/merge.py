@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ddpg_nav.config.robot import Lidar
 from ddpg_nav.perception.range_image import BIN_OF, NO_RETURN_M, direction_of
-from ddpg_nav.perception.scan import Beams, Scan, beams_of, points_of
+from ddpg_nav.perception.scan import Beams, Scan, beams_of, off_plane_returns, points_of
 from ddpg_nav.util.arrays import Array
 
 _FINEST_RAD = math.radians(0.5)  # Five beams for each bin of the range image.
@@ -35,7 +36,8 @@ def merge(scans: Sequence[Scan], lidars: Sequence[Lidar]) -> Scan:
 
     There is a scan for each lidar, with ranges of shape (beams,) or (robots, beams). A direction
     is +inf if its beams have no return, and NaN if no beam ends there, as in the shadow of a post.
-    The stamp is the first scan's. A lone scan is returned as it is.
+    The returns off the plane are all kept. The stamp is the first scan's.
+    A lone scan is returned as it is.
     """
     if len(scans) == 1:
         return scans[0]
@@ -52,7 +54,15 @@ def merge(scans: Sequence[Scan], lidars: Sequence[Lidar]) -> Scan:
     nearest_m[nearest_m == np.inf] = np.nan
     nearest_m[nearest_m > _FARTHEST_M] = np.inf
     header = merged.angle_min_rad, step_rad, merged.range_min_m, merged.range_max_m
-    return Scan(nearest_m.reshape(shape), *header, stamp=scans[0].stamp, mount=_CENTRE)
+    scan = Scan(nearest_m.reshape(shape), *header, stamp=scans[0].stamp, mount=_CENTRE)
+    return replace(scan, off_plane=merged_off_plane(scans, lidars))
+
+
+def merged_off_plane(scans: Sequence[Scan], lidars: Sequence[Lidar]) -> Array | None:
+    """Return the `off_plane` of the scan that `merge` makes of these."""
+    if len(scans) == 1 or not any(lidar.is_cloud for lidar in lidars):
+        return scans[0].off_plane
+    return np.concatenate(list(map(off_plane_returns, scans, lidars)), axis=-2, dtype=np.float32)
 
 
 def blank_unseen(image: Array, ranges: Array, beams: Beams) -> None:

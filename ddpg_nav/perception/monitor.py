@@ -9,6 +9,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import GuardSettings
+from ddpg_nav.perception.clouds import excused
 from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.odometry import OdometryTrack
@@ -92,6 +93,8 @@ class SensorMonitor:
     def on_scan(self, scan: Scan, now_s: float, index: int = 0) -> None:
         """Take in a scan of the lidar `index`. A lone one that makes no sense does no harm."""
         lidar = self.lidars[index]
+        if scan.trouble and self.odometry.newest:
+            scan = excused(scan, self.robot.lidars[index], self.obstacles.points(self.pose))
         lidar.judge(scan)
         if not lidar.nonsense and self.odometry.newest:
             self._accept(lidar.self_filter(scan), now_s, index)
@@ -101,6 +104,8 @@ class SensorMonitor:
         lidar = self.lidars[index]
         repeated = lidar.keep(scan, self.odometry.pose_of_scan(scan.stamp, now_s), now_s)
         self.obstacles.add(scan, lidar.pose, index, now_s)
+        if scan.off_plane is not None and all(each.scan for each in self.lidars):
+            self.obstacles.add_off_plane(self.readings().scan, self.pose, now_s)
         return repeated
 
     def trouble(self, now_s: float) -> str | None:

@@ -22,8 +22,10 @@ _FREE_MARGIN_M = 0.045
 _FREE_MARGIN_SHARE = 0.02
 # The scans' delay is never known better than this.
 _LEAST_DELAY_SPREAD_S = 0.015
+# A beam was taken about this long before or after the middle of its scan.
+_SKEW_S = 0.015
 # This bounds the work after a jump of the odometry.
-_WILDEST_RADPS = 10.0
+_WILDEST_RAD = 0.6
 # A thing is going away if it is faster than this along the ray, and mostly moves along it.
 _AWAY_MPS = 0.2
 _AWAY_SHARE = 0.7
@@ -52,7 +54,8 @@ def was_free(tracker: "Tracker", robot: int, step: int, detection: np.void) -> b
         )
         # An error in the delay matters as much as the robot's velocity has changed since.
         margin_m = _FREE_MARGIN_M + spread_s * abs(mps * heading - old_mps * old_heading)
-        reach = 1 + int(spread_s * min(abs(radps - old_radps), _WILDEST_RADPS) / BIN_RAD + 0.5)
+        blur_rad = (spread_s + _SKEW_S) * abs(radps - old_radps)
+        reach = 1 + int(min(blur_rad, _WILDEST_RAD) / BIN_RAD + 0.5)
         for end in (detection["first_bin"] % BINS, detection["last_bin"] % BINS):
             place = origin + heading * image[end] * DIRECTIONS[end]
             range_m, bearing_rad = cmath.polar((place - old_origin) / old_heading)

@@ -1,13 +1,17 @@
 """What lies near the robot: its last few scans, and what has gone into the lidar's blind zone."""
 
 from collections import deque
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import DEEP_INSIDE_M, Footprint
-from ddpg_nav.perception.scan import Scan, is_valid, returns
+from ddpg_nav.perception.off_plane import OffPlaneMemory
+from ddpg_nav.perception.pooling import Pooling
+from ddpg_nav.perception.scan import Scan, is_valid, off_plane_returns, returns
+from ddpg_nav.perception.speckle import SpeckleFilter
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, to_local
 
@@ -43,6 +47,7 @@ class NearbyObstacles:
 
     def __init__(self, robot: Robot) -> None:
         self._lidars, self.footprint = robot.lidars, Footprint(robot)
+        self._robot, self._pooling = robot, Pooling(robot)
         speeds = np.array([[robot.max_linear_mps, 0], [-robot.max_reverse_mps, 0]])
         # It keeps all that the robot could reach in two seconds and its braking.
         self._range_m = 0.3 + float(
@@ -52,15 +57,18 @@ class NearbyObstacles:
 
     def forget(self) -> None:
         """Drop every point, as after a jump of the odometry."""
-        # Each list has an item for each lidar.
+        self._off_plane, self._off_plane_s = OffPlaneMemory(self._robot), 0.0
+        # Each list has an item for each lidar. `_remembered` has one more, from off the plane.
+        self._speckle = [SpeckleFilter(lidar) for lidar in self._lidars]
         self._recent: list[deque[Array]] = [deque(maxlen=_SCANS_KEPT) for _ in self._lidars]
-        self._remembered = [np.zeros((0, 2)) for _ in self._lidars]
+        self._remembered = [np.zeros((0, 2))] * (len(self._lidars) + 1)
         self._hidden = [np.zeros((0, 2)) for _ in self._lidars]
         self._poses: deque[tuple[float, Array]] = deque(maxlen=100)  # Of the last scans, by time.
 
     def add(self, scan: Scan, pose: Array, index: int = 0, now_s: float = 0.0) -> None:
         """Take in a scan of the lidar `index`, with the pose (x, y, yaw) at which it was taken."""
         lidar, recent = self._lidars[index], self._recent[index]
+        scan = self._speckle[index](scan, np.zeros(1, int), pose[None])
         self._poses.append((now_s, pose))
         while self._poses[0][0] < now_s - _CONTACT_S:
             self._poses.popleft()
@@ -88,9 +96,11 @@ class NearbyObstacles:
         out_of_view = ~middle | ~(left & right) & empty[known_bins]
         out_of_view &= np.abs(rays) < self._range_m
         for other in self._lidars[:index] + self._lidars[index + 1 :]:
-            out_of_view &= ~other.sees(local @ (1, 1j), BLIND_EDGE_M)
+            is_unseen = ~other.sees(local @ (1, 1j), BLIND_EDGE_M) | other.is_camera
+            out_of_view &= is_unseen
+            at_edge &= is_unseen
 
-        points, gaps = self.outside_body(returns(scan, lidar))
+        points, gaps = self.outside_body(returns(replace(scan, off_plane=None), lidar))
         stays = np.ones(len(known), bool)
         if at_edge.any() and np.allclose(pose, self._poses[0][1], rtol=0, atol=_CLOSING_M):
             # If someone steps back out of the blind zone, all their returns go with them.
@@ -107,6 +117,14 @@ class NearbyObstacles:
 
         near = np.flatnonzero(gaps < self._range_m)
         recent.append(from_local(pose, thinned(points[near[np.argsort(gaps[near])]], 0.015)))
+
+    def add_off_plane(self, merged: Scan, pose: Array, now_s: float) -> None:
+        """Take in what the clouds show off the plane, in all the scans merged for this pose."""
+        (image,) = self._pooling.images(merged)
+        seen = off_plane_returns(merged, self._lidars[0]).reshape(-1, 3)
+        self._off_plane.update(seen, image, pose, now_s - self._off_plane_s)
+        self._off_plane_s, places = now_s, self._off_plane.places
+        self._remembered[-1] = places[self.footprint.gaps(to_local(pose, places)) < self._range_m]
 
     def outside_body(self, points: Array) -> tuple[Array, Array]:
         """Return the points that are not the robot's own parts, and their gaps in metres."""

@@ -64,6 +64,14 @@ def draw(image: Array, points: Array) -> None:
     np.minimum.at(image, bins_of(points), np.abs(points).astype(np.float32))
 
 
+def ranges_to_discs(centres: Array, radius_m: float) -> Array:
+    """Return a range image of a disc for each centre, which is x + iy in the robot's frame."""
+    turned = centres[:, None] / DIRECTIONS
+    half_chords_m2 = radius_m**2 - turned.imag**2
+    ranges_m = turned.real - np.sqrt(np.abs(half_chords_m2))
+    return np.where((half_chords_m2 > 0) & (ranges_m > 0), ranges_m, np.inf).astype(np.float32)
+
+
 def pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image: Array) -> None:
     """Min-pool `ranges`, of shape (robots, beams), into each robot's sectors and range image."""
     for robot in range(len(ranges)):

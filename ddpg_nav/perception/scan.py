@@ -1,6 +1,7 @@
 """Laser scans and sensor readings, and how a scan becomes points in the robot's frame."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
@@ -35,6 +36,11 @@ class Scan:
     _: KW_ONLY
     stamp: float | None = None
     mount: Mount | None = None
+    # These two are only for a scan that was made of clouds. The first has shape (..., n, 3). It
+    # holds the returns above and below the beams: x and y from `mount`, and z above the floor.
+    # Rows of NaN fill up a batch.
+    off_plane: Array | None = None
+    trouble: str = ""  # Why the cloud cannot be driven on.
 
 
 @dataclass(frozen=True)
@@ -48,13 +54,11 @@ class SensorReadings:
     @classmethod
     def of_one(cls, scan: Scan, pose: ArrayLike, velocity: ArrayLike) -> "SensorReadings":
         """Return one robot's readings as a batch of one."""
-        scan = replace(scan, ranges=np.asarray(scan.ranges, np.float32).reshape(1, -1))
-        return cls(scan, np.array([pose], float), np.array([velocity], float))
+        return cls(stacked([scan]), np.array([pose], float), np.array([velocity], float))
 
     def of(self, robots: Array) -> "SensorReadings":
         """Return the readings of the robots of these indices."""
-        scan = replace(self.scan, ranges=np.asarray(self.scan.ranges)[robots])
-        return SensorReadings(scan, self.pose[robots], self.velocity[robots])
+        return SensorReadings(rows_of(self.scan, robots), self.pose[robots], self.velocity[robots])
 
 
 class Beams(NamedTuple):
@@ -74,6 +78,24 @@ def scan_from(lidar: Lidar, ranges: Array) -> Scan:
     return Scan(
         ranges, lidar.angle_min_rad, lidar.angle_increment_rad, lidar.range_min_m, lidar.range_max_m
     )
+
+
+def stacked(scans: Sequence[Scan]) -> Scan:
+    """Return one robot's scan after another as a batch, with the header of the first."""
+    ranges = np.vstack([np.asarray(scan.ranges, np.float32).ravel() for scan in scans])
+    clouds = [scan.off_plane.reshape(-1, 3) for scan in scans if scan.off_plane is not None]
+    if not clouds:
+        return replace(scans[0], ranges=ranges)
+    off_plane = np.full((len(scans), max(map(len, clouds)), 3), np.nan, np.float32)
+    for row, points in zip(off_plane, clouds, strict=True):
+        row[: len(points)] = points
+    return replace(scans[0], ranges=ranges, off_plane=off_plane)
+
+
+def rows_of(scan: Scan, robots: Array | int) -> Scan:
+    """Return the part of a batch's scan that the robots of these indices took."""
+    off_plane = None if scan.off_plane is None else scan.off_plane[robots]
+    return replace(scan, ranges=np.asarray(scan.ranges)[robots], off_plane=off_plane)
 
 
 def _valid_span_m(scan: Scan) -> tuple[np.float32, np.float32]:
@@ -103,6 +125,17 @@ def beams_of(scan: Scan, lidar: Lidar, split: int = 1) -> tuple[Array, Beams]:
     return ranges, Beams(np.cos(angles), np.sin(angles), x_m, y_m, lowest_m, highest_m, too_near_m)
 
 
+def beams_towards(scan: Scan, lidar: Lidar, bearings_rad: Array) -> Array:
+    """Return the beam at each bearing from the robot's heading. It is -1 outside the view."""
+    yaw_rad, step_rad = (scan.mount or lidar.mount)[2], abs(scan.angle_increment)
+    from_first_rad = (bearings_rad - yaw_rad - scan.angle_min) * math.copysign(
+        1, scan.angle_increment
+    )
+    turns = (from_first_rad + step_rad / 2) / math.tau
+    beams = ((turns - np.floor(turns)) * (math.tau / step_rad)).astype(int)  # `%` is far slower.
+    return np.where(beams < np.shape(scan.ranges)[-1], beams, -1)
+
+
 def points_of(ranges: Array, beams: Beams, missing_m: float) -> tuple[Array, Array]:
     """Return the x and y of each beam's end in the robot's frame; missing ones at `missing_m`."""
     valid = (ranges >= beams.lowest_m) & (ranges <= beams.highest_m)
@@ -112,16 +145,32 @@ def points_of(ranges: Array, beams: Beams, missing_m: float) -> tuple[Array, Arr
 
 
 def returns(scan: Scan, lidar: Lidar) -> Array:
-    """Return the points that one scan hit, as (points, 2), in metres in the robot's frame."""
+    """Return all that one scan hit, as (points, 2), in metres in the robot's frame."""
     ranges, beams = beams_of(scan, lidar)
     x, y = points_of(ranges, beams, missing_m=np.nan)
-    hit = np.isfinite(x)
-    return np.stack([x[hit], y[hit]], axis=-1).astype(float)
+    off_plane = off_plane_returns(scan, lidar)[..., :2].reshape(-1, 2)
+    points = np.vstack([np.column_stack([x.ravel(), y.ravel()]), off_plane], dtype=float)
+    return points[np.isfinite(points[:, 0])]
+
+
+def off_plane_returns(scan: Scan, lidar: Lidar) -> Array:
+    """Return a scan's `off_plane` points in the robot's frame, as (..., n, 3) in metres."""
+    if scan.off_plane is None:
+        return np.zeros((*np.shape(scan.ranges)[:-1], 0, 3))
+    places = from_local(np.array(scan.mount or lidar.mount), scan.off_plane)
+    return np.concatenate([places, scan.off_plane[..., 2:]], axis=-1)
 
 
 def mounted(scan: Scan, pose: Array, upside_down: bool) -> Scan:
-    """Return the scan with its lidar at `pose` on the robot. Upside down, its beams turn back."""
-    sign = -1 if upside_down else 1
+    """Return the scan with its lidar at `pose` on the robot. Upside down, its beams turn back.
+
+    The scan of a cloud is the right way up already. A camera's stays where its profile puts it,
+    since the yaw of an optical frame is not the way that it looks.
+    """
+    is_cloud = scan.off_plane is not None
+    if is_cloud and scan.angle_increment * (np.size(scan.ranges) - 1) < math.pi:
+        return scan
+    sign = -1 if upside_down and not is_cloud else 1
     x, y, yaw = pose.tolist()
     first, step = sign * scan.angle_min, sign * scan.angle_increment
     return replace(scan, mount=(x, y, yaw), angle_min=first, angle_increment=step)

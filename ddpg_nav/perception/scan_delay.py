@@ -8,7 +8,6 @@ Points are complex numbers x + iy, in metres. The simulator compiles these funct
 """
 
 import cmath
-import math
 
 import numpy as np
 
@@ -58,28 +57,23 @@ def surface_evidence(
     The pull over the weight is the change of the delay that would line the two up best.
     """
     turn, origin = now[1] * then[1].conjugate(), (now[0] - then[0]) * then[1].conjugate()
-    weight = pull = 0.0
-    for k in range(0, BINS, _STRIDE):
-        if newer[k] >= _FARTHEST_M:
-            continue
-        ray = turn * float(newer[k]) * DIRECTIONS[k]
-        point = origin + ray  # As the older scan saw it.
+    bins = _STRIDE * np.flatnonzero(newer[::_STRIDE] < _FARTHEST_M)
+    rays = turn * newer[bins] * DIRECTIONS[bins]
+    points = origin + rays  # As the older scan saw them.
 
-        # The surface is the line between the older returns on either side.
-        left = int(math.atan2(point.imag, point.real) / BIN_RAD + (BINS + 1) / 2) % BINS
-        left_m, right_m = float(older[left]), float(older[left - 1])
-        if left_m >= _FARTHEST_M or abs(left_m - right_m) >= _SURFACE_SHARE * left_m:
-            continue
-        start = right_m * DIRECTIONS[left - 1]
-        along = left_m * DIRECTIONS[left] - start
-        across = along.conjugate() * (along.real**2 + along.imag**2) ** -0.5
-        error_m = ((point - start) * across).imag
-        if abs(error_m) < _OUTLIER_M:
-            moves = then[2] - turn * now[2] + 1j * (then[3] * point - now[3] * ray)
-            by_delay = (moves * across).imag
-            weight += by_delay**2 / _NOISE_M**2
-            pull -= by_delay * error_m / _NOISE_M**2
-    return weight, pull
+    # Each one's surface is the line between the older returns on either side.
+    lefts = (np.angle(points) / BIN_RAD + (BINS + 1) / 2).astype(np.int64) % BINS
+    left_m = np.minimum(older[lefts], _FARTHEST_M)
+    right_m = np.minimum(older[lefts - 1], 2 * _FARTHEST_M)
+    starts = right_m * DIRECTIONS[lefts - 1]
+    along = left_m * DIRECTIONS[lefts] - starts
+    across = np.conj(along) / np.maximum(np.abs(along), 1e-9)
+    errors_m = ((points - starts) * across).imag
+    is_surface = (left_m < _FARTHEST_M) & (np.abs(left_m - right_m) < _SURFACE_SHARE * left_m)
+
+    moves = then[2] - turn * now[2] + 1j * (then[3] * points - now[3] * rays)
+    by_delay = (moves * across).imag * (is_surface & (np.abs(errors_m) < _OUTLIER_M))
+    return (by_delay**2).sum() / _NOISE_M**2, -(by_delay * errors_m).sum() / _NOISE_M**2
 
 
 def refined(delay_s: float, weight: float, new_weight: float, pull: float) -> tuple[float, float]:

@@ -47,6 +47,8 @@ def impossible_in(scan: Scan) -> str | None:
 def nonsense_in(scan: Scan, blind_m: float) -> str | None:
     """Say why a scan, taken alone, shows nothing to drive by. `blind_m` is the blind zone."""
     ranges = np.asarray(scan.ranges, np.float32)
+    if scan.off_plane is not None:  # A sound cloud may well have nothing in the plane.
+        return scan.trouble or None
     if not ranges.size:
         return "the scans have no beams"
     if impossible := impossible_in(scan):
@@ -68,7 +70,7 @@ def trouble_with(scan: Scan, last: Scan | None, lidar: Lidar) -> str | None:
     """
     nonsense = nonsense_in(scan, lidar.widest_blind_m)
     ranges = np.asarray(scan.ranges, np.float32)
-    if not nonsense or last is None or not ranges.size or impossible_in(scan):
+    if not nonsense or scan.trouble or last is None or not ranges.size or impossible_in(scan):
         return nonsense
     if is_valid(scan).mean() >= 0.01 or np.any(ranges < 0):
         return nonsense

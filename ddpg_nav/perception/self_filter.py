@@ -33,7 +33,7 @@ def near_returns(scan: Scan, lidar: Lidar, within_m: float) -> tuple[Array, Arra
     return beams, ranges_m[beams, None] * directions + (x_m, y_m)
 
 
-def _in_discs(points: Array, discs: Array) -> Array:
+def in_discs(points: Array, discs: Array) -> Array:
     """Tell, as (points, discs), which point lies in which disc of x, y and radius."""
     return np.linalg.norm(points[:, None] - discs[:, :2], axis=2) <= discs[:, 2]
 
@@ -56,12 +56,12 @@ class SelfFilter:
         if not self._footprint and not len(self._given):
             return scan
         beams, points = near_returns(scan, self._lidar, self._reach_m)
-        own = _in_discs(points, self._given).any(axis=1)
+        own = in_discs(points, self._given).any(axis=1)
         if self._footprint:
             own |= self._footprint.gaps(points) < -DEEP_INSIDE_M
             if len(self._first_points) < _LEARNING_SCANS:
                 self._learn(points, self._footprint)
-            own |= _in_discs(points, self.parts).any(axis=1)
+            own |= in_discs(points, self.parts).any(axis=1)
         if not own.any():
             return scan
         ranges_m = np.array(scan.ranges, np.float32)

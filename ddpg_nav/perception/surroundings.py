@@ -62,10 +62,10 @@ def make_surroundings(robot: Robot, count: int) -> Surroundings:
     views = []
     for lidar in robot.lidars:
         half_rad = math.radians(lidar.field_of_view_deg) / 2
-        middle_rad = lidar.yaw_rad + lidar.angle_min_rad + half_rad
         if lidar.field_of_view_deg < 360:
             half_rad -= math.radians(_EDGE_DEG)
-        views.append((lidar.x_m, lidar.y_m, middle_rad, half_rad, lidar.widest_blind_m + _NOISE_M))
+        blind_m = lidar.widest_blind_m + _NOISE_M
+        views.append((lidar.x_m, lidar.y_m, lidar.middle_rad, half_rad, blind_m))
     blind_m = max(math.hypot(x_m, y_m) + blind_m for x_m, y_m, _, _, blind_m in views)
     kept_within_m = max(robot.enclosing_radius_m, blind_m) + _ALL_ROUND_M
     if not robot.sees_all_round:

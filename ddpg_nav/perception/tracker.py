@@ -1,14 +1,7 @@
-"""Tracks people and other moving things, with a Kalman filter for each.
-
-A person is expected to walk straight on, but to change speed at any time. Anything slower is
-expected to keep its speed and its turn, for which the filter estimates a sideways acceleration.
+"""Tracks people and other moving things, with a filter of `track_filter.py` for each.
 
 Something moves only once `motion_signs.py` shows it, and never where `dwell.py` has seen it stand.
-
-A scan is older than the pose that comes with it, by a delay that nobody tells us. Whenever the
-robot's turn changes, that makes the whole scene seem to jump. So each filter also carries the
-derivative of its state by that delay (Friedland, 1969). The filters estimate the delay together
-with the surfaces of `scan_delay.py`.
+Someone who has never moved is known only by `legs.py`.
 
 Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles
 `track_step` and what it calls, so those keep to what Numba knows.
@@ -20,11 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.detections import DETECTION, detect
-from ddpg_nav.perception.dwell import Dwell, add_scan, hits_at, let_all_fade, make_dwell
+from ddpg_nav.config.robot import Lidar, Robot
+from ddpg_nav.perception import legs
+from ddpg_nav.perception.detections import DETECTION, detect, is_thinner
+from ddpg_nav.perception.dwell import Dwell, add_scan, cells_of, hits_at, let_all_fade, make_dwell
+from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, PERSON, POST
 from ddpg_nav.perception.motion_signs import has_left, was_free
-from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS, NO_RETURN_M
+from ddpg_nav.perception.range_image import BINS, DIRECTIONS, NO_RETURN_M
+from ddpg_nav.perception.scan import Scan
 from ddpg_nav.perception.scan_delay import (
     FIRST_WEIGHT,
     MOTION,
@@ -33,51 +29,23 @@ from ddpg_nav.perception.scan_delay import (
     scan_pose,
     surface_evidence,
 )
-from ddpg_nav.util.arrays import Array
-
-TRACK = np.dtype(
-    [
-        ("position", complex),  # When the scan was taken.
-        ("velocity", complex),
-        ("position_by_delay", complex),  # The derivatives of those two by the scan's delay.
-        ("velocity_by_delay", complex),
-        # Of position, velocity and acceleration. It is the same for x and y.
-        ("covariance", float, (3, 3)),
-        ("turn_radps", float),  # How its velocity turns. A person's is taken for zero.
-        ("radius_m", float),
-        ("dwell_s", float),  # That of its last detection.
-        ("sightings", int),
-        ("whole_sightings", int),  # Those in which no part of it was hidden.
-        ("unseen_s", float),
-        ("signs", int),  # Up for each sighting in space that had been free, and down for others.
-        ("still_s", float),  # Since those last showed that it moves.
-        ("is_person", bool),
-        ("detection", int),  # Its index among this step's detections, or -1.
-    ],
-    align=True,
+from ddpg_nav.perception.track_filter import (
+    MOVING_S,
+    TRACK,
+    WALKING_MPS,
+    correct,
+    may_walk,
+    noise_m,
+    predict,
+    start,
 )
+from ddpg_nav.util.arrays import Array
 
 MOST_TRACKS = 40
 PERSON_RADIUS_M = 0.3  # Legs say little of the body above them.
-MOVING_S = 1.5  # Something counts as moving for this long after the last sign of it.
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
-_NOISE_M = 0.02  # The standard deviation of a detection,
-_NOISE_SHARE = 0.014  # plus this share of its range,
-_LEGS_NOISE_M = 0.04  # plus this for legs, which swing,
-_OCCLUDED_NOISE_M = 0.06  # and this if a part may be hidden.
-_WIDTH_NOISE_SHARE = 0.7  # Of a change in width, which shows that two things have merged.
-_KNOWN_WIDTH_SIGHTINGS = 3
-_SPEED_SPREAD_MPS = 1.0  # The standard deviation of the speed of something newly seen,
-_ACCEL_SPREAD_MPS2 = 0.15  # and of its acceleration.
-_WALKER_ACCEL_MPS2 = 0.3  # The process noise of a person,
-_WALKER_ACCEL_PER_S = 0.6  # plus this times the speed.
-_SLOW_ACCEL_MPS2 = 0.04  # The process noise of anything slower,
-_SLOW_JERK_MPS3 = 0.05  # and of its acceleration.
-_TURN_SIGHTINGS = 4  # Until then the course is too uncertain to tell a turn.
-_TURN_SPEED_MPS = 0.07  # The course of anything slower is mostly noise.
-_FASTEST_TURN_RADPS = 0.8
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
 _GATES_M = (0.25, 0.8)  # but between these.
 _LEAST_APART_M = 0.45  # A detection this near to a person starts no track of its own.
@@ -96,7 +64,8 @@ _THIN_M = 0.08
 _THIN_DWELL_S = 0.1
 # A thing that moves has gone no farther than this while its returns stay in their cells.
 _LONGEST_DWELL_M = 0.5
-_WALKING_MPS = 0.45  # Whatever moves this fast is taken for a person.
+# The track of someone who stands seems to move at less than this.
+_STANDING_MPS = 0.3
 
 
 class Tracker(NamedTuple):
@@ -140,17 +109,36 @@ def forget(tracker: Tracker, robots: Array) -> None:
     tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
 
 
+def look_for_legs(
+    tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar, is_held_up: Array
+) -> None:
+    """Weigh the shape of each track that `track_step` has just seen in these robots' scans.
+
+    `is_held_up` tells for every robot of the batch whether it has lately found no way on.
+    """
+    tracks = tracker.tracks
+    is_in_use = np.arange(MOST_TRACKS) < tracker.counts[robots, None]
+    rows, slots = np.nonzero(is_in_use & (tracks["detection"][robots] >= 0))
+    centres = tracker.detections["centre"][robots[rows], tracks["detection"][robots[rows], slots]]
+    near = np.abs(centres) < legs.FARTHEST_M
+    seen = robots[rows[near]], slots[near]
+    inputs = legs.cutouts(scan, lidar, rows[near], centres[near])
+    evidence = tracks["evidence"]
+    evidence[seen] = legs.with_sighting(evidence[seen], inputs, is_held_up[seen[0]])
+
+
 def report(tracker: Tracker, robots: Array, moving: Array) -> None:
     """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
 
     A row holds x and y in metres as they are now, their velocities, and the radius to keep out of.
-    The rows that are left over stay as they were.
+    Someone who stands has a velocity of exactly zero. The other rows stay as they were.
     """
     for row in range(len(robots)):
         count = 0
         for track in tracker.tracks[robots[row], : tracker.counts[robots[row]]]:
-            if is_moving(track):
-                velocity, found = track["velocity"], moving[row, count]
+            # For what looks like legs, one sign of motion is enough.
+            if is_moving(track) or is_on_legs(track) or (may_walk(track) and track["signs"]):
+                velocity, found = 0j if stands(track) else track["velocity"], moving[row, count]
                 place = track["position"] + tracker.delay_s[robots[row]] * velocity
                 found[0], found[1], found[4] = place.real, place.imag, body_radius_m(track)
                 found[2], found[3] = velocity.real, velocity.imag
@@ -159,7 +147,22 @@ def report(tracker: Tracker, robots: Array, moving: Array) -> None:
 
 def is_moving(track: np.void) -> bool:
     """Tell whether a track has lately moved, or is a person, who may at any time."""
-    return bool(track["still_s"] <= MOVING_S or track["is_person"])
+    return bool((track["still_s"] <= MOVING_S and not is_post(track)) or track["is_person"])
+
+
+def is_on_legs(track: np.void) -> bool:
+    """Tell whether a track has lately looked like a pair of legs."""
+    return bool(track["evidence"][PERSON] >= ENOUGH_EVIDENCE[PERSON])
+
+
+def is_post(track: np.void) -> bool:
+    """Tell whether a track has lately looked like the leg of a chair, and never like a walker."""
+    return bool(track["evidence"][POST] >= ENOUGH_EVIDENCE[POST] and not track["is_person"])
+
+
+def stands(track: np.void) -> bool:
+    """Tell whether a track is slow, and has given no sign of motion for a while."""
+    return bool(track["still_s"] > MOVING_S and abs(track["velocity"]) < _STANDING_MPS)
 
 
 def track_step(
@@ -248,61 +251,17 @@ def note_dwell(
     tracker: Tracker, robot: int, image: Array, origin: complex, heading: complex, found: Array
 ) -> None:
     """Tell each detection for how long its returns have stood there, and count this scan's."""
-    points = origin + heading * np.minimum(image, NO_RETURN_M) * DIRECTIONS
+    cells = cells_of(origin + heading * np.minimum(image, NO_RETURN_M) * DIRECTIONS)
+    hits_by_bin = hits_at(tracker.dwell, robot, cells)
     for detection in found:
         hits = returns = 0.0
+        behind_m = abs(detection["centre"]) + PERSON_RADIUS_M
         for k in range(detection["first_bin"], detection["last_bin"] + 1):
-            if image[k % BINS] < abs(detection["centre"]) + PERSON_RADIUS_M:
-                hits += hits_at(tracker.dwell, robot, points[k % BINS])
+            if image[k % BINS] < behind_m:
+                hits += hits_by_bin[k % BINS]
                 returns += 1
         detection["dwell_s"] = tracker.period_s * hits / max(returns, 1)
-    add_scan(tracker.dwell, robot, points[image < tracker.max_range_m])
-
-
-def predict(tracks: Array, period_s: float) -> None:
-    """Move every track on by one step."""
-    for track in tracks:
-        half_turn = cmath.rect(1.0, period_s * track["turn_radps"] / 2)
-        track["position"] += period_s * track["velocity"] * half_turn
-        track["velocity"] *= half_turn * half_turn
-        track["position_by_delay"] += period_s * track["velocity_by_delay"]
-        predict_covariance(track, period_s)
-        track["unseen_s"] += period_s
-        track["still_s"] += period_s
-        track["detection"] = -1
-
-
-def predict_covariance(track: np.void, period_s: float) -> None:
-    """Move a track's covariance on by one step, and add the process noise."""
-    covariance, speed_mps = track["covariance"], abs(track["velocity"])
-    accel_mps2 = _SLOW_ACCEL_MPS2
-    if track["is_person"] or speed_mps > _WALKING_MPS:
-        accel_mps2 = _WALKER_ACCEL_MPS2 + _WALKER_ACCEL_PER_S * speed_mps
-    if track["is_person"]:
-        for k in range(3):
-            covariance[2, k] = covariance[k, 2] = 0.0
-
-    # The transition matrix is applied to the rows, and then to the columns.
-    half_square = period_s**2 / 2
-    for k in range(3):
-        covariance[0, k] += period_s * covariance[1, k] + half_square * covariance[2, k]
-        covariance[1, k] += period_s * covariance[2, k]
-    for k in range(3):
-        covariance[k, 0] += period_s * covariance[k, 1] + half_square * covariance[k, 2]
-        covariance[k, 1] += period_s * covariance[k, 2]
-
-    noise = (accel_mps2 * half_square, accel_mps2 * period_s)
-    for i in range(2):
-        for k in range(2):
-            covariance[i, k] += noise[i] * noise[k]
-    covariance[2, 2] += (_SLOW_JERK_MPS3 * period_s) ** 2
-
-
-def noise_m(detection: np.void, is_person: bool) -> float:
-    """Return the standard deviation of a detection's centre."""
-    legs_m = _LEGS_NOISE_M if is_person or detection["is_legs"] else 0.0
-    occluded_m = _OCCLUDED_NOISE_M if detection["is_occluded"] else 0.0
-    return _NOISE_M + _NOISE_SHARE * abs(detection["centre"]) + legs_m + occluded_m
+    add_scan(tracker.dwell, robot, cells[image < tracker.max_range_m])
 
 
 def nearest(points: Array, place: complex) -> int:
@@ -317,8 +276,7 @@ def is_shadowed_wall(detection: np.void) -> bool:
 
 def is_new(detection: np.void) -> bool:
     """Tell whether a detection may have come lately. Beams often miss a thin thing that stands."""
-    is_thin = detection["width_m"] < _THIN_M + abs(detection["centre"]) * BIN_RAD
-    return not is_thin or detection["dwell_s"] < _THIN_DWELL_S
+    return not is_thinner(detection, _THIN_M) or detection["dwell_s"] < _THIN_DWELL_S
 
 
 def associate(
@@ -338,44 +296,11 @@ def associate(
             continue
         variance = track["covariance"][0, 0] + noise_m(found[k], track["is_person"]) ** 2
         variance += abs(by_delay[k] - track["position_by_delay"]) ** 2 / delay_weight
-        gate_m = min(max(_GATE_SPREADS * math.sqrt(variance), _GATES_M[0]), _GATES_M[1])
+        least_m = _LEAST_APART_M if may_walk(track) else _GATES_M[0]
+        gate_m = min(max(_GATE_SPREADS * math.sqrt(variance), least_m), _GATES_M[1])
         is_near = abs(places[k] - track["position"]) < gate_m
         if is_near and nearest(tracks["position"], places[k]) == index:
             track["detection"] = k
-
-
-def correct(tracks: Array, found: Array, places: Array, by_delay: Array) -> tuple[float, float]:
-    """Correct each track by its detection. Return their evidence of the delay, as surfaces do."""
-    weight = pull = 0.0
-    for track in tracks:
-        k = track["detection"]
-        if k < 0:
-            continue
-        covariance = track["covariance"]
-        variance = covariance[0, 0] + noise_m(found[k], track["is_person"]) ** 2
-        if not track["is_person"] and track["whole_sightings"] >= _KNOWN_WIDTH_SIGHTINGS:
-            variance += (_WIDTH_NOISE_SHARE * (found[k]["width_m"] - 2 * track["radius_m"])) ** 2
-        error = places[k] - track["position"]
-        error_by_delay = by_delay[k] - track["position_by_delay"]
-        weight += abs(error_by_delay) ** 2 / variance
-        pull -= (error * error_by_delay.conjugate()).real / variance
-
-        gains = (
-            covariance[0, 0] / variance,
-            covariance[1, 0] / variance,
-            covariance[2, 0] / variance,
-        )
-        correct_turn(track, gains[2] * error)
-        track["position"] += gains[0] * error
-        track["velocity"] += gains[1] * error
-        track["position_by_delay"] += gains[0] * error_by_delay
-        track["velocity_by_delay"] += gains[1] * error_by_delay
-        for i in range(3):
-            for j in range(3):
-                covariance[i, j] -= gains[i] * gains[j] * variance
-        track["sightings"] += 1
-        track["unseen_s"] = 0.0
-    return weight, pull
 
 
 def correct_delay(tracker: Tracker, robot: int, weight: float, pull: float) -> None:
@@ -388,17 +313,6 @@ def correct_delay(tracker: Tracker, robot: int, weight: float, pull: float) -> N
         track["velocity"] += (after_s - before_s) * track["velocity_by_delay"]
 
 
-def correct_turn(track: np.void, accel_change: complex) -> None:
-    """Change a track's turn rate by the sideways part of a correction to its acceleration."""
-    if track["is_person"] or track["still_s"] > MOVING_S or track["sightings"] < _TURN_SIGHTINGS:
-        track["turn_radps"] = 0.0
-        return
-    velocity = track["velocity"]
-    sideways = (accel_change * velocity.conjugate()).imag
-    turn_radps = track["turn_radps"] + sideways / (abs(velocity) ** 2 + _TURN_SPEED_MPS**2)
-    track["turn_radps"] = min(max(turn_radps, -_FASTEST_TURN_RADPS), _FASTEST_TURN_RADPS)
-
-
 def classify(
     tracker: Tracker, robot: int, step: int, track: np.void, detection: np.void, moving_bins: Array
 ) -> None:
@@ -409,13 +323,13 @@ def classify(
     # At this speed it would have left its place long ago.
     if speed_mps * detection["dwell_s"] > _LONGEST_DWELL_M:
         is_fast, track["velocity"] = False, 0j
-    is_sign = is_fast and is_new(detection)
+    is_sign = is_fast and (is_new(detection) or may_walk(track)) and not is_post(track)
     if is_sign and not was_free(tracker, robot, step, detection):
         is_sign = has_left(tracker, robot, step, track)
     track["signs"] = min(max(track["signs"] + (1 if is_sign else -1), 0), _PERSON_SIGNS)
     if is_sign and track["signs"] >= _MOVING_SIGNS:
         track["still_s"] = 0.0
-    if track["signs"] == _PERSON_SIGNS and speed_mps > _WALKING_MPS:
+    if track["signs"] == _PERSON_SIGNS and speed_mps > WALKING_MPS:
         track["is_person"] = True
     if not detection["is_occluded"]:
         track["whole_sightings"] += 1
@@ -428,17 +342,20 @@ def classify(
 
 def body_radius_m(track: np.void) -> float:
     """Return the radius to keep out of: a person's for whatever may be one, and else its own."""
-    may_be_person = track["is_person"] or abs(track["velocity"]) > _WALKING_MPS
+    may_be_person = track["is_person"] or is_on_legs(track) or abs(track["velocity"]) > WALKING_MPS
     return PERSON_RADIUS_M if may_be_person else track["radius_m"]
 
 
-def is_lost(tracker: Tracker, robot: int, track: np.void) -> bool:
-    """Tell whether a track has gone unseen for too long, or has run into something fixed."""
+def is_lost(track: np.void, dwell_s: float) -> bool:
+    """Tell whether a track has gone unseen for too long, or has run into something fixed.
+
+    `dwell_s` is that of the track's place.
+    """
     if not track["unseen_s"]:
         return False
-    dwell_s = tracker.period_s * hits_at(tracker.dwell, robot, track["position"])
     is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
-    return is_in_a_wall or track["unseen_s"] >= (_COAST_S if is_moving(track) else _STILL_COAST_S)
+    coast_s = _COAST_S if is_moving(track) or is_on_legs(track) else _STILL_COAST_S
+    return bool(is_in_a_wall or track["unseen_s"] >= coast_s)
 
 
 def renew(
@@ -446,13 +363,15 @@ def renew(
 ) -> None:
     """Drop the tracks that are lost, and start one for each detection that has none."""
     tracks = tracker.tracks[robot]
+    cells = cells_of(tracks["position"][: tracker.counts[robot]])
+    dwells_s = tracker.period_s * hits_at(tracker.dwell, robot, cells)
     is_taken = np.zeros(len(found), np.bool_)
     count = 0
     for index in range(tracker.counts[robot]):
         track = tracks[index]
         if track["detection"] >= 0:
             is_taken[track["detection"]] = True
-        if not is_lost(tracker, robot, track):
+        if not is_lost(track, dwells_s[index]):
             tracks[count] = track
             count += 1
     for k in range(len(found)):
@@ -462,18 +381,7 @@ def renew(
             other = tracks[nearest(tracks["position"][:count], places[k])]
             if other["is_person"] and abs(other["position"] - places[k]) < _LEAST_APART_M:
                 continue
-        track = tracks[count]
-        track["position"], track["position_by_delay"] = places[k], by_delay[k]
-        track["velocity"] = track["velocity_by_delay"] = 0j
-        spreads = noise_m(found[k], False), _SPEED_SPREAD_MPS, _ACCEL_SPREAD_MPS2
-        for i in range(3):
-            for j in range(3):
-                track["covariance"][i, j] = spreads[i] ** 2 if i == j else 0.0
-        track["unseen_s"] = track["turn_radps"] = 0.0
-        track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]
-        track["sightings"] = track["whole_sightings"] = 1
-        track["signs"] = int(is_new(found[k]) and was_free(tracker, robot, step, found[k]))
-        track["still_s"] = 2 * MOVING_S
-        track["is_person"] = False
+        start(tracks[count], found, k, places[k], by_delay[k])
+        tracks[count]["signs"] = int(is_new(found[k]) and was_free(tracker, robot, step, found[k]))
         count += 1
     tracker.counts[robot] = count

@@ -1,8 +1,9 @@
 """A dynamic-window planner (Fox et al., 1997), to compare learned policies with.
 
-It gets the same scan and goal. It uses the robot's footprint, allows for delay, and keeps returns
-that pass out of the lidars' sight. `benchmarks/tune_dwa.py` chose its weights, for a Burger.
-How far it looks ahead follows from the robot's size and braking.
+It gets the same scan and goal, and drops false returns by the same filter. It uses the robot's
+footprint, allows for delay, and keeps returns that pass out of the lidars' sight.
+`benchmarks/tune_dwa.py` chose its weights, for a Burger. How far it looks ahead follows from the
+robot's size and braking.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings
 from ddpg_nav.perception.footprint import Footprint, along_arc
 from ddpg_nav.perception.scan import Scan, returns
+from ddpg_nav.perception.speckle import SpeckleFilter
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, to_local, wrap
 
@@ -120,6 +122,7 @@ class Dwa:
 
     def reset(self) -> None:
         """Forget its velocity and the returns that are out of sight."""
+        self._speckle = SpeckleFilter(self._robot.lidar)
         self._standing_s = 0.0
         self._driven_m = 0.0  # A robot that is blind behind backs up no farther than it has come.
         self._backing_m = 0.0  # What is left to back up.
@@ -182,6 +185,7 @@ class Dwa:
     def _obstacle_points(self, scan: Scan, pose: Array) -> Array:
         """Return the scan's returns and the near ones now out of sight, in the robot's frame."""
         robot = self._robot
+        scan = self._speckle(scan, np.zeros(1, int), pose[None])
         earlier = to_local(pose, self._near_points)
         seen = [lidar.sees(earlier @ (1, 1j), _BLIND_MARGIN_M) for lidar in robot.lidars]
         points = np.vstack([returns(scan, robot.lidar), earlier[~np.any(seen, axis=0)]])

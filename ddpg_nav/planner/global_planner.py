@@ -58,25 +58,28 @@ class GlobalPlanner:
         self._goal = np.full(2, np.inf)
         self._is_blocked = False
 
-    def update(self, pose: Array, range_image: Array, goal: Array) -> None:
-        """Take in one step, and give `follower` a new path if the old one will not do."""
+    def update(self, pose: Array, still: Array, clearing: Array, goal: Array) -> None:
+        """Take in one step, and give `follower` a new path if the old one will not do.
+
+        The range image of what is `still` marks obstacles, and `Percept.clearing` clears them.
+        """
         self._now_s += self._period_s
         if self._now_s - self._looked_s > _LOOK_S - 1e-6:
-            self._look(pose, range_image)
+            self._look(pose, still, clearing)
         if self._now_s - self._planned_s > _REPLAN_S and self._needs_plan(pose, goal):
             self._plan(pose[:2], goal)
 
-    def _look(self, pose: Array, range_image: Array) -> None:
+    def _look(self, pose: Array, still: Array, clearing: Array) -> None:
         """Clear and mark obstacles, and note whether a new one is in the way."""
         self._looked_s = self._now_s
         local = to_local(pose, self._centres(self._seen)) @ (1, 1j)
         distances_m = np.abs(local)
         near = np.flatnonzero(distances_m < self._max_range_m)
-        measured_m = ranges_towards(range_image, local[near])
+        measured_m = ranges_towards(clearing, local[near])
         is_gone = (distances_m[near] + _SEEN_THROUGH_M < measured_m) & (measured_m < np.inf)
         kept = np.delete(self._seen, near[is_gone])
 
-        hits = returns_of(range_image, self._max_range_m)
+        hits = returns_of(still, self._max_range_m)
         points = from_local(pose, np.column_stack([hits.real, hits.imag]))
         if self._map:
             points = points[~self._map.explains(points)]

@@ -43,7 +43,7 @@ for _function in (
 _kernel = jit.kernel(nogil=True, error_model="numpy")
 KERNELS: Kernels = {
     planner.plan_step: in_threads(
-        _kernel(planner.plan_step), "robots", "range_images", "poses", "goals"
+        _kernel(planner.plan_step), "robots", "still", "clearing", "poses", "goals"
     ),
     lattice.lattice_step: in_threads(
         _kernel(lattice.lattice_step), "robots", "due", "poses", "goals", "waypoints"

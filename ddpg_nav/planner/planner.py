@@ -114,7 +114,8 @@ class Planner:
                 plans.windows[robot] -= np.tile(shift, 2)
 
         subgoals = goals.astype(float)
-        self._plan_step(costmap, plans, robots, percept.range_image, percept.pose, subgoals)
+        images = percept.range_image, percept.clearing
+        self._plan_step(costmap, plans, robots, *images, percept.pose, subgoals)
         smoothed = ~first & (subgoals != goals).any(axis=1)
         subgoals += _SMOOTHING * smoothed[:, None] * (self._subgoals[robots] - subgoals)
         self._subgoals[robots] = subgoals
@@ -122,9 +123,18 @@ class Planner:
 
 
 def plan_step(
-    costmap: Costmap, plans: Plans, robots: Array, range_images: Array, poses: Array, goals: Array
+    costmap: Costmap,
+    plans: Plans,
+    robots: Array,
+    still: Array,
+    clearing: Array,
+    poses: Array,
+    goals: Array,
 ) -> None:
-    """Update these robots' costmaps and plans, and replace their `goals` with sub-goals."""
+    """Update these robots' costmaps and plans, and replace their `goals` with sub-goals.
+
+    The range images of what is `still` mark cells, and those of `Percept.clearing` clear them.
+    """
     fine_m = costmap.resolution_m
     coarse_m = 2 * fine_m
     for row in range(len(robots)):
@@ -136,11 +146,10 @@ def plan_step(
 
         # Update the costmap.
         obstacles = costmap.obstacles[robot]
-        ranges = range_images[row] / fine_m
         pose = (2 * x, 2 * y, math.cos(yaw), math.sin(yaw))
         max_range = costmap.max_range_m / fine_m
-        clear(obstacles, ranges, pose, max_range)
-        mark(obstacles, ranges, pose, max_range, costmap.bounds[robot])
+        clear(obstacles, clearing[row] / fine_m, pose, max_range)
+        mark(obstacles, still[row] / fine_m, pose, max_range, costmap.bounds[robot])
 
         # Work on the pending plan.
         if plans.progress[robot]:

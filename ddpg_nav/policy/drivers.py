@@ -12,7 +12,7 @@ from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import MAX_PERIOD_S, MIN_PERIOD_S, Settings
 from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.navigator.navigator import Navigator
-from ddpg_nav.perception.scan import Scan
+from ddpg_nav.perception.scan import Scan, rows_of
 from ddpg_nav.planner.dwa import Dwa
 from ddpg_nav.policy.loading import ROBOTS_AT_ONCE, PolicyFile, read_policy
 from ddpg_nav.util.arrays import Array
@@ -94,14 +94,13 @@ class OtherPolicy:
 
         def act(_: Array) -> Array:
             readings = navigator.readings
-            ranges = np.asarray(readings.scan.ranges)
             mount = readings.scan.mount or navigator.robot.lidar.mount
             commands = np.zeros((navigator.count, 2))
-            for index in np.flatnonzero(navigator.awaits_action):
+            for index in np.flatnonzero(navigator.awaits_action).tolist():
                 if navigator.steps[index] == 1:  # It has a new goal.
                     policies[index].reset()
                 commands[index] = policies[index].command(
-                    replace(readings.scan, ranges=ranges[index], mount=mount),
+                    replace(rows_of(readings.scan, index), mount=mount),
                     readings.pose[index],
                     readings.velocity[index],
                     navigator.subgoals[index],

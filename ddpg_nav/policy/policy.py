@@ -14,8 +14,8 @@ from ddpg_nav.config.settings import ActionSettings, ObservationSettings
 from ddpg_nav.navigator.goals import Goals, Status
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.navigator.observation import observation_size
-from ddpg_nav.perception.given_scans import GivenScans
-from ddpg_nav.perception.scan import Scan, SensorReadings
+from ddpg_nav.perception.given_scans import Given, GivenScans
+from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 
@@ -163,7 +163,7 @@ class Policy:
 
     def command(
         self,
-        scan: Scan | Sequence[Scan],
+        scan: Given,
         pose: Sequence[float],
         velocity: Sequence[float],
         goal: Sequence[float] | None = None,
@@ -176,6 +176,7 @@ class Policy:
         (linear, angular). It stops at the goal, and returns zeros for as long as it stands there.
         With a goal of (x, y, yaw), it docks. For a robot with several lidars, `scan` holds the
         newest of each in the profile's order, or is one that is merged already and has a `mount`.
+        A sensor with `layers` gives a `Cloud` in place of a scan.
         A scan that cannot be true raises an error, and a dead lidar's gives zeros.
 
         `path` has an x and a y in each row, also in the odometry frame. The robot follows it to

@@ -208,7 +208,7 @@ class RobotBackend:
         now_s = link.now_s()
         elapsed_s, self._ticked_s = now_s - self._ticked_s, now_s
         if elapsed_s > self._settings.drive.gap_s:
-            self.goal_queue.suspend("the policy's process was held up")
+            self._suspend("the policy's process was held up")
         if self.monitor.trouble(link.now_s()) or (goal and goal.withdrawn):
             self._smoother.stop()
             command = _STILL
@@ -231,12 +231,10 @@ class RobotBackend:
         if self._disagreed:  # It may have been carried, with no sign of that in the odometry.
             self._is_onward, self._looked_at = False, _NOWHERE
         if state in (State.EMERGENCY, State.TAKEN_OVER) or (self._disagreed and not is_spared):
-            goal_queue.suspend(reason)
+            self._suspend(reason)
         if self.monitor.odometry.resets != self._resets:
             self._resets = self.monitor.odometry.resets
-            if not goal_queue.current or goal_queue.current.withdrawn:  # Nav2 may cancel first.
-                logger.warning(f"The robot waits for a new goal: {_JUMP}.")
-            goal_queue.suspend(_JUMP)
+            self._suspend(_JUMP)
             goal_queue.forget_origin()
 
         # An outage is timed from its start, and again for a goal that comes after its stop.
@@ -244,21 +242,28 @@ class RobotBackend:
         if not outage or goal_queue.is_suspended:
             self._sound_s = link.now_s()
         elif link.now_s() - self._sound_s > self._settings.drive.gap_s:
-            if goal_queue.has_offer:
-                logger.warning(f"Dropped the goal: {outage}.")
-            goal_queue.suspend(outage)
+            self._suspend(outage)
+
+    def _suspend(self, reason: str) -> None:
+        """Stop until a person sends a goal. Say why, unless a running goal will as it ends."""
+        goal_queue, goal = self.goal_queue, self.goal_queue.current
+        if goal_queue.has_offer:
+            logger.warning(f"Dropped the goal: {reason}.")
+        elif not goal_queue.is_suspended and (goal is None or goal.withdrawn not in ("", reason)):
+            logger.warning(f"The robot waits for a new goal: {reason}.")
+        goal_queue.suspend(reason)
 
     def _ask_for_a_look(self) -> None:
         """Stop before a first turn over unseen ground. A person's next goal allows it."""
         if math.dist(self._looked_at, self.monitor.pose[:2]) > _SAME_PLACE_M:
             self._looked_at = self.monitor.pose[:2].copy()
-            self.goal_queue.suspend(NEEDS_A_LOOK)
+            self._suspend(NEEDS_A_LOOK)
 
     def _stop_for_contact(self) -> None:
         self._touched = True
         if goal := self.goal_queue.current:
             goal.withdraw(_CONTACT, Failure.CONTACT)
-        self.goal_queue.suspend(_CONTACT)
+        self._suspend(_CONTACT)
 
     def _check_for_contact(self, goal: Goal) -> None:
         """Stop if returns touch the body, unless that came of late scans or of wrong odometry."""

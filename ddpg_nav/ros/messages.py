@@ -2,7 +2,7 @@
 
 import array
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from nav_msgs.msg import Odometry
 from numpy.typing import ArrayLike
 from sensor_msgs.msg import LaserScan, PointCloud2, PointField
 
-from ddpg_nav.config.robot import SCAN_TOPICS
+from ddpg_nav.config.robot import CLOUD_TOPICS, SCAN_TOPICS, Robot
+from ddpg_nav.perception.clouds import CloudToScan, cloud_in
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import yaw_of
@@ -20,6 +21,7 @@ from ddpg_nav.util.frames import yaw_of
 ODOM_FRAME = "odom"
 BASE_FRAME = "base_footprint"
 LIDAR_FRAMES = tuple(f"base_{topic}" for topic in SCAN_TOPICS)
+SENSOR_TYPES = dict.fromkeys(SCAN_TOPICS, LaserScan) | dict.fromkeys(CLOUD_TOPICS, PointCloud2)
 WORLD_FRAME = "world"  # The frame of a simulator's true poses.
 TRUTH_QUEUE = 200  # The depth of `ground_truth`, on which a step's poses come all at once.
 
@@ -108,7 +110,7 @@ def to_cloud(points: Array, names: Sequence[str], header: Any) -> PointCloud2:
     ]
     cloud = PointCloud2(header=header, height=1, width=len(points), fields=fields, is_dense=True)
     cloud.point_step, cloud.row_step = 4 * len(names), 4 * points.size
-    cloud.data = points.astype("<f4").tobytes()
+    cloud.data = array.array("B", points.astype("<f4").tobytes())
     return cloud
 
 
@@ -122,3 +124,11 @@ def from_laser_scan(message: LaserScan) -> Scan:
         message.range_max,
         stamp=stamp_s(message),
     )
+
+
+def scan_reader(robot: Robot, index: int) -> Callable[[Any], Scan]:
+    """Return the function that makes a scan of each message of one of a robot's sensors."""
+    if not robot.lidars[index].is_cloud:
+        return from_laser_scan
+    to_scan = CloudToScan(robot, index)
+    return lambda message: to_scan(cloud_in(message))

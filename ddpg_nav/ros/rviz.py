@@ -14,7 +14,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.perception.perception import Perception
+from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.ros.processes import ChildProcess
 from ddpg_nav.util.arrays import Array
@@ -41,7 +41,7 @@ class Markers:
         self, node: Node, topic: str, frame: str, settings: Settings, robot: Robot
     ) -> None:
         self._publisher = node.create_publisher(MarkerArray, topic, 1)
-        self._perception = Perception(settings.observation, robot)
+        self._pooling = Pooling(robot, settings.observation)
         self._frame = frame
         self._arrival_m = settings.episode.arrival_m
         self._newest: tuple[SensorReadings, Array, Array, Array] | None = None
@@ -64,8 +64,8 @@ class Markers:
             return
         readings, goal, plan, tracks = self._newest
         pose = readings.pose[0]
-        bearings = self._perception.bearings_rad
-        ranges_m = self._perception.sector_ranges(readings.scan)[0]
+        bearings = self._pooling.bearings_rad
+        ranges_m = self._pooling.sectors_m(readings.scan)[0]
         sectors = from_local(pose, ranges_m[:, None] * np.c_[np.cos(bearings), np.sin(bearings)])
         markers = [
             _marker("goal", Marker.SPHERE_LIST, 2 * self._arrival_m, _GREEN, [goal]),

@@ -9,8 +9,8 @@ import numpy as np
 
 from ddpg_nav.config.limits import VelocityLimits, speed_capped
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import ActionSettings, ObservationSettings, Settings
-from ddpg_nav.perception.perception import Perception
+from ddpg_nav.config.settings import ActionSettings, Settings
+from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.stop_check import StopCheck
 from ddpg_nav.safety.consistency import CheckedMonitor
@@ -71,7 +71,7 @@ class Guard:
         slowness_s = max(response.delay_s + response.time_constant_s - _USUAL_RESPONSE_S, 0)
         self._lookahead_s = settings.guard.lookahead_s + slowness_s
         self._ground = None if robot.sees_all_round else SeenGround(robot, 1)
-        self._perception = Perception(ObservationSettings(tracks=False, footprint=False), robot)
+        self._pooling = Pooling(robot)
         self._resets = self.monitor.odometry.resets
         self._nav2 = Nav2Chain() if settings.nav2 else None
         self._recovery_s = -math.inf
@@ -209,7 +209,7 @@ class Guard:
             self._resets = monitor.odometry.resets
             ground.forget(_ONLY)
         if ground.wants_scan(_ONLY, poses)[0]:
-            ground.add(_ONLY, self._perception.range_images(monitor.readings().scan), poses)
+            ground.add(_ONLY, self._pooling.images(monitor.readings().scan), poses)
 
     def _disagreement(self, now_s: float) -> str | None:
         """Say what disagrees, until the policy has had time to hear of it and has given up."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddpg_nav.sim.lidar_kernel import add_noise, cast
+from ddpg_nav.sim.lidar_faults import add_false_returns, add_noise, lose_run, mix_edges, skew
+from ddpg_nav.sim.lidar_kernel import cast
 from ddpg_nav.sim.people_kernel import encounter
 from ddpg_nav.util import jit
 from ddpg_nav.util.acceleration import largest_change
@@ -20,6 +21,7 @@ _SEED_SHIFT = 40  # A lidar's number goes into its seed above the bits that the 
 # The columns of `Fleet.faults`.
 NOISE, DROPOUT, BLIND, SCAN_DELAY, COMMAND_DELAY, TIME_CONSTANT = range(6)
 LINEAR_GAIN, ANGULAR_GAIN, DISTANCE_DRIFT, TURN_DRIFT, VEER_DRIFT = range(6, 11)
+LOST_RUN, SWEEP, FALSE_RETURNS, MIXED_PIXELS = range(11, 15)
 _LINEAR, _ANGULAR = 3, 4  # The command's columns in `Fleet.history`, after the pose.
 
 jit.allow_in_kernels(largest_change, inline="always")
@@ -212,7 +214,11 @@ def advance(body: Body, fleet: Fleet, robots: Array, commands: Array, ticks: int
             cast(ranges, (x, y, scan_pose[2] + yaw), step_rad, directions, shapes, discs)
             seed = (fleet.seed[r] ^ k << _SEED_SHIFT) + fleet.ticks[r]
             blind_m = narrowest_m + (widest_m - narrowest_m) * faults[BLIND]
+            skew(ranges, faults[SWEEP] * velocity[1])
+            mix_edges(ranges, seed, faults[MIXED_PIXELS])
             add_noise(ranges, seed, faults[NOISE], faults[DROPOUT], blind_m, max_m)
+            lose_run(ranges, seed, faults[LOST_RUN] / step_rad)
+            add_false_returns(ranges, seed, faults[FALSE_RETURNS], blind_m, max_m)
 
 
 @jit.kernel(fastmath=True)

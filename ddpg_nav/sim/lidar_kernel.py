@@ -1,4 +1,4 @@
-"""The compiled lidar: ray casting and noise."""
+"""The compiled ray casting of a perfect lidar."""
 
 import math
 
@@ -12,7 +12,6 @@ _TURN = 2 * math.pi
 _NOTHING = np.float32(1e9)  # The range of a beam that hits nothing. Fast maths has no infinity.
 _ROUGH_RAD = 1.5e-3  # The error of `_bearing`, at most.
 _SLACK = np.float32(1e-6)  # Keeps a beam from slipping between two edges that meet on it.
-_LEVELS = 2**16  # A beam's 64 random bits make four uniform draws of this many levels.
 
 
 @jit.kernel(fastmath=True, inline="always")
@@ -96,27 +95,3 @@ def cast(
                     hits = (to_a > -_SLACK) & (to_b < _SLACK)
                     length = np.float32(cross) / min(to_b - to_a, np.float32(-1e-12))
                     ranges[beam] = min(ranges[beam], length if hits else _NOTHING)
-
-
-@jit.kernel(error_model="numpy")
-def add_noise(
-    ranges: Array, seed: int, noise_m: float, dropout: float, blind_m: float, max_m: float
-) -> None:
-    """Add noise, and turn what a real lidar would miss into +inf, too near or not.
-
-    The draws depend on `seed` alone (SplitMix64), so an episode is the same in any batch.
-    """
-    scale_m = np.float32(2 * noise_m / _LEVELS)
-    threshold = np.int32(math.ceil(dropout * _LEVELS))
-    nearest, farthest = np.float32(blind_m), np.float32(max_m)
-    for beam in range(len(ranges)):
-        bits = np.uint64(seed) + np.uint64(beam + 1) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        draw = np.int64(bits ^ (bits >> np.uint64(31)))
-        # Three uniform draws sum to a near-normal one, with a deviation of a half.
-        total = (draw & 0xFFFF) + (draw >> 16 & 0xFFFF) + (draw >> 32 & 0xFFFF)
-        measured = ranges[beam] + scale_m * np.float32(np.int32(total - 3 * _LEVELS // 2))
-        returned = np.int32(draw >> 48 & 0xFFFF) >= threshold
-        valid = returned & (nearest <= measured) & (measured <= farthest)
-        ranges[beam] = measured if valid else np.float32(np.inf)

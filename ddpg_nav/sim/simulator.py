@@ -9,9 +9,10 @@ import numpy as np
 from ddpg_nav.config.robot import Lidar, Robot
 from ddpg_nav.config.settings import NO_FAULTS, RandomiseSettings
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
-from ddpg_nav.perception.merge import merge
-from ddpg_nav.perception.scan import Scan, SensorReadings, scan_from
-from ddpg_nav.sim.fleet_kernel import Body, Fleet, advance, follow_all
+from ddpg_nav.perception.merge import merge, merged_off_plane
+from ddpg_nav.perception.scan import Scan, SensorReadings, rows_of, scan_from
+from ddpg_nav.sim.clouds import off_plane_seen
+from ddpg_nav.sim.fleet_kernel import SCAN_DELAY, Body, Fleet, advance, follow_all
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.threads import in_threads
 from ddpg_nav.worlds.people.tracks import COLUMNS, NOBODY, Tracks
@@ -115,6 +116,9 @@ class BuiltinSimulator:
             people=np.zeros((count, 0, 5)),
             encounters=np.zeros((count, 3)),
         )
+        # For each sensor that sends clouds, by its index: every robot's `Scan.off_plane`.
+        clouds = [k for k, lidar in enumerate(self._lidars) if lidar.is_cloud]
+        self._off_plane = {k: np.zeros((count, 0, 3), np.float32) for k in clouds}
         self._merged = merge(self.scans(), self._lidars)
         self._scenes: dict[int, Scene] = {}
         self._loaded_at = np.full((count, 2), np.nan)  # NaN where a robot holds its whole scene.
@@ -196,14 +200,32 @@ class BuiltinSimulator:
     def _advance(self, robots: Array, commands: Array, ticks: int) -> None:
         """Drive the robots of these indices, scan with each lidar, and merge the scans."""
         _advance_in_threads(self._body, self._fleet, robots, commands, ticks)
+        if self._off_plane:
+            self._look_off_plane(robots)
+            off_plane = merged_off_plane(self.scans(), self._lidars)
+            self._merged = replace(self._merged, off_plane=off_plane)
         if len(self._lidars) > 1:  # A lone lidar's ranges are the merged scan's too.
-            scans = [replace(scan, ranges=np.asarray(scan.ranges)[robots]) for scan in self.scans()]
+            scans = [rows_of(scan, robots) for scan in self.scans()]
             np.asarray(self._merged.ranges)[robots] = merge(scans, self._lidars).ranges
+
+    def _look_off_plane(self, robots: Array) -> None:
+        fleet, scans = self._fleet, self.scans()
+        for k in self._off_plane:
+            self._off_plane[k][robots] = np.nan
+            for index in (each for each in robots.tolist() if len(self._scenes[each].off_plane)):
+                age = round(fleet.faults[index, SCAN_DELAY] / self._body.tick_s)
+                pose = fleet.history[index, (fleet.ticks[index] - age) % fleet.history.shape[1], :3]
+                scan, scene = rows_of(scans[k], index), self._scenes[index]
+                seen = off_plane_seen(scan, self._lidars[k], scene, pose)
+                self._off_plane[k] = store_row(self._off_plane[k], index, seen, np.nan)
 
     def scans(self) -> list[Scan]:
         """Return each lidar's own scan, with ranges of shape (robots, beams)."""
         ranges = self._fleet.ranges
-        return [scan_from(each, ranges[:, k, : each.beams]) for k, each in enumerate(self._lidars)]
+        return [
+            replace(scan_from(each, ranges[:, k, : each.beams]), off_plane=self._off_plane.get(k))
+            for k, each in enumerate(self._lidars)
+        ]
 
     def readings(self) -> SensorReadings:
         """Return the newest merged scans and odometry, as views that the next step overwrites."""
@@ -258,6 +280,10 @@ def _fault_bounds(robot: Robot, faults: RandomiseSettings) -> Array:
             drift,  # Of the distance.
             _TURN_DRIFT_SHARE * drift,  # Of the heading, for each radian turned.
             _TURN_DRIFT_SHARE * drift,  # Of the heading, for each metre driven.
+            (0, math.radians(faults.lost_run_deg)),
+            (-faults.sweep_s, faults.sweep_s),  # Some lidars spin against the order of their beams.
+            (0, faults.false_returns),
+            (0, faults.mixed_pixels),
         ]
     )
 

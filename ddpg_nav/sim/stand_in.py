@@ -7,6 +7,7 @@ and its turn rate spikes when the heading wraps. `stand_in_faults.py` lists what
 
 from collections import deque
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from ddpg_nav.config.robot import Response, Robot
 from ddpg_nav.config.settings import NO_FAULTS
 from ddpg_nav.perception.footprint import along_arc
+from ddpg_nav.sim.clouds import off_plane_seen
 from ddpg_nav.sim.simulator import BuiltinSimulator, true_motions
 from ddpg_nav.sim.stand_in_faults import FAULTS, MUX_S
 from ddpg_nav.sim.stand_in_lidar import STEP_S, TRUE_LIDAR, StandInLidar
@@ -148,16 +150,18 @@ class StandIn:
         self._move_people()
         wheels = self._drive()
         self._steps += 1
-        self._past_poses.append(self.true_pose)
+        self._past_poses.append(pose := self.true_pose)
         self.least_clearance_m = min(self.least_clearance_m, self._simulator.truth()[1][0])
         self.travelled_m += abs(wheels[0]) * STEP_S
         self.velocity = wheels * self._drift * (self.faults.get("scaled-odometry", 1), 1)
         self.odometry = along_arc(self.odometry, self.velocity, np.array([STEP_S]))[0]
         turn_radps = self._simulator.readings().velocity[0, 1]
         scans = []
-        for lidar, true in zip(self.lidars, self._simulator.scans(), strict=True):
+        sensors = zip(self.lidars, self.robot.lidars, self._simulator.scans(), strict=True)
+        for lidar, profile, true in sensors:
             faults = self.faults if lidar is self.lidars[-1] else {}
-            scans.append(lidar.step(self.time_s, np.asarray(true.ranges)[0], turn_radps, faults))
+            seen = partial(off_plane_seen, lidar=profile, scene=self._scene, pose=pose)
+            scans.append(lidar.step(self.time_s, np.ravel(true.ranges), turn_radps, faults, seen))
         return None if self._steps % 2 else self._odometry(), *scans
 
     def _move_people(self) -> None:

@@ -36,6 +36,8 @@ FAULTS = {
     "upside-down": Fault("The lidar is upside down, and no TF says so.", mid_drive=False),
     "no-range-max": Fault("The scans' range_max is 0.", mid_drive=False),
     "skewed-scans": Fault("A sweep takes a whole period, so turning bends it.", mid_drive=False),
+    "speckle": Fault("Each scan has this many false returns, as in sunlight.", 4.0, False),
+    "mixed-pixels": Fault("This share of the edges has a return between surfaces.", 0.5, False),
     "lidar-clock": Fault("The lidar's clock is this many seconds behind.", 1.0, False),
     "base-clock": Fault(
         "Its clock is this many seconds ahead, and it drops TwistStamped over 0.5 s old.",

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.perception.scan import Scan
+from ddpg_nav.sim.lidar_faults import add_false_returns, mix_edges
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
@@ -25,11 +26,13 @@ TRUE_LIDAR = {
     "range_max_m": _FARTHEST_M,
     "angle_min_rad": 0.0,
     "field_of_view_deg": 360.0,
+    "layers": 1,
 }
 _NOISE_M = 0.008  # Or this share of the range, if that is more.
 _NOISE_SHARE = 0.01
 _OTHER_CLOCK_S = 96 * 86400  # As in a public bag of a TurtleBot 4.
 _KEPT_SCANS = 400  # Late scans are drawn from these.
+_SEEDS = 2**62
 _POST_RADIUS_M = 0.003
 _POST_BEARING_RAD = 2.36  # Either side, from the lidar.
 
@@ -88,6 +91,9 @@ class StandInLidar:
 
     def __init__(self, robot: Robot, name: str, delay_s: float, rng: np.random.Generator) -> None:
         """`name` is one of `LIDARS`, or empty for the profile's own. Scans come `delay_s` late."""
+        if robot.lidar.is_cloud:  # It makes the scan that a cloud is turned into, which is upright.
+            upright = robot.lidar.model_copy(update={"upside_down": False})
+            name, robot = "", robot.model_copy(update={"name": "", "lidar": upright})
         self.model = LIDARS[name] if name else _model_of(robot)
         self._robot = robot
         self._rng = rng
@@ -98,15 +104,25 @@ class StandInLidar:
         self._sent: deque[tuple[float, Scan]] = deque(maxlen=_KEPT_SCANS)
 
     def step(
-        self, now_s: float, true_ranges: Array, turn_radps: float, faults: Mapping[str, float]
+        self,
+        now_s: float,
+        true_ranges: Array,
+        turn_radps: float,
+        faults: Mapping[str, float],
+        off_plane: Callable[[Scan], Array],
     ) -> Scan | None:
-        """Take a scan if it is time to, and return the one that it sends now, if any."""
+        """Take a scan if it is time to, and return the one that it sends now, if any.
+
+        `off_plane` gives what a sensor that sends clouds sees beside its scan.
+        """
         if now_s >= self._next_s:
             period_s = 1 / self._rng.uniform(*self.model.rate_hz)
             self._next_s = max(self._next_s, now_s - STEP_S) + period_s
             leads_s = {"capture": 0, "sending": self._delay_s, "other clock": _OTHER_CLOCK_S}
             stamp_s = now_s + leads_s[self.model.stamp] - faults.get("lidar-clock", 0)
             scan = replace(self._measure(true_ranges, turn_radps, faults), stamp=stamp_s)
+            if (lidar := self._robot.lidar).is_cloud:
+                scan = replace(scan, mount=lidar.mount, off_plane=off_plane(scan))
             self._in_transit.append((now_s + self._delay_s, scan))
         if not self._in_transit or self._in_transit[0][0] > now_s:
             return None
@@ -143,6 +159,10 @@ class StandInLidar:
             looks_at = bearings + turn_radps / model.rate_hz[0] * np.linspace(-1, 0, beams)
         fine = np.rint(looks_at * _FINE_BEAMS / (2 * np.pi)).astype(int)
         ranges = true_ranges[fine % _FINE_BEAMS].clip(max=_FARTHEST_M)
+        if "mixed-pixels" in faults:
+            mix_edges(ranges, int(rng.integers(_SEEDS)), faults["mixed-pixels"])
+        if "speckle" in faults:
+            add_false_returns(ranges, int(rng.integers(_SEEDS)), faults["speckle"], *model.sees_m)
         if "posts" in faults:
             self._add_posts(ranges, bearings, increment, faults["posts"])
         ranges = ranges + rng.normal(0, np.maximum(_NOISE_M, _NOISE_SHARE * ranges))

@@ -7,7 +7,7 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings, Settings
 from ddpg_nav.navigator.observation import block_sizes
-from ddpg_nav.perception.perception import Perception
+from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.policy.loading import PolicyFile
 from ddpg_nav.policy.policy import Actor, Layout
 from ddpg_nav.util.arrays import Array
@@ -37,7 +37,7 @@ def transferred(policy: PolicyFile, settings: Settings, robot: Robot) -> PolicyF
 
 def _targets(old: ObservationSettings, new: ObservationSettings, robot: Robot) -> Array:
     """Return for each value of the old observation its index in the new one, or `_NOWHERE`."""
-    old_rad, new_rad = (Perception(each, robot).bearings_rad for each in (old, new))
+    old_rad, new_rad = (Pooling(robot, each).bearings_rad for each in (old, new))
     nearest = np.cos(old_rad[:, None] - new_rad).argmax(axis=1)
     targets = [nearest + new.sectors * min(scan, new.history - 1) for scan in range(old.history)]
 

@@ -15,7 +15,7 @@ from ddpg_nav.util.errors import UserError
 
 
 def shipped(folder: str) -> Path:
-    """Return our `config`, `worlds` or `policies` folder, in a checkout or an installation."""
+    """Return a folder of ours, such as `config` or `policies`, in a checkout or an installation."""
     package = Path(__file__).resolve().parents[1]
     for root in (package.parent, *(parent / "share" / "ddpg_nav" for parent in package.parents)):
         if (root / "config" / "burger.yaml").is_file():

@@ -36,6 +36,9 @@ class Scene:
     floor_height_m: float = 0.0  # The z that the robot stands at, in the frame of the SDF file.
     paths: "tuple[TimedPath, ...]" = ()  # Of actors and scripted models.
     extent: tuple[float, float, float, float] | None = None  # The bounds of an open floor.
+    # For a robot with clouds: points (n, 3) on what its lidar misses. The edge of a drop has z = 0.
+    off_plane: Array = field(default_factory=lambda: np.zeros((0, 3)))
+    ground_m: float = 0.0  # The height of the ground beyond any drop, from the floor.
 
     @cached_property
     def segments(self) -> Array:

@@ -101,6 +101,8 @@ def is_upside_down(
 
 def corrected(recording: Recording, robot: Robot, settings: Settings) -> Robot:
     """Return the profile with the lidar that was heard, the right way up, and with its mask."""
+    if robot.lidar.is_cloud:  # Its scans have the profile's own header, and tell nothing of it.
+        return robot
     if _mismatches(recording, robot, settings):
         robot = _with_lidar(robot, **_lidar_keys(_fullest(recording), robot))
     guard = settings.guard

@@ -67,6 +67,8 @@ def judge_scans(recording: Recording, robot: Robot) -> Finding:
     faults = [nonsense_in(scan, robot.lidar.widest_blind_m) for scan in scans]
     if all(faults):
         return Finding("problem", str(faults[-1]), _fix_for(str(faults[-1])))
+    if robot.lidar.is_cloud:
+        return Finding("ok", "the clouds lie within the view that the profile gives")
     beams = sorted({int(np.size(scan.ranges)) for scan in scans})
     missing = 1 - np.mean([is_valid(scan).mean() for scan in scans if np.size(scan.ranges)])
     count = f"{beams[0]} to {beams[-1]}" if len(beams) > 1 else beams[0]
@@ -82,6 +84,8 @@ def _fix_for(trouble: str) -> str:
         return "Set range_max to the lidar's reach in metres, in the parameters of its driver."
     if "not in metres" in trouble or "not in radians" in trouble:
         return "Have the lidar's driver publish metres and radians, as LaserScan asks."
+    if "clouds" in trouble:
+        return "Uncover the sensor, and check its topic, its frame and its keys in the profile."
     if "lidar may be" in trouble:
         return "Uncover the lidar, undock the robot, and check that the lidar spins."
     return _RESTART_BASE if "odometry" in trouble else _RESTART_LIDAR
@@ -161,6 +165,8 @@ def _is_frozen(recording: Recording, *, moved: bool, simulated: bool) -> bool:
     firsts: dict[bytes, HeardScan] = {}
     for heard in recording.scans:
         firsts.setdefault(np.asarray(heard.scan.ranges, np.float32).tobytes(), heard)
+    if not is_valid(recording.scans[-1].scan).any():  # A cloud may have nothing in the plane.
+        return False
     if moved:
         return len(firsts) == 1
     if simulated:  # Its lidar may have no noise.

@@ -7,7 +7,9 @@ from typing import Any
 
 from ros_gz_interfaces import msg, srv
 
+from ddpg_nav.config.robot import CLOUD_TOPICS
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.gazebo.models import topic_in_gazebo
 from ddpg_nav.ros.gazebo.services import Fields, Services
 from ddpg_nav.ros.simulation.handle import SimulatorHandle
 
@@ -18,12 +20,14 @@ _SERVICE_TYPES = {
     "remove": "DeleteEntity",
 }
 _ODOMETRY = ("nav_msgs/msg/Odometry", "Odometry")
+_SCAN = ("sensor_msgs/msg/LaserScan", "LaserScan")
+_CLOUD = ("sensor_msgs/msg/PointCloud2", "PointCloudPacked")
 
 
 def _topic(name: str, types: tuple[str, str], direction: str = "GZ_TO_ROS") -> dict[str, Any]:
     return {
         "ros_topic_name": name,
-        "gz_topic_name": f"/{name}",
+        "gz_topic_name": topic_in_gazebo(name),
         "ros_type_name": types[0],
         "gz_type_name": f"gz.msgs.{types[1]}",
         "direction": direction,
@@ -42,7 +46,7 @@ def start_bridge(
     topics = [
         _topic("cmd_vel", ("geometry_msgs/msg/Twist", "Twist"), "ROS_TO_GZ"),
         _topic("cmd_vel_taken", ("std_msgs/msg/Empty", "Empty")),
-        *(_topic(name, ("sensor_msgs/msg/LaserScan", "LaserScan")) for name in scan_topics),
+        *(_topic(name, _CLOUD if name in CLOUD_TOPICS else _SCAN) for name in scan_topics),
         _topic("odom", _ODOMETRY),
         _topic("ground_truth", _ODOMETRY),
     ]

@@ -12,15 +12,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ddpg_nav.config.robot import LIDAR_KEYS, Robot
+from ddpg_nav.config.robot import CLOUD_TOPICS, LIDAR_KEYS, Robot
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.formats.sdf_output import WHEEL_MASK, MovingModel, painted, scene_models
 from ddpg_nav.worlds.formats.sdf_shapes import STEP_HEIGHT_M
 from ddpg_nav.worlds.scene import Scene
 
-WORLD = "ddpg_nav"  # This and the next two are names in Gazebo.
+WORLD = "ddpg_nav"  # This and the next three are names in Gazebo.
 ROBOT = "robot"
 GOAL = "goal"
+GROUND = "ground"
 RANGE_NOISE_M = 0.01
 STOREY_M = 100.0  # The height from one robot's floor to the next one's. No scene is as tall.
 _PLATE_M = 0.01  # The thickness of the body's walls.
@@ -41,6 +42,11 @@ _GREEN = (0.09, 0.64, 0.29, 1)
 def on_storey(name: str, storey: int) -> str:
     """Return the name of a model or a topic on this storey. Those on the ground keep theirs."""
     return f"{name}_on_{storey}" if storey else name
+
+
+def topic_in_gazebo(topic: str) -> str:
+    """Return the name in Gazebo of one of our topics. A sensor sends its clouds below its own."""
+    return f"/{topic}/points" if topic in CLOUD_TOPICS else f"/{topic}"
 
 
 def gazebo_seed(seed: int) -> str:
@@ -84,7 +90,7 @@ def lidar_sensor(
 ) -> dict[str, Any]:
     """Return a lidar's <sensor>, of the type `kind` and described in the element `tag`.
 
-    It is upright, and at the first lidar's height, at which the scene is flattened.
+    A planar one is upright, and at the first lidar's height, at which the scene is flattened.
     """
     lidar = robot.lidars[index]
     span_rad = (lidar.beams - 1) * lidar.angle_increment_rad
@@ -93,17 +99,27 @@ def lidar_sensor(
         "min_angle": lidar.angle_min_rad,
         "max_angle": lidar.angle_min_rad + span_rad,
     }
-    return {
-        "@name": LIDAR_KEYS[index],
-        "@type": kind,
-        "pose": (lidar.x_m, lidar.y_m, robot.lidar.z_m, 0, 0, lidar.yaw_rad),
-        "update_rate": 1 / period_s,
-        tag: {
-            "scan": {"horizontal": beams},
-            "range": {"min": max(lidar.range_min_m, 0.02), "max": lidar.range_max_m},
-            "noise": {"type": "gaussian", "mean": 0, "stddev": RANGE_NOISE_M},
-        },
+    scan = {"horizontal": beams}
+    pose = (lidar.x_m, lidar.y_m, robot.lidar.z_m, 0.0, 0.0, lidar.yaw_rad)
+    low_rad, high_rad = math.radians(lidar.lowest_deg), math.radians(lidar.highest_deg)
+    if lidar.is_cloud:
+        scan["vertical"] = {"samples": lidar.layers, "min_angle": low_rad, "max_angle": high_rad}
+        pose = (*pose[:2], lidar.z_m, math.pi * lidar.upside_down, lidar.pitch_rad, lidar.yaw_rad)
+    sensor = {"@name": LIDAR_KEYS[index], "pose": pose, "update_rate": 1 / period_s}
+    near_m, far_m = max(lidar.range_min_m, 0.02), lidar.range_max_m
+    noise = {"type": "gaussian", "mean": 0, "stddev": RANGE_NOISE_M}
+    if not lidar.is_camera:
+        ranges = {"min": near_m, "max": far_m}
+        return sensor | {"@type": kind, tag: {"scan": scan, "range": ranges, "noise": noise}}
+    # Pixels are square, so the rows follow from the two fields of view.
+    rows = lidar.beams * math.tan(max(-low_rad, high_rad)) / math.tan(span_rad / 2)
+    camera = {
+        "horizontal_fov": span_rad,
+        "image": {"width": lidar.beams, "height": math.ceil(rows), "format": "R_FLOAT32"},
+        "clip": {"near": near_m, "far": far_m},
+        "noise": noise,
     }
+    return sensor | {"@type": "depth_camera", "camera": camera}
 
 
 def robot_model(
@@ -154,8 +170,9 @@ def robot_model(
 def bare_world(robot: dict[str, Any], arrival_m: float) -> dict[str, Any]:
     """Return the content of a <world> with this robot model, but no physics or plugins yet."""
     floor = {"@name": "floor", "geometry": {"plane": {"normal": (0, 0, 1), "size": _FLOOR_SIZE_M}}}
-    solid = floor | {"surface": _FLOOR_SURFACE}
-    ground = {"@name": "floor", "collision": solid, "visual": painted(floor, _GREY)}
+    solid = {"@name": "floor", "collision": floor | {"surface": _FLOOR_SURFACE}}
+    # What is seen of it can be lowered, to lie below the drops of a raised floor.
+    ground = {"@name": "floor", "visual": painted(floor, _GREY)}
     # A disc on the floor, with no collision: far below the lidar, and nothing to drive into.
     disc = {"@name": "disc", "geometry": {"cylinder": {"radius": arrival_m, "length": 0.004}}}
     marker = {"@name": "disc", "visual": painted(disc, _GREEN)}
@@ -164,7 +181,8 @@ def bare_world(robot: dict[str, Any], arrival_m: float) -> dict[str, Any]:
         "scene": {"shadows": "false"},
         "light": {"@name": "sun", "@type": "directional", "direction": (-0.4, 0.2, -0.9)},
         "model": [
-            {"@name": "floor", "static": "true", "link": ground},
+            {"@name": "floor", "static": "true", "link": solid},
+            {"@name": GROUND, "static": "true", "link": ground},
             {"@name": GOAL, "static": "true", "link": marker},
             robot,
         ],

@@ -132,7 +132,7 @@ class GazeboServer:
         self._services: Services
         if installed.bindings:
             relay = python_module("ddpg_nav.ros.gazebo.relay", handle.namespace)
-            relay += [*installed.bindings, str(robots), *(str(each.beams) for each in robot.lidars)]
+            relay += [*installed.bindings, str(robots), robot.model_dump_json()]
             handle.start("The Gazebo relay", relay, environment)
             with local_discovery():
                 self._services = Bindings(installed.bindings, self.partition)

@@ -14,14 +14,13 @@ import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
-from std_msgs.msg import Empty, UInt8MultiArray
+from std_msgs.msg import Empty, Header, UInt8MultiArray
 
-from ddpg_nav.config.robot import SCAN_TOPICS
+from ddpg_nav.config.robot import CLOUD_TOPICS, SCAN_TOPICS, Robot
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.gazebo import upper_robots
-from ddpg_nav.ros.gazebo.models import on_storey
+from ddpg_nav.ros.gazebo.models import on_storey, topic_in_gazebo
 from ddpg_nav.ros.gazebo.services import Bindings
 from ddpg_nav.ros.node import open_plain_node
 
@@ -52,6 +51,17 @@ def _scan_forwarder(publisher: Any, index: int) -> Callable[[Any], None]:
             list(scan.ranges), scan.angle_min, scan.angle_step, scan.range_min, scan.range_max
         )
         publisher.publish(messages.to_laser_scan(ours, _time_s(scan), index))
+
+    return forward
+
+
+def _cloud_forwarder(publisher: Any, index: int) -> Callable[[Any], None]:
+    def forward(cloud: Any) -> None:
+        stamp, frame = messages.to_time(_time_s(cloud)), messages.LIDAR_FRAMES[index]
+        # Each of Gazebo's points begins with x, y and z.
+        shape, strides = (cloud.width * cloud.height, 3), (cloud.point_step, 4)
+        points = np.ndarray(shape, np.float32, cloud.data, strides=strides)
+        publisher.publish(messages.to_cloud(points, "xyz", Header(stamp=stamp, frame_id=frame)))
 
     return forward
 
@@ -111,13 +121,10 @@ class _UpperRelay:
                 self._steps.publish(upper_robots.to_bytes_message(self._rows))
 
 
-def relay(node: Node, bindings: Bindings, robots: int, beams: Sequence[int]) -> None:
-    """Forward commands to Gazebo, and its scans, odometry and true poses to ROS, for ever.
-
-    `beams` has the number of each of a robot's lidars.
-    """
+def relay(node: Node, bindings: Bindings, robots: int, robot: Robot) -> None:
+    """Forward commands to Gazebo, and its scans, odometry and true poses to ROS, for ever."""
     if robots > 1:
-        _UpperRelay(node, bindings, robots - 1, beams)
+        _UpperRelay(node, bindings, robots - 1, [lidar.beams for lidar in robot.lidars])
     gazebo = bindings.node
     message_type = bindings.message_type
     gz_twist = message_type("twist", "Twist")
@@ -131,9 +138,13 @@ def relay(node: Node, bindings: Bindings, robots: int, beams: Sequence[int]) -> 
         commands.publish(gz_twist(linear={"x": twist.linear.x}, angular={"z": twist.angular.z}))
 
     node.create_subscription(Twist, "cmd_vel", on_command, 10)
-    for index, topic in enumerate(SCAN_TOPICS[: len(beams)]):
-        forward = _scan_forwarder(node.create_publisher(LaserScan, topic, 10), index)
-        gazebo.subscribe(message_type("laserscan", "LaserScan"), f"/{topic}", forward)
+    for index, topic in enumerate(robot.scan_topics):
+        publisher = node.create_publisher(messages.SENSOR_TYPES[topic], topic, 10)
+        kind, forwarder = message_type("laserscan", "LaserScan"), _scan_forwarder
+        if topic in CLOUD_TOPICS:
+            kind = message_type("pointcloud_packed", "PointCloudPacked")
+            forwarder = _cloud_forwarder
+        gazebo.subscribe(kind, topic_in_gazebo(topic), forwarder(publisher, index))
     gazebo.subscribe(
         message_type("empty", "Empty"), "/cmd_vel_taken", lambda _: taken.publish(Empty())
     )
@@ -143,7 +154,7 @@ def relay(node: Node, bindings: Bindings, robots: int, beams: Sequence[int]) -> 
 
 
 if __name__ == "__main__":
-    namespace, transport_package, messages_package, *numbers = sys.argv[1:]
-    robot_count, *beam_counts = map(int, numbers)
+    namespace, transport_package, messages_package, count, profile = sys.argv[1:]
     with open_plain_node("gazebo_relay", namespace) as relay_node:
-        relay(relay_node, Bindings((transport_package, messages_package)), robot_count, beam_counts)
+        packages = transport_package, messages_package
+        relay(relay_node, Bindings(packages), int(count), Robot.model_validate_json(profile))

@@ -14,6 +14,7 @@ import numpy as np
 
 from ddpg_nav.ros.gazebo.models import (
     GOAL,
+    GROUND,
     ROBOT,
     STOREY_M,
     SceneModels,
@@ -50,7 +51,7 @@ class StoreyControl:
         self._models = SceneModels(self._folder)
         self._people = PeopleModels(lidar_height_m)
         self._clock_s = 0.0  # Of the obstacles' motion.
-        self._lift = np.eye(4)
+        self._ground, self._lift = np.eye(4), np.eye(4)
         self._lift[2, 3] = storey * STOREY_M
 
     def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
@@ -91,6 +92,9 @@ class StoreyControl:
     def _replace_scene(self, scene: Scene) -> None:
         for name in self._models.names:
             self.server.require("remove", {"name": on_storey(name, self._storey), "type": MODEL})
+        if not self._storey and scene.ground_m != self._ground[2, 3]:
+            self._ground[2, 3] = scene.ground_m
+            self.server.require("set_pose", self._pose_request(GROUND, self._ground))
         for index, model in enumerate(self._models.change_to(scene)):
             is_posed = self._storey and model.find("plugin") is not None
             self._spawn(_visuals_only(model) if is_posed else model, f"model_{index}.sdf")

@@ -46,7 +46,7 @@ def listen_to_robot(node: Node) -> RunningRobot:
             "`ddpg-nav doctor` finds a namespace or another topic, and this command takes the same "
             "--set namespace and --ros-args."
         )
-    sensors.listen_to_lidars(len(SCAN_TOPICS))
+    sensors.listen_to(SCAN_TOPICS)
     spin_for(node, _LISTEN_S)
     description = descriptions[-1].data if descriptions else ""
     lidars = [

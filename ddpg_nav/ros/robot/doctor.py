@@ -10,9 +10,11 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 
-from ddpg_nav.config.robot import SCAN_TOPICS, Robot, load_robot, save_robot
+from ddpg_nav.config.robot import Robot, load_robot, save_robot
 from ddpg_nav.config.settings import Settings
+from ddpg_nav.perception.clouds import cloud_in
 from ddpg_nav.perception.scan import Scan
+from ddpg_nav.robot.doctor.clouds import judge_floor
 from ddpg_nav.robot.doctor.findings import LISTEN_S, DoctorCommand, Finding
 from ddpg_nav.robot.doctor.profile import corrected, judge_name, judge_profile
 from ddpg_nav.robot.doctor.recording import HeardCommand, HeardOdometry, HeardScan, Recording
@@ -46,6 +48,8 @@ class Doctor:
         ]
         self._epoch_s = time.time() - time.monotonic()  # So that a clock being set makes no gap.
         sensors.on_scan, sensors.on_odometry = self._on_scan, self._on_odometry
+        self._newest: dict[str, Any] = {}  # Each topic's last message.
+        sensors.on_message = self._newest.__setitem__
 
     def _now_s(self) -> float:
         is_simulated = self._sensors.clock.is_simulated
@@ -87,8 +91,9 @@ class Doctor:
         else:
             yield from doctor_graph.check_wiring(node, sensors, first, command)
             yield from doctor_graph.check_further_lidars(node, sensors, command)
-            for name, recording in zip(SCAN_TOPICS, self._recordings, strict=False):
-                yield from self._check_rate(name, recording.gaps_s(recording.scans), _LEAST_SCAN_HZ)
+            for lidar, recording in zip(sensors.lidars, self._recordings, strict=True):
+                gaps_s = recording.gaps_s(recording.scans)
+                yield from self._check_rate(lidar.name, gaps_s, _LEAST_SCAN_HZ)
             yield from self._check_rate("odom", first.gaps_s(first.odometry), _LEAST_ODOMETRY_HZ)
             yield from doctor_graph.check_base(node, first, self._settings, command)
         if all(each.scans for each in self._recordings):
@@ -123,6 +128,7 @@ class Doctor:
         if robot.name == "turtlebot4":
             yield from turtlebot4.check_set_up(node, settings, command)
         scans = list(self._for_each_lidar(_check_scans, robot))
+        scans += self._check_floors(robot)
         yield from scans
         if any(each.level == "problem" for each in (naming, *scans)):
             return  # All that follows would only repeat it.
@@ -146,6 +152,13 @@ class Doctor:
                 stamped_commands="twist_stamped" in kinds_taken(node),
             )
             yield from self._for_each_lidar(together, robot)
+
+    def _check_floors(self, robot: Robot) -> Iterator[Finding]:
+        for index, lidar in enumerate(robot.lidars):
+            heard = self._sensors.lidars[index]
+            if lidar.is_cloud and heard.scan and not heard.scan.trouble:
+                finding = judge_floor(cloud_in(self._newest[heard.topic]), lidar)
+                yield finding._replace(text=robot.about_lidar(index, finding.text))
 
     def _for_each_lidar(self, judge: _Judge, robot: Robot) -> Iterator[Finding]:
         """Judge with one lidar at a time. A finding that holds for only some names them."""

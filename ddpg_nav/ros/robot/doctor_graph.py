@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy
 
-from ddpg_nav.config.robot import LIDAR_KEYS, SCAN_TOPICS
+from ddpg_nav.config.robot import CLOUD_TOPICS, LIDAR_KEYS
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.robot.doctor.findings import DoctorCommand, Finding
 from ddpg_nav.robot.doctor.recording import Recording
@@ -18,13 +18,14 @@ from ddpg_nav.ros.robot.actions import NAV2_FOLLOW_PATH
 from ddpg_nav.ros.robot.goals import ACTION, other_servers
 from ddpg_nav.ros.robot.sensors import Sensors
 
-_SENSOR_TYPES = {"scan": "sensor_msgs/msg/LaserScan", "odom": "nav_msgs/msg/Odometry"}
+_SCAN, _CLOUD = "sensor_msgs/msg/LaserScan", "sensor_msgs/msg/PointCloud2"
+_SENSOR_TYPES = {"scan": _SCAN, "odom": "nav_msgs/msg/Odometry"}
 _CAMERA_WORDS = ("camera", "depth", "oakd")  # Their clouds are too narrow to drive on.
 _HOLDING_GAP_S = 1.0  # The guard yields for this long after another node's command.
 
 
 def _clouds(node: Node) -> list[str]:
-    clouds = published(node, "sensor_msgs/msg/PointCloud2")
+    clouds = published(node, _CLOUD)
     return [topic for topic in clouds if not any(word in topic for word in _CAMERA_WORDS)]
 
 
@@ -65,7 +66,8 @@ def check_wiring(
     """Find the topics that are missing, with one fix for all that go by another name."""
     offered = _offered(node)
     topics = {name: node.resolve_topic_name(name) for name in NAMES}
-    heard = {"scan": recording.scans, "odom": recording.odometry}
+    needs_no_scan = sensors.lidars[0].name != "scan"  # Its first lidar sends clouds.
+    heard = {"scan": recording.scans or needs_no_scan, "odom": recording.odometry}
     for name in heard:
         if heard[name]:  # Odometry may come through TF, and messages ahead of the graph's news.
             offered[name].append(topics[name])
@@ -90,21 +92,22 @@ def check_wiring(
             yield _absent(node, sensors, name)
 
 
-def other_scan_topics(node: Node, sensors: Sensors) -> list[str]:
-    """Name the LaserScan topics in the node's namespace that are not listened to."""
+def other_scan_topics(node: Node, sensors: Sensors, kind: str = _SCAN) -> list[str]:
+    """Name the topics of a type in the node's namespace that are not listened to."""
     namespace, taken = namespace_of(node), [lidar.topic for lidar in sensors.lidars]
-    topics = published(node, _SENSOR_TYPES["scan"])
+    topics = published(node, kind)
     return [topic for topic in topics if topic.startswith(f"{namespace}/") and topic not in taken]
 
 
 def check_further_lidars(node: Node, sensors: Sensors, command: DoctorCommand) -> Iterator[Finding]:
-    """Find each lidar after the first that sends nothing."""
-    for index, lidar in enumerate(sensors.lidars[1:], 1):
-        name, key = SCAN_TOPICS[index], LIDAR_KEYS[index]
+    """Find each lidar that sends nothing, other than the one on `scan`."""
+    for index, lidar in enumerate(sensors.lidars):
+        name, key = lidar.name, LIDAR_KEYS[index]
         text = f"no scans of {key} come on {lidar.topic}"
-        if lidar.scan:
+        if lidar.scan or name == "scan":
             continue
-        if not node.count_publishers(lidar.topic) and (others := other_scan_topics(node, sensors)):
+        others = other_scan_topics(node, sensors, _CLOUD if name in CLOUD_TOPICS else _SCAN)
+        if not node.count_publishers(lidar.topic) and others:
             fix = f"If {others[-1]} is that lidar's, use it here and when you drive."
             rewired = str(command.remapping({name: others[-1]}))
             yield Finding("problem", f"{text}. Not in use: {', '.join(others)}", fix, rewired)
@@ -147,7 +150,8 @@ def _absent(node: Node, sensors: Sensors, name: str) -> Finding:
         return Finding(
             "problem",
             f"{text}, but {cloud} has a PointCloud2",
-            "Install ros-$ROS_DISTRO-pointcloud-to-laserscan with apt, and leave this running.",
+            "For a 3D lidar, give the profile's lidar its layers. For a planar one, install "
+            "ros-$ROS_DISTRO-pointcloud-to-laserscan with apt, and leave this running.",
             shlex.join(words),
         )
     has_tf = published(node, "tf2_msgs/msg/TFMessage")

@@ -55,7 +55,8 @@ class Connection:
         if settings.policy or settings.robot:
             named = settings.policy[0] if settings.policy else default_policy(settings.robot)
             stored = open_driver(named, settings.parts.observation)
-            stored.adopt(settings)
+            if (robot := stored.adopt(settings)[1]).lidar.is_cloud:  # No scan will come.
+                self.sensors.use_profile(robot)
         self.sensors.wait_for_robot(lambda: False)
         found = self.sensors.recognised()
         if stored is None:

@@ -6,13 +6,13 @@ from typing import Any
 from rclpy.node import Node
 
 from ddpg_nav.config.files import flatten
-from ddpg_nav.config.robot import SCAN_TOPICS, SHIPPED_ROBOTS, Robot, load_robot
+from ddpg_nav.config.robot import CLOUD_TOPICS, SCAN_TOPICS, SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.cmd_vel import NAV2_TOPIC
 from ddpg_nav.ros.graph import namespace_of
 from ddpg_nav.util.errors import UserError
 
-WIRED_TOPICS = (*SCAN_TOPICS, "odom", "cmd_vel", NAV2_TOPIC, "joy")
+WIRED_TOPICS = (*SCAN_TOPICS, *CLOUD_TOPICS, "odom", "cmd_vel", NAV2_TOPIC, "joy")
 _AT_LEAST = ("guard.margin_m", "guard.lookahead_s")
 _AT_MOST = ("guard.sensor_timeout_s", "max_speed")
 _NONE = {"max_speed": 0, "guard.deadman_button": -1, "attach": False, "drive.cmd_vel_type": "auto"}

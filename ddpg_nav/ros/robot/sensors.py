@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2
 
 from ddpg_nav.config.robot import SCAN_TOPICS, BaseFrame, Robot
 from ddpg_nav.perception.base_frame import odometry_of_axle, placed_by_tf
@@ -37,12 +37,19 @@ _VELOCITY_OVER_S = 0.09  # TF has no velocity, so it is measured over at least t
 
 @dataclass
 class LidarInput:
-    """One lidar's full topic, and its newest scan with that scan's frame."""
+    """One lidar's subscription, and its newest scan with that scan's frame."""
 
-    topic: str
+    name: str  # Of its topic, before any remapping.
+    subscription: Any
+    read: Callable[[Any], Scan] = messages.from_laser_scan  # It makes a scan of a message.
     scan: Scan | None = None
     frame: str = ""
     mount: tuple[Array, bool] | None = None  # As `placed_by_tf` gives it.
+
+    @property
+    def topic(self) -> str:
+        """The full name of its topic."""
+        return str(self.subscription.topic_name)
 
 
 class Sensors:
@@ -67,25 +74,31 @@ class Sensors:
         self._began_s = time.monotonic()
         self._from_tf: tuple[float, Array, Array] | None = None  # A stamp, its pose and velocity.
         self._base: BaseFrame | None = None
-        self.listen_to_lidars(1)
+        self.listen_to(SCAN_TOPICS[:1])
         self._odometry = node.create_subscription(Odometry, "odom", self._on_odometry, NEWEST_ONLY)
 
-    def listen_to_lidars(self, count: int) -> None:
-        """Subscribe to the topics of the first `count` lidars, where that is still to do."""
-        for index in range(len(self.lidars), count):
-            topic, on_scan = SCAN_TOPICS[index], partial(self._on_scan, index)
-            subscription = self._node.create_subscription(LaserScan, topic, on_scan, NEWEST_ONLY)
-            self.lidars.append(LidarInput(subscription.topic_name))
+    def listen_to(self, topics: Sequence[str]) -> None:
+        """Subscribe to the topic of each lidar, in place of any other that it had."""
+        for index, topic in enumerate(topics):
+            if index < len(self.lidars):
+                if self.lidars[index].name == topic:
+                    continue
+                self._node.destroy_subscription(self.lidars[index].subscription)
+            kind, on_scan = messages.SENSOR_TYPES[topic], partial(self._on_scan, index)
+            subscription = self._node.create_subscription(kind, topic, on_scan, NEWEST_ONLY)
+            self.lidars[index : index + 1] = [LidarInput(topic, subscription)]
 
     def use_profile(self, robot: Robot) -> None:
         """Listen to each of a robot's lidars, and measure from the middle of its axle."""
-        self.listen_to_lidars(len(robot.lidars))
+        self.listen_to(robot.scan_topics)
+        for index in range(len(robot.lidars)):
+            self.lidars[index].read = messages.scan_reader(robot, index)
         topics = [lidar.topic for lidar in self.lidars]
         if len(set(topics)) < len(topics):  # One side would be guarded by the other's scans.
             raise UserError(f"Each lidar needs a topic of its own, and not {', '.join(topics)}.")
         if robot.base_frame != self._base:
             self._base = robot.base_frame
-            self.lidars = [LidarInput(lidar.topic) for lidar in self.lidars]
+            self.lidars = [replace(lidar, scan=None, mount=None) for lidar in self.lidars]
 
     def feed(self, monitor: SensorMonitor) -> None:
         """Give all that comes from now on to a monitor, going by its robot's profile."""
@@ -103,13 +116,13 @@ class Sensors:
             finally:
                 self.on_message = ignore_message
 
-    def _on_scan(self, index: int, message: LaserScan) -> None:
+    def _on_scan(self, index: int, message: LaserScan | PointCloud2) -> None:
         lidar = self.lidars[index]
         lidar.frame = message.header.frame_id
         if lidar.mount is None and self.base_frame and lidar.frame:
             look_up = partial(self._look_up, child=lidar.frame)
             lidar.mount = placed_by_tf(look_up, self.base_frame, self._base)
-        scan = messages.from_laser_scan(message)
+        scan = lidar.read(message)
         lidar.scan = mounted(scan, *lidar.mount) if lidar.mount else scan
         if self.monitor:
             self.monitor.on_scan(lidar.scan, self.clock.now_s(), index)

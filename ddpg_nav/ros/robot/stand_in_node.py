@@ -11,13 +11,14 @@ from geometry_msgs.msg import PoseStamped, Twist, TwistStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import LaserScan, PointCloud2
+from sensor_msgs.msg import PointCloud2
 
 from ddpg_nav.perception.scan import Scan, is_valid
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.cmd_vel import command_of
 from ddpg_nav.ros.robot.trial_inputs import START_TOPIC
 from ddpg_nav.ros.rviz import PeopleMarkers
+from ddpg_nav.ros.simulation.sensor_messages import sensor_message
 from ddpg_nav.ros.transforms import SimulatedFrames
 from ddpg_nav.sim.stand_in import STEP_S, OdometryReading, StandIn
 from ddpg_nav.sim.stand_in_lidar import LIDARS
@@ -45,7 +46,10 @@ class StandInNode:
         if stand_in.lidars[0].model is LIDARS["rplidar"]:
             self.frames[0] = "rplidar_link"
         faults, qos = stand_in.faults, qos_profile_sensor_data
-        outputs = [(LaserScan, topic) for topic in (scan_topic, *stand_in.robot.scan_topics[1:])]
+        outputs = [
+            (messages.SENSOR_TYPES[topic], scan_topic if topic == "scan" else topic)
+            for topic in stand_in.robot.scan_topics
+        ]
         if "point-cloud" in faults:
             outputs[-1] = PointCloud2, "points"
         self._scans = [node.create_publisher(kind, topic, qos) for kind, topic in outputs]
@@ -125,10 +129,10 @@ class StandInNode:
             self._truth.publish(truth)
 
     def _publish_scan(self, index: int, scan: Scan) -> None:
-        message = self.edit_scan(messages.to_laser_scan(scan, (scan.stamp or 0) + self._lead_s))
-        if message:
+        stamp_s = (scan.stamp or 0) + self._lead_s
+        if message := self.edit_scan(sensor_message(scan, stamp_s, self.stand_in.robot, index)):
             message.header.frame_id, publisher = self.frames[index], self._scans[index]
-            as_cloud = publisher.msg_type is PointCloud2
+            as_cloud = not isinstance(message, publisher.msg_type)
             publisher.publish(_point_cloud(scan, message.header) if as_cloud else message)
 
 

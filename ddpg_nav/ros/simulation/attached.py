@@ -104,9 +104,9 @@ class _AttachedSimulator(RemoteSimulator):
                 f"{self._period_s:g} s (action.period_s). Raise the lidar's update_rate."
             )
 
-    def _scans_of(self, step: StepMessages) -> list[Scan]:
+    def _scans(self) -> list[Scan]:
         """Unlike our own simulators, the user's has its lidar the way up that the robot has."""
-        return [as_mounted(scan, self._robot.lidar) for scan in super()._scans_of(step)]
+        return [as_mounted(scan, self._robot.lidar) for scan in super()._scans()]
 
     def _in_the_world(self, odometry: Array) -> Array:
         position = from_local(self._placed_at, to_local(self._odometry_then, odometry[:2]))
@@ -117,13 +117,13 @@ class _AttachedSimulator(RemoteSimulator):
         super()._accept(replace(step, poses=poses))
         scan_s = messages.stamp_s(step.scans[0])
         _, pose = min(poses, key=lambda moment: abs(moment[0] - scan_s))
-        self._obstacles.add(self._scans_of(step)[0], pose)
+        self._obstacles.add(self._scans()[0], pose)
 
     def _may_teleport(self) -> bool:
         return self._at_rest()  # Or it would roll on from where it is believed to be.
 
     def _stands_at(self, pose: Array) -> bool:
-        scan = self._scans_of(self.last_step)[0]
+        scan = self._scans()[0]
         agreement, fault = self._scan_checks[0].compare(scan, self._scene, pose, 0.0)
         if agreement < _MIN_AGREEMENT:
             self._mismatches += 1
@@ -138,7 +138,7 @@ class _AttachedSimulator(RemoteSimulator):
             )
         self._mismatches = 0
         self._placed_at = pose
-        self._odometry_then = self.last_step.readings.pose[0]
+        self._odometry_then = self.last_step.odometry_pose
         self.last_step = replace(self.last_step, poses=[(self._pause_stepper.time_s, pose)])
         self._obstacles.forget()
         self._obstacles.add(scan, pose)
@@ -202,10 +202,10 @@ def _open(node: Node, config: EnvConfig) -> Iterator[MakeEnv]:
     namespace = namespace_of(node)
     if len(settings.world) > 1 or len(config.worlds) > 1 or settings.ros.instances > 1:
         raise UserError("attach uses one running simulator: give one world, and no ros.instances.")
-    if len(config.robot.lidars) > 1:
+    if len(config.robot.lidars) > 1 or config.robot.has_clouds:
         raise UserError(
-            f"attach takes one lidar, and a {config.robot.name} has several. Drop attach, so that "
-            "ddpg_nav starts the simulator, or drive it as a robot with real."
+            f"attach takes one lidar in a plane, and a {config.robot.name} has more. Drop attach, "
+            "so that ddpg_nav starts the simulator, or drive it as a robot with real."
         )
     # Actors keep to the running simulator's clock, so only the returns tell where they are.
     config = replace(config, worlds=[replace(world, plays_paths=False) for world in config.worlds])

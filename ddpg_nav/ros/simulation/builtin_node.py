@@ -8,7 +8,6 @@ import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
-from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Empty, String
 
 from ddpg_nav.config.robot import Robot
@@ -17,6 +16,7 @@ from ddpg_nav.ros import messages
 from ddpg_nav.ros.isolation import local_environment
 from ddpg_nav.ros.node import open_plain_node
 from ddpg_nav.ros.simulation.handle import SimulatorHandle
+from ddpg_nav.ros.simulation.sensor_messages import sensor_message
 from ddpg_nav.sim.simulator import LONGEST_TICK_S, BuiltinSimulator
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.processes import python_module
@@ -59,7 +59,8 @@ class BuiltinControl:
     def teleport(self, scene: Scene, pose: Array, clock_s: float, seed: int) -> bool:
         """Send the scene if it is new, and then the robot's pose."""
         if scene is not self._scene:
-            self._send(polygons=scene.polygons, circles=scene.circles, movers=scene.movers)
+            parts = ("polygons", "circles", "movers", "off_plane")
+            self._send(**{name: getattr(scene, name) for name in parts})
             self._scene = scene
         self._send(pose=pose, clock_s=clock_s, seed=seed)
         self._people = NOBODY  # A teleport takes them away.
@@ -88,7 +89,11 @@ class BuiltinNode:
         self._simulator.place(0, self._scene, np.zeros(3), 0.0, 0)
         self._placed_for_s = 0.0
         self._command = np.zeros((1, 2))
-        self._scans = [node.create_publisher(LaserScan, topic, 10) for topic in robot.scan_topics]
+        self._robot = robot
+        self._scans = [
+            node.create_publisher(messages.SENSOR_TYPES[topic], topic, 10)
+            for topic in robot.scan_topics
+        ]
         self._odometry = node.create_publisher(Odometry, "odom", 10)
         self._truth = node.create_publisher(Odometry, "ground_truth", messages.TRUTH_QUEUE)
         self._taken = node.create_publisher(Empty, "cmd_vel_taken", 10)
@@ -106,6 +111,7 @@ class BuiltinNode:
                 [(np.array(corners), flags) for corners, flags in request["polygons"]],
                 np.reshape(request["circles"], (-1, 4)),
                 np.reshape(request["movers"], (-1, 7)),
+                off_plane=np.reshape(request["off_plane"], (-1, 3)),
             )
         if "pose" in request:
             pose = np.array(request["pose"])
@@ -128,7 +134,7 @@ class BuiltinNode:
             self._truth.publish(messages.to_odometry(pose, (0, 0), time_s, messages.WORLD_FRAME))
         readings = self._simulator.readings()
         for index, scan in enumerate(self._simulator.scans()):
-            self._scans[index].publish(messages.to_laser_scan(scan, time_s, index))
+            self._scans[index].publish(sensor_message(scan, time_s, self._robot, index))
         pose, velocity = readings.pose[0], readings.velocity[0]
         self._odometry.publish(messages.to_odometry(pose, velocity, time_s, messages.ODOM_FRAME))
 

@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing, contextmanager
 
 from rclpy.node import Node
 
-from ddpg_nav.config.robot import SCAN_TOPICS
 from ddpg_nav.env.opening import EnvConfig, MakeEnv
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.journal import RosJournal
@@ -25,6 +24,7 @@ class _FirstRobot:
         self.time_s = 0.0  # The bag's time: simulated, but it goes on rising after a restart.
         self._offset_s = 0.0  # The bag's time minus the simulator's.
         self._namespace, self._period_s = namespace, config.settings.action.period_s
+        self._scan_topics = config.robot.scan_topics
         has_tf = config.settings.attach  # A simulator that someone else started has its own.
         self._frames = None if has_tf else SimulatedFrames(node, f"{namespace}/tf", config.robot)
         self._markers = PeopleMarkers(node, f"{namespace}/people")
@@ -39,12 +39,12 @@ class _FirstRobot:
         self.on_message(f"{self._namespace}/cmd_vel", messages.to_twist(simulator.command))
         self.time_s = end_s
         self.on_message(f"{self._namespace}/odom", step.odometry)
-        for topic, scan in zip(SCAN_TOPICS, step.scans, strict=False):
+        for topic, scan in zip(self._scan_topics, step.scans, strict=True):
             self.on_message(f"{self._namespace}/{topic}", scan)
         if self._frames:
             self._frames.update(step.odometry)
         people, frame = simulator.people.at(simulator.people_time_s), step.odometry.header.frame_id
-        self._markers.show(people, simulator.pose, step.readings.pose[0], frame)
+        self._markers.show(people, simulator.pose, step.odometry_pose, frame)
 
 
 @contextmanager

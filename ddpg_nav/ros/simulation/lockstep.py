@@ -13,7 +13,6 @@ from typing import Any, Protocol
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import LaserScan
 from std_msgs.msg import Empty
 
 from ddpg_nav.ros import messages
@@ -64,7 +63,8 @@ class Lockstep:
         self._clock = handle.publisher(Clock, "clock")  # Gazebo's own ticks even while paused.
         self._expect_receipts(_TAKEN)
         for topic in scan_topics:
-            handle.subscribe(LaserScan, topic, partial(self._newest.__setitem__, topic), 10)
+            keep = partial(self._newest.__setitem__, topic)
+            handle.subscribe(messages.SENSOR_TYPES[topic], topic, keep, 10)
         handle.subscribe(Odometry, "odom", partial(self._newest.__setitem__, "odom"), 10)
         handle.subscribe(Odometry, "ground_truth", self._on_truth, messages.TRUTH_QUEUE)
 

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from nav_msgs.msg import Odometry
-from sensor_msgs.msg import LaserScan
+from sensor_msgs.msg import LaserScan, PointCloud2
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
@@ -57,18 +56,19 @@ class _NotPlacedError(SimulatorError):
 class StepMessages:
     """The messages that a step ends with."""
 
-    scans: list[LaserScan]  # One for each lidar.
+    scans: list[LaserScan | PointCloud2]  # One for each lidar.
     odometry: Odometry
     poses: list[tuple[float, Array]]  # The time and pose at moments through the step.
 
-    @cached_property
-    def readings(self) -> SensorReadings:
-        """The first lidar's scan as it came and the odometry, as a batch of one robot."""
-        return SensorReadings.of_one(
-            messages.from_laser_scan(self.scans[0]),
-            messages.from_pose(self.odometry.pose.pose),
-            messages.from_twist(self.odometry.twist.twist),
-        )
+    @property
+    def odometry_pose(self) -> Array:
+        """The odometry's x and y in metres and yaw in radians."""
+        return messages.from_pose(self.odometry.pose.pose)
+
+    @property
+    def velocity(self) -> Array:
+        """The odometry's m/s and rad/s."""
+        return messages.from_twist(self.odometry.twist.twist)
 
 
 class Stepper(Protocol):
@@ -143,6 +143,8 @@ class RemoteSimulator:
         self._robot = robot
         self._period_s = settings.action.period_s
         self._real_time_factor = settings.ros.real_time_factor
+        self._readers = [messages.scan_reader(robot, k) for k in range(len(robot.lidars))]
+        self._read: tuple[StepMessages | None, list[Scan]] = None, []
         self._scan_checks = [ScanCheck(each) for each in robot.per_lidar()]
         self._motion_check = MotionCheck(robot, self._period_s)
         self._scene = Scene([], np.zeros((0, 4)))
@@ -168,12 +170,15 @@ class RemoteSimulator:
 
     def readings(self) -> SensorReadings:
         """Return the last step's merged scans and odometry, as a batch of one robot."""
-        scan = merge(self._scans_of(self.last_step), self._robot.lidars)
-        scan = replace(scan, ranges=np.atleast_2d(scan.ranges))
-        return replace(self.last_step.readings, scan=scan)
+        scan = merge(self._scans(), self._robot.lidars)
+        return SensorReadings.of_one(scan, self.last_step.odometry_pose, self.last_step.velocity)
 
-    def _scans_of(self, step: StepMessages) -> list[Scan]:
-        return [messages.from_laser_scan(scan) for scan in step.scans]
+    def _scans(self) -> list[Scan]:
+        """Return the last step's scans. They are read once, since a cloud takes a while."""
+        if self._read[0] is not self.last_step:
+            pairs = zip(self._readers, self.last_step.scans, strict=True)
+            self._read = self.last_step, [read(message) for read, message in pairs]
+        return self._read[1]
 
     def start_step(self, command: Array) -> None:
         """Begin a step with a command (m/s, rad/s), as soon as `ros.real_time_factor` allows."""
@@ -197,13 +202,13 @@ class RemoteSimulator:
             return
         before = self.last_step.poses[-1]
         pose_before = self.pose
-        odometry_before = self.last_step.readings.pose[0]
+        odometry_before = self.last_step.odometry_pose
         self._accept(self._stepper.finish())
         self.clearance_m = self._least_clearance_m(self.last_step.poses)
         self._meet_people([before, *self.last_step.poses])
         if self.clearance_m > _CLEAR_M:
             moved = self.pose - pose_before
-            counted = self.last_step.readings.pose[0] - odometry_before
+            counted = self.last_step.odometry_pose - odometry_before
             if fault := self._motion_check.fault(self.command, moved, counted):
                 raise WrongSensorsError(f"In {self.handle.name}, {fault}")
 
@@ -217,8 +222,7 @@ class RemoteSimulator:
         self.clearance_m = min(self.clearance_m, self.encounter[0])
 
     def _accept(self, step: StepMessages) -> None:
-        readings = step.readings
-        if not np.isfinite([*readings.pose[0], *readings.velocity[0], *step.poses[-1][1]]).all():
+        if not np.isfinite([*step.odometry_pose, *step.velocity, *step.poses[-1][1]]).all():
             raise WrongSensorsError(f"{self.handle.name} sent odometry that is not a number.")
         self.last_step = step
         self.on_step(self)
@@ -264,17 +268,18 @@ class RemoteSimulator:
 
     def _check_placed(self, placement: _Placement) -> None:
         pose = placement.pose
-        if np.abs(self.last_step.readings.velocity - placement.command).max() < _CREEPS_WITHIN:
+        if np.abs(self.last_step.velocity - placement.command).max() < _CREEPS_WITHIN:
             placement.command = _STILL
         if not (placement.trusted and self._at_rest() and self._stands_at(pose)):
             raise _NotPlacedError(
                 f"{self.handle.name} did not put the robot at rest at {pose.round(2).tolist()}."
             )
-        for index, scan in enumerate(self._scans_of(self.last_step)):
-            self._check_scan(index, scan)
+        for index, scan in enumerate(self._scans()):
+            if not self._robot.lidars[index].is_camera:  # That may look at the floor alone.
+                self._check_scan(index, scan)
 
     def _at_rest(self) -> bool:
-        return bool(np.abs(self.last_step.readings.velocity).max() < _AT_REST)
+        return bool(np.abs(self.last_step.velocity).max() < _AT_REST)
 
     def _may_teleport(self) -> bool:
         """Return whether a teleport now could be trusted. With a true pose to check, any can."""

@@ -102,9 +102,9 @@ def _start_modern(
 def _start_classic(
     handle: SimulatorHandle, settings: Settings, robot: Robot
 ) -> list[RemoteSimulator]:
-    if len(robot.lidars) > 1:
+    if len(robot.lidars) > 1 or robot.has_clouds:
         raise UserError(
-            f"Gazebo Classic takes one lidar, and a {robot.name} has several. "
+            f"Gazebo Classic takes one lidar in a plane, and a {robot.name} has more. "
             "Use sim:=gazebo or sim:=builtin."
         )
     from ddpg_nav.ros.gazebo.classic import start_classic
@@ -115,9 +115,12 @@ def _start_classic(
 def _robots_in_each(config: EnvConfig, gazebo: Gazebo | None) -> int:
     """Return how many robots each simulator gets."""
     settings, asked = config.settings, config.settings.ros.robots
-    if not (gazebo and gazebo.bindings):
+    if not (gazebo and gazebo.bindings) or config.robot.has_clouds:
         if asked > 1:
-            raise UserError("ros.robots needs modern Gazebo's Python bindings. Use ros.instances.")
+            raise UserError(
+                "ros.robots needs modern Gazebo's Python bindings, and a robot with no clouds. "
+                "Use ros.instances."
+            )
         return 1
     # Whoever watches or records a run sees only its first robot.
     is_watched = settings.gui or settings.rviz or settings.record or settings.ros.real_time_factor

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 from rclpy.node import Node
@@ -10,7 +9,7 @@ from rclpy.node import Node
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import BrokenStepError
 from ddpg_nav.env.opening import EnvConfig
-from ddpg_nav.perception.scan import SensorReadings
+from ddpg_nav.perception.scan import SensorReadings, stacked
 from ddpg_nav.ros.simulation.handle import FrozenError, SimulatorError, SimulatorHandle
 from ddpg_nav.ros.simulation.remote import RemoteSimulator, StepDurationError, WrongSensorsError
 from ddpg_nav.sim.simulator import PeopleTruth
@@ -181,7 +180,7 @@ class Supervisor:
         """Return all scans and odometry. Those of a broken simulator are the last that it sent."""
         each = [simulator.readings() for simulator in self.simulators]
         return SensorReadings(
-            replace(each[0].scan, ranges=np.vstack([readings.scan.ranges for readings in each])),
+            stacked([readings.scan for readings in each]),
             np.vstack([readings.pose for readings in each]),
             np.vstack([readings.velocity for readings in each]),
         )

@@ -1,4 +1,4 @@
-"""Finds the height of the floor among a world's collision shapes.
+"""Finds the height of the floor among a world's collision shapes, and the drops in it.
 
 The search starts on the lowest ground plane, or at zero, and climbs onto each broad, level surface
 that most of the obstacles stand on. It never climbs onto a roof, a table or an upper storey.
@@ -16,6 +16,8 @@ _NARROWEST_FLOOR_M = 1.0  # The tops of walls are narrower.
 _EDGE_M = 0.3  # A wall this near to a floor's edge belongs to that floor.
 _LEAST_COVER = 0.6  # Of the convex hull of what stands on it, which allows for an L or a U.
 _THICKEST_BARE_FLOOR_M = 0.2  # A higher slab with nothing on it is an obstacle.
+_DEEPEST_STEP_DOWN_M = 0.06  # A robot cannot drive down a deeper one.
+_CRACK_M = 0.02  # It rolls over a gap of twice this width.
 _PLANE_HALF_SIDE_M = 1e4  # A plane has no edge.
 
 
@@ -34,6 +36,22 @@ def floor_height_m(triangles: Array, planes_m: list[float], robot_height_m: floa
         if level_m > floor_m and faces.is_floor(level_m, floor_m):
             floor_m = level_m
     return float(floor_m) + 0.0 if floor_m > -np.inf else 0.0
+
+
+def drops_in(triangles: Array, floor_m: float, ground_m: float) -> list[Array]:
+    """Return the rings, of shape (corners, 2), of the places where a raised floor is missing.
+
+    `ground_m` is the height of what lies below. Each ring has its drop on its left.
+    """
+    faces = _Faces(triangles, 0.0)
+    tiles = faces.up & (np.abs(faces.top_m - floor_m) < _DEEPEST_STEP_DOWN_M)
+    if ground_m > floor_m - _DEEPEST_STEP_DOWN_M or not tiles.any():
+        return []
+    floor = shapely.union_all(shapely.polygons(triangles[tiles, :, :2])).buffer(_CRACK_M)
+    world = shapely.multipoints(triangles[..., :2].reshape(-1, 2)).envelope
+    drops = world.buffer(_EDGE_M, join_style="mitre").difference(floor.buffer(-_CRACK_M))
+    parts = shapely.get_parts(shapely.orient_polygons(drops.simplify(_CRACK_M / 10)))
+    return [np.array(ring.coords)[:-1] for ring in shapely.get_rings(parts)]
 
 
 class _Faces:

@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import to_local
 from ddpg_nav.worlds.formats import convex_shapes, mesh_shapes, sdf_scripts
-from ddpg_nav.worlds.formats.floor_height import STEP_HEIGHT_M, floor_height_m
+from ddpg_nav.worlds.formats.floor_height import STEP_HEIGHT_M, drops_in, floor_height_m
 from ddpg_nav.worlds.formats.mesh_files import SUFFIXES, read_mesh
 from ddpg_nav.worlds.formats.sdf_poses import is_true, numbers, pose_in, transformed
 from ddpg_nav.worlds.formats.sdf_uris import how_to_get
@@ -26,6 +27,9 @@ from ddpg_nav.worlds.scene import BOTH, SEEN, SOLID, Scene
 from ddpg_nav.worlds.world import ReadLog
 
 _LEVEL_COSINE = 0.999  # A plane whose normal is this near to vertical is level.
+# A simulated cloud shows a shape in layers of this height, with points this far apart.
+_LAYER_M = 0.1
+_POINT_SPACING_M = 0.025
 
 _Outline = tuple[Array, int]  # A polygon's corners, or a circle's x, y and radius; then flags.
 
@@ -66,11 +70,12 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, log: ReadLog) -> Sc
             if (plugin := model.find("plugin")) is not None:
                 orbits[model] = orbit_of(plugin, pose)
     everything = [collision for found in collisions.values() for collision in found]
-    floor_m = floor_height_m(
-        np.vstack([np.zeros((0, 3, 3)), *(collision.triangles for collision in everything)]),
-        [collision.pose[2, 3] for collision in everything if collision.shape.tag == "plane"],
-        robot.height_m,
-    )
+    triangles = np.vstack([np.zeros((0, 3, 3)), *(each.triangles for each in everything)])
+    planes_m = [each.pose[2, 3] for each in everything if each.shape.tag == "plane"]
+    floor_m = floor_height_m(triangles, planes_m, robot.height_m)
+    ground_m = max((z_m for z_m in planes_m if z_m <= floor_m + STEP_HEIGHT_M), default=-np.inf)
+    # With no ground plane, a world's slab may be only a patch of a floor that it leaves out.
+    drops = drops_in(triangles, floor_m, ground_m) if planes_m else []
 
     paths: list[TimedPath] = []
     for part in scripted:
@@ -80,7 +85,8 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, log: ReadLog) -> Sc
     for part in scripted:  # Other poses may be relative to it, so a frame takes its place.
         part.tag = "frame"
 
-    still: list[_Outline] = []
+    still: list[_Outline] = [(ring, SOLID) for ring in drops]
+    off_plane = [np.zeros((0, 3)), *(_along(ring, 0.0) for ring in drops)]
     movers = []
     for model, found in collisions.items():
         name, orbit = model.get("name"), orbits.get(model)
@@ -96,6 +102,8 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, log: ReadLog) -> Sc
                 f"'{name}' stands still: only round obstacles on circular paths move."
             )
         still += outlines
+        if robot.has_clouds:
+            off_plane += [points for one in found for points in _layers(one, robot, floor_m)]
     circles = [(*outline, flags) for outline, flags in still if outline.ndim == 1]
     return Scene(
         polygons=[(outline, flags) for outline, flags in still if outline.ndim == 2],
@@ -104,6 +112,8 @@ def slice_world(world: ET.Element, robot: Robot, path: Path, log: ReadLog) -> Sc
         sdf=world,
         floor_height_m=floor_m,
         paths=tuple(paths),
+        off_plane=np.vstack(off_plane if robot.has_clouds else off_plane[:1]),
+        ground_m=ground_m - floor_m if drops else 0.0,
     )
 
 
@@ -189,6 +199,26 @@ def _flatten(collision: _Collision, robot: Robot, floor_m: float) -> list[_Outli
     if len(seen) == len(solid) and all(map(_same, seen, solid)):
         return [(outline, BOTH) for outline in solid]
     return [(outline, SEEN) for outline in seen] + [(outline, SOLID) for outline in solid]
+
+
+def _layers(collision: _Collision, robot: Robot, floor_m: float) -> Iterator[Array]:
+    """Yield points (n, 3) around each layer of a shape, unless the lidar sees all of it."""
+    if all(flags == BOTH for _, flags in _flatten(collision, robot, floor_m)):
+        return
+    heights_m = collision.triangles[..., 2] - floor_m
+    for low_m in np.arange(STEP_HEIGHT_M, robot.height_m, _LAYER_M):
+        high_m = min(low_m + _LAYER_M, robot.height_m)
+        z_m = np.clip((low_m + high_m) / 2, heights_m.min(), heights_m.max())
+        for outline in collision.outlines(floor_m + low_m, floor_m + high_m):
+            yield _along(outline, z_m)
+
+
+def _along(outline: Array, z_m: float) -> Array:
+    """Return points (n, 3) at this height, close together along a ring or around a circle."""
+    if outline.ndim == 1:
+        outline = shapely.get_coordinates(shapely.Point(outline[:2]).buffer(outline[2]))
+    places = shapely.get_coordinates(shapely.LinearRing(outline).segmentize(_POINT_SPACING_M))
+    return np.column_stack([places, np.full(len(places), z_m)])
 
 
 def _same(one: Array, other: Array) -> bool:

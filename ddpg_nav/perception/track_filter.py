@@ -1,0 +1,186 @@
+"""The Kalman filter of one track.
+
+A person is expected to walk straight on, but to change speed at any time. Anything slower is
+expected to keep its speed and its turn, for which the filter estimates a sideways acceleration.
+
+A scan is older than the pose that comes with it, by a delay that nobody tells us. Whenever the
+robot's turn changes, that makes the whole scene seem to jump. So each filter also carries the
+derivative of its state by that delay (Friedland, 1969). The filters estimate the delay together
+with the surfaces of `scan_delay.py`.
+
+Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles these
+functions, so they keep to what Numba knows.
+"""
+
+import cmath
+
+import numpy as np
+
+from ddpg_nav.perception.legs import PERSON
+from ddpg_nav.util.arrays import Array
+
+TRACK = np.dtype(
+    [
+        ("position", complex),  # When the scan was taken.
+        ("velocity", complex),
+        ("position_by_delay", complex),  # The derivatives of those two by the scan's delay.
+        ("velocity_by_delay", complex),
+        # Of position, velocity and acceleration. It is the same for x and y.
+        ("covariance", float, (3, 3)),
+        ("turn_radps", float),  # How its velocity turns. A person's is taken for zero.
+        ("radius_m", float),
+        ("dwell_s", float),  # That of its last detection.
+        ("sightings", int),
+        ("whole_sightings", int),  # Those in which no part of it was hidden.
+        ("unseen_s", float),
+        ("signs", int),  # Up for each sighting in space that had been free, and down for others.
+        ("still_s", float),  # Since those last showed that it moves.
+        ("is_person", bool),
+        ("evidence", float, (2,)),  # As `legs.py` sums it up.
+        ("detection", int),  # Its index among this step's detections, or -1.
+    ],
+    align=True,
+)
+
+# Something counts as moving for this long after the last sign of it.
+MOVING_S = 1.5
+# Whatever moves this fast is taken for a person.
+WALKING_MPS = 0.45
+
+# The standard deviation of a detection is this, plus `_NOISE_SHARE` of its range.
+_NOISE_M = 0.02
+_NOISE_SHARE = 0.014
+# Legs swing, which adds this to it.
+_LEGS_NOISE_M = 0.04
+# A part that may be hidden adds this.
+_OCCLUDED_NOISE_M = 0.06
+# A change in width shows that two things have merged, and adds this share of itself.
+_WIDTH_NOISE_SHARE = 0.7
+_KNOWN_WIDTH_SIGHTINGS = 3
+# These are the standard deviations of a new track's speed and acceleration.
+_SPEED_SPREAD_MPS = 1.0
+_ACCEL_SPREAD_MPS2 = 0.15
+# The process noise of a person is this, plus `_WALKER_ACCEL_PER_S` times their speed.
+_WALKER_ACCEL_MPS2 = 0.3
+_WALKER_ACCEL_PER_S = 0.6
+# These are the process noises of anything slower, and of its acceleration.
+_SLOW_ACCEL_MPS2 = 0.04
+_SLOW_JERK_MPS3 = 0.05
+# With fewer sightings, the course is too uncertain to tell a turn.
+_TURN_SIGHTINGS = 4
+# The course of anything slower than this is mostly noise.
+_TURN_SPEED_MPS = 0.07
+_FASTEST_TURN_RADPS = 0.8
+
+
+def start(track: np.void, found: Array, k: int, place: complex, by_delay: complex) -> None:
+    """Begin a track at rest, on the detection `k` of those that were `found`."""
+    track["position"], track["position_by_delay"] = place, by_delay
+    track["velocity"] = track["velocity_by_delay"] = 0j
+    spreads = noise_m(found[k], False), _SPEED_SPREAD_MPS, _ACCEL_SPREAD_MPS2
+    for i in range(3):
+        for j in range(3):
+            track["covariance"][i, j] = spreads[i] ** 2 if i == j else 0.0
+    track["unseen_s"] = track["turn_radps"] = 0.0
+    track["evidence"][0] = track["evidence"][1] = 0.0
+    track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]
+    track["sightings"] = track["whole_sightings"] = 1
+    track["still_s"] = 2 * MOVING_S
+    track["is_person"] = False
+    track["detection"] = k
+
+
+def may_walk(track: np.void) -> bool:
+    """Tell whether a track is a person, or looks a little like one, and so may set off at once."""
+    return bool(track["is_person"] or track["evidence"][PERSON] > 0)
+
+
+def predict(tracks: Array, period_s: float) -> None:
+    """Move every track on by one step."""
+    for track in tracks:
+        half_turn = cmath.rect(1.0, period_s * track["turn_radps"] / 2)
+        track["position"] += period_s * track["velocity"] * half_turn
+        track["velocity"] *= half_turn * half_turn
+        track["position_by_delay"] += period_s * track["velocity_by_delay"]
+        predict_covariance(track, period_s)
+        track["unseen_s"] += period_s
+        track["still_s"] += period_s
+        track["detection"] = -1
+
+
+def predict_covariance(track: np.void, period_s: float) -> None:
+    """Move a track's covariance on by one step, and add the process noise."""
+    covariance, speed_mps = track["covariance"], abs(track["velocity"])
+    accel_mps2 = _SLOW_ACCEL_MPS2
+    if may_walk(track) or speed_mps > WALKING_MPS:
+        accel_mps2 = _WALKER_ACCEL_MPS2 + _WALKER_ACCEL_PER_S * speed_mps
+    if track["is_person"]:
+        for k in range(3):
+            covariance[2, k] = covariance[k, 2] = 0.0
+
+    # The transition matrix is applied to the rows, and then to the columns.
+    half_square = period_s**2 / 2
+    for k in range(3):
+        covariance[0, k] += period_s * covariance[1, k] + half_square * covariance[2, k]
+        covariance[1, k] += period_s * covariance[2, k]
+    for k in range(3):
+        covariance[k, 0] += period_s * covariance[k, 1] + half_square * covariance[k, 2]
+        covariance[k, 1] += period_s * covariance[k, 2]
+
+    noise = (accel_mps2 * half_square, accel_mps2 * period_s)
+    for i in range(2):
+        for k in range(2):
+            covariance[i, k] += noise[i] * noise[k]
+    covariance[2, 2] += (_SLOW_JERK_MPS3 * period_s) ** 2
+
+
+def noise_m(detection: np.void, is_person: bool) -> float:
+    """Return the standard deviation of a detection's centre."""
+    legs_m = _LEGS_NOISE_M if is_person or detection["is_legs"] else 0.0
+    occluded_m = _OCCLUDED_NOISE_M if detection["is_occluded"] else 0.0
+    return _NOISE_M + _NOISE_SHARE * abs(detection["centre"]) + legs_m + occluded_m
+
+
+def correct(tracks: Array, found: Array, places: Array, by_delay: Array) -> tuple[float, float]:
+    """Correct each track by its detection. Return their evidence of the delay, as surfaces do."""
+    weight = pull = 0.0
+    for track in tracks:
+        k = track["detection"]
+        if k < 0:
+            continue
+        covariance = track["covariance"]
+        variance = covariance[0, 0] + noise_m(found[k], track["is_person"]) ** 2
+        if not track["is_person"] and track["whole_sightings"] >= _KNOWN_WIDTH_SIGHTINGS:
+            variance += (_WIDTH_NOISE_SHARE * (found[k]["width_m"] - 2 * track["radius_m"])) ** 2
+        error = places[k] - track["position"]
+        error_by_delay = by_delay[k] - track["position_by_delay"]
+        weight += abs(error_by_delay) ** 2 / variance
+        pull -= (error * error_by_delay.conjugate()).real / variance
+
+        gains = (
+            covariance[0, 0] / variance,
+            covariance[1, 0] / variance,
+            covariance[2, 0] / variance,
+        )
+        correct_turn(track, gains[2] * error)
+        track["position"] += gains[0] * error
+        track["velocity"] += gains[1] * error
+        track["position_by_delay"] += gains[0] * error_by_delay
+        track["velocity_by_delay"] += gains[1] * error_by_delay
+        for i in range(3):
+            for j in range(3):
+                covariance[i, j] -= gains[i] * gains[j] * variance
+        track["sightings"] += 1
+        track["unseen_s"] = 0.0
+    return weight, pull
+
+
+def correct_turn(track: np.void, accel_change: complex) -> None:
+    """Change a track's turn rate by the sideways part of a correction to its acceleration."""
+    if track["is_person"] or track["still_s"] > MOVING_S or track["sightings"] < _TURN_SIGHTINGS:
+        track["turn_radps"] = 0.0
+        return
+    velocity = track["velocity"]
+    sideways = (accel_change * velocity.conjugate()).imag
+    turn_radps = track["turn_radps"] + sideways / (abs(velocity) ** 2 + _TURN_SPEED_MPS**2)
+    track["turn_radps"] = min(max(turn_radps, -_FASTEST_TURN_RADPS), _FASTEST_TURN_RADPS)

@@ -1,0 +1,115 @@
+"""False returns, thin posts, and the other faults of real lidars."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import speckle
+from scenes import scene_of
+from stand_in import FastLink
+
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.settings import NO_FAULTS, Settings, Split
+from ddpg_nav.env.termination import Outcome
+from ddpg_nav.perception.speckle import SpeckleFilter
+from ddpg_nav.safety.guard import State
+from ddpg_nav.sim import lidar_faults
+from ddpg_nav.sim.simulator import BuiltinSimulator
+from ddpg_nav.sim.stand_in import StandIn
+from ddpg_nav.sim.world_summary import true_scan
+
+COURIER = load_robot("courier")
+WALLS = [(3, 0, 0, 0.1, 6), (-3, 0, 0, 0.1, 6), (0, 3, 0, 6, 0.1), (0, -3, 0, 6, 0.1)]
+ONLY = np.zeros(1, int)
+
+
+def mended(mend, scene, x_m=0.0, stamp=None, **beams):
+    """The ranges that the filter makes of a scan in which some beams, such as b7, were changed."""
+    pose = np.array([x_m, 0, 0])
+    scan = true_scan(scene, COURIER, pose)
+    ranges = np.ravel(scan.ranges).copy()
+    ranges[[int(name[1:]) for name in beams]] = list(beams.values())
+    return mend(replace(scan, ranges=ranges, stamp=stamp), ONLY, pose[None]).ranges
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_false_returns_are_taken_out_and_the_walls_stay(seed):
+    mend, rng, scene = SpeckleFilter(COURIER.lidar), np.random.default_rng(seed), scene_of(WALLS)
+    true = np.ravel(true_scan(scene, COURIER, np.zeros(3)).ranges)
+    for _ in range(10):
+        beams = np.arange(4) * 90 + rng.integers(80)
+        false = {f"b{beam}": rng.uniform(0.15, 1.4) for beam in beams}
+        ranges = mended(mend, scene, **false)
+        assert np.isnan(ranges[beams]).all()
+        np.testing.assert_array_equal(np.delete(ranges, beams), np.delete(true, beams))
+
+
+def test_a_wall_that_is_seen_at_a_slant_is_whole_in_the_first_scan():
+    scene = scene_of([(0, 0.4, 0, 3.6, 0.1), (1.8, 0, 0, 0.1, 2), (-1.8, 0, 0, 0.1, 2)])
+    coarse = COURIER.model_copy(update={"lidar": COURIER.lidar.model_copy(update={"beams": 180})})
+    scan = true_scan(scene, coarse, np.zeros(3))
+    assert not np.isnan(SpeckleFilter(coarse.lidar)(scan, ONLY, np.zeros((1, 3))).ranges).any()
+
+
+def test_a_scan_that_comes_again_does_not_confirm_itself():
+    mend = SpeckleFilter(COURIER.lidar)
+    assert np.isnan([mended(mend, scene_of(WALLS), 0, 5.0, b0=0.8)[0] for _ in range(5)]).all()
+
+
+def test_a_post_of_2_cm_is_kept_while_its_beam_is_lost_and_goes_when_it_does():
+    mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS, [(1.3, 0, 0.01)])
+    for x_m in (0.0, 0.1, 0.2):
+        ranges = mended(mend, scene, x_m)
+    assert ranges[0] == pytest.approx(1.09, abs=0.005)
+    assert mended(mend, scene, 0.3, b0=np.inf)[0] == pytest.approx(0.99, abs=0.005)
+    after = [mended(mend, scene_of(WALLS), 0.3)[0] for _ in range(3)]
+    assert after[-1] == pytest.approx(2.65)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_guard_drives_through_speckle_and_stops_for_a_post_of_2_cm(seed):
+    robot = load_robot("turtlebot4")
+    scene = scene_of(WALLS, [(2, 0.05, 0.01)])
+    stand_in = StandIn(robot, "", scene, np.zeros(3), seed, {"speckle": 4})
+    link = FastLink(stand_in, robot, Settings())
+    link.hold((0.3, 0), 5)
+    assert stand_in.travelled_m > 1.25
+    assert State.BLOCKED not in link.states
+    link.hold((0.3, 0), 5)
+    assert 0 < stand_in.least_clearance_m < 0.1
+
+
+def test_speckle_costs_a_policy_little_time():
+    runs = [speckle.bare("turtlebot4", false, 30, Split.VALIDATION) for false in (0, 4)]
+    times_s = [np.median([each.time_s for each in run]) for run in runs]
+    assert times_s[1] < 1.1 * times_s[0]
+    assert Outcome.COLLISION not in [each.outcome for each in runs[1]]
+
+
+def test_each_fault_does_what_its_name_says():
+    def after(fault, *arguments):
+        ranges = np.where(np.arange(360) < 100, 1.0, 2.0).astype(np.float32)
+        fault(ranges, *arguments)
+        return ranges
+
+    assert (after(lidar_faults.skew, 0.1 * 2 * np.pi) == 1).sum() == pytest.approx(107, abs=1)
+    mixed = after(lidar_faults.mix_edges, 3, 1.0)
+    assert np.flatnonzero(mixed % 1).tolist() == [100]
+    runs = [np.isinf(after(lidar_faults.lose_run, seed, 10.0)) for seed in range(50)]
+    assert max(map(np.sum, runs)) == 9
+    assert all(np.count_nonzero(np.diff(run)) <= 2 for run in runs)
+    false = [after(lidar_faults.add_false_returns, seed, 2.5, 0.1, 9.0) % 1 for seed in range(400)]
+    assert np.count_nonzero(false) / 400 == pytest.approx(2.5, abs=0.1)
+
+
+@pytest.mark.parametrize("fault", ["lost_run_deg", "false_returns", "mixed_pixels", "sweep_s"])
+def test_the_simulator_has_each_fault_by_default(fault):
+    def scans(faults):
+        simulator = BuiltinSimulator(COURIER, faults, 0.2, 8)
+        for index in range(8):
+            simulator.place(index, scene_of(WALLS, [(2, 1, 0.3)]), np.zeros(3), 0.0, index)
+        simulator.drive(np.tile((0, 2.0), (8, 1)))
+        return simulator.readings().scan.ranges
+
+    alone = NO_FAULTS.model_copy(update={fault: getattr(Settings().randomise, fault)})
+    assert (scans(alone) != scans(NO_FAULTS)).any()
