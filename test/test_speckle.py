@@ -51,6 +51,13 @@ def test_a_wall_that_is_seen_at_a_slant_is_whole_in_the_first_scan():
     assert not np.isnan(SpeckleFilter(coarse.lidar)(scan, ONLY, np.zeros((1, 3))).ranges).any()
 
 
+def test_false_returns_that_happen_to_agree_beside_the_body_are_no_contact():
+    mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS)
+    scans = [mended(mend, scene, **{f"b{beam}": 0.31}) for beam in (40, 44, 42)]
+    scans += [mended(mend, scene), mended(mend, scene, b114=0.31, b116=0.33)]
+    assert np.nanmin(scans) > 2
+
+
 def test_a_scan_that_comes_again_does_not_confirm_itself():
     mend = SpeckleFilter(COURIER.lidar)
     assert np.isnan([mended(mend, scene_of(WALLS), 0, 5.0, b0=0.8)[0] for _ in range(5)]).all()

@@ -24,6 +24,8 @@ _PAST_SCANS = 3
 _DENSE_M = 0.025
 # Where they are nearer together than this, one must. Farther away, every return is kept.
 _SPARSE_M = 0.06
+# Where they are nearer together than this, several meet such a leg. All three scans must.
+_FINE_M = 0.007
 # Two returns are of one thing if they are within this, plus `_SAME_SHARE` of their range.
 _SAME_M = 0.04
 _SAME_SHARE = 0.08
@@ -70,8 +72,8 @@ class SpeckleFilter:
         old_places = self._true[robots[old_rows], old_bins]
         is_seen = self._is_seen(np.append(places, old_places), robots[np.append(rows, old_rows)])
         sightings, is_seen = is_seen[: len(rows), 1:].sum(axis=1), is_seen[len(rows) :]
-        is_false = is_lone[rows, thin] & (sightings < 1 + (apart_m[rows, thin] < _DENSE_M))
-        is_false &= ~_is_in_line(valid_m, rows, thin)
+        needed = _sightings_needed(apart_m[rows, thin], is_lone[rows, thin])
+        is_false = (sightings < needed) & ~_is_in_line(valid_m, rows, thin)
         ranges_m[rows[is_false], thin[is_false]] = np.nan
 
         is_lost = ~is_seen[:, 0] & (is_seen.sum(axis=1) >= 2)
@@ -79,7 +81,7 @@ class SpeckleFilter:
         lost = (lost_places - origins[lost_rows]) / headings[lost_rows]
         self._put_back(scan, ranges_m, valid_m, lost_rows, lost - mount)
 
-        is_true = sightings >= 2
+        is_true = (sightings >= 2) & ~is_false
         self._true[robots] = np.nan
         self._true[robots[lost_rows], bins_of(lost)] = lost_places
         self._true[robots[rows[is_true]], bins_of(points[is_true])] = places[is_true]
@@ -122,6 +124,13 @@ class SpeckleFilter:
         is_there = (beside_m < lengths_m[:, None] + _SAME_M).any(axis=1)
         is_put = (beams >= 0) & ~is_there & (lengths_m > scan.range_min)
         ranges_m[rows[is_put], beams[is_put]] = lengths_m[is_put]
+
+
+def _sightings_needed(apart_m: Array, is_lone: Array) -> Array:
+    """Return how many earlier scans must confirm each thin return, by its beams' spacing."""
+    if_lone = (apart_m[:, None] < (_SPARSE_M, _DENSE_M, _FINE_M)).sum(axis=1)
+    # Two false returns may fall side by side. Close to the body, they would pass for a contact.
+    return np.where(is_lone, if_lone, apart_m < _FINE_M)
 
 
 def _is_in_line(ranges_m: Array, rows: Array, beams: Array) -> Array:
