@@ -127,7 +127,7 @@ def beams_of(scan: Scan, lidar: Lidar, split: int = 1) -> tuple[Array, Beams]:
 
 def beams_towards(scan: Scan, lidar: Lidar, bearings_rad: Array) -> Array:
     """Return the beam at each bearing from the robot's heading. It is -1 outside the view."""
-    yaw_rad, step_rad = (scan.mount or lidar.mount)[2], abs(scan.angle_increment)
+    yaw_rad, step_rad = (scan.mount or lidar.mount)[2], max(abs(scan.angle_increment), 1e-6)
     from_first_rad = (bearings_rad - yaw_rad - scan.angle_min) * math.copysign(
         1, scan.angle_increment
     )

@@ -45,13 +45,14 @@ class SpeckleFilter:
         # These are range images of the thin things, and their poses. The newest comes first.
         self._images = np.full((count, 1 + _PAST_SCANS, BINS), np.inf, np.float32)
         self._poses = np.zeros((count, 1 + _PAST_SCANS, 3))
-        self._stamps_s = np.full(count, np.nan)
+        self._stamps_s = np.full(count, -np.inf)  # It is NaN for a scan with no stamp.
         # By bin, the places in the odometry frame of those that are true. The rest is NaN.
         self._true = np.full((count, BINS), np.nan, complex)
 
     def forget(self, robots: Array) -> None:
         """Drop the past scans of the robots of these indices."""
         self._images[robots], self._true[robots] = np.inf, np.nan
+        self._stamps_s[robots] = -np.inf
 
     def __call__(self, scan: Scan, robots: Array, poses: Array) -> Scan:
         """Return the mended scan, with NaN for each false return. `poses` has shape (robots, 3)."""
@@ -90,6 +91,8 @@ class SpeckleFilter:
     def _remember(self, stamp_s: float | None, robots: Array, poses: Array) -> None:
         """Make room for a new scan. A slow lidar's may come twice, and must not confirm itself."""
         stamp_s = stamp_s or math.nan
+        is_first = self._stamps_s[robots] == -np.inf
+        self._poses[robots[is_first]] = poses[is_first, None]
         with_news = robots[self._stamps_s[robots] != stamp_s]
         self._images[with_news, 1:] = self._images[with_news, :-1]
         self._poses[with_news, 1:] = self._poses[with_news, :-1]
