@@ -62,7 +62,7 @@ def snapshot(env: NavigationEnv, index: int) -> Snapshot:
         people=env.ground_truth.people[index],
         points=returns(readings.scan, env.robot.lidar),
         bearings_rad=env.navigator.bearings_rad,
-        sectors_m=env.navigator.perception.pooling.sectors_m(readings.scan)[0],
+        sectors_m=env.navigator.sectors_m[index].copy(),
         goal=to_local(readings.pose[0], env.navigator.subgoals[index]),
         velocity=readings.velocity[0],
     )
