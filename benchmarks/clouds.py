@@ -71,8 +71,9 @@ def play(
         env, passed = make_env(split, min(count, 50), 0), set()
 
         def act(observations: np.ndarray) -> np.ndarray:
-            at_vias = np.flatnonzero(env.navigator.goals.is_new)
-            passed.update(env.backend.playing[index].number for index in at_vias)
+            for index in np.flatnonzero(env.navigator.awaits_action):
+                if env.navigator.goals.is_new[index]:
+                    passed.add(env.backend.playing[index].number)
             return stored.actor(observations)
 
         return [
