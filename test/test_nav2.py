@@ -239,9 +239,8 @@ class TestInsideNav2:
     def test_the_doctor_knows_this_wiring(self, site, cli):
         found = cli("doctor", "--robot", "waffle_pi", "--seconds", 2, "--set", "nav2=true").stdout
         assert "velocity_smoother takes the guard's commands" in found
-        assert not any(
-            words in found for words in ("no behaviour tree", "Stop Nav2", "can publish")
-        )
+        for words in ("no behaviour tree", "Stop Nav2", "can publish"):
+            assert words not in found, found
 
 
 class TestInPlaceOfNav2sNavigator:
