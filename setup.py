@@ -16,6 +16,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["ddpg_nav*"]),
+    package_data={"ddpg_nav.util": ["web/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/ddpg_nav"]),
         ("share/ddpg_nav", ["package.xml"]),

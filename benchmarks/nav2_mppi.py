@@ -23,26 +23,16 @@ import nav2_stack
 import numpy as np
 import psutil
 from action_msgs.msg import GoalStatus
+from mppi_trips import ARRIVED_M, PEOPLE, ROBOT, SAMPLE_S, manners, spread, trip
 from nav2_msgs.action import NavigateToPose
 from rclpy.action import ActionClient
 
-from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import Split, load_settings
+from ddpg_nav.config.settings import Split
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.isolation import local_environment
 from ddpg_nav.ros.node import open_node
-from ddpg_nav.sim.stand_in import StandIn
-from ddpg_nav.worlds.catalogue import load_world
-from ddpg_nav.worlds.episodes import Episodes
 
-ROBOT = "turtlebot4"
 CONTROLLERS = ("ours", "MPPI")
-PEOPLE = (0, 12)
-_TRIPS = {"episode.min_goal_m": 20, "episode.max_goal_m": 50}
-_SAMPLE_S = 0.05
-_PERIOD_S = 0.2  # Smoothness is taken at this spacing, as in every other result.
-_ARRIVED_M = 0.5  # Nav2 must report success, and the true pose be this near.
-_APART_S = 1.0  # Touches that are this far apart count as two contacts.
 _FIRST_DOMAIN = 30
 _STARTS = 3  # On a busy machine Nav2's bring-up may hang, before there is anything to measure.
 _DID_NOT_START = 3  # The exit status for that.
@@ -53,13 +43,7 @@ def delivery(
     map_file: Path, controller: str, people: int, number: int, folder: Path, split=Split.TEST
 ) -> Iterator:
     """Bring up one trial, and yield its episode, its robot's node and the processes."""
-    robot = load_robot(ROBOT)
-    settings = load_settings("", _TRIPS | {"episode.people": people})
-    episode = Episodes([load_world(str(map_file), robot)], settings.episode, split, 0)[number]
-    scene = episode.floor.scene
-    stand_in = StandIn(
-        robot, "", scene, episode.start, episode.seed, people=episode.people, people_wait=True
-    )
+    episode, stand_in = trip(map_file, people, number, split)
     with_us = controller == "ours"
     with ExitStack() as stack:
         node = stack.enter_context(open_node("robot_base", local=True))
@@ -68,7 +52,7 @@ def delivery(
         thread.start()
         stack.callback(thread.join)
         stack.callback(stop.set)
-        params = nav2_stack.parameters(robot, map_file, with_us=with_us)
+        params = nav2_stack.parameters(stand_in.robot, map_file, with_us=with_us)
         ours = ("--nav2", "--policy", ROBOT) if with_us else ()
         processes = nav2_stack.start(stack, folder, params, ours)
         nav2_stack.favour_controllers(processes)
@@ -94,9 +78,9 @@ def play(map_file: Path, controller: str, people: int, number: int, folder: Path
         reply = client.send_goal_async(goal)
         began_s, began_on_robot_s = time.monotonic(), stand_in.time_s
         limit_s = 3 * episode.shortest_m / stand_in.robot.max_linear_mps
-        commands, touched_s, result = [], [-math.inf], None
+        commands, touched_s, result = [], [], None
         while not (result and result.done()) and time.monotonic() - began_s < limit_s:
-            time.sleep(_SAMPLE_S - (time.monotonic() - began_s) % _SAMPLE_S)
+            time.sleep(SAMPLE_S - (time.monotonic() - began_s) % SAMPLE_S)
             commands.append(stand_in.command)
             if stand_in.least_clearance_m <= 0:
                 touched_s.append(time.monotonic())
@@ -108,14 +92,11 @@ def play(map_file: Path, controller: str, people: int, number: int, folder: Path
         succeeded = (
             result and result.done() and result.result().status == GoalStatus.STATUS_SUCCEEDED
         )
-        is_near = math.dist(stand_in.true_pose[:2], episode.route.goal) < _ARRIVED_M
-        changes = np.abs(np.diff(commands[:: round(_PERIOD_S / _SAMPLE_S)], axis=0))
-        return {
+        is_near = math.dist(stand_in.true_pose[:2], episode.route.goal) < ARRIVED_M
+        return manners(commands, touched_s) | {
             "arrived": bool(succeeded and is_near),
-            "contacts": int((np.diff(touched_s) > _APART_S).sum()),
             "time_s": time_s,
             "shortest_m": episode.shortest_m,
-            "accelerations": (changes.mean(axis=0) / _PERIOD_S).tolist(),
             "cpu": cpu.tolist(),  # Shares of a core: controller_server, and our two processes.
             "real_time_factor": (stand_in.time_s - began_on_robot_s) / time_s,
         }
@@ -140,11 +121,6 @@ def _trial(
     return result | {"controller": controller, "people": people, "number": number}
 
 
-def _spread(values: list[float], digits: int) -> str:
-    low, middle, high = np.percentile(values or [math.nan], [0, 50, 100])
-    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
-
-
 def print_table(results: list[dict]) -> None:
     """Print a row for each controller. Times are of the trials in which both arrived."""
     print("| People | Controller | Arrived | With no contact | Contacts | Time, s "
@@ -161,9 +137,9 @@ def print_table(results: list[dict]) -> None:
             f"{arrived.sum()} of {len(own)}",
             (arrived & (np.array(contacts) == 0)).sum(),
             sum(contacts),
-            _spread([result["time_s"] for result in own if result["number"] not in failed], 0),
-            *(_spread([result["accelerations"][axis] for result in own], 2) for axis in (1, 0)),
-            *(_spread([100 * result["cpu"][part] for result in own], 0) for part in (0, 1)),
+            spread([result["time_s"] for result in own if result["number"] not in failed], 0),
+            *(spread([result["accelerations"][axis] for result in own], 2) for axis in (1, 0)),
+            *(spread([100 * result["cpu"][part] for result in own], 0) for part in (0, 1)),
         ]
         print("|", " | ".join(map(str, cells)), "|")
     print("Least real-time factor:", min(result["real_time_factor"] for result in results))

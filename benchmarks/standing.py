@@ -19,22 +19,11 @@ from ddpg_nav.perception.tracker import PERSON_RADIUS_M
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.floor import Floor
-from ddpg_nav.worlds.people.tracks import Tracks
+from ddpg_nav.worlds.people.tracks import Standing
 from ddpg_nav.worlds.world import FixedEpisode, World
 
 _WALLS = [(3, -2.5, 0, 8, 0.1), (3, 2.5, 0, 8, 0.1), (-1, 0, 0, 0.1, 5), (7, 0, 0, 0.1, 5)]
 _CHAIR_LEGS = 0.21 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
-
-
-class Standing:
-    """People who never move. Each row of `poses` is one's x, y and heading."""
-
-    def __init__(self, poses: np.ndarray) -> None:
-        rows = np.column_stack([poses, np.tile((PERSON_RADIUS_M, 0), (len(poses), 1))])
-        self._tracks = Tracks(np.array([rows, rows], np.float32), 0.0, 1e9)
-
-    def tracks(self, from_s: float, until_s: float, robot: np.ndarray) -> Tracks:
-        return self._tracks
 
 
 def hall(robot: Robot, kind: str) -> World:
@@ -46,7 +35,7 @@ def hall(robot: Robot, kind: str) -> World:
         legs = (poses[:, :2] @ (1, 1j))[:, None] + np.exp(1j * poses[:, 2:]) * _CHAIR_LEGS
         posts = [(leg.real, leg.imag, 0.015) for leg in legs.ravel() if kind == "chairs"]
         floor = Floor(scene_of(_WALLS, posts), robot.enclosing_radius_m, walled=True)
-        people = Standing(poses) if kind == "people" else None
+        people = Standing(poses, PERSON_RADIUS_M) if kind == "people" else None
         route = floor.route_to(np.array([6.0, 0.0]), 12.0)
         return FixedEpisode(kind, floor, route, np.zeros(3), people=people)
 

@@ -18,6 +18,7 @@ from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.range_image import BINS
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.util.files import shipped
+from ddpg_nav.util.frames import to_local
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.scene import Scene
@@ -28,6 +29,7 @@ EPOCHS = 20
 _CLUTTER_EVERY = 3  # One scene in this many is a training world of `clutter`.
 _OF_IT_M = 0.25  # A detection this near is of a person or a post, or lies between two posts.
 _THIN_M = 0.03  # In radius.
+_LEG_RADII_M = (0.045, 0.085)  # A pillar of this size cannot be told from someone's side.
 _OWN_ROOM_M = 0.7  # No furniture is centred nearer to a person.
 
 
@@ -39,9 +41,19 @@ def _leg_pair(rng: np.random.Generator) -> list[tuple[complex, float]]:
     return [(side * foot + end * oval_m, radius_m) for side in (-1, 1) for end in (-1, 1)]
 
 
+def _packed_pillars(rng: np.random.Generator) -> list[tuple[complex, float]]:
+    """Pipes, rolls or fence posts that stand side by side. Any two of them look like legs."""
+    radius_m = rng.uniform(*_LEG_RADII_M)
+    steps = np.exp(0.25j * np.pi * rng.integers(-2, 3, rng.integers(3, 12)))
+    cells = np.unique(steps.round().cumsum() - len(steps) // 3)
+    return [(2 * radius_m * cell, radius_m) for cell in cells]
+
+
 def _furniture(rng: np.random.Generator) -> list[tuple[complex, float]]:
-    """A chair's or a table's legs, a pillar, or a huddle of things of any size."""
-    kind = rng.integers(3)
+    """A chair's or a table's legs, a pillar, many of them, or a huddle of things of any size."""
+    kind = rng.integers(4)
+    if kind == 3:
+        return _packed_pillars(rng)
     if kind == 0:
         (length_m, width_m), radius_m = rng.uniform(0.15, 0.35, 2), rng.uniform(0.008, 0.03)
         return [(complex(x * length_m, y * width_m), radius_m) for x in (-1, 1) for y in (-1, 1)]
@@ -50,8 +62,8 @@ def _furniture(rng: np.random.Generator) -> list[tuple[complex, float]]:
     return list(zip(places, np.exp(rng.uniform(np.log(0.02), np.log(0.3), count)), strict=True))
 
 
-def random_scene(rng: np.random.Generator) -> tuple[Scene, np.ndarray, np.ndarray]:
-    """Return a scene around the origin, and the places of its people and of its thin posts."""
+def random_scene(rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
+    """Return a scene around the origin, and the places of its people."""
 
     def places(count: int) -> np.ndarray:
         return rng.uniform(0.6, 5.5, count) * np.exp(2j * np.pi * rng.random(count))
@@ -71,7 +83,7 @@ def random_scene(rng: np.random.Generator) -> tuple[Scene, np.ndarray, np.ndarra
     ]
     walls = [(at.real, at.imag, np.angle(1j * at), 9, 0.1) for at in places(rng.integers(4)) * 1.3]
     scene = scene_of(boxes + walls, [(at.real, at.imag, radius_m) for at, radius_m in discs])
-    return scene, people, np.array([at for at, radius_m in discs if radius_m <= _THIN_M])
+    return scene, people
 
 
 @cache
@@ -86,18 +98,24 @@ def examples(robot: Robot, count: int, rng: np.random.Generator) -> list[np.ndar
     simulator, pooling = BuiltinSimulator(robot, RandomiseSettings(), 0.2, 1), Pooling(robot)
     inputs, labels, found = [], [], np.zeros(BINS, DETECTION)
     for number in range(count):
-        (scene, people, posts), pose = random_scene(rng), np.zeros(3)
+        (scene, people), pose = random_scene(rng), np.zeros(3)
         if number % _CLUTTER_EVERY == 0:  # Its pillars and the ends of its walls are nobody.
             episode = _clutter()[int(rng.integers(2**31))]
-            scene, pose, people, posts = episode.floor.scene, episode.start, people[:0], posts[:0]
+            scene, pose, people = episode.floor.scene, episode.start, people[:0]
+        discs, radii_m = to_local(pose, scene.circles) @ (1, 1j), scene.circles[:, 2]
+        posts = discs[radii_m <= _THIN_M]
+        is_lone = (np.abs(discs[:, None] - discs) < _OF_IT_M).sum(axis=1) == 1
+        pillars = discs[is_lone & (_LEG_RADII_M[0] < radii_m) & (radii_m < _LEG_RADII_M[1])]
         simulator.place(0, scene, pose, 0.0, int(rng.integers(2**62)))
         scan = simulator.readings().scan
         centres = found[: detect(pooling.images(scan)[0], 7.0, found)]["centre"]
         centres = centres[np.abs(centres) < legs.FARTHEST_M]
         inputs.append(legs.cutouts(scan, robot.lidar, np.zeros(len(centres), int), centres))
-        kinds = [np.abs(centres[:, None] - each).min(axis=1, initial=9) for each in (people, posts)]
-        is_person, is_post = np.less(kinds, _OF_IT_M)
-        labels.append(np.column_stack([is_person, is_post & ~is_person]))
+        is_person, is_post, is_pillar = (
+            np.abs(centres[:, None] - each).min(axis=1, initial=9) < _OF_IT_M
+            for each in (people, posts, pillars)
+        )
+        labels.append(np.column_stack([is_person, is_post & ~is_person, is_person | is_pillar]))
     return [np.concatenate(inputs), np.concatenate(labels).astype(np.float32)]
 
 
@@ -114,7 +132,7 @@ def train(inputs: torch.Tensor, labels: torch.Tensor) -> torch.nn.Sequential:
     torch.manual_seed(0)
     nn = torch.nn
     network = nn.Sequential(
-        nn.Linear(inputs.shape[1], 96), nn.ReLU(), nn.Linear(96, 32), nn.ReLU(), nn.Linear(32, 2)
+        nn.Linear(inputs.shape[1], 96), nn.ReLU(), nn.Linear(96, 32), nn.ReLU(), nn.Linear(32, 3)
     )
     optimiser = torch.optim.AdamW(network.parameters(), 6e-3, weight_decay=0.03)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EPOCHS)
@@ -139,7 +157,7 @@ if __name__ == "__main__":
     np.savez(sys.argv[1] if sys.argv[1:] else shipped("models") / "legs.npz", **weights)
     held_out, labels = all_examples(SCENES // 10, seed=1)
     for kind, is_taken, is_one in zip(
-        ("people", "posts"), (trained(held_out) > 0).T, labels.T > 0, strict=True
+        ("people", "posts", "legs"), (trained(held_out) > 0).T, labels.T > 0, strict=True
     ):
         found, wrong = (is_taken[rows].float().mean() for rows in (is_one, ~is_one))
         print(

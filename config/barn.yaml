@@ -18,6 +18,7 @@
       progress: 1.0
       arrival: 2.0
       collision: -15.0
+      drove_into: 0.0
       time: -0.2
       proximity: -2.0
       proximity_m: 0.12

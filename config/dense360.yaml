@@ -25,6 +25,7 @@
       progress_along: line
       arrival: 2.0
       collision: -5.0
+      drove_into: 0.0
       time: -0.1
       proximity: -0.6
       proximity_m: 0.12

@@ -40,7 +40,7 @@ def page() -> str:
         lines += ["| Key | Default | Meaning |", "|---|---|---|"]
         for key, field in fields:
             default = f"`{json.dumps(runs[DEFAULT_ROBOT][key])}`"
-            meaning = field.description or ""
+            meaning = (field.description or "").replace("\n", " ")
             if get_origin(field.annotation) is Literal:
                 meaning += f" One of {', '.join(f'`{c}`' for c in get_args(field.annotation))}."
             lines.append(f"| `{key}` | {default} | {meaning} |")

@@ -64,6 +64,7 @@ def test_train_eval_and_plot(ddpg_nav):
     assert json.loads(run(ddpg_nav, "eval", *arguments.split(), "--json").stdout)["episodes"] == 1
     run(ddpg_nav, "plot", "run", "--out", "plot.png")
     assert Path("a.gif").is_file()
+    assert "class Player" in Path("runs/eval-001/report.html").read_text()
     assert Path("plot.png").is_file()
 
 

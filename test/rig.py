@@ -38,6 +38,7 @@ class Rig:
         boxes=(),
         faults=(),
         scene=None,
+        people=None,
         **options,
     ):
         from geometry_msgs import msg
@@ -48,7 +49,9 @@ class Rig:
         self.namespace, self._spawn = f"/r{os.getpid()}_{next(_numbers)}", spawn
         self.node = stack.enter_context(open_node(name, local=True, namespace=self.namespace))
         scene, faults = scene or scene_of([*ROOM, *boxes]), parse_faults(faults)
-        self.stand_in = StandIn(load_robot(robot), lidar, scene, (0, 0, 0), faults=faults)
+        self.stand_in = StandIn(
+            load_robot(robot), lidar, scene, (0, 0, 0), faults=faults, people=people
+        )
         self.goals = self.node.create_publisher(msg.PoseStamped, "goal_pose", 1)
         self.robot = stack.enter_context(
             closing(StandInNode(self.node, self.stand_in, base and getattr(msg, base), **options))

@@ -291,11 +291,11 @@ def test_the_fitted_profile_trains(cli, told):
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
+        self.tags, self.sources, self.text = [], [], ""
         self.feed(Path(path).read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
+        self.tags.append(tag)
         self.sources += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
@@ -333,7 +333,7 @@ def test_text_from_a_bag_stays_text(cli):
     assert "\x1b" not in done.stdout
     assert "\n@SUM" not in done.stdout
     page = Page("out/report.html")
-    assert "script" not in page.tags
+    assert page.tags.count("script") == 2  # Our code, and its data.
     assert all(source.startswith("data:") for source in page.sources)
     assert page.text.count(markup) == 4
     assert "<img src=x>" in page.text

@@ -6,23 +6,28 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CART_POLICY, rows, wait_until, write_map
+from helpers import CART_POLICY, ROOT, rows, wait_until, write_map
+from PIL import Image
 from rig import REAL, Rig
 from stand_in import FastLink, env_over, localised_goal
 
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import load_settings
+from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.maps import load_map
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
 from ddpg_nav.planner.global_planner import GlobalPlanner
 from ddpg_nav.planner.static_map import Layer, StaticMap
+from ddpg_nav.policy.drivers import load_driver
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import LostGoalError
+from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.sim.stand_in import StandIn
+from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import frame_origin, from_local
-from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.catalogue import checked_worlds, load_world
 
 # Rectangles, as x_min, y_min, x_max and y_max in metres. A wall has a near door and a far one.
 WALL = [(5, 0, 5.2, 1), (5, 2.2, 5.2, 12), (5, 13.2, 5.2, 14)]
@@ -192,3 +197,114 @@ def test_the_node_waits_for_a_pose_on_the_map_and_then_plans_there(spawn):
         assert np.hypot(*(rig.stand_in.true_pose[:2] - (1.5, 0))) < 0.35
         assert rig.stand_in.travelled_m > 2  # It went round the zone, where the floor is bare.
         assert "plan" in {marker.ns for drawing in drawings for marker in drawing.markers}
+
+
+def slow_zone(grey=77, name="slow", **keys):
+    """A speed mask for `drawn`, from x = 4 to 6 m. Its grey is 30% of the top speed."""
+    cells = np.full((200, 280), 255)
+    cells[80:120] = grey
+    keys = {"mode": "scale", "free_thresh": 0, "occupied_thresh": 1} | keys
+    return str(write_map(cells.T, name, **keys))
+
+
+def map_with(*masks, robot="courier", **changes):
+    settings = load_settings("", {"map": drawn("lab", []), "speed_mask": list(masks)} | changes)
+    return load_map(settings, load_robot(robot))
+
+
+@pytest.mark.parametrize(
+    ("mask", "limit_mps"),
+    [
+        ({}, 0.3),
+        ({"grey": 153}, 0.6),
+        ({"grey": 40, "mode": "raw"}, 0.6),
+        ({"free_thresh": 0.2, "occupied_thresh": 0.825}, 0.2),
+        ({"base": 0, "multiplier": 1}, 0.7),
+        ({"type": 2, "base": "1e-1", "multiplier": 0.005}, 0.45),
+        ({"grey": 0, "mode": "trinary", "type": 2, "base": 0.25, "multiplier": 0}, 0.25),
+    ],
+)
+def test_a_speed_mask_means_what_it_does_to_nav2s_speed_filter(mask, limit_mps):
+    static_map, robot = map_with(slow_zone(**mask)), load_robot("courier")
+    inside, outside = (static_map.speed_limit_mps(np.array([x, 7]), robot, 0.5) for x in (5, 2))
+    assert (inside, outside) == (pytest.approx(limit_mps), np.inf)
+
+
+def test_the_lowest_of_two_speed_masks_holds():
+    static_map = map_with(slow_zone(153, "mild"), slow_zone())
+    limit_mps = static_map.speed_limit_mps(np.array([5, 7]), load_robot("courier"), 0.5)
+    assert limit_mps == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(
+    ("mask", "words"),
+    [
+        ({"grey": 0}, "black and white mean no limit"),
+        ({"mode": "trinary", "occupied_thresh": 0.65}, "mode: scale"),
+        ({"origin": [50, 0, 0]}, "origin"),
+        ({"type": 2}, "base and multiplier"),
+        ({"type": 0}, "type"),
+    ],
+)
+def test_a_speed_mask_that_slows_nothing_is_refused(cli, mask, words):
+    flags = drawn("lab", []), "--set", f"speed_mask={slow_zone(**mask)}"
+    for done in (cli("eval", "--map", *flags), cli("world", *flags)):
+        assert (done.returncode, words in done.stderr) == (2, True), done.stderr
+    assert not Path("runs").exists()
+
+
+def test_a_limit_within_the_dead_band_is_refused():
+    Path("stiff.yaml").write_text(
+        (ROOT / "config" / "courier.yaml").read_text() + "response: {dead_band_mps: 0.1}\n"
+    )
+    with pytest.raises(UserError, match=r"0\.05 m/s.* dead band"):
+        map_with(slow_zone(13), robot="stiff.yaml")
+
+
+@pytest.mark.parametrize("policy", ["courier", "dwa", CART_POLICY])
+def test_any_driver_has_slowed_when_it_enters_a_zone_and_gets_the_time_for_it(policy):
+    lab = drawn("lab", [])
+    given = {"mode": "eval", "world": lab, "map": lab, "speed_mask": slow_zone(26)}
+    given |= {"episode.start_region": [1, 5, 2, 9], "episode.goal_region": [8, 5, 9, 9]}
+    given |= {"episode.time_limit_s": 1, "randomise.gain": 0}
+    given |= {"robot": "courier"} if policy == "dwa" else {}
+    driver, settings, robot = load_driver(policy, load_settings("", given))
+    env = make_builtin_env(
+        EnvConfig(settings, robot, checked_worlds(settings, robot)), Split.TEST, 4, 0
+    )
+    poses = []
+    act = driver.acting_on(env.navigator)
+    results = play_episodes(act, env, 4, on_step=lambda: poses.append(env.ground_truth.pose.copy()))
+
+    x = np.array(poses)[1:, :, 0]
+    speeds_mps = np.linalg.norm(np.diff(poses, axis=0)[..., :2], axis=-1) / env.period_s
+    assert speeds_mps[(x > 4) & (x < 6)].max() == pytest.approx(0.1, abs=0.003)
+    assert min(speeds_mps[x < 3].max(), speeds_mps[x > 7].max()) > 0.6
+    assert {result.outcome for result in results} == {Outcome.ARRIVAL}
+    assert all(result.time_s > 3 * result.shortest_m for result in results)  # The usual limit.
+
+
+def test_a_robot_is_not_driven_with_a_speed_mask_that_it_would_ignore():
+    with pytest.raises(UserError, match="speed_mask only in an evaluation with a map"):
+        load_settings("", {"mode": "eval", "real": True, "speed_mask": "slow.yaml"})
+
+
+def test_a_robot_slows_for_a_zone():
+    building = drawn("lab", [])
+    robot = Robot(building, map=building, speed_mask=[slow_zone()])
+    assert robot.drive_to(GOAL) == Outcome.ARRIVAL
+    x = np.array(robot.places)[1:, 0]
+    speeds_mps = np.hypot(*np.diff(robot.places, axis=0).T) / robot.env.period_s
+    shares = speeds_mps / robot.env.limits.linear_mps
+    assert shares[(x > 4) & (x < 6)].max() == pytest.approx(0.3, abs=0.03)
+    assert shares[x > 7].max() > 0.8
+
+
+def test_world_tells_and_draws_the_speed_zones(cli):
+    flags = "--robot", "courier", "--set", f"speed_mask={slow_zone()}"
+    done = cli("world", drawn("lab", []), *flags, "--png", "zones.png")
+    assert "Speed limits: 0.30 to 0.30 m/s" in done.stdout
+    pixels = np.asarray(Image.open("zones.png").convert("RGB"), int)
+    is_purple = pixels[..., 2] - pixels[..., 1] > 60
+    assert 0.08 < is_purple.mean() < 0.2  # The zone is a fifth of the map.
+    assert "one fixed world" in cli("world", "rooms", *flags).stderr

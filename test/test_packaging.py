@@ -44,6 +44,7 @@ def colcon_build():
 def assert_runs_from(prefix, evaluation):
     assert json.loads(evaluation.stdout)["episodes"] == 2
     assert f"Loaded {Path(prefix).resolve()}" in evaluation.stderr
+    assert "class Player" in Path("runs/eval-001/report.html").read_text()
 
 
 EVAL = "eval --world stage4 --episodes 2 --json"

@@ -204,7 +204,7 @@ def test_people_around_the_stand_in_set_off_with_it_and_are_seen():
 
     stand_in.carry_to(np.append(there[0], 0.0))
     stand_in.step()
-    assert stand_in.touches_person
+    assert stand_in.encounter[0] == 0
     assert stand_in.least_clearance_m == 0
 
 

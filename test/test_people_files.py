@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import episodes
+from helpers import QUICK, episodes, rows, write_map
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.util.errors import UserError
@@ -132,7 +132,7 @@ def test_nobody_recorded_is_on_the_start_or_appears_on_the_robot():
             headed("frame,id,x_head,y_head,x_foot,y_foot", "{k},{p},{x},{y},0,0"),
             "2 columns for the x",
         ),
-        (headed("", "{k},{p},{x},{y},0,0"), "6 column.*no headings"),
+        (headed("", "{k},{p},{x},{y},0"), "5 column.*no headings"),
         (headed("time_s,id,x,y", "{k}0,{p},{x},{y}"), "not walking"),
         (headed("frame id pos x pos y vx vy", "{k} {p} {x} {y} 0 0"), "Line 2 .* 6 column"),
         (headed("frame,id,x", "{k},{p},{x}"), "no columns for the y"),
@@ -231,3 +231,50 @@ def test_scripted_things_move_as_discs():
 def test_a_faulty_waypoint_is_refused_with_its_actors_name():
     with pytest.raises(UserError, match=r"actor 'a'.*<time>"):
         sdf(actor([("soon", 0, 0)]))
+
+
+def room(**keys):
+    """A map from (-1, -2) to (8, 4), with a wall from its top down to y = -0.5 at x = 3."""
+    cells = np.pad(np.full((176, 116), 254), 2)
+    cells[78:82, 30:] = 0
+    return str(write_map(cells.T[::-1], "room", **{"origin": [-1, -2, 0]} | keys))
+
+
+def round_the_wall():
+    """Person 1 comes from beside the left wall, and walks under the middle one. 2 stands."""
+    way = np.column_stack(
+        [np.interp(range(25), (0, 12, 24), k) for k in ((-0.8, 3, 7), (3, -1, 3))]
+    )
+    rows = [(k, 1, x, y) for k, (x, y) in enumerate(way)] + [(k, 2, 1, -1) for k in range(99)]
+    return table("".join(f"{0.4 * k:.1f},{p},{x},{y},1.1,0\n" for k, p, x, y in rows), "a b.csv")
+
+
+@pytest.mark.parametrize("flag", ["--world", "--map"])
+def test_recorded_people_walk_in_a_map_and_the_robot_goes_round_its_walls(cli, flag):
+    done = cli("eval", "--robot", "courier", flag, room(), "--people", round_the_wall())
+    assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
+    (row,) = rows("runs/eval-001/episodes.csv")
+    assert (row["world"], row["outcome"]) == ("person_1", "arrival")
+    assert float(row["path_m"]) > 9 < float(row["shortest_m"])  # It is 7.5 m in a straight line.
+    assert row["personal_space_s"]
+
+
+def test_a_run_trains_among_a_maps_recorded_people(cli):
+    flags = "--world", room(), "--people", round_the_wall(), "--set", "episode.max_steps=2"
+    assert cli("train", *flags, "--steps", 300, *QUICK).returncode == 0
+    assert {row["world"] for row in rows("runs/001/episodes.csv")} == {"person_1"}
+
+
+def test_a_table_that_does_not_fit_its_world_is_warned_of_or_refused(cli):
+    people = "--people", round_the_wall()
+    assert "off its floor" in cli("world", room(origin=[-1, -0.9, 0]), *people).stdout
+    assert "the world's frame" in cli("world", room(origin=[50, 0, 0]), *people).stderr
+    assert "need a map or an SDF file" in cli("world", "rooms", *people).stderr
+    assert "a file, or a whole number" in cli("world", "rooms", "--people", "ten").stderr
+
+
+def test_the_people_of_thor_keep_to_its_floor(cli, data):
+    keys = {"resolution": 0.01, "origin": [-11, -10, 0], "image": data / "thor" / "thor1.png"}
+    flags = "--people", data / "thor" / "exp-1-run-2.csv", "--robot", "courier", "--json"
+    found = json.loads(cli("world", write_map([[0]], **keys), *flags).stdout)
+    assert (found["episodes"], found["warnings"]) == (71, [])

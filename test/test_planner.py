@@ -132,7 +132,7 @@ def test_rolling_keeps_obstacles_in_their_place(burger, shift):
 @pytest.mark.parametrize("range_m", [0.5, 0.9, 2.0])
 def test_a_post_that_is_wrongly_taken_to_move_stays_in_the_costmap(burger, range_m):
     navigator = Navigator(burger, load_settings("", {"observation.memory": True}))
-    costmap, robots = navigator.planner._costmap, np.zeros(1, int)
+    costmap, robots = navigator.planner.costmap, np.zeros(1, int)
     nothing = np.full((1, BINS), NO_RETURN_M, np.float32)
     post, left_out = nothing.copy(), nothing.copy()
     post[0, 80], left_out[0, 80] = range_m, np.inf

@@ -139,11 +139,12 @@ def test_goals_vias_a_path_and_a_pause_replay_exactly(told, policy):
     robot.journal.assert_replays_exactly(told, policy)
 
 
-def test_a_drive_on_a_map_with_a_keep_out_zone_replays_exactly_without_either(told):
+def test_a_drive_on_a_map_with_masks_replays_exactly_without_any_of_them(told):
     floor, zone = np.pad(np.full((116, 116), 254), 2), np.full((120, 120), 254)
     zone[80:, 50:60] = 0
     files = write_map(floor, "lab"), write_map(zone, "zone")
-    robot = Robot("turtlebot4", map=str(files[0]), keep_out=[str(files[1])])
+    files += (write_map(np.where(zone.T, 255, 128), "slow", mode="scale", free_thresh=0),)
+    robot = Robot("turtlebot4", map=str(files[0]), keep_out=str(files[1]), speed_mask=str(files[2]))
     robot.drive(localised_goal(robot.stand_in, (4.5, 1)))
     for file in files:
         file.unlink()

@@ -110,7 +110,8 @@ def test_where_no_lidar_faces_nothing_counts_as_free():
     ahead = {"yaw_rad": 0, "angle_min_rad": -math.pi / 2, "field_of_view_deg": 180, "x_m": 0.6}
     robot = ROBOT.with_lidars([each.model_copy(update=ahead) for each in ROBOT.lidars])
     readings, first = simulated(robot, scene_of()).readings(), np.zeros(1, int)
-    image = Perception(ObservationSettings(), robot).update(readings, first, first).scan_image
+    perception = Perception(ObservationSettings(), robot)
+    image = perception.update(readings, first, first, np.array([False])).scan_image
     assert np.isinf(image[0, BIN_COS < -0.05]).all()
     assert np.isfinite(image[0, BIN_COS > 0]).all()
     assert [each.sees_all_round for each in (robot, ROBOT)] == [False, True]
@@ -124,7 +125,8 @@ def test_only_what_no_lidar_faces_is_remembered(robot, kept):
         (scene_of(), (2, 0, 0)),
     ):
         scan = merge(own_scans(robot, scene, np.array(pose, float)), robot.lidars)
-        percept = perception.update(SensorReadings.of_one(scan, pose, (0, 0)), only, only)
+        readings = SensorReadings.of_one(scan, pose, (0, 0))
+        percept = perception.update(readings, only, only, np.array([False]))
     assert (percept.surroundings.min() < 2) == kept
 
     obstacles, passed = NearbyObstacles(robot), np.array([2.0, 0, 0])

@@ -17,7 +17,7 @@ from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.perception.scan import scan_from
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.ros.gazebo.services import CommandLine
-from ddpg_nav.ros.simulation.real_time_factor import RealTimeFactorControl, StepDurations
+from ddpg_nav.ros.simulation.real_time_factor import RealTimeFactorControl, described
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.util.errors import RunError
@@ -254,17 +254,17 @@ def test_a_drive_or_odometry_that_is_far_out_is_named(burger, moved, counted, fa
 def test_classic_is_slowed_until_late_pauses_fit_and_sped_up_when_they_cease():
     speed_control, rng = RealTimeFactorControl(0.2, 0), np.random.default_rng(0)
 
-    def run(latest_s, steps):
-        durations = StepDurations(0.2)
+    def outside(latest_s, steps):
+        lengths_s = []
         for late_s in rng.uniform(-latest_s, latest_s, steps):
-            durations.lengths_s.append(length_s := 0.2 + late_s * speed_control.speed)
-            speed_control.adjust(length_s)
-        return durations
+            lengths_s.append(0.2 + late_s * speed_control.speed)
+            speed_control.adjust(lengths_s[-1])
+        return int(described(lengths_s, 0.2).partition("; ")[2].split()[0])
 
-    assert run(0.018, 2000).outside <= 2
+    assert outside(0.018, 2000) <= 2
     assert speed_control.speed < 1.2
-    assert run(0.06, 2000).outside <= 10  # A busy machine needs less than real time.
-    assert run(0.001, 5000).outside == 0
+    assert outside(0.06, 2000) <= 10  # A busy machine needs less than real time.
+    assert outside(0.001, 5000) == 0
     assert speed_control.speed > 5
 
 

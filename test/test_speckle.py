@@ -51,11 +51,37 @@ def test_a_wall_that_is_seen_at_a_slant_is_whole_in_the_first_scan():
     assert not np.isnan(SpeckleFilter(coarse.lidar)(scan, ONLY, np.zeros((1, 3))).ranges).any()
 
 
+def test_a_near_thing_in_every_second_beam_is_kept_as_merged_lidars_show_it():
+    mend, scene, beams = SpeckleFilter(COURIER.lidar), scene_of(WALLS), range(100, 110, 2)
+    for _ in range(3):
+        ranges = mended(mend, scene, **{f"b{beam}": 0.7 for beam in beams})
+    assert ranges[beams].tolist() == pytest.approx([0.7] * len(beams))
+
+
 def test_false_returns_that_happen_to_agree_beside_the_body_are_no_contact():
     mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS)
     scans = [mended(mend, scene, **{f"b{beam}": 0.31}) for beam in (40, 44, 42)]
     scans += [mended(mend, scene), mended(mend, scene, b114=0.31, b116=0.33)]
     assert np.nanmin(scans) > 2
+
+
+def test_a_false_return_just_before_a_near_wall_does_not_narrow_the_way():
+    mend, scene = SpeckleFilter(COURIER.lidar), scene_of([*WALLS, (0, 0.45, 0, 2, 0.1)])
+    assert mended(mend, scene, b90=0.34)[90] == pytest.approx(0.4, abs=0.02)
+
+
+def test_a_near_return_that_the_next_scan_sees_past_is_not_put_back():
+    mend, post = SpeckleFilter(COURIER.lidar), scene_of(WALLS, [(0.38, 0, 0.01)])
+    assert [mended(mend, post)[0] for _ in range(4)][-1] == pytest.approx(0.37, abs=0.005)
+    assert mended(mend, scene_of(WALLS))[0] == pytest.approx(2.95)
+
+
+def test_a_near_post_is_not_taken_for_a_false_return_after_its_beams_were_lost():
+    mend, post = SpeckleFilter(COURIER.lidar), scene_of(WALLS, [(0.38, 0, 0.01)])
+    for _ in range(4):
+        mended(mend, post)
+    mended(mend, post, b359=np.inf, b0=np.inf, b1=np.inf)
+    assert mended(mend, post, b359=np.inf, b1=np.inf)[0] == pytest.approx(0.37, abs=0.005)
 
 
 def test_a_scan_that_comes_again_does_not_confirm_itself():

@@ -164,6 +164,16 @@ def test_it_does_not_slow_for_someone_who_leaves_or_comes_from_behind(place, vel
     assert among(place, velocity).tolist() == [1.0, 0.2]
 
 
+def test_it_waits_until_a_walker_has_gone_by_and_not_only_until_they_are_abreast():
+    assert among(0.05 + 0.58j, -1.4, (0.4, 0))[0] == 0
+    assert among(-0.6 + 0.58j, -1.4, (0.4, 0))[0] == 0.4
+
+
+def test_it_creeps_past_someone_who_shuffles_but_not_past_a_walker():
+    assert among(0.5 + 0.55j, -0.05, (0.05, 0))[0] == 0.05
+    assert among(0.5 + 0.55j, -1.0, (0.05, 0))[0] == 0
+
+
 def test_the_guard_checks_the_path_of_a_base_that_ignores_a_slow_turn(burger):
     deaf = burger.model_copy(update={"response": Response(dead_band_radps=0.5)})
     sent = [

@@ -120,10 +120,10 @@ def test_a_wall_makes_fleeing_towards_it_as_dangerous_as_standing():
 def test_a_walker_leaves_no_ghosts_in_the_costmap_and_bends_no_sub_goal():
     scene = scene_of([], [], [walker(2 - 2.4j, 1j)])
     navigator, _ = watch(scene, [(0, 0)] * 12)
-    assert not navigator.planner._costmap.obstacles.any()
+    assert not navigator.planner.costmap.obstacles.any()
     assert abs(navigator.subgoals[0, 1]) < 0.1
     beside_a_pillar, _ = watch(scene_of([], [(2, 0, 0.25)]), [(0, 0)] * 12)
-    assert beside_a_pillar.planner._costmap.obstacles.any()
+    assert beside_a_pillar.planner.costmap.obstacles.any()
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_tracks_outlast_a_via_and_a_jump_is_no_new_goal():
 
 def test_on_real_scans_it_finds_legs_and_leaves_fixed_things_where_they_are(data):
     found = np.concatenate([real_scans.legs_found(data / name) for name in real_scans.LEG_BAGS])
-    assert found.mean() >= 0.89
+    assert found.mean() >= 0.9
     for name in real_scans.ROBOT_BAGS:
         assert real_scans.fixed_things_moved(data / name).mean() <= 0.05
 
@@ -226,8 +226,46 @@ def test_someone_who_has_never_moved_gets_a_persons_room(heading_rad):
     assert navigator.surroundings[0, BINS // 2] < 1.8 - navigator.poses[0, 0] - 0.29
 
 
+@pytest.mark.parametrize("heading_rad", [1.3, np.pi / 2, -1.7])
+def test_someone_whose_one_leg_hides_the_other_gets_it_too(heading_rad):
+    navigator = after_watching(scene_of(ROOM), stands_at(1.8 + 0j, heading_rad))
+    assert navigator.surroundings[0, BINS // 2] < 1.8 - navigator.poses[0, 0] - 0.29
+
+
+@pytest.mark.parametrize("heading_rad", [0.0, 0.5, 2.5])
+def test_someone_who_holds_the_robot_up_keeps_their_room(heading_rad):
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene_of(ROOM), np.zeros(3), 0.0, 4, stands_at(0.75 + 0j, heading_rad))
+    for _ in range(60):
+        navigator.observe(simulator.readings(), Goals.at((6, 0)))
+    assert navigator.surroundings[0, BINS // 2] < 0.75 - 0.29
+
+
+def test_the_end_of_a_wall_that_looks_like_one_leg_gets_no_room():
+    navigator = after_watching(scene_of([*ROOM, (2.2, 0.1, 0.25, 0.8, 0.08)]))
+    assert navigator.surroundings[0, BINS // 2 - 3 : BINS // 2 + 3].min() > 1.1
+
+
+def test_a_pillar_of_a_legs_size_gets_room_only_until_it_holds_the_robot_up():
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene_of(ROOM, [(1, 0, 0.06)]), np.zeros(3), 0.0, 4)
+    ranges_m = []
+    for _ in range(20):
+        navigator.observe(simulator.readings(), Goals.at((6, 0)))
+        ranges_m.append(navigator.surroundings[0, BINS // 2])
+    assert (ranges_m[5], ranges_m[-1]) == pytest.approx((0.6, 0.94), abs=0.04)
+
+
 @pytest.mark.parametrize("turn_rad", [0.0, 0.4, 0.8])
 def test_a_chair_and_a_pillar_are_nobody(turn_rad):
     legs = 1.8 + 0.3 * np.exp(1j * (turn_rad + np.pi / 2 * np.arange(4)))
     scene = scene_of(ROOM, [*((leg.real, leg.imag, 0.015) for leg in legs), (1, 1, 0.15)])
+    assert len(after_watching(scene).tracks_of(0)) == 0
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+@pytest.mark.parametrize("turn_rad", [np.pi / 4, 1.2, np.pi / 2])
+def test_a_row_of_posts_that_is_seen_from_its_side_is_nobody(count, turn_rad):
+    row = 2 + 0.212 * (np.arange(count) - (count - 1) / 2) * np.exp(1j * turn_rad)
+    scene = scene_of(ROOM, [(post.real, post.imag, 0.075) for post in row])
     assert len(after_watching(scene).tracks_of(0)) == 0

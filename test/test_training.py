@@ -161,7 +161,8 @@ def test_a_run_that_its_time_limit_cuts_short_says_so(ok, budget, of):
 
 def test_the_figures_of_a_run_say_what_they_were_measured_among(ok):
     done = ok("train", "--steps", 128, "--set", "episode.max_steps=5", "--out", "run", *QUICK)
-    among = "burger in everything, among busy's walkers, of whom 100% make way"
+    among = "burger in everything, among its walkers, of whom 30% make way"
+    among += " and 21% notice the robot late"
     assert among in done.stdout
     assert any(among in line for line in done.stderr.splitlines() if "validation at" in line)
     assert json.loads(Path("run/summary.json").read_text())["phases"][0]["measured_in"] == among

@@ -10,6 +10,7 @@ from helpers import QUICK, ROOT, rows
 from ddpg_nav.cli import unused_settings
 from ddpg_nav.cli.options import settings_from
 from ddpg_nav.config.files import flatten, keys_of
+from ddpg_nav.config.needs import Need
 from ddpg_nav.config.settings import Settings, load_settings, parse_assignment, save_settings
 from ddpg_nav.env.factory import Kind
 from ddpg_nav.policy.loading import read_policy
@@ -59,6 +60,9 @@ def warnings(capfd):
         ("world=rooms", "real=true", ""),
         ("map=a.yaml", "", "mode=eval real=true"),
         ("episode.localisation_error_m=0.1", "mode=eval", "mode=eval map=b.yaml"),
+        ("speed_mask=a.yaml", "mode=eval", "mode=eval map=b.yaml"),
+        ("speed_mask=a.yaml", "", "mode=eval map=b.yaml real=true"),
+        ("failures=a", "mode=eval", ""),
         ("drive.keep_costmap=true", "mode=eval", "mode=eval real=true"),
         ("episode.make_way=0.2", "world=rooms", ""),
         ("noise.ou_theta=0.5", "", "noise.kind=ou"),
@@ -123,10 +127,21 @@ def test_a_large_robots_own_settings_cause_no_warning(warnings):
     assert warnings("pretrain=false", "stored.yaml") == []
 
 
-def test_every_name_in_the_table_is_a_setting_or_a_section():
-    rules = unused_settings._rules(Settings(), Kind.BUILTIN, True, False)
-    names = " ".join([*(rule[0] for rule in rules), *unused_settings._READ_BY_COMMAND.values()])
-    assert set(names.split()) <= {*keys_of(Settings), *Settings.model_fields}
+def test_every_need_is_judged_and_some_setting_has_it():
+    fields = [*keys_of(Settings).values(), *Settings.model_fields.values()]
+    declared = {need for field in fields for need in field.metadata if isinstance(need, Need)}
+    assert declared == set(unused_settings._needs_met(Settings(), Kind.BUILTIN, [])) == set(Need)
+
+
+def test_every_name_that_a_command_reads_is_a_setting_or_a_section():
+    for names in unused_settings._READ_BY_COMMAND.values():
+        assert set(names) <= {*keys_of(Settings), *Settings.model_fields}
+
+
+def test_a_world_is_drawn_with_its_speed_mask_and_no_warning(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["ddpg-nav", "world"])
+    settings_from("", ["speed_mask=a.yaml"])
+    assert capsys.readouterr().err == ""
 
 
 def test_a_command_warns_and_goes_on(cli):

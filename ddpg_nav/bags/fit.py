@@ -13,7 +13,7 @@ from ddpg_nav.bags.timeline import Drive, latest
 from ddpg_nav.config.robot import Response, Robot
 from ddpg_nav.sim.simulator import velocities_for
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import from_local, to_local
+from ddpg_nav.util.frames import frame_origin, pose_in
 
 _TICK_S = 0.01  # The model's time step.
 _WINDOW_S = 240.0  # Of a long bag, the liveliest stretch is enough.
@@ -97,9 +97,8 @@ def _stitched(poses: Array, jumps: Array) -> Array:
     """Return the poses, as if the robot had gone on from where it was before each jump."""
     poses = poses.copy()
     for index in np.flatnonzero(jumps[1:]) + 1:
-        before, after = poses[index - 1], poses[index].copy()
-        poses[index:, :2] = from_local(before, to_local(after, poses[index:, :2]))
-        poses[index:, 2] += before[2] - after[2]
+        origin_before = frame_origin(poses[index], poses[index - 1])
+        poses[index:] = pose_in(origin_before, poses[index:])
     return poses
 
 
@@ -229,8 +228,11 @@ def _with_braking(best: _Attempt) -> _Attempt:
     accelerations = best.values[_LOG_ACCELERATIONS]
     # A limit that is never reached has no gradient, so each of the two kinds also starts low.
     lower = accelerations - np.log(_LOADED_FACTOR)
-    starts = (accelerations, accelerations), (lower, accelerations), (accelerations, lower)
+    starts = itertools.product((accelerations, lower), repeat=2)
     attempts = [_attempt(best.model, best.base, np.r_[up, down, down[0]]) for up, down in starts]
+    # A fit that began far away may stop short, so the best one starts again from its own limits.
+    limits = min(attempts, key=lambda each: each.cost).values[len(_RESPONSE) :]
+    attempts.append(_attempt(best.model, best.base, limits))
     return min(best, *attempts, key=lambda a: a.cost * (1 if a is best else _OTHER_BRAKING_PENALTY))
 
 

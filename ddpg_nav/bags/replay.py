@@ -12,7 +12,7 @@ from ddpg_nav.bags.steps import is_journalled, steps_of
 from ddpg_nav.bags.timeline import intervals
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import Settings
+from ddpg_nav.config.settings import ObservationSettings, Settings
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.drivers import Driver
 from ddpg_nav.policy.loading import PolicyFile
@@ -29,6 +29,7 @@ class Replay:
     """What one policy would have commanded at each step, beside what was recorded."""
 
     name: str
+    driver: Driver
     period_s: float
     times_s: Array
     commands: Array  # Shape (steps, 2), in m/s and rad/s.
@@ -51,7 +52,7 @@ class Replay:
 def replay(name: str, driver: Driver, recording: Recording, episodes: list[Episode]) -> Replay:
     """Run a policy over the episodes, in open loop."""
     robot = recording.robot
-    navigator = _navigator(driver, robot, episodes[0])
+    navigator = navigator_for(driver, robot, episodes[0])
     act, period_s = driver.acting_on(navigator), navigator.settings.action.period_s
     rows = []
     for episode in episodes:
@@ -71,12 +72,19 @@ def replay(name: str, driver: Driver, recording: Recording, episodes: list[Episo
         start_s, end_s = float(times_s[span][0]), float(times_s[span][-1] + period_s)
         if end_s - start_s >= _DIVERGENCE_S:
             divergences.append((start_s, end_s))
-    return Replay(name, period_s, times_s, commands, recorded, divergences)
+    return Replay(name, driver, period_s, times_s, commands, recorded, divergences)
 
 
-def _navigator(driver: Driver, robot: Robot, episode: Episode) -> Navigator:
-    """Return a navigator that is as like the one that drove as this policy allows."""
+def navigator_for(driver: Driver | None, robot: Robot, episode: Episode) -> Navigator:
+    """Return a navigator that is as like the one that drove as this policy, if any, allows."""
     begin, settings = episode.begin, Settings()
+    if not driver:
+        unplanned = ObservationSettings(memory=False)
+        seeing, action = (
+            begin.get("observation") or unplanned,
+            begin.get("action") or settings.action,
+        )
+        return Navigator(robot, Settings(observation=seeing, action=action))
     if isinstance(driver, PolicyFile) and not driver.serves(robot):
         robot = driver.layout.robot
     if begin.get("action"):

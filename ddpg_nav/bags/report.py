@@ -4,23 +4,28 @@ import io
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ddpg_nav.bags.analysis import Analysis
 from ddpg_nav.bags.episodes import episode_at
 from ddpg_nav.bags.figures import fit_figure, path_figure, time_figure
+from ddpg_nav.bags.snapshots import snapshots
 from ddpg_nav.bags.summary import sections
 from ddpg_nav.bags.timeline import ROUNDING_S, latest, sample_times
 from ddpg_nav.config.robot import save_robot
 from ddpg_nav.config.settings import ActionSettings
+from ddpg_nav.evaluation.failures import MOST_PLAYED, PLAYED_S
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.files import write_json
 from ddpg_nav.util.frames import wrap
-from ddpg_nav.util.page import Picture, as_html
+from ddpg_nav.util.page import Picture, Section, write_page
 from ddpg_nav.util.tables import CsvLog
 
 _ALMOST = 0.99  # Of a period, so that rounding neither adds a step nor drops one.
+_AFTER_S = 3.0  # A playback goes on for this long after its event began.
+_WORST_FIRST = ("contact", "near miss", "stuck", "disagreement", "oscillating", "guard")
 _FIGURES = {  # For each file's name: the section that it follows, and what it shows.
     "path": ("Overview", "The path over the scans"),
     "time": ("Events", "Speeds, clearance and events over time"),
@@ -42,12 +47,43 @@ def write_report(analysis: Analysis, folder: Path) -> None:
         (folder / f"{name}.png").write_bytes(png.getvalue())
         pictures.append(Picture(*_FIGURES[name], png.getvalue()))
     found, title = analysis.document, f"Bag report: {analysis.path.resolve().name}"
-    page = as_html(title, sections(found), found["warnings"], pictures)
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    robot, clips, (overview, *others) = analysis.robot, _clips(analysis), sections(found)
+    page = [overview, *[Section("Playback", "", [], "player")] * bool(clips), *others]
+    data = {"body": (robot.corners, robot.radius_m), "scenes": [], "clips": clips}
+    write_page(folder / "report.html", title, page, found["warnings"], pictures, data)
     write_json(folder / "summary.json", found)
     with closing(CsvLog(folder / "steps.csv")) as log:
         for row in _step_rows(analysis):
             log.write(row)
+
+
+def _clips(analysis: Analysis) -> list[dict[str, Any]]:
+    """Return the playbacks of the failed episodes, the worst events, and the bag's end."""
+    episodes, events = analysis.episodes, analysis.events
+    moments = [(e.end_s, e.outcome) for e in episodes if e.outcome in ("collision", "timeout")]
+    moments += [(e.start_s, kind) for kind in _WORST_FIRST for e in events if e.kind == kind]
+    moments += [(episodes[-1].end_s, "the last episode's end")] if episodes else []
+    clips: list[dict[str, Any]] = []
+    spans_s: list[tuple[float, float]] = []
+    for at_s, what in moments or [(analysis.end_s, "the bag's end")]:
+        if len(spans_s) == MOST_PLAYED or any(a <= at_s <= b for a, b in spans_s):
+            continue
+        start_s, end_s = at_s + _AFTER_S - PLAYED_S, at_s + _AFTER_S
+        # A simulator's episodes share no frame. Where two meet, the moment is the earlier one's.
+        if own := next((e for e in episodes if e.teleported and e.end_s >= at_s), None):
+            start_s, end_s = max(start_s, own.start_s), min(end_s, own.end_s)
+        spans_s.append((start_s, end_s))
+        if steps := [step.for_page() for step in snapshots(analysis, start_s, end_s)]:
+            clip: dict[str, Any] = {
+                "title": f"At {at_s:.1f} s",
+                "cause": what.capitalize(),
+                "steps": steps,
+            }
+            clip["events"] = [e[:3] for e in events if e.start_s <= end_s and e.end_s >= start_s]
+            clips.append(
+                clip | {"at_s": at_s, "replayed": [each.name for each in analysis.replays[:1]]}
+            )
+    return clips
 
 
 def _step_times(analysis: Analysis) -> Array:

@@ -5,23 +5,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from ddpg_nav.bags.reading import STREAMS
-from ddpg_nav.util.page import Section
-
-
-def _shown(value: float | None, unit: str = "", digits: int = 2, scale: float = 1) -> str:
-    return "-" if value is None else f"{value * scale:,.{digits}f}{unit}"
+from ddpg_nav.util.page import Section, shown
 
 
 def _overview(found: dict[str, Any]) -> Section:
     motion = found["motion"]
     row = {
         "robot": found["robot"],
-        "duration": _shown(found["duration_s"], " s", 1),
+        "duration": shown(found["duration_s"], " s", 1),
         "scans": f"{found['scans']:,}",
-        "path": _shown(found["path_length_m"], " m"),
-        "top speed": _shown(motion["max_speed_mps"], " m/s"),
-        "nearest return": _shown(found["min_range_m"], " m", 3),
-        "clearance": _shown(motion["min_clearance_m"], " m"),
+        "path": shown(found["path_length_m"], " m"),
+        "top speed": shown(motion["max_speed_mps"], " m/s"),
+        "nearest return": shown(found["min_range_m"], " m", 3),
+        "clearance": shown(motion["min_clearance_m"], " m"),
     }
     return Section("Overview", "", [row])
 
@@ -30,14 +26,14 @@ def _episodes(found: dict[str, Any]) -> Section:
     rows = [
         {
             "episode": str(each["episode"]),
-            "at": _shown(each["start_s"], " s", 1),
+            "at": shown(each["start_s"], " s", 1),
             "outcome": each["outcome"],
-            "time": _shown(each["time_s"], " s", 1),
-            "path": _shown(each["path_length_m"], " m"),
-            "efficiency": _shown(each["efficiency"], "%", 0, 100),
-            "speed": _shown(each["mean_speed_mps"], " m/s"),
-            "turn accel.": _shown(each["angular_accel_rms_radps2"], " rad/s²"),
-            "clearance": _shown(each["min_clearance_m"], " m"),
+            "time": shown(each["time_s"], " s", 1),
+            "path": shown(each["path_length_m"], " m"),
+            "efficiency": shown(each["efficiency"], "%", 0, 100),
+            "speed": shown(each["mean_speed_mps"], " m/s"),
+            "turn accel.": shown(each["angular_accel_rms_radps2"], " rad/s²"),
+            "clearance": shown(each["min_clearance_m"], " m"),
         }
         for each in found["episodes"]
     ]
@@ -53,7 +49,7 @@ def _tally(kinds: Iterable[str]) -> str:
 
 def _when(span: dict[str, Any]) -> dict[str, str]:
     duration_s = span["end_s"] - span["start_s"]
-    return {"at": _shown(span["start_s"], " s", 1), "for": _shown(duration_s, " s", 1)}
+    return {"at": shown(span["start_s"], " s", 1), "for": shown(duration_s, " s", 1)}
 
 
 def _events(found: dict[str, Any]) -> Section:
@@ -81,11 +77,11 @@ def _sensors(found: dict[str, Any]) -> Section:
     rows = [
         {
             "topic": found["topics"][role],
-            "rate": _shown(health["rate_hz"], " Hz", 1),
-            "jitter": _shown(health["jitter_s"], " ms", 0, 1000),
-            "longest gap": _shown(health["longest_gap_s"], " s"),
-            "delay": _shown(health["delay_s"], " ms", 0, 1000),
-            "missing returns": _shown(health.get("missing_share"), "%", 1, 100),
+            "rate": shown(health["rate_hz"], " Hz", 1),
+            "jitter": shown(health["jitter_s"], " ms", 0, 1000),
+            "longest gap": shown(health["longest_gap_s"], " s"),
+            "delay": shown(health["delay_s"], " ms", 0, 1000),
+            "missing returns": shown(health.get("missing_share"), "%", 1, 100),
         }
         for role, health in found["sensors"].items()
         if health
@@ -105,8 +101,8 @@ def _replays(found: dict[str, Any]) -> Section:
             {
                 "policy": each["policy"],
                 "steps": f"{each['steps']:,}",
-                "linear (RMS)": _shown(linear, " m/s", 3),
-                "angular (RMS)": _shown(angular, " rad/s", 3),
+                "linear (RMS)": shown(linear, " m/s", 3),
+                "angular (RMS)": shown(angular, " rad/s", 3),
                 "they part at": parts_at,
             }
         )
@@ -120,14 +116,14 @@ def _fit(found: dict[str, Any]) -> Section:
         text = f"This bag is too poor to fit: {found['why_no_fit']}."
         return Section("Gap to simulation", text, [])
     bands = {" m/s": fit["dead_band_mps"], " rad/s": fit["dead_band_radps"]}
-    dead_band = [_shown(value, unit, 3) for unit, value in bands.items() if value]
+    dead_band = [shown(value, unit, 3) for unit, value in bands.items() if value]
     row = {
-        "delay": _shown(fit["delay_s"], " ms", 0, 1000),
-        "response time": _shown(fit["time_constant_s"], " ms", 0, 1000),
-        "linear gain": _shown(fit["linear_gain"], "", 3),
-        "angular gain": _shown(fit["angular_gain"], "", 3),
+        "delay": shown(fit["delay_s"], " ms", 0, 1000),
+        "response time": shown(fit["time_constant_s"], " ms", 0, 1000),
+        "linear gain": shown(fit["linear_gain"], "", 3),
+        "angular gain": shown(fit["angular_gain"], "", 3),
         "dead band": ", ".join(dead_band) or "none seen",
-        "motion explained": _shown(fit["explained"], "%", 1, 100),
+        "motion explained": shown(fit["explained"], "%", 1, 100),
     }
     return Section("Gap to simulation", "", [row])
 

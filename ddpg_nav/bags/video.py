@@ -1,21 +1,19 @@
 """Films a bag: the path among the scans, beside what a policy would see."""
 
-import math
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import groupby
 
 import numpy as np
 
 from ddpg_nav.bags.analysis import Analysis
 from ddpg_nav.bags.episodes import episode_at
 from ddpg_nav.bags.figures import scan_points
-from ddpg_nav.bags.timeline import latest
-from ddpg_nav.perception.pooling import Pooling
-from ddpg_nav.perception.scan import returns
+from ddpg_nav.bags.snapshots import snapshots
+from ddpg_nav.bags.timeline import ROUNDING_S
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.frames import from_local, to_local
-from ddpg_nav.util.video import GOAL, ROBOT, SCAN, WALL, Panel, policy_panel, side_by_side
+from ddpg_nav.util.video import WALL, Panel, policy_panel, side_by_side
 
 _MOST_FRAMES = 600  # A long bag plays faster.
 _FRAME_S = 0.2  # Of the bag's time, in a short one.
@@ -25,42 +23,28 @@ _TRAIL_POINTS = 2000
 
 def frames(analysis: Analysis) -> Iterator[Array]:
     """Yield the video's RGB images."""
-    scans, track, robot = analysis.scans, analysis.track, analysis.robot
-    numbers = episode_at(analysis.episodes, scans.times_s)
-    # Between a simulator's episodes the robot is nowhere in particular.
-    teleported = any(each.teleported for each in analysis.episodes)
-    indices = np.flatnonzero(~scans.unusable & ((numbers >= 0) | (not teleported)))
-    if not len(indices):
-        raise UserError("The bag has no usable scans to film.")
-    scans_a_frame = round(_FRAME_S * len(indices) / max(analysis.end_s, 0.1))
-    stride = max(math.ceil(len(indices) / _MOST_FRAMES), scans_a_frame)
-    pooling = Pooling(robot)
+    track, robot, step = analysis.track, analysis.robot, None
+    scanned_s = np.diff(analysis.scans.arrivals_s).clip(max=_FRAME_S + 1).sum()  # Less any silence.
+    frame_s = max(scanned_s / (_MOST_FRAMES - 1), _FRAME_S)
     backdrop = lru_cache(maxsize=1)(partial(_backdrop, analysis))
-    for index in indices[::stride]:
-        scan, time_s = scans.filtered[index], float(scans.times_s[index])
-        pose = track.pose_at(time_s)
-        episode = analysis.episodes[numbers[index]] if numbers[index] >= 0 else None
-        span = (episode.start_s, episode.end_s) if episode and teleported else (-np.inf, np.inf)
-        panel = backdrop(*span).copy()
-        for point in from_local(pose, returns(scan, robot.lidar)):
-            panel.disc(point, 0, SCAN)
-        trail = track.poses[track.between(span[0], time_s), :2]
-        if len(trail) > 1:
-            panel.draw.line(panel.pixels(trail[:: len(trail) // _TRAIL_POINTS + 1]), ROBOT, 3)
-        if episode:
-            panel.disc(episode.goal, episode.arrival_m, GOAL)
-        panel.robot(robot, pose)
+    steps = snapshots(analysis, -np.inf, np.inf)
+    for _, (step, *_) in groupby(steps, lambda step: (step.time_s + ROUNDING_S) // frame_s):
+        (number,) = episode_at(analysis.episodes, np.array([step.time_s]))
+        episode = analysis.episodes[number] if number >= 0 else None
+        is_placed = episode and episode.teleported  # A simulator's episodes share no frame.
+        span = (episode.start_s, episode.end_s) if episode and is_placed else (-np.inf, np.inf)
+        panel, trail = backdrop(*span).copy(), track.poses[track.between(span[0], step.time_s)]
+        arrival_m = episode.arrival_m if episode else 0.0
+        panel.step(robot, step, trail[:: len(trail) // _TRAIL_POINTS + 1], arrival_m)
         happening = dict.fromkeys(
             e.kind
             for e in analysis.events
-            if e.start_s - _CAPTION_S <= time_s <= e.end_s + _CAPTION_S
+            if e.start_s - _CAPTION_S <= step.time_s <= e.end_s + _CAPTION_S
         )
-        panel.caption(f"{time_s:.1f} s   {', '.join(happening)}")
-        goal = to_local(pose, episode.goal) if episode else None
-        velocity = latest(track.times_s, track.velocities, time_s)
-        sectors_m = pooling.sectors_m(scan)[0]
-        view = policy_panel(robot, pooling.bearings_rad, sectors_m, goal, velocity)
-        yield side_by_side(panel, view)
+        panel.caption(f"{step.time_s:.1f} s   {', '.join(happening)}")
+        yield side_by_side(panel, policy_panel(robot, step))
+    if step is None:
+        raise UserError("The bag has no usable scans to film.")
 
 
 def _backdrop(analysis: Analysis, start_s: float, end_s: float) -> Panel:

@@ -113,10 +113,10 @@ def doctor(
     _check_options(command, settings.robot)
     findings = list(_check_installation())
     if find_spec("rclpy"):
-        from ddpg_nav.ros.robot.doctor import check_robot
+        from ddpg_nav.ros.robot.doctor import Doctor
 
         with robot_node("ddpg_nav_doctor", settings) as (node, settings):
-            findings += check_robot(node, settings, command)
+            findings += Doctor(node, settings, command).findings()
     if as_json:
         print(json.dumps([finding._asdict() for finding in findings], indent=2))
     else:

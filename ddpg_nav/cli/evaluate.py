@@ -19,7 +19,8 @@ def evaluate(
         list[str] | None,
         Option(
             metavar="P",
-            help="A file, a run folder, a robot's name, dwa, or module:name. Repeat it to compare.",
+            help="A file, a run folder, a robot's name, mppi, predictive, dwa, or module:name. "
+            "Repeat it to compare.",
         ),
     ] = None,
     world: options.Worlds = None,

@@ -1,6 +1,7 @@
 """The options that commands share."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,7 +32,10 @@ Robot = Annotated[
         help="burger (the default), waffle_pi, turtlebot4, jackal, courier or a YAML file.",
     ),
 ]
-People = Annotated[int | None, Option(metavar="N", help="Add this many walkers to the world.")]
+People = Annotated[
+    str | None,
+    Option(metavar="N|TABLE", help="Add this many walkers to the world, or these recorded people."),
+]
 MakeWay = Annotated[
     float | None,
     Option(metavar="SHARE", help="Walkers who avoid the robot: 0.5, or in training 1."),
@@ -63,6 +67,8 @@ def settings_from(config: str, assignments: list[str] | None, **flags: Any) -> S
 
     A flag that was not given is None, or else an empty tuple if it may be repeated.
     """
+    if re.search(r"[^-+.\d\s]", flags.get("people") or ""):  # It is no number.
+        flags["episode.people_table"] = flags.pop("people")
     typed = dict(map(parse_assignment, assignments or []))
     typed |= {_KEYS.get(flag, flag): v for flag, v in flags.items() if v not in (None, ())}
     settings = load_settings(config, typed)

@@ -56,12 +56,13 @@ def stand_in(
     from ddpg_nav.ros.robot.stand_in_node import StandInNode
     from ddpg_nav.sim.stand_in import StandIn
     from ddpg_nav.util.frames import to_local
-    from ddpg_nav.worlds.catalogue import load_world
+    from ddpg_nav.worlds.catalogue import worlds_of
     from ddpg_nav.worlds.episodes import Episodes
 
     profile = load_robot(robot or "")
     settings = options.settings_from("", None, people=people, make_way=make_way)
-    episode = Episodes([load_world(world, profile)], settings.episode, Split.TEST, seed)[0]
+    worlds = worlds_of(settings.changed({"world": [world]}), profile)
+    episode = Episodes(worlds, settings.episode, Split.TEST, seed)[0]
     has_own_trip = bool(episode.name)  # Its people are timed for that.
     made = StandIn(
         profile,
@@ -76,6 +77,8 @@ def stand_in(
     )
     command = ["ddpg-nav", "eval", "--real", "--robot", robot or profile.name]
     command += ["--set", f"namespace={namespace}"]
+    if made.map_origin is not None:  # It tells where it is in `map`, so no localiser is needed.
+        command += ["--map", world]
     if has_own_trip:
         x, y = to_local(episode.start, episode.route.goal).round(2) + 0.0
         command += ["--set", f"drive.waypoints=[{x:g},{y:g}]"]

@@ -26,6 +26,9 @@ def train(
     steps: Annotated[int | None, Option(metavar="N", help="A budget that is reproducible.")] = None,
     minutes: Annotated[float | None, Option(metavar="M", help="Wall time of the command.")] = None,
     policy: Annotated[str | None, Option(metavar="P", help="A policy to start from.")] = None,
+    failures: Annotated[
+        str | None, Option(metavar="DIR", help="Practise what failed in this evaluation.")
+    ] = None,
     demo: options.Demos = None,
     curriculum: Annotated[
         str | None, Option(metavar="F", help="A YAML file of stages to go through.")

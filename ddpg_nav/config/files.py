@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
 from ruamel.yaml import YAML
 
 from ddpg_nav.config.node_sections import Flat, merge_sections, our_sections
@@ -44,11 +44,6 @@ class Section(BaseModel):
         if isinstance(value, bool) and annotation is not bool:
             raise ValueError("this is not a true-or-false setting")
         return value
-
-
-def setting(default: object, meaning: str, **limits: Any) -> Any:
-    """Declare a setting, with its line in docs/settings.md and pydantic's limits."""
-    return Field(default, description=meaning, **limits)
 
 
 def is_text(annotation: Any) -> bool:

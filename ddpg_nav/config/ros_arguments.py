@@ -9,13 +9,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_origin
 
-from ddpg_nav.config.files import Flat, dotted, keys_of, read_numbers, read_tree
+from ddpg_nav.config.files import Flat, dotted, keys_of, read_tree
 from ddpg_nav.config.node_sections import GUARD_NODE, OF_ROS_ITSELF, merge_sections, our_sections
 from ddpg_nav.config.settings import Settings, parse_assignment
-from ddpg_nav.config.upgrade import SETTINGS_VERSION, upgrade_settings
+from ddpg_nav.config.upgrade import upgrade_settings
 from ddpg_nav.config.yaml_text import parse_yaml
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import check_format_version
 from ddpg_nav.util.log import logger
 
 
@@ -23,7 +22,8 @@ def parameters_as_typed(
     arguments: Sequence[str], node_name: str, namespace: str, received: Flat
 ) -> Flat:
     """Return the parameters that a node has `received` as they were typed, and the guard's."""
-    typed = {name: value for name, value in received.items() if not name.startswith(OF_ROS_ITSELF)}
+    no_settings = (*OF_ROS_ITSELF, "format_version")
+    typed = {name: value for name, value in received.items() if not name.startswith(no_settings)}
     of_guard: Flat = {}  # Kept apart, so that a later file's wildcard does not replace them.
     for flag, argument in pairwise(arguments):
         if flag == "--params-file":
@@ -40,11 +40,9 @@ def parameters_as_typed(
         # ROS decides which sections reach the node.
         written = {k: v for k, v in merge_sections(sections).items() if k in received}
         typed |= upgrade_settings(written, argument)
-        of_guard |= merge_sections([each for each in sections if each.name == GUARD_NODE])
-    typed |= of_guard
-    version = read_numbers(typed.pop("format_version", 1))
-    check_format_version(version, SETTINGS_VERSION, "The parameter file")
-    return {name: _as_list_if_meant(name, value) for name, value in typed.items()}
+        guards = [each for each in sections if each.name == GUARD_NODE]
+        of_guard |= upgrade_settings(merge_sections(guards), argument)
+    return {name: _as_list_if_meant(name, value) for name, value in (typed | of_guard).items()}
 
 
 def _as_list_if_meant(name: str, value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Every setting, with its default and meaning. `docs/settings.md` is checked against these.
 
+A setting's docstring is its line there, and each `Need` is a condition for it to have an effect.
 The defaults are those that a Burger trains with. `defaults.py` has what follows from the robot.
 """
 
@@ -7,7 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from ddpg_nav.config.files import (
     Flat,
@@ -19,18 +20,18 @@ from ddpg_nav.config.files import (
     nest,
     read_numbers,
     read_parameters,
-    setting,
     validate,
     write_yaml,
 )
+from ddpg_nav.config.needs import Need
 from ddpg_nav.config.upgrade import SETTINGS_VERSION, upgrade_settings
 from ddpg_nav.config.yaml_text import parse_yaml
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import shipped
 
 PRESETS = ("sparse10", "dense360", "barn", "legacy")
-# In a doorway, nothing can be learned from someone who does not make way.
-TRAINING_DEFAULTS = {"episode.make_way": 1.0}
+# Training meets all three kinds of walker: those who make way, notice late, or never notice.
+TRAINING_DEFAULTS = {"episode.make_way": 0.3, "episode.notice_late": 0.3}
 # On a real robot, exploration must be gentle, and episodes are slow.
 ROBOT_TRAINING_DEFAULTS = {"noise.bound": 0.3, "ros.validation_episodes": 10}
 NAV2_DEFAULTS = {"drive.patience_s": 10.0}  # Nav2's own controller calls for a recovery that soon.
@@ -56,83 +57,96 @@ class Split(IntEnum):
     TEST = 3
 
 
-class ObservationSettings(Section):
+class _Described(Section):
+    """A section whose settings are described by their docstrings."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class ObservationSettings(_Described):
     """What the policy sees. A policy file carries these."""
 
-    sectors: int = setting(72, "Bearing sectors; each holds its nearest return.", ge=1, le=2048)
-    field_of_view_deg: float = setting(360.0, "Angle that they span, centred ahead.", gt=0, le=360)
-    history: int = setting(1, "Scans in an observation, newest first.", ge=1, le=16)
-    motion_steps: int = setting(
-        0, "For older policies: show what has moved in this many steps; 0 for none.", ge=0, le=50
-    )
-    tracks: bool = setting(
-        True, "Track what moves, and show how dangerous that makes each candidate velocity."
-    )
-    footprint: bool = setting(
-        True, "Go by the real body: sectors hold gaps to it, and the planner gives waypoints."
-    )
-    blind_spots: bool = setting(True, "Range sectors also show near returns that are now unseen.")
-    memory: bool = setting(
-        True, "Outside training, remember the returns and aim at a sub-goal on the way round them."
-    )
-    max_range_m: float = setting(3.5, "Farther returns read as this.", gt=0, le=100)
-    ranges: Literal["reciprocal", "linear"] = setting("reciprocal", "How a range is encoded.")
-    goal: Literal["sincos", "polar"] = setting("sincos", "How the goal's bearing is encoded.")
-    velocity: bool = setting(True, "Include the velocity from odometry.")
-    previous_action: bool = setting(True, "Include the last action.")
+    sectors: int = Field(default=72, ge=1, le=2048)
+    """Bearing sectors; each holds its nearest return."""
+    field_of_view_deg: float = Field(default=360.0, gt=0, le=360)
+    """Angle that they span, centred ahead."""
+    history: int = Field(default=1, ge=1, le=16)
+    """Scans in an observation, newest first."""
+    motion_steps: int = Field(default=0, ge=0, le=50)
+    """For older policies: show what has moved in this many steps; 0 for none."""
+    tracks: bool = True
+    """Track what moves, and show how dangerous that makes each candidate velocity."""
+    footprint: bool = True
+    """Go by the real body: sectors hold gaps to it, and the planner gives waypoints."""
+    blind_spots: bool = True
+    """Range sectors also show near returns that are now unseen."""
+    memory: bool = True
+    """Outside training, remember the returns and aim at a sub-goal on the way round them."""
+    max_range_m: float = Field(default=3.5, gt=0, le=100)
+    """Farther returns read as this."""
+    ranges: Annotated[Literal["reciprocal", "linear"], Need.RANGES] = "reciprocal"
+    """How a range is encoded."""
+    goal: Literal["sincos", "polar"] = "sincos"
+    """How the goal's bearing is encoded."""
+    velocity: bool = True
+    """Include the velocity from odometry."""
+    previous_action: bool = True
+    """Include the last action."""
 
 
-class ActionSettings(Section):
+class ActionSettings(_Described):
     """How actions become velocity commands. A policy file carries these."""
 
-    period_s: float = setting(
-        DEFAULT_PERIOD_S, "Time between commands.", ge=MIN_PERIOD_S, le=MAX_PERIOD_S
-    )
-    max_linear_mps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
-    max_angular_radps: float = setting(0.0, "Cap below the robot's limit; 0 for none.", ge=0)
-    reverse: bool = setting(True, "Let the policy drive backwards.")
-    reverse_mps: float = setting(
-        0.0, "What a linear action of -1 then asks for; 0 for the robot's limit.", ge=0
-    )
-    ramp: bool = setting(True, "Keep the commands within the profile's accelerations.")
-    brake: bool = setting(True, "The stop check: slow a command until the robot can stop in time.")
+    period_s: float = Field(default=DEFAULT_PERIOD_S, ge=MIN_PERIOD_S, le=MAX_PERIOD_S)
+    """Time between commands."""
+    max_linear_mps: float = Field(default=0.0, ge=0)
+    """Cap below the robot's limit; 0 for none."""
+    max_angular_radps: float = Field(default=0.0, ge=0)
+    """Cap below the robot's limit; 0 for none."""
+    reverse: bool = True
+    """Let the policy drive backwards."""
+    reverse_mps: float = Field(default=0.0, ge=0)
+    """What a linear action of -1 then asks for; 0 for the robot's limit."""
+    ramp: bool = True
+    """Keep the commands within the profile's accelerations."""
+    brake: bool = True
+    """The stop check: slow a command until the robot can stop in time."""
 
 
-class EpisodeSettings(Section):
+class EpisodeSettings(_Described):
     """Where episodes start, where their goals lie, and when they end."""
 
-    arrival_m: float = setting(
-        DEFAULT_ARRIVAL_M, "Distance from the goal that counts as arrival.", gt=0
-    )
-    stop_at_goal: bool = setting(
-        True,
-        "Outside training, stop at the goal, back away and give up, as a real robot always does. "
-        "Without it, passing the goal is arrival.",
-    )
-    docking: bool = setting(
-        False, "Outside training, give each goal a heading: arrival is then within 5 cm and 3°."
-    )
-    min_goal_m: float = setting(1.0, "Shortest straight line from start to goal.", gt=0)
-    max_goal_m: float = setting(10.0, "Longest path from start to goal.", gt=0, le=50)
-    time_limit_s: float = setting(
-        80.0, "Outside `clutter` and `crowd`, three times the path at top speed if longer.", gt=0
-    )
-    max_steps: int = setting(0, "A limit in steps that replaces the time limit; 0 for none.", ge=0)
-    chain_goals: bool = setting(False, "In training, draw the next goal where the robot arrived.")
-    start_region: list[float] = setting(
-        [], "Rectangles to start in, each as x_min, y_min, x_max, y_max. Empty: anywhere."
-    )
-    goal_region: list[float] = setting([], "The same for goals.")
-    people: int = setting(0, "Walkers to add to any world; `--people`.", ge=0, le=200)
-    make_way: float = setting(
-        0.5,
-        "Share of them who avoid the robot; `--make-way`. Outside training it is 0.5.",
-        ge=0,
-        le=1,
-    )
-    localisation_error_m: float = setting(
-        0.0, "With `map`, how far a simulated robot's pose on it is from the truth.", ge=0, le=1
-    )
+    arrival_m: float = Field(default=DEFAULT_ARRIVAL_M, gt=0)
+    """Distance from the goal that counts as arrival."""
+    stop_at_goal: bool = True
+    """Outside training, stop at the goal, back away and give up, as a real robot always does.
+    Without it, passing the goal is arrival."""
+    docking: bool = False
+    """Outside training, give each goal a heading: arrival is then within 5 cm and 3°."""
+    min_goal_m: Annotated[float, Need.DRAWS] = Field(default=1.0, gt=0)
+    """Shortest straight line from start to goal."""
+    max_goal_m: Annotated[float, Need.DRAWS] = Field(default=10.0, gt=0, le=50)
+    """Longest path from start to goal."""
+    time_limit_s: float = Field(default=80.0, gt=0)
+    """Outside `clutter` and `crowd`, three times the path at top speed if longer."""
+    max_steps: int = Field(default=0, ge=0)
+    """A limit in steps that replaces the time limit; 0 for none."""
+    chain_goals: Annotated[bool, Need.TRAIN] = False
+    """In training, draw the next goal where the robot arrived."""
+    start_region: Annotated[list[float], Need.DRAWS] = Field(default=[])
+    """Rectangles to start in, each as x_min, y_min, x_max, y_max. Empty: anywhere."""
+    goal_region: Annotated[list[float], Need.DRAWS] = Field(default=[])
+    """The same for goals."""
+    people: Annotated[int, Need.SIM] = Field(default=0, ge=0, le=200)
+    """Walkers to add to any world; `--people`."""
+    make_way: Annotated[float, Need.SIM, Need.WALKERS] = Field(default=0.5, ge=0, le=1)
+    """Share of them who avoid the robot; `--make-way`. Outside training it is 0.5."""
+    notice_late: Annotated[float, Need.SIM, Need.WALKERS] = Field(default=0.0, ge=0, le=1)
+    """Share of the others who notice the robot from 0.35 m. Outside training it is 0."""
+    people_table: Annotated[str, Need.SIM] = Field(default="")
+    """A table of recorded people, to walk in a map or an SDF world; `--people`."""
+    localisation_error_m: Annotated[float, Need.MAP, Need.SIM] = Field(default=0.0, ge=0, le=1)
+    """With `map`, how far a simulated robot's pose on it is from the truth."""
 
     @field_validator("start_region", "goal_region")
     @classmethod
@@ -150,51 +164,64 @@ class EpisodeSettings(Section):
         return self
 
 
-class RewardSettings(Section):
+class RewardSettings(_Described):
     """The terms that add up to a step's reward."""
 
-    progress: float = setting(7.11, "For each metre gained on the goal.")
-    progress_along: Literal["path", "line"] = setting(
-        "path", "Measure it along the shortest free path, or in a straight line."
-    )
-    arrival: float = setting(8.0, "On arrival.")
-    collision: float = setting(-25.0, "On contact.")
-    time: float = setting(-0.35, "For each second.")
-    proximity: float = setting(-2.5, "For each second at zero clearance, fading with distance.")
-    proximity_m: float = setting(0.15, "Clearance at which that has faded to nothing.", gt=0)
-    proximity_s: float = setting(
-        0.0, "It goes by the clearance this much later, if that goes on shrinking as fast.", ge=0
-    )
-    steering: float = setting(0.0, "Times the squared change in the angular action.")
-    personal_space: float = setting(
-        -1.2, "For each second at a person's edge, fading to nothing 0.5 m from it."
-    )
-    reverse: float = setting(-7.11, "For each metre that the robot is told to drive backwards.")
-    braking: float = setting(-7.11, "For each metre of the body's motion that `action.brake` cuts.")
+    progress: float = 7.11
+    """For each metre gained on the goal."""
+    progress_along: Literal["path", "line"] = "path"
+    """Measure it along the shortest free path, or in a straight line."""
+    arrival: float = 8.0
+    """On arrival."""
+    collision: float = -25.0
+    """On contact."""
+    drove_into: float = -25.0
+    """Added to that, if the robot drove into a person and was not walked into."""
+    time: float = -0.35
+    """For each second."""
+    proximity: float = -2.5
+    """For each second at zero clearance, fading with distance."""
+    proximity_m: float = Field(default=0.15, gt=0)
+    """Clearance at which that has faded to nothing."""
+    proximity_s: float = Field(default=0.0, ge=0)
+    """It goes by the clearance this much later, if that goes on shrinking as fast."""
+    steering: float = 0.0
+    """Times the squared change in the angular action."""
+    personal_space: float = -1.2
+    """For each second at a person's edge, fading to nothing 0.5 m from it."""
+    reverse: float = -7.11
+    """For each metre that the robot is told to drive backwards."""
+    braking: float = -7.11
+    """For each metre of the body's motion that `action.brake` cuts."""
 
 
-class RandomiseSettings(Section):
+class RandomiseSettings(_Described):
     """Each episode of the built-in simulator draws every fault between none and these."""
 
-    range_noise_m: float = setting(0.02, "Standard deviation of a range.", ge=0, le=1)
-    dropout: float = setting(0.2, "Share of beams with no return.", ge=0, le=1)
-    lost_run_deg: float = setting(10.0, "Longest run of beams that a scan loses.", ge=0, le=360)
-    false_returns: float = setting(4.0, "Returns in mid-air in each scan.", ge=0, le=1000)
-    mixed_pixels: float = setting(
-        0.5, "Share of edges with a return between the two surfaces.", ge=0, le=1
-    )
-    sweep_s: float = setting(0.1, "Time of a revolution, by which a turn bends a scan.", ge=0, le=1)
-    blind_zone: bool = setting(True, "Widen the blind zone up to the profile's `blind_m`.")
-    scan_delay_s: float = setting(0.15, "Age of a scan.", ge=0, le=1)
-    command_delay_s: float = setting(0.2, "Delay added to the profile's.", ge=0, le=1)
-    time_constant_s: float = setting(0.1, "Lag of the wheels added to the profile's.", ge=0, le=5)
-    gain: float = setting(0.1, "Relative error in speed and turn rate, either way.", ge=0, lt=1)
-    odometry_drift: float = setting(
-        0.01,
-        "Relative error in distance, and a quarter of it in heading. Training only.",
-        ge=0,
-        lt=1,
-    )
+    range_noise_m: float = Field(default=0.02, ge=0, le=1)
+    """Standard deviation of a range."""
+    dropout: float = Field(default=0.2, ge=0, le=1)
+    """Share of beams with no return."""
+    lost_run_deg: float = Field(default=10.0, ge=0, le=360)
+    """Longest run of beams that a scan loses."""
+    false_returns: float = Field(default=4.0, ge=0, le=1000)
+    """Returns in mid-air in each scan."""
+    mixed_pixels: float = Field(default=0.5, ge=0, le=1)
+    """Share of edges with a return between the two surfaces."""
+    sweep_s: float = Field(default=0.1, ge=0, le=1)
+    """Time of a revolution, by which a turn bends a scan."""
+    blind_zone: bool = True
+    """Widen the blind zone up to the profile's `blind_m`."""
+    scan_delay_s: float = Field(default=0.15, ge=0, le=1)
+    """Age of a scan."""
+    command_delay_s: float = Field(default=0.2, ge=0, le=1)
+    """Delay added to the profile's."""
+    time_constant_s: float = Field(default=0.1, ge=0, le=5)
+    """Lag of the wheels added to the profile's."""
+    gain: float = Field(default=0.1, ge=0, lt=1)
+    """Relative error in speed and turn rate, either way."""
+    odometry_drift: Annotated[float, Need.TRAIN] = Field(default=0.01, ge=0, lt=1)
+    """Relative error in distance, and a quarter of it in heading. Training only."""
 
     def without_drift(self) -> "RandomiseSettings":
         """Return the faults for scoring. Drift moves the goal, which no policy can make up for."""
@@ -204,43 +231,55 @@ class RandomiseSettings(Section):
 NO_FAULTS = RandomiseSettings.model_validate(dict.fromkeys(RandomiseSettings.model_fields, 0))
 
 
-class AgentSettings(Section):
+class AgentSettings(_Described):
     """The algorithm, with its networks, updates and replay buffer."""
 
-    algorithm: Literal["ddpg", "td3", "sac", "ppo"] = setting(
-        "ddpg", "`td3` turns on the TD3 switches below. The last two are Stable-Baselines3's."
+    algorithm: Literal["ddpg", "td3", "sac", "ppo"] = "ddpg"
+    """`td3` turns on the TD3 switches below. The last two are Stable-Baselines3's."""
+    hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = Field(
+        default=[192, 128], min_length=1, max_length=8
     )
-    hidden: OneOrMany[Annotated[int, Field(ge=1, le=4096)]] = setting(
-        [192, 128], "Layer widths of actor and critic.", min_length=1, max_length=8
-    )
-    layer_norm: bool = setting(True, "Normalise each hidden layer.")
-    actor_lr: float = setting(1.5e-3, "Adam's step size for the actor.", gt=0, le=1)
-    critic_lr: float = setting(3e-3, "Adam's step size for the critic.", gt=0, le=1)
-    final_lr_share: float = setting(0.02, "Both fall linearly to this share.", ge=0, le=1)
-    gamma: float = setting(0.98, "Discount for each step.", gt=0, lt=1)
-    tau: float = setting(0.05, "Share of a network blended into its target.", gt=0, le=1)
-    n_step: int = setting(6, "Real rewards summed before bootstrapping.", ge=1, le=100)
-    batch_size: int = setting(256, "Transitions in an update.", ge=1, le=65_536)
-    replay_size: int = setting(400_000, "Transitions kept.", ge=5_000)
-    priority: float = setting(
-        0.0, "Prioritised replay's exponent on the TD error, usually 0.6; 0 for none.", ge=0, le=1
-    )
-    reward_scale: float = setting(1.0, "The learner multiplies rewards by this.", gt=0)
-    saturation_penalty: float = setting(3e-3, "On the actor's squared output before tanh.", ge=0)
-    smoothness: float = setting(
-        0.9, "In the actor's loss, times the change in its turn from one step to the next.", ge=0
-    )
-    speed_smoothness: float = setting(0.1, "The same for the change in its speed.", ge=0)
-    mirror: bool = setting(
-        True, "Learn from half of the steps with left and right swapped. Needs our observation."
-    )
-    twin_critics: bool = setting(False, "TD3: bootstrap from the lower of two critics.")
-    policy_delay: int = setting(1, "TD3: critic updates for each actor update.", ge=1)
-    target_noise: float = setting(0.0, "TD3: noise on the target action.", ge=0)
-    target_noise_clip: float = setting(0.5, "TD3: bound on that noise.", ge=0)
-    critic_warmup: int = setting(
-        2_000, "Updates that a loaded actor waits for a new critic or reward.", ge=0
-    )
+    """Layer widths of actor and critic."""
+    layer_norm: Annotated[bool, Need.DDPG] = True
+    """Normalise each hidden layer."""
+    actor_lr: float = Field(default=1.5e-3, gt=0, le=1)
+    """Adam's step size for the actor."""
+    critic_lr: Annotated[float, Need.DDPG] = Field(default=3e-3, gt=0, le=1)
+    """Adam's step size for the critic."""
+    final_lr_share: float = Field(default=0.02, ge=0, le=1)
+    """Both fall linearly to this share."""
+    gamma: float = Field(default=0.98, gt=0, lt=1)
+    """Discount for each step."""
+    tau: Annotated[float, Need.REPLAY] = Field(default=0.05, gt=0, le=1)
+    """Share of a network blended into its target."""
+    n_step: Annotated[int, Need.REPLAY] = Field(default=6, ge=1, le=100)
+    """Real rewards summed before bootstrapping."""
+    batch_size: int = Field(default=256, ge=1, le=65_536)
+    """Transitions in an update."""
+    replay_size: Annotated[int, Need.REPLAY] = Field(default=400_000, ge=5_000)
+    """Transitions kept."""
+    priority: float = Field(default=0.0, ge=0, le=1)
+    """Prioritised replay's exponent on the TD error, usually 0.6; 0 for none."""
+    reward_scale: Annotated[float, Need.DDPG] = Field(default=1.0, gt=0)
+    """The learner multiplies rewards by this."""
+    saturation_penalty: Annotated[float, Need.DDPG] = Field(default=3e-3, ge=0)
+    """On the actor's squared output before tanh."""
+    smoothness: Annotated[float, Need.DDPG] = Field(default=0.9, ge=0)
+    """In the actor's loss, times the change in its turn from one step to the next."""
+    speed_smoothness: Annotated[float, Need.DDPG] = Field(default=0.1, ge=0)
+    """The same for the change in its speed."""
+    mirror: Annotated[bool, Need.DDPG] = True
+    """Learn from half of the steps with left and right swapped. Needs our observation."""
+    twin_critics: Annotated[bool, Need.DDPG] = False
+    """TD3: bootstrap from the lower of two critics."""
+    policy_delay: Annotated[int, Need.DDPG] = Field(default=1, ge=1)
+    """TD3: critic updates for each actor update."""
+    target_noise: Annotated[float, Need.DDPG] = Field(default=0.0, ge=0)
+    """TD3: noise on the target action."""
+    target_noise_clip: Annotated[float, Need.TARGET_NOISE] = Field(default=0.5, ge=0)
+    """TD3: bound on that noise."""
+    critic_warmup: Annotated[int, Need.LOADED] = Field(default=2_000, ge=0)
+    """Updates that a loaded actor waits for a new critic or reward."""
 
     @property
     def uses_sb3(self) -> bool:
@@ -259,16 +298,15 @@ class AgentSettings(Section):
         return self.model_copy(update=switches)
 
 
-class ImitationSettings(Section):
+class ImitationSettings(_Described):
     """Learning from the bags in `demo`."""
 
-    method: Literal["ddpg", "cloning", "gail"] = setting(
-        "ddpg", "What follows behaviour cloning: DDPG, nothing, or DDPG with a reward for style."
-    )
-    weight: float = setting(1.0, "Scales the cloning loss in DDPG, and the reward for style.", ge=0)
-    topics: list[str] = setting(
-        [], "The topics of scans, odometry and commands, for bags that have several."
-    )
+    method: Literal["ddpg", "cloning", "gail"] = "ddpg"
+    """What follows behaviour cloning: DDPG, nothing, or DDPG with a reward for style."""
+    weight: float = Field(default=1.0, ge=0)
+    """Scales the cloning loss in DDPG, and the reward for style."""
+    topics: list[str] = Field(default=[])
+    """The topics of scans, odometry and commands, for bags that have several."""
 
     @field_validator("topics")
     @classmethod
@@ -278,17 +316,25 @@ class ImitationSettings(Section):
         return topics
 
 
-class NoiseSettings(Section):
+class NoiseSettings(_Described):
     """Exploration noise, which training adds to the actions."""
 
-    kind: Literal["gaussian", "ou"] = setting("gaussian", "`ou` is Ornstein-Uhlenbeck.")
-    warmup_steps: int = setting(2_000, "Steps of random actions before learning.", ge=0)
-    start: float = setting(0.35, "Standard deviation at first; actions span -1 to 1.", ge=0)
-    floor: float = setting(0.12, "Where its decay ends.", ge=0)
-    half_life_steps: int = setting(500_000, "Steps in which it halves.", ge=1)
-    calmest_share: float = setting(0.1, "Episodes use from this share of it to all.", ge=0, le=1)
-    bound: float = setting(2.0, "Largest change to an action. On a robot the default is 0.3.", gt=0)
-    ou_theta: float = setting(0.15, "Pull towards zero in each step, for `ou`.", gt=0, le=1)
+    kind: Annotated[Literal["gaussian", "ou"], Need.DDPG] = "gaussian"
+    """`ou` is Ornstein-Uhlenbeck."""
+    warmup_steps: Annotated[int, Need.REPLAY] = Field(default=2_000, ge=0)
+    """Steps of random actions before learning."""
+    start: Annotated[float, Need.DDPG] = Field(default=0.35, ge=0)
+    """Standard deviation at first; actions span -1 to 1."""
+    floor: Annotated[float, Need.DDPG] = Field(default=0.12, ge=0)
+    """Where its decay ends."""
+    half_life_steps: Annotated[int, Need.DDPG] = Field(default=500_000, ge=1)
+    """Steps in which it halves."""
+    calmest_share: Annotated[float, Need.DDPG] = Field(default=0.1, ge=0, le=1)
+    """Episodes use from this share of it to all."""
+    bound: Annotated[float, Need.DDPG] = Field(default=2.0, gt=0)
+    """Largest change to an action. On a robot the default is 0.3."""
+    ou_theta: Annotated[float, Need.OU] = Field(default=0.15, gt=0, le=1)
+    """Pull towards zero in each step, for `ou`."""
 
     @model_validator(mode="after")
     def _decays(self) -> "NoiseSettings":
@@ -297,98 +343,98 @@ class NoiseSettings(Section):
         return self
 
 
-class TrainSettings(Section):
+class TrainSettings(_Described):
     """The training loop. Through ROS, the `ros` section sets robots, updates and validations."""
 
-    robots: int = setting(128, "Robots stepping together in the built-in simulator.", ge=1, le=4096)
-    updates_per_step: int = setting(2, "Updates each time the batch of robots steps.", ge=1)
-    margin_m: float = setting(
-        0.01,
-        "The built-in simulator trains a body this much larger, so that it keeps its distance.",
-        ge=0,
-        le=1,
-    )
-    max_goal_m: float = setting(
-        6.0, "Longest path of a training episode, where no region is set.", gt=0, le=50
-    )
-    memory: bool = setting(
-        True, "Learn with `observation.memory` on too, or it rushes at sub-goals as if to arrive."
-    )
-    caution_ramp: float = setting(
-        0.6,
-        "Share of the budget, or 100,000 steps if more, in which the costs of contact rise.",
-        ge=0,
-        le=1,
-    )
-    snapshot_steps: int = setting(0, "Keep the policy every so many steps; 0 for never.", ge=0)
-    validations: int = setting(2, "Validations, spread evenly over the budget.", ge=1, le=1000)
-    validation_episodes: int = setting(500, "Episodes in each.", ge=1, le=10_000)
-    checkpoint_s: float = setting(30.0, "Time between checkpoints.", gt=0)
-    tensorboard: bool = setting(False, "Also write TensorBoard events.")
-    live: bool = setting(False, "Show the robots and the curves in Rerun's viewer; `--live`.")
+    robots: Annotated[int, Need.BATCH] = Field(default=128, ge=1, le=4096)
+    """Robots stepping together in the built-in simulator."""
+    updates_per_step: Annotated[int, Need.BATCH, Need.REPLAY] = Field(default=2, ge=1)
+    """Updates each time the batch of robots steps."""
+    margin_m: Annotated[float, Need.BATCH] = Field(default=0.01, ge=0, le=1)
+    """The built-in simulator trains a body this much larger, so that it keeps its distance."""
+    max_goal_m: float = Field(default=6.0, gt=0, le=50)
+    """Longest path of a training episode, where no region is set."""
+    memory: bool = True
+    """Learn with `observation.memory` on too, or it rushes at sub-goals as if to arrive."""
+    caution_ramp: float = Field(default=0.6, ge=0, le=1)
+    """Share of the budget, or 100,000 steps if more, in which the costs of contact rise."""
+    snapshot_steps: int = Field(default=0, ge=0)
+    """Keep the policy every so many steps; 0 for never."""
+    validations: Annotated[int, Need.BATCH] = Field(default=2, ge=1, le=1000)
+    """Validations, spread evenly over the budget."""
+    validation_episodes: Annotated[int, Need.BATCH] = Field(default=500, ge=1, le=10_000)
+    """Episodes in each."""
+    checkpoint_s: float = Field(default=30.0, gt=0)
+    """Time between checkpoints."""
+    tensorboard: bool = False
+    """Also write TensorBoard events."""
+    live: bool = False
+    """Show the robots and the curves in Rerun's viewer; `--live`."""
 
 
-class PartsSettings(Section):
+class PartsSettings(_Described):
     """Your own code, each as `module:name`. Empty: ours."""
 
-    reward: str = setting("", "A function from a batch of steps to their rewards.")
-    observation: str = setting("", "A function from a batch of views to observations.")
-    actor: str = setting("", "A torch module's class, from observations to actions before tanh.")
-    critic: str = setting("", "A torch module's class, from observations and actions to values.")
-    world: str = setting("", "A function from a random generator to the obstacles of a world.")
+    reward: str = ""
+    """A function from a batch of steps to their rewards."""
+    observation: str = ""
+    """A function from a batch of views to observations."""
+    actor: Annotated[str, Need.TRAIN] = ""
+    """A torch module's class, from observations to actions before tanh."""
+    critic: Annotated[str, Need.TRAIN] = ""
+    """A torch module's class, from observations and actions to values."""
+    world: Annotated[str, Need.OWN_WORLD] = ""
+    """A function from a random generator to the obstacles of a world."""
 
 
-class RosSettings(Section):
+class RosSettings(_Described):
     """Learning through ROS topics, where robots are few and steps are dear."""
 
-    instances: int = setting(1, "Simulators that run side by side.", ge=1, le=16)
-    robots: int = setting(
-        0, "Robots in each modern Gazebo, at most. 0: 8, or 1 if the run is watched.", ge=0, le=32
-    )
-    load_kg: float = setting(
-        0.0, "A load on the simulated robot, which slows its response. No policy is told.", ge=0
-    )
-    model: str = setting("", "With `attach`, the robot's name in Gazebo. Empty: the profile's.")
-    pretrain_steps: int = setting(1_500_000, "Budget of the built-in first phase.", ge=1)
-    updates_per_step: int = setting(4, "Updates each time a simulator or a robot steps.", ge=1)
-    validations: int = setting(2, "Validations. The default budget has 1.", ge=1, le=1000)
-    validation_episodes: int = setting(
-        20,
-        "Episodes in each. The default budget has 30 to 200, and `minutes` 300.",
-        ge=1,
-        le=10_000,
-    )
-    real_time_factor: float = setting(0.0, "Cap on a simulator's pace; 0 for none.", ge=0)
-    timeout_s: float = setting(60.0, "How long a simulator may stay silent.", gt=0)
+    instances: Annotated[int, Need.ROS_SIM] = Field(default=1, ge=1, le=16)
+    """Simulators that run side by side."""
+    robots: Annotated[int, Need.STARTED] = Field(default=0, ge=0, le=32)
+    """Robots in each modern Gazebo, at most. 0: 8, or 1 if the run is watched."""
+    load_kg: Annotated[float, Need.STARTED] = Field(default=0.0, ge=0)
+    """A load on the simulated robot, which slows its response. No policy is told."""
+    model: Annotated[str, Need.ATTACHED] = ""
+    """With `attach`, the robot's name in Gazebo. Empty: the profile's."""
+    pretrain_steps: Annotated[int, Need.TRAIN, Need.PRETRAINING] = Field(default=1_500_000, ge=1)
+    """Budget of the built-in first phase."""
+    updates_per_step: Annotated[int, Need.TRAIN] = Field(default=4, ge=1)
+    """Updates each time a simulator or a robot steps."""
+    validations: Annotated[int, Need.TRAIN] = Field(default=2, ge=1, le=1000)
+    """Validations. The default budget has 1."""
+    validation_episodes: Annotated[int, Need.TRAIN] = Field(default=20, ge=1, le=10_000)
+    """Episodes in each. The default budget has 30 to 200, and `minutes` 300."""
+    real_time_factor: Annotated[float, Need.ROS_SIM] = Field(default=0.0, ge=0)
+    """Cap on a simulator's pace; 0 for none."""
+    timeout_s: Annotated[float, Need.ROS_SIM] = Field(default=60.0, gt=0)
+    """How long a simulator may stay silent."""
 
 
-class DriveSettings(Section):
+class DriveSettings(_Described):
     """Driving a real robot. `patience_s` and `last_stretch` hold in a simulator's scores too."""
 
-    waypoints: list[float] = setting([], "Goals to visit in turn, as x, y, x, y and so on.")
-    waypoint_frame: Literal["start", "odom"] = setting(
-        "start", "`start` is where the robot stood at first, with x ahead."
-    )
-    random_goal_m: float = setting(0.0, "Draw goals within this of the start; 0 for none.", ge=0)
-    final_heading: bool = setting(True, "On arrival, turn to the heading of a goal that has one.")
-    patience_s: float = setting(
-        40.0,
-        "Give up after this long without coming nearer or reaching new ground.",
-        gt=0,
-    )
-    last_stretch: bool = setting(
-        True, "Drive straight to a goal that the policy has stalled beside."
-    )
-    keep_costmap: bool = setting(
-        False, "Keep the obstacles that it has seen from goal to goal, and plan around them all."
-    )
-    gap_s: float = setting(3.0, "Drop the goal after being held up for this long.", gt=0)
-    cmd_vel_type: Literal["auto", "twist", "twist_stamped"] = setting(
-        "auto", "`auto` follows what the base subscribes to."
-    )
-    guard: Literal["auto", "remote", "none"] = setting(
-        "auto", "`auto` starts one unless one is running; `remote` waits for one on the robot."
-    )
+    waypoints: Annotated[list[float], Need.DRIVING] = Field(default=[])
+    """Goals to visit in turn, as x, y, x, y and so on."""
+    waypoint_frame: Annotated[Literal["start", "odom"], Need.WAYPOINTS] = "start"
+    """`start` is where the robot stood at first, with x ahead."""
+    random_goal_m: Annotated[float, Need.DRIVING] = Field(default=0.0, ge=0)
+    """Draw goals within this of the start; 0 for none."""
+    final_heading: Annotated[bool, Need.DRIVING] = True
+    """On arrival, turn to the heading of a goal that has one."""
+    patience_s: float = Field(default=40.0, gt=0)
+    """Give up after this long without coming nearer or reaching new ground."""
+    last_stretch: bool = True
+    """Drive straight to a goal that the policy has stalled beside."""
+    keep_costmap: Annotated[bool, Need.DRIVING] = False
+    """Keep the obstacles that it has seen from goal to goal, and plan around them all."""
+    gap_s: Annotated[float, Need.DRIVING] = Field(default=3.0, gt=0)
+    """Drop the goal after being held up for this long."""
+    cmd_vel_type: Annotated[Literal["auto", "twist", "twist_stamped"], Need.BASE] = "auto"
+    """`auto` follows what the base subscribes to."""
+    guard: Annotated[Literal["auto", "remote", "none"], Need.DRIVING] = "auto"
+    """`auto` starts one unless one is running; `remote` waits for one on the robot."""
 
     @model_validator(mode="after")
     def _goals_make_sense(self) -> "DriveSettings":
@@ -399,94 +445,112 @@ class DriveSettings(Section):
         return self
 
 
-class TrialSettings(Section):
+class TrialSettings(_Described):
     """Trials on a real robot."""
 
-    pose_topic: str = setting(
-        "", "Score by this topic's pose, in the trials' frame. Empty: odometry."
-    )
-    server: str = setting(
-        "", "An action such as `navigate_to_pose` that drives instead of a policy."
-    )
+    pose_topic: str = ""
+    """Score by this topic's pose, in the trials' frame. Empty: odometry."""
+    server: str = ""
+    """An action such as `navigate_to_pose` that drives instead of a policy."""
 
 
-class GuardSettings(Section):
+class GuardSettings(_Described):
     """The guard, which stands between the policy and a real base."""
 
-    margin_m: float = setting(0.035, "Gap that it keeps around the footprint.", ge=0.02, le=0.25)
-    lookahead_s: float = setting(
-        0.8, "Free path, in time, that it wants beyond braking. It covers all delays.", ge=0.3, le=2
-    )
-    sensor_timeout_s: float = setting(0.6, "Stop when scans or odometry are older.", gt=0, le=5)
-    deadman_button: int = setting(
-        -1, "Move only while this `joy` button is held; -1 for none.", ge=-1
-    )
+    margin_m: float = Field(default=0.035, ge=0.02, le=0.25)
+    """Gap that it keeps around the footprint."""
+    lookahead_s: Annotated[float, Need.GUARD] = Field(default=0.8, ge=0.3, le=2)
+    """Free path, in time, that it wants beyond braking. It covers all delays."""
+    sensor_timeout_s: float = Field(default=0.6, gt=0, le=5)
+    """Stop when scans or odometry are older."""
+    deadman_button: Annotated[int, Need.GUARD] = Field(default=-1, ge=-1)
+    """Move only while this `joy` button is held; -1 for none."""
 
 
-class Settings(Section):
+class Settings(_Described):
     """All the settings of one run: those of its command, and then the sections."""
 
-    mode: Literal["train", "eval"] = setting("train", "What the node does.")
-    world: OneOrMany[str] = Field(
+    mode: Literal["train", "eval"] = "train"
+    """What the node does."""
+    world: Annotated[OneOrMany[str], Need.SIM] = Field(
         default_factory=lambda given: ["clutter" if given.get("mode") == "eval" else "everything"],
         description="Names, files or folders. The default is any `parts.world`. Otherwise it is "
         "`clutter` to evaluate, and `mixed` to train through ROS.",
         min_length=1,
     )
-    map: str = setting("", "A Nav2 map's YAML file, for an evaluation or a robot to plan on.")
-    keep_out: OneOrMany[str] = setting(
-        [], "Nav2 keep-out masks, for worlds that are files and for `map`."
-    )
-    robot: str = setting("", "A profile's name or file. Empty: the policy's, else `burger`.")
-    sim: Literal["auto", "builtin", "gazebo", "classic"] = setting(
-        "auto", "`auto` is `builtin`, but for the node Gazebo where it is installed."
-    )
-    real: bool = setting(False, "Drive a real robot.")
-    attach: bool = setting(False, "Use a simulator that is already running, and nothing else.")
-    nav2: bool = setting(False, "With `real`, be Nav2's controller, and follow its paths.")
-    dry_run: bool = setting(False, "With `real`, show the commands and send none.")
-    max_speed: float = setting(0.0, "A cap in m/s, on a robot or in a simulator; 0 for none.", ge=0)
-    record: bool = setting(False, "Record the ROS topics in a bag, in the results' folder.")
-    policy: OneOrMany[str] = setting([], "Policies to evaluate, or one to go on training.")
-    demo: OneOrMany[str] = setting([], "Bags of demonstrations to learn from.")
-    curriculum: str = setting("", "A YAML file of the stages that training goes through.")
-    seed: int = setting(0, "Seeds learning, and picks the test episodes.", ge=0, lt=2**63)
-    steps: int = setting(
-        0, "Budget in steps, over all robots. With `minutes` it has no default.", ge=0
-    )
-    minutes: float = setting(0.0, "Training budget in wall time; 0 for none.", ge=0)
-    device: str = setting(
-        "cpu",
-        "Where the networks and the replay live: cpu, cuda or cuda:N.",
-        pattern=r"^(cpu|cuda(:\d+)?)$",
-    )
-    pretrain: bool = setting(True, "The node learns in the built-in simulator first.")
-    episodes: int = setting(100, "Episodes to evaluate.", ge=1, le=100_000)
-    replay: int = setting(
-        -1, "Evaluate and film only the episode of this number; -1 for all.", ge=-1, lt=10**9
-    )
-    trials: str = setting("", "A trials file, whose starts and goals an evaluation plays.")
-    out: str = setting("", "Folder for the results. Empty: the next `runs/NNN`.")
-    resume: str = setting("", "A run folder to go on from.")
-    video: str = setting("", "A GIF or MP4 file for the first episodes of an evaluation.")
-    gui: bool = setting(False, "Open Gazebo's window.")
-    rviz: bool = setting(False, "Open RViz.")
-    namespace: str = setting("", "ROS namespace. A simulated run keeps to `sim` below it.")
+    map: Annotated[str, Need.EVAL, Need.POLICY] = ""
+    """A Nav2 map's YAML file, for an evaluation or a robot to plan on."""
+    keep_out: OneOrMany[str] = Field(default=[])
+    """Nav2 keep-out masks, for worlds that are files and for `map`."""
+    speed_mask: Annotated[OneOrMany[str], Need.POLICY, Need.MAP] = Field(default=[])
+    """Nav2 speed masks, which are obeyed with `map`."""
+    robot: str = ""
+    """A profile's name or file. Empty: the policy's, else `burger`."""
+    sim: Literal["auto", "builtin", "gazebo", "classic"] = "auto"
+    """`auto` is `builtin`, but for the node Gazebo where it is installed."""
+    real: bool = False
+    """Drive a real robot."""
+    attach: bool = False
+    """Use a simulator that is already running, and nothing else."""
+    nav2: Annotated[bool, Need.REAL] = False
+    """With `real`, be Nav2's controller, and follow its paths."""
+    dry_run: Annotated[bool, Need.TOPICS] = False
+    """With `real`, show the commands and send none."""
+    max_speed: float = Field(default=0.0, ge=0)
+    """A cap in m/s, on a robot or in a simulator; 0 for none."""
+    record: bool = False
+    """Record the ROS topics in a bag, in the results' folder."""
+    policy: OneOrMany[str] = Field(default=[])
+    """Policies to evaluate, or one to go on training."""
+    demo: Annotated[OneOrMany[str], Need.TRAIN] = Field(default=[])
+    """Bags of demonstrations to learn from."""
+    failures: Annotated[str, Need.TRAIN] = ""
+    """An evaluation's folder. Training practises what failed there."""
+    curriculum: Annotated[str, Need.TRAIN] = ""
+    """A YAML file of the stages that training goes through."""
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    """Seeds learning, and picks the test episodes."""
+    steps: Annotated[int, Need.TRAIN, Need.STEPS] = Field(default=0, ge=0)
+    """Budget in steps, over all robots. With `minutes` it has no default."""
+    minutes: Annotated[float, Need.TRAIN, Need.STEPS] = Field(default=0.0, ge=0)
+    """Training budget in wall time; 0 for none."""
+    device: Annotated[str, Need.TRAIN] = Field(default="cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """Where the networks and the replay live: cpu, cuda or cuda:N."""
+    pretrain: Annotated[bool, Need.TRAIN, Need.PRETRAINING] = True
+    """The node learns in the built-in simulator first."""
+    episodes: Annotated[int, Need.EVAL, Need.EPISODES] = Field(default=100, ge=1, le=100_000)
+    """Episodes to evaluate."""
+    replay: int = Field(default=-1, ge=-1, lt=10**9)
+    """Evaluate and film only the episode of this number; -1 for all."""
+    trials: str = ""
+    """A trials file, whose starts and goals an evaluation plays."""
+    out: str = ""
+    """Folder for the results. Empty: the next `runs/NNN`."""
+    resume: str = ""
+    """A run folder to go on from."""
+    video: Annotated[str, Need.EVAL] = ""
+    """A GIF or MP4 file for the first episodes of an evaluation."""
+    gui: Annotated[bool, Need.STARTED] = False
+    """Open Gazebo's window."""
+    rviz: Annotated[bool, Need.POLICY, Need.ROS] = False
+    """Open RViz."""
+    namespace: Annotated[str, Need.ROS] = ""
+    """ROS namespace. A simulated run keeps to `sim` below it."""
 
     observation: ObservationSettings = ObservationSettings()
     action: ActionSettings = ActionSettings()
     episode: EpisodeSettings = EpisodeSettings()
     reward: RewardSettings = RewardSettings()
-    randomise: RandomiseSettings = RandomiseSettings()
-    agent: AgentSettings = AgentSettings()
-    imitation: ImitationSettings = ImitationSettings()
-    noise: NoiseSettings = NoiseSettings()
-    train: TrainSettings = TrainSettings()
+    randomise: Annotated[RandomiseSettings, Need.FAULTS] = RandomiseSettings()
+    agent: Annotated[AgentSettings, Need.TRAIN] = AgentSettings()
+    imitation: Annotated[ImitationSettings, Need.TRAIN, Need.DEMO] = ImitationSettings()
+    noise: Annotated[NoiseSettings, Need.TRAIN] = NoiseSettings()
+    train: Annotated[TrainSettings, Need.TRAIN] = TrainSettings()
     parts: PartsSettings = PartsSettings()
-    ros: RosSettings = RosSettings()
+    ros: Annotated[RosSettings, Need.ROS] = RosSettings()
     drive: DriveSettings = DriveSettings()
-    trial: TrialSettings = TrialSettings()
-    guard: GuardSettings = GuardSettings()
+    trial: Annotated[TrialSettings, Need.EVAL, Need.TRIALS] = TrialSettings()
+    guard: Annotated[GuardSettings, Need.ROBOT] = GuardSettings()
 
     @model_validator(mode="before")
     @classmethod
@@ -501,8 +565,10 @@ class Settings(Section):
             raise ValueError("give real or attach, not both")
         if self.on_running_topics and self.sim != "auto":
             raise ValueError("real and attach start no simulator, so they take no sim")
-        if self.real and self.keep_out and not self.plans_on_map:
-            raise ValueError("a robot obeys keep_out only in an evaluation with a map")
+        if self.real and (self.keep_out or self.speed_mask) and not self.plans_on_map:
+            raise ValueError(
+                "a robot obeys keep_out and speed_mask only in an evaluation with a map"
+            )
         return self
 
     @property

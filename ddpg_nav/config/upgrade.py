@@ -15,6 +15,8 @@ SWEEP_VERSION = 2
 # These settings came with version 2. With these values, each has no effect.
 _NEW_IN_VERSION_2: Flat = {
     "episode.stop_at_goal": False,
+    "episode.notice_late": 0.0,
+    "reward.drove_into": 0.0,
     "randomise.lost_run_deg": 0.0,
     "randomise.false_returns": 0.0,
     "randomise.mixed_pixels": 0.0,

@@ -107,10 +107,7 @@ class Nav2Params:
     def footprint(self, urdf: Urdf | None) -> Nav2Footprint | None:
         """Return the footprint of the local costmap, or else that of the global one."""
         for costmap in self._costmaps:
-            given, frame = (
-                costmap["footprint"],
-                str(costmap["robot_base_frame"].value or "base_link"),
-            )
+            given = costmap["footprint"]
             points = _corners(given)
             if not len(points) and (given := costmap["robot_radius"]).value:
                 if not 0 < (radius_m := given.number or 0) <= LARGEST_M:
@@ -119,6 +116,7 @@ class Nav2Params:
                     )
                 points = radius_m * np.column_stack([np.cos(_CIRCLE_RAD), np.sin(_CIRCLE_RAD)])
             if len(points):
+                frame = str(costmap["robot_base_frame"].value or "base_link")
                 pose = urdf.pose_of_frame(frame) if urdf else np.eye(4)
                 points = transformed(np.pad(points, ((0, 0), (0, 1))), pose)[:, :2]
                 return Nav2Footprint(points, frame, given.source)

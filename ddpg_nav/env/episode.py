@@ -15,6 +15,8 @@ _NUMBER_COLUMNS = (
     "turn_accel_radps2",
 )
 _OPTIONAL_COLUMNS = ("linear_accel_mps2", "personal_space_s")  # Blank, or absent from older files.
+# These are optional too, and come last so that the older columns keep their places.
+_SAFETY_COLUMNS = ("contact_mps", "moving_gap_m", "rest_error_m", "rest_error_rad", "cut_share")
 # How a contact with a person came about.
 DROVE_INTO = "drove_into"
 WALKED_INTO = "walked_into"
@@ -53,6 +55,17 @@ class EpisodeResult:
     linear_accel_mps2: float | None = None  # The mean size of the change in the commanded speed.
     personal_space_s: float | None = None  # The time within 0.5 m of a person, if there were any.
     person_contact: str = ""  # DROVE_INTO or WALKED_INTO, if the robot touched a person.
+    contact_mps: float | None = None  # The robot's speed in the step of a collision.
+    moving_gap_m: float | None = None  # The least gap to a person while it moved, if any.
+    # These two are from the goal, if the robot came to rest at what it took for that.
+    rest_error_m: float | None = None
+    rest_error_rad: float | None = None
+    cut_share: float | None = None  # The share of its commands that the stop check cut.
+
+    @property
+    def is_own_contact(self) -> bool:
+        """Whether it ended in a collision, and not because someone walked into the robot."""
+        return self.outcome == Outcome.COLLISION and self.person_contact != WALKED_INTO
 
     @property
     def spl(self) -> float:
@@ -72,6 +85,7 @@ class EpisodeResult:
             **{f"reward_{name}": value for name, value in self.terms.items()},
             **{name: getattr(self, name) for name in _OPTIONAL_COLUMNS},
             "person_contact": self.person_contact,
+            **{name: getattr(self, name) for name in _SAFETY_COLUMNS},
         }
 
     @classmethod
@@ -79,7 +93,8 @@ class EpisodeResult:
         """Read a row of `episodes.csv` back, without its reward."""
         try:
             numbers: dict = {name: float(row[name]) for name in _NUMBER_COLUMNS}
-            numbers |= {name: float(row[name]) for name in _OPTIONAL_COLUMNS if row.get(name)}
+            optional = _OPTIONAL_COLUMNS + _SAFETY_COLUMNS
+            numbers |= {name: float(row[name]) for name in optional if row.get(name)}
             contact = row.get("person_contact", "")
             outcome = Outcome[row["outcome"].upper()]
             return cls(

@@ -17,6 +17,8 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings, ObservationSettings
 from ddpg_nav.env.episode import EpisodeInfo
+from ddpg_nav.env.snapshot import CUT_MPS, plan_of
+from ddpg_nav.navigator.action import to_commands
 from ddpg_nav.navigator.goals import Goals, Lead
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.scan import Scan, rows_of
@@ -73,6 +75,10 @@ class _Step(_Entry):
     docks: bool = False
     stops: bool = False
     lead: Lead | None = None
+    # These three are only drawn, as in a `Snapshot`, and older bags lack them.
+    plan: list[tuple[_Number, _Number]] = []
+    asked: tuple[_Number, _Number] | None = None
+    is_cut: bool = False
 
 
 class _End(_Entry):
@@ -106,7 +112,7 @@ def begin_entry(episode: EpisodeInfo, navigator: Navigator) -> dict[str, Any]:
 def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
     """Return the fields of the first robot's newest `step`."""
     readings, goals = navigator.readings, navigator.goals
-    scan, goal = rows_of(readings.scan, 0), goals.poses[0]
+    scan, goal, action = rows_of(readings.scan, 0), goals.poses[0], navigator.previous_action[0]
     return {
         "scan_stamp": scan.stamp or 0.0,
         "angle_min": scan.angle_min,
@@ -125,6 +131,9 @@ def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
         "docks": goals.docks[0],
         "stops": goals.stops[0],
         "lead": navigator.leads.get(0),
+        "plan": plan_of(navigator, 0).round(2),
+        "asked": None if command is None else to_commands(navigator.limits, action),
+        "is_cut": command is not None and navigator.braked_mps[0] > CUT_MPS,
     }
 
 

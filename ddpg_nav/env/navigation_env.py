@@ -1,6 +1,6 @@
 """The RL environment, which is the same for every simulator and for a real robot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,9 +9,11 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.backend import Backend, BrokenStepError
 from ddpg_nav.env.episode import DROVE_INTO, WALKED_INTO, EpisodeInfo, EpisodeResult
-from ddpg_nav.env.own_reward import OwnReward, Step
+from ddpg_nav.env.own_reward import OwnReward, Step, nearest_people
 from ddpg_nav.env.reward import CAUTION_TERMS, TERMS, progress_m, reward_terms
+from ddpg_nav.env.snapshot import CUT_MPS
 from ddpg_nav.env.termination import (
+    ON_PATH_M,
     GroundTruth,
     Outcome,
     has_arrived,
@@ -22,9 +24,11 @@ from ddpg_nav.env.termination import (
 from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.navigator.goals import Status
 from ddpg_nav.navigator.navigator import Navigator
-from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
+from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M, Footprint
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels
+from ddpg_nav.planner.stop_check import STANDING_MPS
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.frames import wrap
 
 _UNDER_WAY_M = 0.1  # BARN starts its clock once the robot is this far from its start.
 
@@ -106,13 +110,14 @@ class NavigationEnv:
         self.broken = np.zeros(count, bool)  # The last step is void, and its episode dropped.
         self.void = np.zeros(count, bool)  # It was broken, or spent on getting to the start.
         self.steps = np.zeros(count, int)
+        self.episodes: dict[int, EpisodeInfo] = {}  # By robot.
 
         self._settings = settings
         self._journal = journal
         self._own_reward = None
         if name := settings.parts.reward:
             self._own_reward = OwnReward(name, navigator.bearings_rad, self.period_s)
-        self._episodes: dict[int, EpisodeInfo] = {}
+        self._footprint = Footprint(robot)
         self._limit_s = np.zeros(count)
 
         # These measure the running episodes.
@@ -125,6 +130,9 @@ class NavigationEnv:
         self._personal_space_s = np.zeros(count)
         self._time_s = np.zeros(count)
         self._moving_s = np.zeros(count)  # Since the robot first left its start.
+        self._speeds_mps = np.zeros(count)  # The higher of those before and after the last step.
+        self._moving_gap_m = np.zeros(count)
+        self._cuts = np.zeros(count, int)
 
     def reset(self, robots: Array | None = None) -> Array:
         """Start the next episodes on the robots of these indices, or on all.
@@ -139,10 +147,13 @@ class NavigationEnv:
 
     def restart(self, robots: Array) -> None:
         """Put the robots of these indices back at the start of the episodes that they had."""
-        self._start(robots, [self._episodes[index].number for index in robots.tolist()])
+        self._start(robots, [self.episodes[index].number for index in robots.tolist()])
 
-    def step(self, actions: Array) -> StepResult:
-        """Drive for one control period. A robot that has ended keeps its outcome until reset."""
+    def step(self, actions: Array, on_command: Callable[[], None] = lambda: None) -> StepResult:
+        """Drive for one control period. A robot that has ended keeps its outcome until reset.
+
+        `on_command` is called once the navigator has chosen its commands, before they are driven.
+        """
         navigator, journal = self.navigator, self._journal
         previous_actions = navigator.previous_action.copy()
         commands = navigator.command(actions)
@@ -151,6 +162,7 @@ class NavigationEnv:
         running = (self.outcome == 0) & ~was_placing
         if journal and running[0]:
             journal.stepped(navigator, commands[0])
+        on_command()
 
         self.broken[:] = False
         elapsed_s = self.period_s
@@ -161,8 +173,13 @@ class NavigationEnv:
         self.void = self.broken | was_placing
         running |= self.broken & was_placing
         self.steps += ~was_placing
+        if not self._settings.episode.max_steps:  # What a speed mask costs does not count.
+            slowed_by = 1 - navigator.speed_limits_mps / self.limits.linear_mps
+            self._limit_s += self.period_s * slowed_by
         before, self.ground_truth = self.ground_truth, self.backend.ground_truth()
+        speeds_mps = np.abs(navigator.velocities[:, 0])
         self._observe(np.flatnonzero(running), elapsed_s)
+        self._speeds_mps = np.maximum(speeds_mps, np.abs(navigator.velocities[:, 0]))
 
         self.outcome = np.where(running, self._judge(), self.outcome)
         ended = self.outcome > 0
@@ -181,12 +198,15 @@ class NavigationEnv:
 
     def result(self, index: int) -> EpisodeResult:
         """Return the measures of one robot's episode."""
-        episode = self._episodes[index]
+        episode = self.episodes[index]
         time_s = round(float(self._time_s[index]), 6)  # A sum of periods has rounding errors.
         linear_accel, turn_accel = self._command_changes[index] / max(time_s, self.period_s)
-        person_contact = ""
-        if self.ground_truth.person_gap_m[index] <= 0:
-            person_contact = DROVE_INTO if self.ground_truth.drove_into[index] else WALKED_INTO
+        truth, person_contact = self.ground_truth, ""
+        if truth.person_gap_m[index] <= 0:
+            person_contact = DROVE_INTO if truth.drove_into[index] else WALKED_INTO
+        collided = self.outcome[index] == Outcome.COLLISION
+        rests = self.navigator.status[index] == Status.ARRIVED and self.navigator.goals.stops[index]
+        askew_rad = abs(float(wrap(truth.heading_error_rad[index])))
         return EpisodeResult(
             episode.number,
             episode.world,
@@ -195,7 +215,7 @@ class NavigationEnv:
             path_m=float(self._path_m[index]),
             shortest_m=episode.shortest_m,
             clearance_m=max(float(self._clearance_m[index]), 0.0),
-            goal_distance_m=float(self.ground_truth.goal_distance_m[index]),
+            goal_distance_m=float(truth.goal_distance_m[index]),
             terms=dict(zip(TERMS, self._terms[index].tolist(), strict=True)),
             turn_accel_radps2=float(turn_accel),
             moving_s=round(float(self._moving_s[index]), 6),
@@ -203,13 +223,18 @@ class NavigationEnv:
             linear_accel_mps2=float(linear_accel),
             personal_space_s=float(self._personal_space_s[index]) if episode.has_people else None,
             person_contact=person_contact,
+            contact_mps=float(self._speeds_mps[index]) if collided else None,
+            moving_gap_m=float(self._moving_gap_m[index]) if episode.has_people else None,
+            rest_error_m=float(truth.goal_distance_m[index]) if rests else None,
+            rest_error_rad=askew_rad if rests and np.isfinite(askew_rad) else None,
+            cut_share=float(self._cuts[index] / max(self.steps[index], 1)),
         )
 
     def _start(self, robots: Array, numbers: Sequence[int]) -> None:
         settings = self._settings
         for index, number in zip(robots.tolist(), numbers, strict=True):
             onward = settings.episode.chain_goals and self.outcome[index] == Outcome.ARRIVAL
-            self._episodes[index] = episode = self.backend.reset(index, number, onward=onward)
+            self.episodes[index] = episode = self.backend.reset(index, number, onward=onward)
             usual_limit_s = time_limit_s(episode.timed_path_m, settings, self.robot)
             self._limit_s[index] = episode.time_limit_s or usual_limit_s
         self.outcome[robots] = self.steps[robots] = 0
@@ -217,18 +242,19 @@ class NavigationEnv:
 
     def _begin(self, robots: Array) -> None:
         """Make the first observations of robots that stand at their starts."""
-        is_onward = np.array([self._episodes[index].is_onward for index in robots.tolist()], bool)
+        is_onward = np.array([self.episodes[index].is_onward for index in robots.tolist()], bool)
         self.navigator.forget(robots[~is_onward])
         self.navigator.reset(robots)
         self.ground_truth = self.backend.ground_truth()
         self._terms[robots] = self._path_m[robots] = self._personal_space_s[robots] = 0
         self._commands[robots] = self._command_changes[robots] = 0
-        self._time_s[robots] = self._moving_s[robots] = 0
+        self._time_s[robots] = self._moving_s[robots] = self._cuts[robots] = 0
+        self._moving_gap_m[robots] = FARTHEST_CLEARANCE_M
         self._clearance_m[robots] = self.ground_truth.clearance_m[robots]
         self._starts[robots] = self.ground_truth.pose[robots, :2]
         self._observe(robots)
         if self._journal and 0 in robots:
-            self._journal.began(self._episodes[0], self.navigator)
+            self._journal.began(self.episodes[0], self.navigator)
 
     def _observe(self, robots: Array, elapsed_s: float = 0.0) -> None:
         self.observations = self.observations.copy()  # The caller may still hold the last ones.
@@ -247,6 +273,7 @@ class NavigationEnv:
         has_stopped = navigator.status == int(Status.ARRIVED)
         arrived &= has_stopped | ~goals.stops
         is_over = has_stopped | (self.steps * self.period_s >= self._limit_s)
+        is_over |= truth.off_path_m > ON_PATH_M
         if self._settings.stops_at_goal:
             is_over |= navigator.status == int(Status.STUCK)
         outcome = judge(arrived, truth.clearance_m, is_over, truth.cut_short)
@@ -270,6 +297,8 @@ class NavigationEnv:
         )
         terms[:, CAUTION_TERMS] *= self.caution
         if self._own_reward:
+            gaps_m, closing_mps = nearest_people(before, after, self._footprint, self.period_s)
+            met = after.person_gap_m <= 0
             step = Step(
                 default=terms.sum(axis=1),
                 progress_m=gained_m,
@@ -283,6 +312,10 @@ class NavigationEnv:
                 arrived=self.outcome == Outcome.ARRIVAL,
                 collided=self.outcome == Outcome.COLLISION,
                 period_s=self.period_s,
+                person_gaps_m=gaps_m,
+                closing_mps=closing_mps,
+                drove_into=met & after.drove_into,
+                walked_into=met & ~after.drove_into,
             )
             terms[:] = 0
             terms[:, TERMS.index("own")] = self._own_reward(step)
@@ -299,6 +332,9 @@ class NavigationEnv:
         self._command_changes += np.abs(commands - self._commands)
         self._commands[:] = commands
         self._personal_space_s += after.personal_space_s
+        moves = self._speeds_mps > STANDING_MPS
+        np.minimum(self._moving_gap_m, after.person_gap_m, out=self._moving_gap_m, where=moves)
+        self._cuts += self.navigator.braked_mps > CUT_MPS
         self._time_s += elapsed_s
         has_left = np.hypot(*(after.pose[:, :2] - self._starts).T) >= _UNDER_WAY_M
         self._moving_s += elapsed_s * (has_left | (self._moving_s > 0))

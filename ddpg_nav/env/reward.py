@@ -45,11 +45,13 @@ def reward_terms(
     clearance_m = clearance_m - settings.proximity_s * np.maximum(closing_mps, 0)
     nearness = np.clip(1 - clearance_m / settings.proximity_m, 0, 1)
     intrusion = np.clip(1 - after.person_gap_m / PERSONAL_SPACE_M, 0, 1)
+    collided = outcome == int(Outcome.COLLISION)
+    drove_into = (after.person_gap_m <= 0) & after.drove_into
     return np.column_stack(
         [
             settings.progress * gained_m,
             settings.arrival * (outcome == int(Outcome.ARRIVAL)),
-            settings.collision * (outcome == int(Outcome.COLLISION)),
+            collided * (settings.collision + settings.drove_into * drove_into),
             np.full(len(outcome), settings.time * period_s),
             settings.proximity * period_s * nearness**2,
             settings.steering * action_change[:, 1] ** 2,

@@ -19,6 +19,7 @@ from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
 TIME_ALLOWANCE = 3  # A long path may take this many times as long as it would at top speed.
+ON_PATH_M = 0.15  # An episode that has a path to keep to fails farther from it than this.
 PERSONAL_SPACE_M = 0.5  # From the edge of a person to that of the robot.
 
 
@@ -28,7 +29,7 @@ class Outcome(IntEnum):
     RUNNING = 0
     ARRIVAL = 1
     COLLISION = 2
-    TIMEOUT = 3  # Or the robot gave up, or came to rest at what it wrongly took for the goal.
+    TIMEOUT = 3  # Or the robot gave up, left its path, or came to rest short of the goal.
     DROPPED = 4  # The simulator failed, or a robot's goal was cancelled, replaced or unsafe.
 
 
@@ -43,14 +44,16 @@ class GroundTruth:
     cut_short: Outcome = Outcome.RUNNING  # The backend's own reason to end the episode.
     # Shape (robots,): the yaw less the goal's heading, or NaN if it has none.
     heading_error_rad: Array = field(default_factory=lambda: np.full(1, np.nan))
-    # Only a simulator knows of people. Shape (robots, people, 5): x, y, their velocities and the
-    # radius, in the frame of `pose`. Rows of zeros are nobody.
+    # Only simulators and the stand-in know of people. Shape (robots, people, 5): x, y, their
+    # velocities and the radius, in the frame of `pose`. Rows of zeros are nobody.
     people: Array = field(default_factory=lambda: np.zeros((1, 0, 5)))
     # Shape (robots,), over the step: the least gap from edge to edge, which `clearance_m` includes;
     # the time within `PERSONAL_SPACE_M`; and whether a contact with a person was the robot's doing.
     person_gap_m: Array = field(default_factory=lambda: np.full(1, FARTHEST_CLEARANCE_M))
     personal_space_s: Array = field(default_factory=lambda: np.zeros(1))
     drove_into: Array = field(default_factory=lambda: np.zeros(1, bool))
+    # Shape (robots,): the distance from a path that the episode must keep to, or else zero.
+    off_path_m: Array = field(default_factory=lambda: np.zeros(1))
 
 
 def time_limit_s(path_m: float, settings: Settings, robot: Robot) -> float:

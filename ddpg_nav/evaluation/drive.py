@@ -7,7 +7,9 @@ from threading import Event
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
-from ddpg_nav.evaluation.conditions import robot_identity
+from ddpg_nav.evaluation.conditions import robot_identity, stages_of
+from ddpg_nav.evaluation.failures import Failures
+from ddpg_nav.evaluation.report import write_report
 from ddpg_nav.evaluation.results import ResultsWriter
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.policy.drivers import load_driver
@@ -24,18 +26,22 @@ def drive(settings: Settings, factory: EnvFactory, *, as_json: bool = False) -> 
     driver, settings, robot = load_driver(settings.policy[0], settings)
     writer = ResultsWriter.in_new_folder(settings, prefix="real-")
     about = {"policy": settings.policy[0], "world": "real", "sim": "none", "seed": settings.seed}
-    evaluation = writer.begin(about | robot_identity(robot))
+    evaluation = writer.begin(about | robot_identity(robot) | stages_of(settings))
 
     def record(result: EpisodeResult) -> None:
         writer.add(result)
         writer.write_summary()
+        failures.on_result(result)
 
     stop = Event()
     config = EnvConfig(settings, robot, bag=writer.folder / "bag", should_stop=stop.is_set)
     episodes = settings.episodes if "episodes" in settings.given() else sys.maxsize
     with signals_set(stop), suppress(StoppedError), factory.open(config) as make_env:
         env = make_env(Split.TEST, 1, settings.seed)
-        play_episodes(driver.acting_on(env.navigator), env, episodes, on_result=record)
+        act, failures = driver.acting_on(env.navigator), Failures(env, {})
+        evaluation.failures = failures.found
+        play_episodes(act, env, episodes, on_command=failures.on_command, on_result=record)
     summary = writer.write_summary()
+    write_report(writer, robot)
     print(summary if as_json else evaluation.score_table(), flush=True)
     logger.info(f"The episodes are in {writer.folder}")

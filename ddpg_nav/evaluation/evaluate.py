@@ -7,11 +7,15 @@ from pathlib import Path
 from ddpg_nav.config.robot import Robot, load_robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.config.trials import load_trials
+from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.comparison import Times, arrival_times, compare
-from ddpg_nav.evaluation.conditions import robot_identity, walkers_in
+from ddpg_nav.evaluation.conditions import robot_identity, stages_of, walkers_in
+from ddpg_nav.evaluation.driving_test import verdict
+from ddpg_nav.evaluation.failures import MOST_PLAYED, Failures
 from ddpg_nav.evaluation.pictures import Tracker, draw_trajectories, video_frames
+from ddpg_nav.evaluation.report import write_report
 from ddpg_nav.evaluation.results import Evaluation, ResultsWriter
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.scores import Score, barn_score
@@ -23,10 +27,12 @@ from ddpg_nav.util.progress import ProgressLine
 from ddpg_nav.util.tables import table
 from ddpg_nav.util.video import check_video, write_video
 from ddpg_nav.worlds.catalogue import checked_worlds
+from ddpg_nav.worlds.generators import driving_test
 from ddpg_nav.worlds.world import World
 
 # At least, behind ROS. A world steps all of its robots until the longest episode has ended.
 _EPISODES_A_ROBOT = 4
+_PLAYED_IN_ALL = 24  # The jobs share this many of the report's playbacks, which bounds its size.
 
 
 @dataclass(frozen=True)
@@ -71,16 +77,17 @@ def evaluate_policies(settings: Settings, factory: EnvFactory, *, as_json: bool 
         check_video(job.file(settings.video))
     writer = ResultsWriter.in_new_folder(settings, prefix="eval-")
     for job in jobs:
-        _evaluate(job, factory, writer)
+        _evaluate(job, factory, writer, min(math.ceil(_PLAYED_IN_ALL / len(jobs)), MOST_PLAYED))
 
     summary = writer.write_summary()
+    write_report(writer, jobs[0].robot)
     print(summary if as_json else _report(jobs, writer.evaluations), flush=True)
-    logger.info(f"Episodes and trajectories are in {writer.folder}")
+    logger.info(f"The report is {writer.folder / 'report.html'}")
     last_results = writer.evaluations[-1].results
     failed = [result.number for result in last_results if result.outcome != Outcome.ARRIVAL]
     if failed and settings.replay < 0:
         other_out = ", with another --out" if settings.out else ""
-        logger.info(f"To watch a failure, add --replay {failed[0]} to this command{other_out}.")
+        logger.info(f"To film a failure, add --replay {failed[0]} to this command{other_out}.")
 
 
 def _jobs(settings: Settings) -> list[_Job]:
@@ -96,8 +103,8 @@ def _jobs(settings: Settings) -> list[_Job]:
     robot = _shared_robot(settings, [driver for driver, _, _ in loaded])
     jobs = []
     for name, (driver, adopted, _) in zip(names, loaded, strict=True):
-        if not isinstance(driver, PolicyFile):  # Its period may go by the robot.
-            adopted = adopted.changed({"action.period_s": driver.policy(robot).period})
+        if not isinstance(driver, PolicyFile):  # Its period and its defaults go by the robot.
+            adopted, _ = driver.adopt(settings, robot)
         for world in checked_worlds(adopted, robot):
             if settings.map and not world.files:
                 raise UserError(f"A map is of one fixed world, and {world.name} is many.")
@@ -122,14 +129,12 @@ def _shared_robot(settings: Settings, drivers: list[Driver]) -> Robot:
     )
 
 
-def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter) -> None:
-    """Play one job, and draw it."""
+def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter, played: int) -> None:
+    """Play one job and draw it. Keep the steps of its `played` worst episodes."""
     settings = job.settings
     world = settings.trials or job.world.name
     about = {"policy": job.policy, "world": world, "sim": factory.sim, "seed": settings.seed}
-    about |= robot_identity(job.robot) | job.among | {"planner": settings.observation.memory}
-    if settings.map:
-        about["map"] = settings.map
+    about |= robot_identity(job.robot) | job.among | stages_of(settings)
     if job.world.incomplete:
         about["incomplete_world"] = job.world.incomplete
     evaluation = writer.begin(about)
@@ -146,6 +151,8 @@ def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter) -> None:
             env = make_env(Split.TEST, min(episodes, job.driver.robots_at_once), settings.seed)
             env.next_number = max(settings.replay, 0)
             tracker = Tracker(env, film=bool(video))
+            failures = Failures(env, tracker.playing, played)
+            evaluation.failures = failures.found
 
             def on_step() -> None:
                 tracker.update()
@@ -153,8 +160,19 @@ def _evaluate(job: _Job, factory: EnvFactory, writer: ResultsWriter) -> None:
                     finished = len(evaluation.results)
                     line.show(finished / episodes, f"{finished} of {episodes} episodes")
 
+            def on_result(result: EpisodeResult) -> None:
+                writer.add(result)
+                failures.on_result(result)
+
             act = job.driver.acting_on(env.navigator)
-            play_episodes(act, env, episodes, on_step=on_step, on_result=writer.add)
+            play_episodes(
+                act,
+                env,
+                episodes,
+                on_step=on_step,
+                on_command=failures.on_command,
+                on_result=on_result,
+            )
     finally:
         writer.sort_episodes()
 
@@ -174,13 +192,11 @@ def _report(jobs: list[_Job], evaluations: list[Evaluation]) -> str:
     """Return the table of scores, and one that pairs each later policy with the first."""
     scores, comparisons = [], []
     baselines: dict[str, Times] = {}
-    planners_differ = len({job.settings.observation.memory for job in jobs}) > 1
+    stages = [k for k in ("planner", "stop_check") if len({e.about[k] for e in evaluations}) > 1]
     for job, evaluation in zip(jobs, evaluations, strict=True):
         results = evaluation.results
-        planner = {"planner": "on" if job.settings.observation.memory else "off"}
-        scores.append(
-            job.labels | (planner if planners_differ else {}) | Score.of(results).as_text()
-        )
+        differing = {k.replace("_", " "): "on" if evaluation.about[k] else "off" for k in stages}
+        scores.append(job.labels | differing | Score.of(results).as_text())
         if results[0].optimal_s:
             scores[-1]["BARN score"] = f"{barn_score(results):.4f}"
         times = arrival_times(results)
@@ -189,6 +205,9 @@ def _report(jobs: list[_Job], evaluations: list[Evaluation]) -> str:
             comparisons.append(job.labels | comparison.as_text())
 
     blocks = [table(scores)]
+    for job, evaluation in zip(jobs, evaluations, strict=True):
+        if job.world.name == driving_test.NAME:
+            blocks.append(verdict(job.policy, evaluation.results))
     if comparisons:
         blocks.append(f"Against {jobs[0].policy}, in points:\n{table(comparisons)}")
     blocks += sorted(

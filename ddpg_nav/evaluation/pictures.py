@@ -16,7 +16,7 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.sim.backend import SimBackend
-from ddpg_nav.sim.rendering import Snapshot, render, snapshot
+from ddpg_nav.sim.rendering import Moment, render, snapshot
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.files import atomic_write
 from ddpg_nav.util.frames import from_local
@@ -42,7 +42,7 @@ class Track:
     episode: Episode
     poses: list[Array] = field(default_factory=list)
     people: list[Array] = field(default_factory=list)
-    snapshots: list[Snapshot] = field(default_factory=list)
+    snapshots: list[Moment] = field(default_factory=list)
     outcome: Outcome = Outcome.RUNNING
 
 
@@ -52,7 +52,7 @@ class Tracker:
     def __init__(self, env: NavigationEnv, *, film: bool) -> None:
         assert isinstance(env.backend, SimBackend)
         self._env = env
-        self._playing = env.backend.playing
+        self.playing = env.backend.playing
         self._film = film
         self._first_number = env.next_number
         self._running: dict[int, Track] = {}  # By robot.
@@ -61,7 +61,7 @@ class Tracker:
     def update(self) -> None:
         """Note where each robot is now. A second call in the same step adds nothing."""
         env = self._env
-        for index, episode in self._playing.items():
+        for index, episode in self.playing.items():
             track = self._running.get(index)
             if track is None or track.episode is not episode:
                 track = self._running[index] = Track(episode)

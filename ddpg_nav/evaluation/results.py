@@ -1,4 +1,4 @@
-"""The one writer of a results folder, for simulators, robots and trials alike."""
+"""The one writer of a results folder, for simulators, robots and trials alike, and its reader."""
 
 import errno
 import os
@@ -8,14 +8,19 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, NonNegativeInt
+
+from ddpg_nav.config.files import OneOrMany
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.termination import Outcome
-from ddpg_nav.evaluation.scores import Score, barn_score
+from ddpg_nav.evaluation.failures import Failure
+from ddpg_nav.evaluation.scores import Score, barn_score, safety_figures
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.files import new_folder, write_json
+from ddpg_nav.util.files import new_folder, read_json, reading, write_json
+from ddpg_nav.util.log import logger
 from ddpg_nav.util.provenance import write_versions
-from ddpg_nav.util.tables import CsvLog, table, write_rows
+from ddpg_nav.util.tables import CsvLog, read_rows, table, write_rows
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -38,6 +43,7 @@ class Evaluation:
 
     about: dict[str, Any]  # The first keys of its summary: the policy, the world and so on.
     results: list[EpisodeResult] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)  # The worst come first.
 
     @property
     def scored(self) -> list[EpisodeResult]:
@@ -51,7 +57,7 @@ class Evaluation:
         summary = self.about | (asdict(Score.of(scored)) if scored else blank)
         if scored and scored[0].optimal_s:
             summary["barn_score"] = barn_score(scored)
-        return summary | {"dropped": len(self.results) - len(scored)}
+        return summary | {"dropped": len(self.results) - len(scored)} | safety_figures(scored)
 
     def score_table(self) -> str:
         """Return its score as a table for a terminal."""
@@ -118,3 +124,36 @@ class ResultsWriter:
 
 def _row(evaluation: Evaluation, result: EpisodeResult) -> dict[str, object]:
     return {"policy": evaluation.about["policy"]} | result.as_row()
+
+
+class Summary(BaseModel):
+    """What readers need of one policy and world in an evaluation's `summary.json`."""
+
+    policy: str
+    world: str
+    sim: str
+    episodes: NonNegativeInt
+    seed: int | None = None
+    robot: str = ""
+    robot_sha256: str = ""
+    among: str = ""
+    incomplete_world: str | None = None
+
+
+def is_finished(folder: Path) -> bool:
+    """Tell whether a folder holds both files of a finished evaluation."""
+    return (folder / "summary.json").is_file() and (folder / "episodes.csv").is_file()
+
+
+def read_results(folder: Path) -> Iterator[tuple[Summary, list[EpisodeResult]]]:
+    """Yield the summary of each policy in each world, with the episodes that count."""
+    summaries = read_json(folder / "summary.json", OneOrMany[Summary])
+    with reading(episodes_file := folder / "episodes.csv"):
+        results = [EpisodeResult.from_row(row) for row in read_rows(episodes_file)]
+    results = [result for result in results if result.outcome != Outcome.DROPPED]
+    if len(results) < (counted := sum(summary.episodes for summary in summaries)):
+        logger.warning(f"{episodes_file} has only {len(results)} of its {counted} episodes.")
+    for summary in summaries:
+        taken, results = results[: summary.episodes], results[summary.episodes :]
+        if taken:
+            yield summary, taken

@@ -15,15 +15,16 @@ def play_episodes(
     episodes: int,
     *,
     on_step: Callable[[], None] = lambda: None,
+    on_command: Callable[[], None] = lambda: None,
     on_result: Callable[[EpisodeResult], None] = lambda result: None,
     enough: Callable[[], bool] = lambda: False,
 ) -> list[EpisodeResult]:
     """Play the environment's next `episodes`, and return their results in order.
 
     `act` maps observations to actions. `on_step` is called before each step and after an
-    episode's last, and `on_result` as each episode ends. An episode that its simulator broke is
-    played again. Once `enough` is true no more begin, but those under way are played out, since
-    the long ones are the failures.
+    episode's last, `on_command` as `NavigationEnv.step` says, and `on_result` as each episode ends.
+    An episode that its simulator broke is played again. Once `enough` is true no more begin, but
+    those under way are played out, since the long ones are the failures.
     """
     end_number = env.next_number + episodes
     env.reset()
@@ -31,7 +32,7 @@ def play_episodes(
     playing = np.arange(env.count) < episodes
     while playing.any():
         on_step()
-        env.step(act(env.observations))
+        env.step(act(env.observations), on_command)
         broken = np.flatnonzero(playing & env.broken)
         if len(broken):
             env.restart(broken)

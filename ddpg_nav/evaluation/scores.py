@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+import numpy as np
+
 from ddpg_nav.env.episode import DROVE_INTO, WALKED_INTO, EpisodeResult
 from ddpg_nav.env.termination import Outcome
 
@@ -42,6 +44,31 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     return max(middle - half, 0.0), min(middle + half, 1.0)
 
 
+def known(results: Sequence[EpisodeResult], name: str) -> list[float]:
+    """Return one of the measures that may be None, of those episodes that have it."""
+    return [value for result in results if (value := getattr(result, name)) is not None]
+
+
+def safety_figures(results: Sequence[EpisodeResult]) -> dict[str, float | None]:
+    """Return the figures of a safety case, by their keys in `summary.json`. None is not known."""
+    km = sum(result.path_m for result in results) / 1000
+    own = [result for result in results if result.is_own_contact]
+    contacts = [result.person_contact for result in results if result.outcome == Outcome.COLLISION]
+    gaps_m, cuts = known(results, "moving_gap_m"), known(results, "cut_share")
+    times_s = [result.time_s for result in results if result.cut_share is not None]
+    return {
+        "distance_km": km,
+        "contacts_per_km": len(contacts) / km if km else None,
+        "drove_into_per_km": contacts.count(DROVE_INTO) / km if km and gaps_m else None,
+        "walked_into_per_km": contacts.count(WALKED_INTO) / km if km and gaps_m else None,
+        "contact_mps": max(known(own, "contact_mps"), default=None),
+        "moving_gap_m": min(gaps_m, default=None),
+        "rest_error_m": max(known(results, "rest_error_m"), default=None),
+        "rest_error_rad": max(known(results, "rest_error_rad"), default=None),
+        "cut_share": float(np.average(cuts, weights=times_s)) if any(times_s) else None,
+    }
+
+
 @dataclass(frozen=True)
 class Score:
     """The rates and means of some episodes. Checkpoints and summaries store these fields."""
@@ -65,8 +92,7 @@ class Score:
     def of(cls, results: Sequence[EpisodeResult]) -> "Score":
         """Score one or more episodes."""
         times_s = [result.time_s for result in results if result.outcome == Outcome.ARRIVAL]
-        accels = [r.linear_accel_mps2 for r in results if r.linear_accel_mps2 is not None]
-        near_s = [r.personal_space_s for r in results if r.personal_space_s is not None]
+        accels, near_s = known(results, "linear_accel_mps2"), known(results, "personal_space_s")
         contacts = [result.person_contact for result in results]
         return cls(
             episodes=len(results),

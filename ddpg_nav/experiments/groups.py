@@ -6,41 +6,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import BaseModel, NonNegativeInt, TypeAdapter
+from pydantic import TypeAdapter
 
 from ddpg_nav.config.defaults import robot_defaults
-from ddpg_nav.config.files import Flat, OneOrMany, flatten
+from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.robot import read_robot
 from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.env.episode import EpisodeResult
-from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.conditions import robot_identity
+from ddpg_nav.evaluation.results import Summary, is_finished, read_results
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.training.phase import PhaseRecord
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import check_format_version, read_json, reading
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.provenance import FOLDER_FORMAT_VERSION
-from ddpg_nav.util.tables import read_rows
 
 TEST_FOLDER = "test"  # Within a run: the evaluation that a sweep gave it.
 _INCIDENTAL = {
     *("seed", "train.checkpoint_s", "train.snapshot_steps", "train.tensorboard", "train.live")
 }
-
-
-class _Summary(BaseModel):
-    """What tables need of one policy and world in an evaluation's `summary.json`."""
-
-    policy: str
-    world: str
-    sim: str
-    episodes: NonNegativeInt
-    seed: int | None = None
-    robot: str = ""
-    robot_sha256: str = ""
-    among: str = ""
-    incomplete_world: str | None = None
 
 
 @dataclass
@@ -69,12 +54,10 @@ class Group:
         """What two groups must share to be paired."""
         return self.scored_in, self.robot_sha256, self.among
 
-    def add_test(self, summary: _Summary, results: list[EpisodeResult]) -> None:
+    def add_test(self, summary: Summary, results: list[EpisodeResult]) -> None:
         """Add an evaluation. One incomplete world marks the whole group."""
         self.tests.append(results)
-        if summary.robot:  # An older summary has none of these.
-            self.robot, self.robot_sha256 = summary.robot, summary.robot_sha256
-            self.among = summary.among
+        self.among = self.among or summary.among
         self.incomplete = self.incomplete or summary.incomplete_world or ""
         details = ["robot" if summary.sim == "none" else summary.sim]
         if summary.seed:
@@ -97,23 +80,12 @@ def _folders(path: Path) -> Iterator[Path]:
         )
 
 
-def _evaluations(folder: Path) -> Iterator[tuple[_Summary, list[EpisodeResult]]]:
-    """Yield the summary of each policy in each world, with the episodes that count."""
-    summary_file, episodes_file = folder / "summary.json", folder / "episodes.csv"
-    if not summary_file.is_file() or not episodes_file.is_file():
-        if episodes_file.is_file():
-            logger.warning(f"{folder} is left out: its evaluation is running, or was cut short.")
-        return
-    summaries = read_json(summary_file, OneOrMany[_Summary])
-    with reading(episodes_file):
-        results = [EpisodeResult.from_row(row) for row in read_rows(episodes_file)]
-    results = [result for result in results if result.outcome != Outcome.DROPPED]
-    if len(results) < (counted := sum(summary.episodes for summary in summaries)):
-        logger.warning(f"{episodes_file} has only {len(results)} of its {counted} episodes.")
-    for summary in summaries:
-        taken, results = results[: summary.episodes], results[summary.episodes :]
-        if taken:
-            yield summary, taken
+def _evaluations(folder: Path) -> Iterator[tuple[Summary, list[EpisodeResult]]]:
+    """Yield what `read_results` does, if the folder holds a finished evaluation."""
+    if is_finished(folder):
+        yield from read_results(folder)
+    elif (folder / "episodes.csv").is_file():
+        logger.warning(f"{folder} is left out: its evaluation is running, or was cut short.")
 
 
 def _add_validation(group: Group, run: Path) -> None:
@@ -160,12 +132,11 @@ def _training_groups(runs: list[Path]) -> list[Group]:
     groups: list[Group] = []
     for key, members in by_settings.items():
         usual = defaults | robot_defaults(flats[key]["profile"])
-        group = Group(_label(flats[key], varied, usual))
+        group = Group(_label(flats[key], varied, usual), runs=members)
         group.robot, group.robot_sha256 = robot_identity(flats[key]["profile"]).values()
         if any(group.label == other.label for other in groups):
             group.label += f" ({members[0]})"
         for run in members:
-            group.runs.append(run)
             _add_validation(group, run)
             if first_test := next(_evaluations(run / TEST_FOLDER), None):
                 group.add_test(*first_test)
@@ -182,8 +153,9 @@ def read_groups(paths: Sequence[Path]) -> list[Group]:
     groups = _training_groups([f for f in found if (f / "settings.yaml").is_file()])
     for folder in (f for f in found if not (f / "settings.yaml").is_file()):
         for summary, results in _evaluations(folder):
-            groups.append(Group(summary.policy))
-            groups[-1].add_test(summary, results)
+            group = Group(summary.policy, robot=summary.robot, robot_sha256=summary.robot_sha256)
+            group.add_test(summary, results)
+            groups.append(group)
     if not groups:
         raise UserError(f"{', '.join(map(str, paths))} holds no results yet.")
     profiles = {(group.robot, group.robot_sha256) for group in groups}

@@ -47,6 +47,7 @@ class Lead(NamedTuple):
     is_blocked: bool  # Whether the robot has to leave the path, to get round an obstacle.
     has_jumped: bool  # Whether a new path has just put the point somewhere else.
     took_detour: bool  # Whether a new path is much longer than the rest of the last one.
+    speed_limit_mps: float | None = None  # On a map, whose speed masks may lower it.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Goals:
     is_new: Array  # True in the one step in which it has passed a via, and has its next goal.
     # By robot, for those that have one: a path of shape (n, 2) that ends at the goal.
     paths: Mapping[int, Array] = field(default_factory=dict)
-    # A map whose keep-out zones count as walls, and the pose (robots, 3) of its origin.
+    # A map whose masks are obeyed, and the pose (robots, 3) of its origin.
     static_map: "StaticMap | None" = None
     map_origins: Array | None = None
     # By robot: a lead from a recording, which takes the place of its path and its map.

@@ -32,6 +32,8 @@ from ddpg_nav.util.frames import pose_in, to_local
 _JUMP_M = 0.5
 # Two steps that are more than this many periods apart have had a pause between them.
 _PAUSE_PERIODS = 2.5
+# A robot may follow a command this much later than a period and its profile's lag allow for.
+_LATE_S = 0.3
 
 
 class Navigator:
@@ -88,6 +90,7 @@ class Navigator:
         self.previous_action = np.zeros((count, 2), np.float32)
         self.commands = np.zeros((count, 2))  # The last ones, in m/s and rad/s.
         self.braked_mps = np.zeros(count)  # How much of the body's motion the stop check cut.
+        self.speed_limits_mps = np.full(count, self.limits.linear_mps)  # Lower near a slow zone.
         # These five are as in the last `Percept`.
         self.poses = np.zeros((count, 3))
         self.velocities = np.zeros((count, 2))
@@ -140,7 +143,7 @@ class Navigator:
             self._drop_goals(robots[goals.is_new[robots]])
         pause_s = elapsed_s if elapsed_s > _PAUSE_PERIODS * self.settings.action.period_s else 0.0
         percept = self._perceive(readings, robots, pause_s)
-        leads = self.routes.leads(goals, percept, robots)
+        leads = self._with_speed_limits(self.routes.leads(goals, percept, robots))
         self.leads = {index: each for index, each in self.leads.items() if index not in robots}
         self.leads |= leads
         waypoints = self._plan(percept, leads, robots)
@@ -167,13 +170,13 @@ class Navigator:
             away = self._backing.command(self.surroundings[index], check)
             commands[index] = self.limits.bound(away)
 
-        commands = self._ramped(commands)
+        commands = self._limited(commands)
         self.braked_mps = np.zeros(self.count)
         if len(robots := np.flatnonzero(is_checked & self.awaits_action)):
             slowed = self._checked(commands[robots], robots)
             self.braked_mps[robots] = self._brake.footprint.speed_mps(commands[robots] - slowed)
             commands[robots] = slowed
-            commands = self._ramped(commands)
+            commands = self._limited(commands)
         self.commands = commands
         self._brake.note_sent(commands)
         self.awaits_action[:] = False
@@ -196,9 +199,8 @@ class Navigator:
         if len(jumped := robots[moved_m > driven_m + _JUMP_M]):
             self.forget(jumped)
             self._scans[jumped] = 0
-        scans = self._scans[robots]
-        self.perception.is_held_up = self._progress.held_up_s > 0
-        percept = self.perception.update(readings, robots, scans, pause_s)
+        scans, is_held_up = self._scans[robots], self._progress.held_up_s[robots] > 0
+        percept = self.perception.update(readings, robots, scans, is_held_up, pause_s)
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         self.tracks[robots] = percept.tracks
@@ -207,6 +209,18 @@ class Navigator:
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
             self._brake.restart(robots[restarts], self.commands[robots[restarts]])
         return percept
+
+    def _with_speed_limits(self, leads: dict[int, Lead]) -> dict[int, Lead]:
+        """Set `speed_limits_mps`. The leads carry them too, so that a replay needs no mask."""
+        goals, top_mps = self.goals, self.limits.linear_mps
+        late_s = self.settings.action.period_s + self.robot.response.lag_s + _LATE_S
+        for index, lead in leads.items():
+            if goals.static_map and goals.map_origins is not None:
+                on_map = to_local(goals.map_origins[index], self.poses[index])
+                limit_mps = goals.static_map.speed_limit_mps(on_map, self.robot, late_s)
+                leads[index] = lead._replace(speed_limit_mps=min(limit_mps, top_mps))
+            self.speed_limits_mps[index] = leads[index].speed_limit_mps or top_mps
+        return leads
 
     def _plan(self, percept: Percept, leads: dict[int, Lead], robots: Array) -> Array | None:
         """Set the sub-goals, and return the lattice planner's waypoints if that is the planner."""
@@ -314,7 +328,10 @@ class Navigator:
         ground = self.perception.seen_ground
         return self.limits.bound(self._brake(commands, robots, *motion, *around, ground))
 
-    def _ramped(self, commands: Array) -> Array:
+    def _limited(self, commands: Array) -> Array:
+        """Slow the commands along their arcs to any speed limits, and then ramp them."""
+        excess = np.abs(commands[:, 0]) / self.speed_limits_mps
+        commands = commands / np.maximum(excess, 1)[:, None]
         if not self.settings.action.ramp:
             return commands
         return ramped(self.robot, self.commands, commands, self.settings.action.period_s)

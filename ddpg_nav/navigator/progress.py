@@ -10,7 +10,7 @@ _NEARER = (0.05, 0.1)
 # On a detour, it is progress to get this far from everywhere that the robot has been.
 _NEW_GROUND_M = 0.75
 # After a stall of the first of these times, a robot counts as held up for the second.
-_LONG_STALL_S, _HELD_UP_S = 6.0, 15.0
+_LONG_STALL_S, _HELD_UP_S = 2.0, 15.0
 
 
 class Progress:
@@ -54,4 +54,4 @@ class Progress:
                 progressed[row] = True
         self.stalled_s[robots] = np.where(progressed, 0, self.stalled_s[robots] + self._period_s)
         self.held_up_s[robots] -= self._period_s
-        self.held_up_s[self.stalled_s > _LONG_STALL_S] = _HELD_UP_S
+        self.held_up_s[robots[self.stalled_s[robots] > _LONG_STALL_S]] = _HELD_UP_S

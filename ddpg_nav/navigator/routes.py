@@ -55,7 +55,9 @@ class Routes:
             self._planners[index].forget()
 
     def plan(self, index: int) -> Array:
-        """Return what is left of one robot's global plan, as (n, 2) in the odometry frame."""
+        """Return what is left of one robot's path or plan, as (n, 2) in the odometry frame."""
+        if index in self._followers:
+            return self._followers[index].ahead
         if not self._planners:
             return np.zeros((0, 2))
         return from_local(self._origins[index], self._planners[index].follower.ahead)
@@ -65,7 +67,10 @@ class Routes:
         leads = dict(goals.leads)
         if goals.map_origins is not None:
             self._origins = goals.map_origins
-        for row, index in enumerate(robots.tolist() if goals.paths or self._planners else ()):
+        if not (goals.paths or self._planners):
+            return leads
+        clearing = percept.clearing
+        for row, index in enumerate(robots.tolist()):
             pose, image = percept.pose[row], percept.range_image[row]
             if index in goals.paths:
                 if index not in self._followers:
@@ -73,10 +78,12 @@ class Routes:
                 follower = self._followers[index]
                 follower.follow(goals.paths[index])
                 leads[index] = self._lead(index, follower, follower.local_goal(pose, image))
+                if (point := follower.close_goal(pose, image)) is not None:
+                    leads[index] = leads[index]._replace(point=(float(point[0]), float(point[1])))
             elif self._planners:
                 planner, origin = self._planners[index], self._origins[index]
                 on_map, goal = pose_in(origin, pose), to_local(origin, goals.poses[index])
-                planner.update(on_map, image, percept.clearing[row], goal)
+                planner.update(on_map, image, clearing[row], goal)
                 point = from_local(origin, planner.follower.local_goal(on_map, image))
                 leads[index] = self._lead(index, planner.follower, point)
         return leads

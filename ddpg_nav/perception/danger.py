@@ -12,7 +12,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
-from ddpg_nav.perception.tracker import Tracker, body_radius_m, is_moving
+from ddpg_nav.perception.tracker import MOST_TRACKS, Tracker, body_radius_m, is_moving, tracks_of
 from ddpg_nav.util.arrays import Array
 
 # Shares of the top speed, each with its number of headings, counter-clockwise from ahead.
@@ -103,37 +103,41 @@ def rate_danger(
     `images` are the range images of what stands still, and `speeds_mps` the robots' own.
     """
     time_scale_s = candidates.time_scale_s
-    course = np.empty(len(KNOTS), np.complex128)
+    courses = np.empty((MOST_TRACKS, len(KNOTS)), np.complex128)
+    reaches_m, blurs_m = np.empty(MOST_TRACKS), np.empty(MOST_TRACKS)
     paths = np.empty((len(KNOTS), CANDIDATES), np.complex128)
     for row in range(len(robots)):
-        robot = robots[row]
+        robot, count = robots[row], 0
         origin, turn = complex(poses[row, 0], poses[row, 1]), cmath.rect(1.0, -poses[row, 2])
-        has_paths = False  # Often nothing moves, and none are needed.
-        for track in tracker.tracks[robot, : tracker.counts[robot]]:
+        for track in tracks_of(tracker, robot):
             if not is_moving(track):
                 continue
-            if not has_paths:
-                trace_paths(candidates, images[row], speeds_mps[row], paths)
-                has_paths = True
-            velocity = track["velocity"] * turn
+            velocity, course = track["velocity"] * turn, courses[count]
             course[0] = (track["position"] - origin) * turn + tracker.delay_s[robot] * velocity
             for knot in range(1, len(KNOTS)):
                 middle_s = time_scale_s * (KNOTS[knot] + KNOTS[knot - 1]) / 2
                 step_s = time_scale_s * (KNOTS[knot] - KNOTS[knot - 1])
                 veer = cmath.rect(1.0, track["turn_radps"] * middle_s)
                 course[knot] = course[knot - 1] + step_s * velocity * veer
-            reach_m = candidates.radius_m + body_radius_m(track)
-            rate_one(paths, course, reach_m, _BLUR_M + _BLUR_S * abs(velocity), danger[row])
+            reaches_m[count] = candidates.radius_m + body_radius_m(track)
+            blurs_m[count] = _BLUR_M + _BLUR_S * abs(velocity)
+            count += 1
+        if count:
+            trace_paths(candidates, images[row], speeds_mps[row], paths)
+            rate_discs(paths, courses[:count], reaches_m[:count], blurs_m[:count], danger[row])
 
 
-def rate_one(paths: Array, course: Array, reach_m: float, blur_m: float, danger: Array) -> None:
-    """Raise `danger` by one disc that takes this course, and hits within `reach_m` of a path."""
-    apart = course[:, None] - paths
-    ratings = danger_of(apart[:-1], apart[1:], KNOTS[:-1, None], KNOTS[1:, None], reach_m, blur_m)
-    np.maximum(danger, ratings.max(axis=0), out=danger)
+def rate_discs(
+    paths: Array, courses: Array, reaches_m: Array, blurs_m: Array, danger: Array
+) -> None:
+    """Raise `danger` by discs that take these courses, and hit within their reaches of a path."""
+    apart = courses[:, :, None] - paths
+    sizes_m = reaches_m[:, None, None], blurs_m[:, None, None]
+    ratings = danger_of(apart[:, :-1], apart[:, 1:], KNOTS[:-1, None], KNOTS[1:, None], *sizes_m)
+    np.maximum(danger, ratings.max(axis=(0, 1)), out=danger)
 
 
-def danger_of(first: Any, last: Any, start: Any, end: Any, reach_m: float, blur_m: float) -> Any:
+def danger_of(first: Any, last: Any, start: Any, end: Any, reach_m: Any, blur_m: Any) -> Any:
     """Rate the closest approach of a disc that goes from `first` to `last`, as the robot sees it.
 
     `start` and `end` are the times of those, in time scales.

@@ -8,6 +8,7 @@ import numpy as np
 
 from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.records import Record, Rows, unpacked
 
 DETECTION = np.dtype(
     [
@@ -32,8 +33,8 @@ _MOST_SEGMENTS_BETWEEN_LEGS = 2
 _CENTRE_DEPTH = 0.39  # A disc's centre lies this share of its width behind its mean return.
 
 
-def detect(image: Array, max_range_m: float, found: Array) -> int:
-    """Fill `found`, an array of `BINS` times `DETECTION`, and return how many there are."""
+def detect(image: Array, max_range_m: float, found: Rows) -> int:
+    """Fill `found`, which has `BINS` records of `DETECTION`, and return how many there are."""
     segments = split(image, max_range_m, found)
     count = 0
     for index in range(segments):
@@ -50,17 +51,18 @@ def detect(image: Array, max_range_m: float, found: Array) -> int:
     return count
 
 
-def split(image: Array, max_range_m: float, found: Array) -> int:
+def split(image: Array, max_range_m: float, found: Rows) -> int:
     """Cut the returns into segments wherever they leave a gap, and return how many there are."""
     # It begins in the farthest bin, so that nothing small is cut in two where the circle closes.
-    start = int(np.argmax(image))
+    start = int(image.argmax())
     count = returns = last_bin = 0
     first_point = last_point = total = 0j
+    ranges_m, directions = unpacked(image), unpacked(DIRECTIONS)
     for k in range(start, start + BINS):
-        range_m = float(image[k % BINS])
+        range_m = float(ranges_m[k % BINS])
         if range_m >= max_range_m:
             continue
-        point = range_m * complex(DIRECTIONS[k % BINS])
+        point = range_m * directions[k % BINS]
         step = point - last_point
         widest_gap_m = _GAP_M + (_GAP_SHARE + (k - last_bin - 1) * BIN_RAD) * range_m
         too_far = step.real**2 + step.imag**2 > widest_gap_m**2
@@ -79,7 +81,7 @@ def split(image: Array, max_range_m: float, found: Array) -> int:
 
 
 def close_segment(
-    segment: np.void, first: complex, last: complex, mean: complex, last_bin: int
+    segment: Record, first: complex, last: complex, mean: complex, last_bin: int
 ) -> None:
     """Note the width and the centre of a segment, from its two ends and its mean return."""
     range_m = abs(mean) + 1e-9
@@ -92,12 +94,12 @@ def close_segment(
     segment["is_legs"] = False
 
 
-def is_thinner(segment: np.void, than_m: float) -> bool:
+def is_thinner(segment: Record, than_m: float) -> bool:
     """Tell whether a segment may be this thin. Every width may be out by that of one bin."""
     return bool(0 < segment["width_m"] < than_m + abs(segment["centre"]) * BIN_RAD)
 
 
-def pair_legs(found: Array, index: int, count: int) -> None:
+def pair_legs(found: Rows, index: int, count: int) -> None:
     """Join a leg with the nearest of the next few, whose width then becomes zero."""
     leg = found[index]
     if not is_thinner(leg, _WIDEST_LEG_M):

@@ -20,6 +20,10 @@ _SIDE = 160
 _STEPS_A_HIT = 8
 # A cell counts at most this many hits.
 _MOST_HITS = 20
+# Something stands alone if nothing else stands within this distance.
+ALONE_M = 0.55
+# These points around it are looked at. Nearer ones could lie on a person's other leg.
+_AROUND = np.outer((0.35, 0.45, ALONE_M), np.exp(2j * np.pi * np.arange(32) / 32)).ravel()
 
 
 class Dwell(NamedTuple):
@@ -49,6 +53,11 @@ def cells_of(points: Array) -> Array:
 def hits_at(dwell: Dwell, robot: int, cells: Array) -> Array:
     """Return how many scans have hit each of these cells, less those that have faded."""
     return np.maximum(dwell.empty_at[robot][cells] - dwell.steps[robot], 0) / _STEPS_A_HIT
+
+
+def stands_alone(dwell: Dwell, robot: int, place: complex) -> bool:
+    """Tell whether nothing has been seen around a place, as there is at the end of a wall."""
+    return bool(hits_at(dwell, robot, cells_of(place + _AROUND)).max() <= 1)
 
 
 def add_scan(dwell: Dwell, robot: int, cells: Array) -> None:

@@ -43,6 +43,7 @@ class GivenScans:
         self._self_filters = [SelfFilter(each, from_footprint=False) for each in robot.per_lidar()]
         clouds = [index for index, lidar in enumerate(robot.lidars) if lidar.is_cloud]
         self._to_scans = {index: CloudToScan(robot, index) for index in clouds}
+        self._merged_lidar = merged_lidar(robot.lidars)
         self._is_in_order = len(robot.lidars) == 1
         self.reset()
 
@@ -68,7 +69,7 @@ class GivenScans:
                 f"A {robot.name} has {len(lidars)} lidar(s), and command got "
                 f"{len(scans)} scan(s). Give one for each lidar, or a merged one with its mount."
             )
-        if self._is_dead(scans, lidars if len(scans) > 1 else [merged_lidar(lidars)]):
+        if self._is_dead(scans, lidars if len(scans) > 1 else [self._merged_lidar]):
             return None
         if len(scans) == 1:
             for self_filter in self._self_filters:

@@ -22,7 +22,7 @@ from ddpg_nav.perception import (
 from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import BIN_OF, BINS, DIRECTIONS, NO_RETURN_M, direction_of
 from ddpg_nav.perception.scan import Beams
-from ddpg_nav.util import jit
+from ddpg_nav.util import jit, records
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.threads import in_threads
 
@@ -30,24 +30,26 @@ _kernel = jit.kernel(nogil=True, error_model="numpy")
 jit.allow_in_kernels(direction_of, inline="always")
 jit.allow_in_kernels(danger.danger_of, inline="always")
 for _function in (
-    *(detections.detect, detections.split, detections.close_segment),
-    *(detections.is_thinner, detections.pair_legs),
+    *(detections.close_segment, detections.is_thinner, detections.pair_legs),
     *(scan_delay.scan_pose, scan_delay.refined),
     *(track_filter.start, track_filter.predict, track_filter.predict_covariance),
     track_filter.may_walk,
     *(track_filter.noise_m, track_filter.correct, track_filter.correct_turn),
-    *(tracker.remember, tracker.associate, tracker.correct_delay),
+    *(tracker.remember, tracker.correct_delay),
     *(tracker.classify, tracker.body_radius_m, tracker.is_moving),
-    *(tracker.is_on_legs, tracker.is_post, tracker.stands),
+    *(tracker.looks_like, tracker.is_post, tracker.stands),
     *(tracker.is_shadowed_wall, tracker.is_lost),
-    *(motion_signs.past_scan, motion_signs.was_free, motion_signs.has_left),
+    *(motion_signs.was_free, motion_signs.has_left),
     *(motion_signs.seen_towards, tracker.is_new),
     *(surroundings.store, footprint.arc_end),
 ):
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
 for _making_arrays in (
     *(tracker.renew, tracker.note_dwell, scan_delay.surface_evidence),
-    *(dwell.cells_of, dwell.hits_at, dwell.add_scan),
+    *(tracker.may_be_someone, tracker.tracks_of, tracker.associate, tracker.positions_of),
+    *(tracker.pose_at, tracker.scan_at, tracker.last_scans),
+    *(detections.detect, detections.split),
+    *(dwell.cells_of, dwell.hits_at, dwell.add_scan, dwell.stands_alone),
     *(surroundings.keep_hidden, footprint.seen_after),
 ):
     jit.allow_in_kernels(_making_arrays, error_model="numpy")
@@ -99,6 +101,17 @@ KERNELS: Kernels = {
         _kernel(danger.rate_danger), "robots", "poses", "images", "speeds_mps", "danger"
     ),
 }
+
+
+@jit.replaces(records.unpacked)
+@jit.replaces(records.blank)
+def _itself(array: Array) -> Array:
+    return array
+
+
+@jit.replaces(records.pack, **jit.NO_ARRAYS)
+def _pack(array: Array, index: int, record: records.Record) -> None:
+    array[index] = record
 
 
 @jit.replaces(range_image.draw, **jit.NO_ARRAYS)
@@ -169,11 +182,15 @@ def _trace_paths(
             paths[knot, k] = reacted_m + travel_m * candidates.headings[k]
 
 
-@jit.replaces(danger.rate_one, fastmath=True, **jit.NO_ARRAYS)
-def _rate_one(paths: Array, course: Array, reach_m: float, blur_m: float, worst: Array) -> None:
-    for knot in range(1, len(course)):
-        start, end = danger.KNOTS[knot - 1], danger.KNOTS[knot]
-        before, after = course[knot - 1], course[knot]
-        for k in range(len(worst)):
-            first, last = before - paths[knot - 1, k], after - paths[knot, k]
-            worst[k] = max(worst[k], danger.danger_of(first, last, start, end, reach_m, blur_m))
+@jit.replaces(danger.rate_discs, fastmath=True, **jit.NO_ARRAYS)
+def _rate_discs(
+    paths: Array, courses: Array, reaches_m: Array, blurs_m: Array, worst: Array
+) -> None:
+    for disc in range(len(courses)):
+        reach_m, blur_m = reaches_m[disc], blurs_m[disc]
+        for knot in range(1, len(paths)):
+            start, end = danger.KNOTS[knot - 1], danger.KNOTS[knot]
+            before, after = courses[disc, knot - 1], courses[disc, knot]
+            for k in range(len(worst)):
+                first, last = before - paths[knot - 1, k], after - paths[knot, k]
+                worst[k] = max(worst[k], danger.danger_of(first, last, start, end, reach_m, blur_m))

@@ -16,15 +16,16 @@ from ddpg_nav.util.files import shipped
 
 # Farther from the lidar than this, too few beams meet a leg.
 FARTHEST_M = 5.5
-# The network has an output for each of these two, and a track sums up evidence of each.
-PERSON, POST = range(2)
+# A track sums up evidence of being each of these: a person, a thin post, at least one leg, and a
+# clear pair of legs. From the side one leg hides the other, and a pillar of its size looks alike.
+PERSON, POST, LEG, CLEAR_PAIR = range(4)
 # With this much, the track is one.
-ENOUGH_EVIDENCE = (4.0, 1.5)
+ENOUGH_EVIDENCE = (4.0, 1.5, 4.0, 4.0)
 _MOST_EVIDENCE = 14.0
-# This is added to a person's log odds, since to miss one is worse than to go round a pillar.
-_PRIOR_ODDS = 0.8
-# A robot that finds no way round adds this instead. Only a clear pair of legs is then a person.
-_STRICT_ODDS = -2.0
+# The network has an output for the first three. This is the one that each goes by,
+_OUTPUTS = [PERSON, POST, LEG, PERSON]
+# and this is added to its log odds. To miss a person is worse than to see one too many.
+_PRIOR_ODDS = np.array([0.8, 0.0, 2.0, -1.0])
 # A sighting adds the network's log odds, up to this much.
 _MOST_A_SIGHTING = 4.0
 # Odds against count in full only at this size, since from the side one leg hides the other.
@@ -55,16 +56,15 @@ def _layers() -> list[tuple[Array, Array]]:
 
 
 def log_odds(inputs: Array) -> Array:
-    """Return the log odds of `PERSON` and of `POST` for each row of `cutouts`, as (rows, 2)."""
+    """Return the log odds of `PERSON`, `POST` and `LEG` for each row of `cutouts`."""
     for weight, bias in _layers():
         outputs = inputs @ weight.T + bias
         inputs = np.maximum(outputs, 0)
     return outputs
 
 
-def with_sighting(evidence: Array, inputs: Array, is_strict: Array) -> Array:
-    """Return the evidence of some tracks, of shape (tracks, 2), after one more sighting of each."""
-    odds = log_odds(inputs)
-    odds[:, PERSON] += np.where(is_strict, _STRICT_ODDS, _PRIOR_ODDS)
+def with_sighting(evidence: Array, inputs: Array) -> Array:
+    """Return the evidence of some tracks, of shape (tracks, 4), after one more sighting of each."""
+    odds = log_odds(inputs)[:, _OUTPUTS] + _PRIOR_ODDS
     added = np.where(odds > 0, np.minimum(odds, _MOST_A_SIGHTING), -(odds**2) / _CLEAR_ODDS)
     return np.clip(evidence + added, 0, _MOST_EVIDENCE)

@@ -6,16 +6,11 @@ simulator compiles these functions, so they keep to what Numba knows.
 
 import cmath
 import math
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-import numpy as np
-
-from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
-from ddpg_nav.perception.scan_delay import ScanPose, scan_pose
-from ddpg_nav.util.arrays import Array
-
-if TYPE_CHECKING:
-    from ddpg_nav.perception.tracker import Tracker
+from ddpg_nav.perception.range_image import BIN_RAD, BINS
+from ddpg_nav.perception.scan_delay import ScanPose
+from ddpg_nav.util.records import Record, Rows
 
 # An earlier scan must have seen this far past a place, plus `_FREE_MARGIN_SHARE` of its range.
 _FREE_MARGIN_M = 0.045
@@ -37,43 +32,43 @@ _LEFT_M = 0.08
 _IN_FRONT_M = 0.5
 
 
-def past_scan(tracker: "Tracker", robot: int, step: int) -> tuple[Array, ScanPose]:
-    """Return the range image of one of the last steps, and where it was taken."""
-    slot = max(step, 0) % tracker.images.shape[1]
-    pose = scan_pose(tracker.motions[robot, slot], tracker.delay_s[robot], tracker.period_s)
-    return tracker.images[robot, slot], pose
+class Scans(NamedTuple):
+    """One robot's newest range image and two earlier ones, each with where it was taken."""
+
+    newest: tuple[Rows, ScanPose]
+    earlier: tuple[tuple[Rows, ScanPose], tuple[Rows, ScanPose]]
+    age_s: float  # Of the first of the earlier ones.
+    delay_spread_s: float  # The standard deviation of the estimate of their delay.
+    max_range_m: float
 
 
-def was_free(tracker: "Tracker", robot: int, step: int, detection: np.void) -> bool:
+def was_free(scans: Scans, detection: Record) -> bool:
     """Tell whether an earlier scan saw through the place of either end of a detection."""
-    spread_s = max(tracker.delay_weight[robot] ** -0.5, _LEAST_DELAY_SPREAD_S)
-    image, (origin, heading, mps, radps) = past_scan(tracker, robot, step)
-    for age in tracker.ages:
-        old_image, (old_origin, old_heading, old_mps, old_radps) = past_scan(
-            tracker, robot, step - age
-        )
+    spread_s = max(scans.delay_spread_s, _LEAST_DELAY_SPREAD_S)
+    image, (origin, heading, mps, radps) = scans.newest
+    for old_image, (old_origin, old_heading, old_mps, old_radps) in scans.earlier:
         # An error in the delay matters as much as the robot's velocity has changed since.
         margin_m = _FREE_MARGIN_M + spread_s * abs(mps * heading - old_mps * old_heading)
         blur_rad = (spread_s + _SKEW_S) * abs(radps - old_radps)
         reach = 1 + int(min(blur_rad, _WILDEST_RAD) / BIN_RAD + 0.5)
         for end in (detection["first_bin"] % BINS, detection["last_bin"] % BINS):
-            place = origin + heading * image[end] * DIRECTIONS[end]
+            place = origin + heading * cmath.rect(image[end], (end + 0.5) * BIN_RAD - math.pi)
             range_m, bearing_rad = cmath.polar((place - old_origin) / old_heading)
             past_m = range_m * (1 + _FREE_MARGIN_SHARE) + margin_m
             seen_m = seen_towards(old_image, bearing_rad, reach, 0.0)
-            if past_m < seen_m < np.inf and range_m < tracker.max_range_m:
+            if past_m < seen_m < math.inf and range_m < scans.max_range_m:
                 return True
     return False
 
 
-def has_left(tracker: "Tracker", robot: int, step: int, track: np.void) -> bool:
+def has_left(scans: Scans, track: Record) -> bool:
     """Tell whether a track goes away, and the newest scan sees through its earlier return.
 
     Someone who walks away hides the ground ahead of them, so `was_free` tells nothing of them.
     """
-    age, velocity = min(tracker.ages[0], step), track["velocity"]
-    image, (origin, heading, _, _) = past_scan(tracker, robot, step - age)
-    ray = track["position"] - age * tracker.period_s * velocity - origin
+    velocity = track["velocity"]
+    image, (origin, heading, _, _) = scans.earlier[0]
+    ray = track["position"] - scans.age_s * velocity - origin
     outwards = ray / (abs(ray) + 1e-9)
     if (velocity * outwards.conjugate()).real < max(_AWAY_MPS, _AWAY_SHARE * abs(velocity)):
         return False
@@ -81,12 +76,12 @@ def has_left(tracker: "Tracker", robot: int, step: int, track: np.void) -> bool:
     if abs(seen_m - abs(ray)) > _OWN_RETURN_M:
         return False
     old_return = origin + outwards * seen_m
-    image, (origin, heading, _, _) = past_scan(tracker, robot, step)
+    image, (origin, heading, _, _) = scans.newest
     range_m, bearing_rad = cmath.polar((old_return - origin) / heading)
-    return range_m + _LEFT_M < seen_towards(image, bearing_rad, 1, range_m - _IN_FRONT_M) < np.inf
+    return range_m + _LEFT_M < seen_towards(image, bearing_rad, 1, range_m - _IN_FRONT_M) < math.inf
 
 
-def seen_towards(image: Array, bearing_rad: float, reach: int, beyond_m: float) -> float:
+def seen_towards(image: Rows, bearing_rad: float, reach: int, beyond_m: float) -> float:
     """Return an image's least range within `reach` bins of a bearing, which may straddle bins.
 
     A return that is not `beyond_m` counts only in the bearing's own bin.

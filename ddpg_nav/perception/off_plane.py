@@ -58,13 +58,16 @@ class OffPlaneMemory:
         new["place"] = np.column_stack([from_local(pose, seen), seen[:, 2]])
         new["was_in_view"] = True
         returns = returns_of(image, FARTHEST_M + PART_OF_M)
-        standing_alone = _cells(old[old["alone_s"] < 0], _SAME_THING_M)
-        is_part = ~np.isin(_cells(new, _SAME_THING_M), standing_alone)
+        standing_alone = np.sort(_cells(old["place"][old["alone_s"] < 0], _SAME_THING_M))
+        cells = _cells(new["place"], _SAME_THING_M)
+        # This finds the cells that are not among those. `np.isin` is slower.
+        is_part = standing_alone.searchsorted(cells) == standing_alone.searchsorted(cells, "right")
         is_part[is_part] = are_near(seen[is_part, :2] @ (1, 1j), returns)
         new["alone_s"][~is_part] = -np.inf
 
         points = np.concatenate([new, self._kept(image, returns, pose, elapsed_s)])
-        self._points = points[np.unique(_cells(points, _CELL_M), return_index=True)[1]]
+        firsts = np.unique(_cells(points["place"], _CELL_M), return_index=True)[1]
+        self._points = points.take(firsts)
 
     def _kept(self, image: Array, returns: Array, pose: Array, elapsed_s: float) -> Array:
         """Return the old points, less those that are gone or that the newest clouds replace."""
@@ -88,7 +91,7 @@ class OffPlaneMemory:
         old["alone_s"][parts] = (old["alone_s"][parts] + elapsed_s) * is_alone
         is_covered = self._footprint.gaps(local) < -DEEP_INSIDE_M
         is_gone = (old["alone_s"] > _LEFT_S) | is_covered | (np.abs(places) > FARTHEST_M)
-        return old[~is_replaced & ~is_gone]
+        return old.compress(~is_replaced & ~is_gone)
 
 
 def are_near(points: Array, returns: Array) -> Array:
@@ -97,6 +100,6 @@ def are_near(points: Array, returns: Array) -> Array:
     return (apart.real**2 + apart.imag**2).min(axis=1, initial=np.inf) < PART_OF_M**2
 
 
-def _cells(points: Array, side_m: float) -> Array:
-    rows, columns = np.floor(points["place"][:, :2] / side_m).astype(np.int64).T
+def _cells(places: Array, side_m: float) -> Array:
+    rows, columns = np.floor(places[:, :2] / side_m).astype(np.int64).T
     return (rows << 32) + columns

@@ -27,10 +27,14 @@ NUMPY_KERNELS: Kernels = {}
 # A velocity above this many times the robot's limit reads as zero. A TurtleBot 3 reports a turn
 # rate of over 100 rad/s whenever its heading wraps.
 _CREDIBLE_SPEED_FACTOR = 3.0
-# Someone who stands gets a disc of this radius. Their middle is not known exactly.
-_STANDING_RADIUS_M = tracker.PERSON_RADIUS_M + 0.1
+# Someone who stands gets a disc of this radius. A wider one would close gaps between pillars that
+# are taken for legs.
+_STANDING_RADIUS_M = tracker.PERSON_RADIUS_M + 0.03
+# It lies this much nearer than their track, since legs that touch are tracked as one round body.
+_STANDING_NEARER_M = 0.06
 # A return off the plane gets one too. It was seen from afar, and is passed out of view.
 _OFF_PLANE_RADIUS_M = 0.07
+# A costmap is cleared only up to this far in front of what seems to move.
 _SHORT_OF_MOVING_M = 0.15
 
 
@@ -81,7 +85,6 @@ class Perception:
         self._robot = robot
         self._off_plane: dict[int, OffPlaneMemory] = {}  # By robot.
         self.tracker = tracker.make_tracker(robot, period_s, count)
-        self.is_held_up = np.zeros(count, bool)  # The navigator sets it, as `Progress` tells.
         self.seen_ground = None if robot.sees_all_round else SeenGround(robot, count)
 
     def forget(self, robots: Array) -> None:
@@ -95,11 +98,17 @@ class Perception:
             self.seen_ground.forget(robots)
 
     def update(
-        self, readings: SensorReadings, robots: Array, steps: Array, pause_s: float = 0.0
+        self,
+        readings: SensorReadings,
+        robots: Array,
+        steps: Array,
+        is_held_up: Array,
+        pause_s: float = 0.0,
     ) -> Percept:
         """Take in the readings of the robots of these indices, `steps` after a fresh start.
 
-        `pause_s` is the time since the last readings, if that was not one period.
+        `is_held_up` tells of each whether it has lately found no way on. `pause_s` is the time
+        since the last readings, if that was not one period.
         """
         settings, pooling, pose = self._settings, self.pooling, readings.pose
         scan = self._speckle(readings.scan, robots, pose)
@@ -111,9 +120,10 @@ class Perception:
         elapsed_s = pause_s or self.tracker.period_s
         track = self._kernel(tracker.track_step)
         track(self.tracker, robots, steps, elapsed_s, image, pose, velocity, moving, scan_pose)
-        tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar, self.is_held_up)
+        tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
         tracks = np.zeros((len(robots), tracker.MOST_TRACKS, 5))
-        self._kernel(tracker.report)(self.tracker, robots, tracks)
+        standing = np.full(tracks.shape[:2], np.nan, complex)
+        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, standing)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
@@ -127,7 +137,7 @@ class Perception:
                 places = self._remember(index, seen[row], image[row], scan_pose[row], elapsed_s)
                 _add_off_plane(layers[row], to_local(pose[row], places) @ (1, 1j))
         still = np.minimum(layers[:, STILL], layers[:, HIDDEN])
-        _add_standing_people(still, tracks, pose)
+        _add_standing_people(still, standing, pose)
         surroundings = np.minimum(still, layers[:, MOVING])
         if settings.blind_spots:
             image = np.minimum(image, layers[:, HIDDEN])
@@ -171,9 +181,10 @@ def _add_off_plane(layers: Array, points: Array) -> None:
         layers[HIDDEN] = np.vstack([layers[HIDDEN], image, grown]).min(axis=0)
 
 
-def _add_standing_people(images: Array, tracks: Array, poses: Array) -> None:
-    """Draw the whole body of each person who stands, so that every later stage keeps out of it."""
-    is_person = tracks[..., 4] == tracker.PERSON_RADIUS_M
-    rows, slots = np.nonzero(is_person & ~tracks[..., 2:4].any(axis=2))
-    centres = to_local(poses[rows], tracks[rows, slots, :2]) @ (1, 1j)
-    np.minimum.at(images, rows, range_image.ranges_to_discs(centres, _STANDING_RADIUS_M))
+def _add_standing_people(images: Array, places: Array, poses: Array) -> None:
+    """Draw a whole body at each place that is not NaN, so that every later stage keeps out."""
+    rows, slots = np.nonzero(~np.isnan(places))
+    if len(rows):
+        centres = to_local(poses[rows], places[rows, slots, None].view(float)) @ (1, 1j)
+        centres -= _STANDING_NEARER_M * np.exp(1j * np.angle(centres))
+        np.minimum.at(images, rows, range_image.ranges_to_discs(centres, _STANDING_RADIUS_M))

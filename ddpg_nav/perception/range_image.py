@@ -66,10 +66,10 @@ def draw(image: Array, points: Array) -> None:
 
 def ranges_to_discs(centres: Array, radius_m: float) -> Array:
     """Return a range image of a disc for each centre, which is x + iy in the robot's frame."""
-    turned = centres[:, None] / DIRECTIONS
+    turned = centres.astype(np.complex64)[:, None] * _SINGLE_DIRECTIONS.conjugate()
     half_chords_m2 = radius_m**2 - turned.imag**2
     ranges_m = turned.real - np.sqrt(np.abs(half_chords_m2))
-    return np.where((half_chords_m2 > 0) & (ranges_m > 0), ranges_m, np.inf).astype(np.float32)
+    return np.where((half_chords_m2 > 0) & (ranges_m > 0), ranges_m, np.float32(np.inf))
 
 
 def pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image: Array) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.records import Record
 
 # The robot's motion in one step: its pose, its velocity, and its mean velocity since the last.
 MOTION = np.dtype(
@@ -40,7 +41,7 @@ _OUTLIER_M = 0.15
 ScanPose = tuple[complex, complex, float, float]  # The position, the heading, m/s and rad/s.
 
 
-def scan_pose(motion: np.void, delay_s: float, period_s: float) -> ScanPose:
+def scan_pose(motion: Record, delay_s: float, period_s: float) -> ScanPose:
     """Return the pose `delay_s` before the end of a step's `MOTION`, and the velocity since."""
     share = min(max(delay_s / period_s, 0.0), 1.0)
     mps = motion["mps"] + share * (motion["mean_mps"] - motion["mps"])

@@ -26,6 +26,10 @@ _DENSE_M = 0.025
 _SPARSE_M = 0.06
 # Where they are nearer together than this, several meet such a leg. All three scans must.
 _FINE_M = 0.007
+# Where they are nearer together than this, two returns side by side need confirming too.
+_PAIR_M = 0.015
+# One return may stand out of a surface by this much, as the tip of a corner does.
+_PROUD_M = 0.015
 # Two returns are of one thing if they are within this, plus `_SAME_SHARE` of their range.
 _SAME_M = 0.04
 _SAME_SHARE = 0.08
@@ -63,6 +67,7 @@ class SpeckleFilter:
         apart_m = valid_m * abs(scan.angle_increment)  # Between two beams, at each return.
         is_lone = _has_none_like_it(valid_m, (1, 2)) & (apart_m < _SPARSE_M)
         is_narrow = _has_none_like_it(valid_m, (3, 4)) & (apart_m < _DENSE_M)
+        _flatten(ranges_m, valid_m, (apart_m < _DENSE_M) & ~is_lone)
         rows, thin = np.nonzero(is_lone | is_narrow)
         points = mount + valid_m[rows, thin] * (beams.cos + 1j * beams.sin)[thin]
         self._remember(scan.stamp, robots, poses)
@@ -71,10 +76,14 @@ class SpeckleFilter:
         places = origins[rows] + headings[rows] * points
         old_rows, old_bins = np.nonzero(~np.isnan(self._true[robots]))
         old_places = self._true[robots[old_rows], old_bins]
-        is_seen = self._is_seen(np.append(places, old_places), robots[np.append(rows, old_rows)])
+        is_seen = self._is_seen(np.append(places, old_places), np.append(rows, old_rows), robots)
         sightings, is_seen = is_seen[: len(rows), 1:].sum(axis=1), is_seen[len(rows) :]
         needed = _sightings_needed(apart_m[rows, thin], is_lone[rows, thin])
         is_false = (sightings < needed) & ~_is_in_line(valid_m, rows, thin)
+        # Once confirmed, a post stays true, or one lost beam would hide it for several scans.
+        doubted = np.flatnonzero(is_false & (sightings > 0))
+        known = doubted[self._is_known(places[doubted], points[doubted], robots[rows[doubted]])]
+        is_false[known], sightings[known] = False, _PAST_SCANS
         ranges_m[rows[is_false], thin[is_false]] = np.nan
 
         is_lost = ~is_seen[:, 0] & (is_seen.sum(axis=1) >= 2)
@@ -99,33 +108,41 @@ class SpeckleFilter:
         self._images[robots, 0], self._poses[robots, 0] = np.inf, poses
         self._stamps_s[robots] = stamp_s
 
-    def _is_seen(self, places: Array, robots: Array) -> Array:
-        """Tell, as (places, scans), which of its robot's scans have a thin thing at each place."""
-        x_m, y_m, yaws_rad = self._poses.transpose(2, 0, 1)
-        then = (places[:, None] - (x_m + 1j * y_m)[robots]) * np.exp(-1j * yaws_rad)[robots]
-        around = sliding_window_view(self._images.take(_WRAPPED, axis=2), len(_ASIDE_RAD), axis=2)
-        seen_m = around[robots[:, None], np.arange(1 + _PAST_SCANS), bins_of(then)]
+    def _is_seen(self, places: Array, rows: Array, robots: Array) -> Array:
+        """Tell, as (places, scans), which scans of `robots[rows]` show a thin thing there."""
+        x_m, y_m, yaws_rad = self._poses[robots].transpose(2, 0, 1)
+        then = (places[:, None] - (x_m + 1j * y_m)[rows]) * np.exp(-1j * yaws_rad)[rows]
+        wrapped = self._images[robots].take(_WRAPPED, axis=2)
+        around = sliding_window_view(wrapped, len(_ASIDE_RAD), axis=2)
+        seen_m = around[rows[:, None], np.arange(1 + _PAST_SCANS), bins_of(then)]
         # Few bins hold a thin thing, so only those are measured.
         place, scan, aside = np.nonzero(seen_m < np.inf)
         ranges_m = np.abs(then)[place, scan]
-        turns_rad = np.abs(wrap(np.diff(yaws_rad))).max(axis=1)[robots[place]]
+        turns_rad = np.abs(wrap(yaws_rad[:, 1:] - yaws_rad[:, :-1])).max(axis=1)[rows[place]]
         aside_m = ranges_m * (_ASIDE_RAD[aside] - _TURN_SHARE * turns_rad)
         apart_m = np.maximum(np.abs(seen_m[place, scan, aside] - ranges_m), aside_m)
-        is_near = apart_m < _SAME_M + _SAME_SHARE * ranges_m
+        is_near = apart_m < _same_within_m(ranges_m)
         is_seen = np.zeros(then.shape, bool)
         is_seen[place[is_near], scan[is_near]] = True
         return is_seen
 
+    def _is_known(self, places: Array, points: Array, robots: Array) -> Array:
+        """Tell which places are those of true things. `points` are the same in a robot's frame."""
+        within_m = _same_within_m(np.abs(points))
+        return (np.abs(self._true[robots] - places[:, None]) < within_m[:, None]).any(axis=1)
+
     def _put_back(
         self, scan: Scan, ranges_m: Array, valid_m: Array, rows: Array, rays: Array
     ) -> None:
-        """End a beam at each of these points from the lidar, unless one near it does already."""
+        """End a beam at each of these points from the lidar, if those near it may have missed."""
         if not len(rows):
             return
         beams, lengths_m = beams_towards(scan, self._lidar, np.angle(rays)), np.abs(rays)
         beside_m = valid_m[rows[:, None], (beams[:, None] + np.arange(-2, 3)) % valid_m.shape[1]]
         is_there = (beside_m < lengths_m[:, None] + _SAME_M).any(axis=1)
-        is_put = (beams >= 0) & ~is_there & (lengths_m > scan.range_min)
+        may_be_missed = np.isnan(beside_m).any(axis=1)
+        may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M
+        is_put = (beams >= 0) & ~is_there & may_be_missed & (lengths_m > scan.range_min)
         ranges_m[rows[is_put], beams[is_put]] = lengths_m[is_put]
 
 
@@ -133,7 +150,20 @@ def _sightings_needed(apart_m: Array, is_lone: Array) -> Array:
     """Return how many earlier scans must confirm each thin return, by its beams' spacing."""
     if_lone = (apart_m[:, None] < (_SPARSE_M, _DENSE_M, _FINE_M)).sum(axis=1)
     # Two false returns may fall side by side. Close to the body, they would pass for a contact.
-    return np.where(is_lone, if_lone, apart_m < _FINE_M)
+    if_narrow = (apart_m[:, None] < (_PAIR_M, _FINE_M)).sum(axis=1)
+    return np.where(is_lone, if_lone, if_narrow)
+
+
+def _flatten(ranges_m: Array, valid_m: Array, is_judged: Array) -> None:
+    """Move back each judged return that stands out in front of both of its neighbours.
+
+    It passes for a part of their surface, and would close a gap that the robot only just fits.
+    """
+    least_m = np.minimum(valid_m[:, :-2], valid_m[:, 2:]) - _PROUD_M
+    stands_out = is_judged[:, 1:-1] & (valid_m[:, 1:-1] < least_m)
+    # Merged lidars may show a near thing in only every second beam, with a far wall in between.
+    stands_out &= least_m - valid_m[:, 1:-1] < _same_within_m(valid_m[:, 1:-1])
+    np.copyto(ranges_m[:, 1:-1], least_m, where=stands_out)
 
 
 def _is_in_line(ranges_m: Array, rows: Array, beams: Array) -> Array:
@@ -147,9 +177,14 @@ def _is_in_line(ranges_m: Array, rows: Array, beams: Array) -> Array:
 def _has_none_like_it(ranges_m: Array, beams_away: tuple[int, ...]) -> Array:
     """Tell which returns, of shape (robots, beams), differ from those so many beams away."""
     differs = np.ones(ranges_m.shape, bool)
-    within_m = _SAME_M + _SAME_SHARE * ranges_m
+    within_m = _same_within_m(ranges_m)
     for apart in beams_away:
         is_unlike = ~(np.abs(ranges_m[:, apart:] - ranges_m[:, :-apart]) < within_m[:, apart:])
         differs[:, apart:] &= is_unlike
         differs[:, :-apart] &= is_unlike
     return differs
+
+
+def _same_within_m(ranges_m: Array) -> Array:
+    """Return how near to each other two returns of one thing are, at these ranges."""
+    return _SAME_M + _SAME_SHARE * ranges_m

@@ -16,8 +16,8 @@ import cmath
 
 import numpy as np
 
-from ddpg_nav.perception.legs import PERSON
-from ddpg_nav.util.arrays import Array
+from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, PERSON
+from ddpg_nav.util.records import Record, Rows
 
 TRACK = np.dtype(
     [
@@ -25,8 +25,8 @@ TRACK = np.dtype(
         ("velocity", complex),
         ("position_by_delay", complex),  # The derivatives of those two by the scan's delay.
         ("velocity_by_delay", complex),
-        # Of position, velocity and acceleration. It is the same for x and y.
-        ("covariance", float, (3, 3)),
+        # The covariances of position, velocity and acceleration. They are the same for x and y.
+        *((pair, float) for pair in ("pp", "pv", "pa", "vv", "va", "aa")),
         ("turn_radps", float),  # How its velocity turns. A person's is taken for zero.
         ("radius_m", float),
         ("dwell_s", float),  # That of its last detection.
@@ -36,8 +36,9 @@ TRACK = np.dtype(
         ("signs", int),  # Up for each sighting in space that had been free, and down for others.
         ("still_s", float),  # Since those last showed that it moves.
         ("is_person", bool),
-        ("evidence", float, (2,)),  # As `legs.py` sums it up.
+        ("evidence", float, len(ENOUGH_EVIDENCE)),  # As `legs.py` sums it up.
         ("detection", int),  # Its index among this step's detections, or -1.
+        ("seen_at", complex),  # The centre of its last detection, in the robot's frame.
     ],
     align=True,
 )
@@ -73,29 +74,29 @@ _TURN_SPEED_MPS = 0.07
 _FASTEST_TURN_RADPS = 0.8
 
 
-def start(track: np.void, found: Array, k: int, place: complex, by_delay: complex) -> None:
+def start(track: Record, found: Rows, k: int, place: complex, by_delay: complex) -> None:
     """Begin a track at rest, on the detection `k` of those that were `found`."""
     track["position"], track["position_by_delay"] = place, by_delay
     track["velocity"] = track["velocity_by_delay"] = 0j
-    spreads = noise_m(found[k], False), _SPEED_SPREAD_MPS, _ACCEL_SPREAD_MPS2
-    for i in range(3):
-        for j in range(3):
-            track["covariance"][i, j] = spreads[i] ** 2 if i == j else 0.0
+    track["pp"] = noise_m(found[k], False) ** 2
+    track["vv"], track["aa"] = _SPEED_SPREAD_MPS**2, _ACCEL_SPREAD_MPS2**2
+    track["pv"] = track["pa"] = track["va"] = 0.0
     track["unseen_s"] = track["turn_radps"] = 0.0
-    track["evidence"][0] = track["evidence"][1] = 0.0
+    for kind in range(len(ENOUGH_EVIDENCE)):
+        track["evidence"][kind] = 0.0
     track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]
     track["sightings"] = track["whole_sightings"] = 1
     track["still_s"] = 2 * MOVING_S
     track["is_person"] = False
-    track["detection"] = k
+    track["detection"], track["seen_at"] = k, found[k]["centre"]
 
 
-def may_walk(track: np.void) -> bool:
+def may_walk(track: Record) -> bool:
     """Tell whether a track is a person, or looks a little like one, and so may set off at once."""
     return bool(track["is_person"] or track["evidence"][PERSON] > 0)
 
 
-def predict(tracks: Array, period_s: float) -> None:
+def predict(tracks: Rows, period_s: float) -> None:
     """Move every track on by one step."""
     for track in tracks:
         half_turn = cmath.rect(1.0, period_s * track["turn_radps"] / 2)
@@ -108,48 +109,45 @@ def predict(tracks: Array, period_s: float) -> None:
         track["detection"] = -1
 
 
-def predict_covariance(track: np.void, period_s: float) -> None:
+def predict_covariance(track: Record, period_s: float) -> None:
     """Move a track's covariance on by one step, and add the process noise."""
-    covariance, speed_mps = track["covariance"], abs(track["velocity"])
+    speed_mps = abs(track["velocity"])
     accel_mps2 = _SLOW_ACCEL_MPS2
     if may_walk(track) or speed_mps > WALKING_MPS:
         accel_mps2 = _WALKER_ACCEL_MPS2 + _WALKER_ACCEL_PER_S * speed_mps
     if track["is_person"]:
-        for k in range(3):
-            covariance[2, k] = covariance[k, 2] = 0.0
+        track["pa"] = track["va"] = track["aa"] = 0.0
 
-    # The transition matrix is applied to the rows, and then to the columns.
+    # This is F P F' + Q, for a constant acceleration. F P comes first.
     half_square = period_s**2 / 2
-    for k in range(3):
-        covariance[0, k] += period_s * covariance[1, k] + half_square * covariance[2, k]
-        covariance[1, k] += period_s * covariance[2, k]
-    for k in range(3):
-        covariance[k, 0] += period_s * covariance[k, 1] + half_square * covariance[k, 2]
-        covariance[k, 1] += period_s * covariance[k, 2]
+    pp = track["pp"] + period_s * track["pv"] + half_square * track["pa"]
+    pv = track["pv"] + period_s * track["vv"] + half_square * track["va"]
+    pa = track["pa"] + period_s * track["va"] + half_square * track["aa"]
+    vv = track["vv"] + period_s * track["va"]
+    va = track["va"] + period_s * track["aa"]
+    shift_m, speedup_mps = accel_mps2 * half_square, accel_mps2 * period_s
+    track["pp"] = pp + period_s * pv + half_square * pa + shift_m**2
+    track["pv"] = pv + period_s * pa + shift_m * speedup_mps
+    track["vv"] = vv + period_s * va + speedup_mps**2
+    track["pa"], track["va"] = pa, va
+    track["aa"] += (_SLOW_JERK_MPS3 * period_s) ** 2
 
-    noise = (accel_mps2 * half_square, accel_mps2 * period_s)
-    for i in range(2):
-        for k in range(2):
-            covariance[i, k] += noise[i] * noise[k]
-    covariance[2, 2] += (_SLOW_JERK_MPS3 * period_s) ** 2
 
-
-def noise_m(detection: np.void, is_person: bool) -> float:
+def noise_m(detection: Record, is_person: bool) -> float:
     """Return the standard deviation of a detection's centre."""
     legs_m = _LEGS_NOISE_M if is_person or detection["is_legs"] else 0.0
     occluded_m = _OCCLUDED_NOISE_M if detection["is_occluded"] else 0.0
     return _NOISE_M + _NOISE_SHARE * abs(detection["centre"]) + legs_m + occluded_m
 
 
-def correct(tracks: Array, found: Array, places: Array, by_delay: Array) -> tuple[float, float]:
+def correct(tracks: Rows, found: Rows, places: Rows, by_delay: Rows) -> tuple[float, float]:
     """Correct each track by its detection. Return their evidence of the delay, as surfaces do."""
     weight = pull = 0.0
     for track in tracks:
         k = track["detection"]
         if k < 0:
             continue
-        covariance = track["covariance"]
-        variance = covariance[0, 0] + noise_m(found[k], track["is_person"]) ** 2
+        variance = track["pp"] + noise_m(found[k], track["is_person"]) ** 2
         if not track["is_person"] and track["whole_sightings"] >= _KNOWN_WIDTH_SIGHTINGS:
             variance += (_WIDTH_NOISE_SHARE * (found[k]["width_m"] - 2 * track["radius_m"])) ** 2
         error = places[k] - track["position"]
@@ -157,25 +155,25 @@ def correct(tracks: Array, found: Array, places: Array, by_delay: Array) -> tupl
         weight += abs(error_by_delay) ** 2 / variance
         pull -= (error * error_by_delay.conjugate()).real / variance
 
-        gains = (
-            covariance[0, 0] / variance,
-            covariance[1, 0] / variance,
-            covariance[2, 0] / variance,
-        )
+        pp, pv, pa = track["pp"], track["pv"], track["pa"]
+        gains = pp / variance, pv / variance, pa / variance
         correct_turn(track, gains[2] * error)
         track["position"] += gains[0] * error
         track["velocity"] += gains[1] * error
         track["position_by_delay"] += gains[0] * error_by_delay
         track["velocity_by_delay"] += gains[1] * error_by_delay
-        for i in range(3):
-            for j in range(3):
-                covariance[i, j] -= gains[i] * gains[j] * variance
+        track["pp"] -= gains[0] * pp
+        track["pv"] -= gains[0] * pv
+        track["pa"] -= gains[0] * pa
+        track["vv"] -= gains[1] * pv
+        track["va"] -= gains[1] * pa
+        track["aa"] -= gains[2] * pa
         track["sightings"] += 1
-        track["unseen_s"] = 0.0
+        track["unseen_s"], track["seen_at"] = 0.0, found[k]["centre"]
     return weight, pull
 
 
-def correct_turn(track: np.void, accel_change: complex) -> None:
+def correct_turn(track: Record, accel_change: complex) -> None:
     """Change a track's turn rate by the sideways part of a correction to its acceleration."""
     if track["is_person"] or track["still_s"] > MOVING_S or track["sightings"] < _TURN_SIGHTINGS:
         track["turn_radps"] = 0.0

@@ -16,15 +16,25 @@ import numpy as np
 from ddpg_nav.config.robot import Lidar, Robot
 from ddpg_nav.perception import legs
 from ddpg_nav.perception.detections import DETECTION, detect, is_thinner
-from ddpg_nav.perception.dwell import Dwell, add_scan, cells_of, hits_at, let_all_fade, make_dwell
-from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, PERSON, POST
-from ddpg_nav.perception.motion_signs import has_left, was_free
+from ddpg_nav.perception.dwell import (
+    ALONE_M,
+    Dwell,
+    add_scan,
+    cells_of,
+    hits_at,
+    let_all_fade,
+    make_dwell,
+    stands_alone,
+)
+from ddpg_nav.perception.legs import CLEAR_PAIR, ENOUGH_EVIDENCE, LEG, PERSON, POST
+from ddpg_nav.perception.motion_signs import Scans, has_left, was_free
 from ddpg_nav.perception.range_image import BINS, DIRECTIONS, NO_RETURN_M
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.perception.scan_delay import (
     FIRST_WEIGHT,
     MOTION,
     USUAL_DELAY_S,
+    ScanPose,
     refined,
     scan_pose,
     surface_evidence,
@@ -40,6 +50,7 @@ from ddpg_nav.perception.track_filter import (
     start,
 )
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.records import Record, Rows, blank, pack, unpacked
 
 MOST_TRACKS = 40
 PERSON_RADIUS_M = 0.3  # Legs say little of the body above them.
@@ -55,6 +66,8 @@ _STILL_COAST_S = 0.3  # or after this if it was not moving.
 _PAST_S = (0.4, 1.0)  # The ages of the scans whose free space shows that something has moved.
 _LEAST_MPS = 0.03  # A moving thing is faster than this,
 _LEAST_MPS_PER_M = 0.03  # plus this for each metre of range.
+# While the scan's delay is uncertain, a turn that builds up in this time seems to move things too.
+_TURNING_IN_S = 0.25
 _MOVING_SIGNS = 2  # One alone may come of a beam that dropped out.
 _PERSON_SIGNS = 4
 # A place is taken by something fixed once it has been hit for this long.
@@ -109,35 +122,42 @@ def forget(tracker: Tracker, robots: Array) -> None:
     tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
 
 
-def look_for_legs(
-    tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar, is_held_up: Array
-) -> None:
-    """Weigh the shape of each track that `track_step` has just seen in these robots' scans.
-
-    `is_held_up` tells for every robot of the batch whether it has lately found no way on.
-    """
+def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> None:
+    """Weigh the shape of each track that `track_step` has just seen in these robots' scans."""
     tracks = tracker.tracks
     is_in_use = np.arange(MOST_TRACKS) < tracker.counts[robots, None]
     rows, slots = np.nonzero(is_in_use & (tracks["detection"][robots] >= 0))
-    centres = tracker.detections["centre"][robots[rows], tracks["detection"][robots[rows], slots]]
+    centres = tracks["seen_at"][robots[rows], slots]
     near = np.abs(centres) < legs.FARTHEST_M
     seen = robots[rows[near]], slots[near]
     inputs = legs.cutouts(scan, lidar, rows[near], centres[near])
     evidence = tracks["evidence"]
-    evidence[seen] = legs.with_sighting(evidence[seen], inputs, is_held_up[seen[0]])
+    evidence[seen] = legs.with_sighting(evidence[seen], inputs)
 
 
-def report(tracker: Tracker, robots: Array, moving: Array) -> None:
+def report(
+    tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, standing: Array
+) -> None:
     """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
 
     A row holds x and y in metres as they are now, their velocities, and the radius to keep out of.
     Someone who stands has a velocity of exactly zero. The other rows stay as they were.
+
+    `standing`, of shape (robots, MOST_TRACKS), gets the place of whatever may be someone who
+    stands. `is_held_up` tells of each robot whether it has lately found no way on.
     """
     for row in range(len(robots)):
-        count = 0
-        for track in tracker.tracks[robots[row], : tracker.counts[robots[row]]]:
+        count, tracks = 0, tracks_of(tracker, robots[row])
+        for index in range(len(tracks)):
+            track = tracks[index]
+            if stands(track) and may_be_someone(tracker, robots[row], track, is_held_up[row]):
+                standing[row, index] = track["position"]
             # For what looks like legs, one sign of motion is enough.
-            if is_moving(track) or is_on_legs(track) or (may_walk(track) and track["signs"]):
+            if (
+                is_moving(track)
+                or looks_like(track, PERSON)
+                or (may_walk(track) and track["signs"])
+            ):
                 velocity, found = 0j if stands(track) else track["velocity"], moving[row, count]
                 place = track["position"] + tracker.delay_s[robots[row]] * velocity
                 found[0], found[1], found[4] = place.real, place.imag, body_radius_m(track)
@@ -145,22 +165,43 @@ def report(tracker: Tracker, robots: Array, moving: Array) -> None:
                 count += 1
 
 
-def is_moving(track: np.void) -> bool:
+def may_be_someone(tracker: Tracker, robot: int, track: Record, is_held_up: bool) -> bool:
+    """Tell whether a track that stands is to get a person's room."""
+    if track["is_person"] or looks_like(track, CLEAR_PAIR):
+        return True
+    is_pair = looks_like(track, PERSON)
+    if is_pair and not is_held_up:
+        return True
+    is_leg = looks_like(track, LEG) and track["evidence"][LEG] > track["evidence"][POST]
+    # A robot that is held up passes one leg, or a pillar could block a door for ever.
+    if not is_pair and (is_held_up or not is_leg):
+        return False
+    # At the limit of the lidar's range, any piece of a wall seems to stand alone.
+    is_in_range = abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m
+    return is_in_range and stands_alone(tracker.dwell, robot, track["position"])
+
+
+def tracks_of(tracker: Tracker, robot: int) -> Rows:
+    """Return the tracks that one robot has, `unpacked`."""
+    return unpacked(tracker.tracks[robot, : tracker.counts[robot]])
+
+
+def is_moving(track: Record) -> bool:
     """Tell whether a track has lately moved, or is a person, who may at any time."""
     return bool((track["still_s"] <= MOVING_S and not is_post(track)) or track["is_person"])
 
 
-def is_on_legs(track: np.void) -> bool:
-    """Tell whether a track has lately looked like a pair of legs."""
-    return bool(track["evidence"][PERSON] >= ENOUGH_EVIDENCE[PERSON])
+def looks_like(track: Record, kind: int) -> bool:
+    """Tell whether a track has lately looked like one of the kinds of thing in `legs.py`."""
+    return bool(track["evidence"][kind] >= ENOUGH_EVIDENCE[kind])
 
 
-def is_post(track: np.void) -> bool:
+def is_post(track: Record) -> bool:
     """Tell whether a track has lately looked like the leg of a chair, and never like a walker."""
-    return bool(track["evidence"][POST] >= ENOUGH_EVIDENCE[POST] and not track["is_person"])
+    return looks_like(track, POST) and not track["is_person"]
 
 
-def stands(track: np.void) -> bool:
+def stands(track: Record) -> bool:
     """Tell whether a track is slow, and has given no sign of motion for a while."""
     return bool(track["still_s"] > MOVING_S and abs(track["velocity"]) < _STANDING_MPS)
 
@@ -185,12 +226,12 @@ def track_step(
         robot, step = robots[row], steps[row]
         if step == 0 or elapsed_s > _COAST_S:
             tracker.counts[robot] = 0
-        motion = remember(tracker, robot, step, elapsed_s, images[row], poses[row], velocities[row])
-        found = tracker.detections[robot]
+        remember(tracker, robot, step, elapsed_s, images[row], poses[row], velocities[row])
+        found = blank(tracker.detections[robot])
         found = found[: detect(images[row], tracker.max_range_m, found)]
 
         # Where each detection lies, and how much that would change with the delay.
-        now = scan_pose(motion, tracker.delay_s[robot], tracker.period_s)
+        now = pose_at(tracker, robot, step)
         origin, heading, mps, radps = now
         places = np.empty(len(found), np.complex128)
         by_delay = np.empty(len(found), np.complex128)
@@ -199,27 +240,53 @@ def track_step(
             by_delay[k] = -heading * (mps + 1j * radps * found[k]["centre"])
         note_dwell(tracker, robot, images[row], origin, heading, found)
 
-        tracks = tracker.tracks[robot, : tracker.counts[robot]]
+        tracks = tracks_of(tracker, robot)
         predict(tracks, elapsed_s)
-        associate(tracks, found, places, by_delay, tracker.delay_weight[robot])
-        weight, pull = correct(tracks, found, places, by_delay)
+        associate(tracks, found, places, by_delay, float(tracker.delay_weight[robot]))
+        weight, pull = correct(tracks, found, unpacked(places), unpacked(by_delay))
         if step and elapsed_s == tracker.period_s:
-            last = (step - 1) % tracker.images.shape[1]
-            then = scan_pose(tracker.motions[robot, last], tracker.delay_s[robot], elapsed_s)
+            last_image = tracker.images[robot, (step - 1) % tracker.images.shape[1]]
             walls = images[row].copy()  # Whatever is small may be moving, and would mislead.
             for detection in found:
                 for k in range(detection["first_bin"], detection["last_bin"] + 1):
                     walls[k % BINS] = np.inf
-            surfaces = surface_evidence(tracker.images[robot, last], then, walls, now)
+            surfaces = surface_evidence(last_image, pose_at(tracker, robot, step - 1), walls, now)
             weight, pull = weight + surfaces[0], pull + surfaces[1]
-        correct_delay(tracker, robot, weight, pull)
+        correct_delay(tracker, robot, tracks, weight, pull)
+
+        scans = last_scans(tracker, robot, step)
         for track in tracks:
             if track["detection"] >= 0:
-                classify(tracker, robot, step, track, found[track["detection"]], moving_bins[row])
-        renew(tracker, robot, step, found, places, by_delay)
-        origin, heading, _, _ = scan_pose(motion, tracker.delay_s[robot], tracker.period_s)
+                classify(scans, track, found[track["detection"]], moving_bins[row])
+        renew(tracker, robot, scans, tracks, found, places, by_delay)
+        origin, heading, _, _ = scans.newest[1]
         scan_poses[row, 0], scan_poses[row, 1] = origin.real, origin.imag
         scan_poses[row, 2] = cmath.phase(heading)
+
+
+def pose_at(tracker: Tracker, robot: int, step: int) -> ScanPose:
+    """Return where the scan of one of the last steps was taken."""
+    slot = step % tracker.motions.shape[1]
+    motion = unpacked(tracker.motions[robot, slot : slot + 1])[0]
+    return scan_pose(motion, float(tracker.delay_s[robot]), tracker.period_s)
+
+
+def scan_at(tracker: Tracker, robot: int, step: int) -> tuple[Rows, ScanPose]:
+    """Return the range image of one of the last steps, and where it was taken."""
+    image = tracker.images[robot, step % tracker.images.shape[1]]
+    return unpacked(image), pose_at(tracker, robot, step)
+
+
+def last_scans(tracker: Tracker, robot: int, step: int) -> Scans:
+    """Return the scans that show whether something has moved."""
+    young, old = max(step - tracker.ages[0], 0), max(step - tracker.ages[1], 0)
+    return Scans(
+        newest=scan_at(tracker, robot, step),
+        earlier=(scan_at(tracker, robot, young), scan_at(tracker, robot, old)),
+        age_s=float((step - young) * tracker.period_s),
+        delay_spread_s=float(tracker.delay_weight[robot] ** -0.5),
+        max_range_m=tracker.max_range_m,
+    )
 
 
 def remember(
@@ -230,8 +297,8 @@ def remember(
     image: Array,
     pose: Array,
     velocity: Array,
-) -> np.void:
-    """Keep this step's image and motion, and return the motion."""
+) -> None:
+    """Keep this step's image and motion."""
     kept = tracker.images.shape[1]
     for k in range(BINS):
         tracker.images[robot, step % kept, k] = image[k]
@@ -244,20 +311,19 @@ def remember(
         turn_rad = (pose[2] - last["yaw"] + math.pi) % (2 * math.pi) - math.pi
         motion["mean_mps"] = moved.real / elapsed_s
         motion["mean_radps"] = turn_rad / elapsed_s
-    return motion
 
 
 def note_dwell(
-    tracker: Tracker, robot: int, image: Array, origin: complex, heading: complex, found: Array
+    tracker: Tracker, robot: int, image: Array, origin: complex, heading: complex, found: Rows
 ) -> None:
     """Tell each detection for how long its returns have stood there, and count this scan's."""
     cells = cells_of(origin + heading * np.minimum(image, NO_RETURN_M) * DIRECTIONS)
-    hits_by_bin = hits_at(tracker.dwell, robot, cells)
+    ranges_m, hits_by_bin = unpacked(image), unpacked(hits_at(tracker.dwell, robot, cells))
     for detection in found:
         hits = returns = 0.0
         behind_m = abs(detection["centre"]) + PERSON_RADIUS_M
         for k in range(detection["first_bin"], detection["last_bin"] + 1):
-            if image[k % BINS] < behind_m:
+            if ranges_m[k % BINS] < behind_m:
                 hits += hits_by_bin[k % BINS]
                 returns += 1
         detection["dwell_s"] = tracker.period_s * hits / max(returns, 1)
@@ -266,25 +332,34 @@ def note_dwell(
 
 def nearest(points: Array, place: complex) -> int:
     """Return the index of the point that is nearest to a place."""
-    return int(np.argmin(np.abs(points - place)))
+    return int(np.abs(points - place).argmin())
 
 
-def is_shadowed_wall(detection: np.void) -> bool:
+def positions_of(tracks: Rows) -> Array:
+    """Return the positions of tracks as an array."""
+    positions = np.empty(len(tracks), np.complex128)
+    for index in range(len(tracks)):
+        positions[index] = tracks[index]["position"]
+    return positions
+
+
+def is_shadowed_wall(detection: Record) -> bool:
     """Tell whether a detection may be a piece of a wall, of which a shadow hides the rest."""
     return bool(detection["is_occluded"] and detection["dwell_s"] >= _FIXED_DWELL_S)
 
 
-def is_new(detection: np.void) -> bool:
+def is_new(detection: Record) -> bool:
     """Tell whether a detection may have come lately. Beams often miss a thin thing that stands."""
     return not is_thinner(detection, _THIN_M) or detection["dwell_s"] < _THIN_DWELL_S
 
 
 def associate(
-    tracks: Array, found: Array, places: Array, by_delay: Array, delay_weight: float
+    tracks: Rows, found: Rows, places: Array, by_delay: Array, delay_weight: float
 ) -> None:
     """Give each track the nearest detection, if it is that detection's nearest track too."""
     if not len(found):
         return
+    positions = positions_of(tracks)
     for index in range(len(tracks)):
         track = tracks[index]
         k = nearest(places, track["position"])
@@ -294,43 +369,46 @@ def associate(
         # What was there before the track came is something else.
         if is_moving(track) and found[k]["dwell_s"] > track["dwell_s"] + _FIXED_DWELL_S:
             continue
-        variance = track["covariance"][0, 0] + noise_m(found[k], track["is_person"]) ** 2
+        variance = track["pp"] + noise_m(found[k], track["is_person"]) ** 2
         variance += abs(by_delay[k] - track["position_by_delay"]) ** 2 / delay_weight
         least_m = _LEAST_APART_M if may_walk(track) else _GATES_M[0]
         gate_m = min(max(_GATE_SPREADS * math.sqrt(variance), least_m), _GATES_M[1])
         is_near = abs(places[k] - track["position"]) < gate_m
-        if is_near and nearest(tracks["position"], places[k]) == index:
+        if is_near and nearest(positions, places[k]) == index:
             track["detection"] = k
 
 
-def correct_delay(tracker: Tracker, robot: int, weight: float, pull: float) -> None:
+def correct_delay(tracker: Tracker, robot: int, tracks: Rows, weight: float, pull: float) -> None:
     """Refine the delay by one step's evidence, and move the tracks to where that puts them."""
     before_s = tracker.delay_s[robot]
     after_s, weight = refined(before_s, tracker.delay_weight[robot], weight, pull)
     tracker.delay_s[robot], tracker.delay_weight[robot] = after_s, weight
-    for track in tracker.tracks[robot, : tracker.counts[robot]]:
-        track["position"] += (after_s - before_s) * track["position_by_delay"]
-        track["velocity"] += (after_s - before_s) * track["velocity_by_delay"]
+    later_s = float(after_s - before_s)
+    for track in tracks:
+        track["position"] += later_s * track["position_by_delay"]
+        track["velocity"] += later_s * track["velocity_by_delay"]
 
 
-def classify(
-    tracker: Tracker, robot: int, step: int, track: np.void, detection: np.void, moving_bins: Array
-) -> None:
+def classify(scans: Scans, track: Record, detection: Record, moving_bins: Array) -> None:
     """Tell whether a track that was just seen moves, and whether it is a person."""
     speed_mps = abs(track["velocity"])
-    is_fast = speed_mps > _LEAST_MPS + _LEAST_MPS_PER_M * abs(detection["centre"])
+    radps = abs(scans.newest[1][3])
+    per_m = _LEAST_MPS_PER_M + radps * scans.delay_spread_s / _TURNING_IN_S
+    is_fast = speed_mps > _LEAST_MPS + per_m * abs(detection["centre"])
     track["dwell_s"] = detection["dwell_s"]
     # At this speed it would have left its place long ago.
     if speed_mps * detection["dwell_s"] > _LONGEST_DWELL_M:
         is_fast, track["velocity"] = False, 0j
     is_sign = is_fast and (is_new(detection) or may_walk(track)) and not is_post(track)
-    if is_sign and not was_free(tracker, robot, step, detection):
-        is_sign = has_left(tracker, robot, step, track)
+    if is_sign and not was_free(scans, detection):
+        is_sign = has_left(scans, track)
     track["signs"] = min(max(track["signs"] + (1 if is_sign else -1), 0), _PERSON_SIGNS)
     if is_sign and track["signs"] >= _MOVING_SIGNS:
         track["still_s"] = 0.0
     if track["signs"] == _PERSON_SIGNS and speed_mps > WALKING_MPS:
         track["is_person"] = True
+    elif stands(track) and looks_like(track, POST) and not track["evidence"][LEG]:
+        track["is_person"] = False  # It had only jumped from one leg of a chair to the next.
     if not detection["is_occluded"]:
         track["whole_sightings"] += 1
         error_m = detection["width_m"] / 2 - track["radius_m"]
@@ -340,13 +418,13 @@ def classify(
             moving_bins[k % BINS] = True
 
 
-def body_radius_m(track: np.void) -> float:
+def body_radius_m(track: Record) -> float:
     """Return the radius to keep out of: a person's for whatever may be one, and else its own."""
-    may_be_person = track["is_person"] or is_on_legs(track) or abs(track["velocity"]) > WALKING_MPS
-    return PERSON_RADIUS_M if may_be_person else track["radius_m"]
+    walks = track["is_person"] or abs(track["velocity"]) > WALKING_MPS
+    return PERSON_RADIUS_M if walks or looks_like(track, PERSON) else track["radius_m"]
 
 
-def is_lost(track: np.void, dwell_s: float) -> bool:
+def is_lost(track: Record, dwell_s: float) -> bool:
     """Tell whether a track has gone unseen for too long, or has run into something fixed.
 
     `dwell_s` is that of the track's place.
@@ -354,34 +432,38 @@ def is_lost(track: np.void, dwell_s: float) -> bool:
     if not track["unseen_s"]:
         return False
     is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
-    coast_s = _COAST_S if is_moving(track) or is_on_legs(track) else _STILL_COAST_S
+    coast_s = _COAST_S if is_moving(track) or looks_like(track, PERSON) else _STILL_COAST_S
     return bool(is_in_a_wall or track["unseen_s"] >= coast_s)
 
 
 def renew(
-    tracker: Tracker, robot: int, step: int, found: Array, places: Array, by_delay: Array
+    tracker: Tracker,
+    robot: int,
+    scans: Scans,
+    tracks: Rows,
+    found: Rows,
+    places: Array,
+    by_delay: Array,
 ) -> None:
-    """Drop the tracks that are lost, and start one for each detection that has none."""
-    tracks = tracker.tracks[robot]
-    cells = cells_of(tracks["position"][: tracker.counts[robot]])
-    dwells_s = tracker.period_s * hits_at(tracker.dwell, robot, cells)
+    """Keep those of a robot's tracks that are not lost, and start one for each new detection."""
+    kept, count = tracker.tracks[robot], 0
+    dwells_s = tracker.period_s * hits_at(tracker.dwell, robot, cells_of(positions_of(tracks)))
     is_taken = np.zeros(len(found), np.bool_)
-    count = 0
-    for index in range(tracker.counts[robot]):
+    for index in range(len(tracks)):
         track = tracks[index]
         if track["detection"] >= 0:
             is_taken[track["detection"]] = True
         if not is_lost(track, dwells_s[index]):
-            tracks[count] = track
+            pack(kept, count, track)
             count += 1
     for k in range(len(found)):
         if is_taken[k] or count == MOST_TRACKS or is_shadowed_wall(found[k]):
             continue
         if count:  # A person's second leg is no new thing.
-            other = tracks[nearest(tracks["position"][:count], places[k])]
+            other = kept[nearest(kept["position"][:count], places[k])]
             if other["is_person"] and abs(other["position"] - places[k]) < _LEAST_APART_M:
                 continue
-        start(tracks[count], found, k, places[k], by_delay[k])
-        tracks[count]["signs"] = int(is_new(found[k]) and was_free(tracker, robot, step, found[k]))
+        start(kept[count], found, k, places[k], by_delay[k])
+        kept[count]["signs"] = int(is_new(found[k]) and was_free(scans, found[k]))
         count += 1
     tracker.counts[robot] = count

@@ -1,1 +1,1 @@
-"""The rolling costmap that turns a goal into sub-goals, and the DWA baseline."""
+"""The rolling costmap that turns a goal into sub-goals, the global planner, and the stop check."""

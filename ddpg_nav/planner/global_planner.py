@@ -15,7 +15,7 @@ from ddpg_nav.planner.grid_search import cheapest_path
 from ddpg_nav.planner.path_follower import DETOUR_M, STEP_M, PathFollower
 from ddpg_nav.planner.static_map import StaticMap
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import from_local, to_local
+from ddpg_nav.util.frames import from_local, to_local, to_xy
 
 _WINDOW_M = 40.0  # A plan keeps within this of the rectangle around the robot and its goal.
 _AROUND_M = 2.0  # With no map, it leaves this much room around the outermost obstacles.
@@ -80,7 +80,7 @@ class GlobalPlanner:
         kept = np.delete(self._seen, near[is_gone])
 
         hits = returns_of(still, self._max_range_m)
-        points = from_local(pose, np.column_stack([hits.real, hits.imag]))
+        points = from_local(pose, to_xy(hits))
         if self._map:
             points = points[~self._map.explains(points)]
         cells = np.floor(points / self._resolution_m).view(complex).ravel()
@@ -91,7 +91,7 @@ class GlobalPlanner:
         self._is_blocked |= bool((apart_m < self._robot.half_width_m + _NARROWED_M).any())
 
     def _centres(self, cells: Array) -> Array:
-        return self._resolution_m * (np.column_stack([cells.real, cells.imag]) + 0.5)
+        return self._resolution_m * (to_xy(cells) + 0.5)
 
     def _needs_plan(self, pose: Array, goal: Array) -> bool:
         if math.dist(goal, self._goal) > _STRAYED_M:

@@ -55,16 +55,19 @@ KERNELS: Kernels = {
 }
 
 
-@jit.replaces(stop_check.least_spare_m, **jit.NO_ARRAYS)
-def _least_spare_m(
-    outline: Outline, points: Array, allowed_m: Array, length_m: float, turn_rad: float
-) -> float:
-    origin, heading = arc_end(length_m, turn_rad)
-    least_m = np.inf
-    for k in range(len(points)):
-        gap_m = gap_to(outline, (points[k] - origin) * heading.conjugate())
-        least_m = min(least_m, gap_m - allowed_m[k])
-    return least_m
+@jit.replaces(stop_check.spares_along, error_model="numpy")
+def _spares_along(
+    outline: Outline, points: Array, allowed_m: Array, arc: stop_check.Pair, samples: int
+) -> Array:
+    spares_m = np.empty(samples)
+    for sample in range(samples):
+        share, least_m = sample / (samples - 1), np.inf
+        origin, heading = arc_end(share * arc[0], share * arc[1])
+        for k in range(len(points)):
+            gap_m = gap_to(outline, (points[k] - origin) * heading.conjugate())
+            least_m = min(least_m, gap_m - allowed_m[k])
+        spares_m[sample] = least_m
+    return spares_m
 
 
 @jit.replaces(costmap.clear, error_model="numpy")

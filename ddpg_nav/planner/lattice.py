@@ -79,7 +79,7 @@ class LatticePlanner(Planner):
         """A robot with a blind side plans to reverse only onto its `seen_ground`."""
         super().__init__(robot, max_range_m, count, kernels, by_footprint=True)
         self._lattice_step = kernels.get(lattice_step, lattice_step)
-        self._lattice = _make_lattice(robot, 2 * self._costmap.resolution_m, count)
+        self._lattice = _make_lattice(robot, 2 * self.costmap.resolution_m, count)
         self._seen_ground = seen_ground if robot.max_reverse_mps else None
         self._steps = np.zeros(count, int)
         self._waypoints = np.zeros((count, WAYPOINTS, 4))
@@ -102,7 +102,7 @@ class LatticePlanner(Planner):
         waypoints = np.zeros((len(robots), WAYPOINTS, 4))
         targets = np.column_stack([goals, headings])
         self._lattice_step(
-            self._lattice, self._costmap, self._plans, robots, due, percept.pose, targets, waypoints
+            self._lattice, self.costmap, self.plans, robots, due, percept.pose, targets, waypoints
         )
         is_goal = (waypoints[..., :2] == goals[:, None]).all(axis=2)
         smoothed = ~first[:, None] & ~is_goal

@@ -8,7 +8,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import ranges_towards, returns_of
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.frames import to_local
+from ddpg_nav.util.frames import from_local, to_local, to_xy
 
 STEP_M = 0.1  # A path is kept as points this far apart.
 # These lengths are along the path, for a robot whose `scale` is 1.
@@ -19,6 +19,10 @@ _STRAIGHT_SHARE = 0.9  # The chord of a straight stretch is at least this share 
 _BLOCKED_SHARE = 0.6  # A return blocks the path within this share of the robot's half width.
 _HIDDEN_M = 2.0  # On a new path, a point behind a wall counts as this much farther away,
 _AS_NEAR_M = 0.3  # and the robot starts from the first that is within this of the nearest.
+# To keep close to a path, a robot steers for the point that it would reach in this time,
+_CLOSE_S = 1.5
+# or for one this far along, if that is farther.
+_LEAST_CLOSE_M = 0.3
 _SAME_SHAPE_M = 1e-3
 DETOUR_M = 2.0  # A new path that is this much longer than the rest of the last is a detour.
 LONGEST_PATH_M = 5_000.0  # A longer path is a mistake in its units, and would be slow.
@@ -31,6 +35,7 @@ class PathFollower:
         lengths_m = robot.scale * np.array([_NEAR_M, _FAR_M, _FARTHEST_M])
         self._near, self._far, self._farthest = np.rint(lengths_m / STEP_M).astype(int).tolist()
         self._blocked_m = _BLOCKED_SHARE * robot.half_width_m
+        self._close_m = max(_CLOSE_S * robot.max_linear_mps, _LEAST_CLOSE_M * robot.scale)
         self._along_m = np.zeros(0)  # Of each point of the path as it was given.
         self._points = np.zeros((0, 2))
         self._is_new = True
@@ -95,6 +100,21 @@ class PathFollower:
         self.has_jumped = is_new and math.dist(goal, self._last_goal) > STEP_M * self._near
         self._last_goal = goal
         return goal
+
+    def close_goal(self, pose: Array, range_image: Array) -> Array | None:
+        """Return the last local goal, turned about the robot so that it cuts no corners.
+
+        It stays as far away, or the robot would slow down for it. None means that no turn is due.
+        """
+        # From beside the path it looks farther ahead, and so comes back gently.
+        close_m = self._close_m + math.dist(pose[:2], self.ahead[0])
+        close = self._reached + round(close_m / STEP_M)
+        if self.is_blocked or close >= self._aimed:
+            return None
+        near, far = to_local(pose, self._points[[close, self._aimed]]) @ (1, 1j)
+        way = np.exp(1j * np.angle(near))
+        free_m = ranges_towards(range_image, np.array([way]))[0] - self._close_m
+        return from_local(pose, to_xy(way * max(min(abs(far), free_m), abs(near))))
 
     def _blocked(self, points: Array, range_image: Array) -> Array:
         """Return the indices of those points, in the robot's frame, that have a return on them."""

@@ -74,8 +74,8 @@ class Planner:
         by_footprint: bool = False,
     ) -> None:
         self._plan_step = kernels.get(plan_step, plan_step)
-        self._costmap = make_costmap(robot, max_range_m, count, by_footprint)
-        self._plans = Plans(
+        self.costmap = make_costmap(robot, max_range_m, count, by_footprint)
+        self.plans = Plans(
             windows=np.zeros((count, 2, 4), np.int64),
             costs=np.zeros((count, 2, SIZE**2), np.int32),
             potential=np.zeros((count, 2, SIZE**2), np.int32),
@@ -91,14 +91,14 @@ class Planner:
 
         Unknown space counts as free, so they would leave a sound path to look for a wider way.
         """
-        self._plans.max_detour[:] = _MAX_DETOUR
-        self._plans.max_detour[robots] = 0
+        self.plans.max_detour[:] = _MAX_DETOUR
+        self.plans.max_detour[robots] = 0
 
     def drop_plans(self, robot: int) -> None:
         """Make one robot plan afresh. Its old plan would lead to its old goal for some seconds."""
-        self._plans.windows[robot] = SIZE // 2  # An empty window is no plan.
-        self._plans.pending[robot] = self._plans.progress[robot] = 0
-        self._plans.last_ray[robot] = NO_RAY
+        self.plans.windows[robot] = SIZE // 2  # An empty window is no plan.
+        self.plans.pending[robot] = self.plans.progress[robot] = 0
+        self.plans.last_ray[robot] = NO_RAY
 
     def subgoals(self, percept: Percept, goals: Array, robots: Array, first: Array) -> Array:
         """Take in one step of the robots of these indices, and return their sub-goals.
@@ -106,7 +106,7 @@ class Planner:
         Goals and sub-goals have shape (robots, 2), in metres in the odometry frame. `first` is
         true for the robots that have a new goal, whose costmaps are reset.
         """
-        costmap, plans = self._costmap, self._plans
+        costmap, plans = self.costmap, self.plans
         for robot, shift in roll(costmap, robots, percept.pose[:, :2], first).items():
             if shift is None:
                 self.drop_plans(robot)

@@ -1,4 +1,4 @@
-"""A map and its keep-out masks, as the global planner takes them. It needs SciPy."""
+"""A map and its masks, as the global planner and the navigator take them. It needs SciPy."""
 
 import math
 from collections.abc import Sequence
@@ -9,31 +9,35 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from ddpg_nav.config.robot import Lidar
+from ddpg_nav.config.robot import Lidar, Robot
 from ddpg_nav.perception.scan import SensorReadings, beams_of, is_valid
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import from_local, to_local
 
 _MAPPED_M = 0.2  # A return this near to a mapped obstacle is that obstacle, for no pose is exact.
+_BOTH_WAYS = np.array([(1.0, 0.0), (-1.0, 0.0)])  # A velocity forwards, and one backwards.
 
 
 class Layer(NamedTuple):
-    """The cells of a map or a mask that the robot must keep out of."""
+    """A map or a mask."""
 
-    blocked: Array  # Indexed by x and y.
+    cells: Array  # By x and y: whether each is blocked, or in a speed mask its least s/m.
     resolution_m: float
     origin: Array  # The pose of the lower left corner, in the map frame.
 
 
 class StaticMap:
-    """Walls and keep-out zones on one grid along the axes of the map frame.
+    """Walls, keep-out zones and speed limits on one grid along the axes of the map frame.
 
     Cell (i, j) of the endless grid begins at x = i and y = j times the resolution.
     """
 
-    def __init__(self, walls: Layer, masks: Sequence[Layer], resolution_m: float) -> None:
+    def __init__(
+        self, walls: Layer, masks: Sequence[Layer], resolution_m: float, paces: Sequence[Layer] = ()
+    ) -> None:
+        """`masks` are the keep-out masks, and `paces` the speed masks."""
         self.resolution_m = resolution_m
-        free_i, free_j = (np.flatnonzero(~walls.blocked.all(axis=axis)) for axis in (1, 0))
+        free_i, free_j = (np.flatnonzero(~walls.cells.all(axis=axis)) for axis in (1, 0))
         box = list(product((free_i[0], free_i[-1] + 1), (free_j[0], free_j[-1] + 1)))
         corners = from_local(walls.origin, walls.resolution_m * np.array(box)) / resolution_m
         # A border of blocked cells stands for all that is beyond the free space.
@@ -43,6 +47,7 @@ class StaticMap:
         for mask in masks:
             self._keep_out |= self._resampled(mask, beyond=False)
         self._has_keep_out = bool(self._keep_out.any())
+        self._paces = [self._resampled(pace, beyond=False) for pace in paces]
         self._blocked = self._resampled(walls, beyond=True) | self._keep_out
         reach = round(_MAPPED_M / resolution_m)
         disc = np.hypot(*np.indices((2 * reach + 1,) * 2) - reach) <= reach
@@ -52,18 +57,18 @@ class StaticMap:
         """Return a layer on this grid. `beyond` says whether all around it is blocked."""
         ratio = self.resolution_m / layer.resolution_m
         # In a finer layer, a thin wall could otherwise fall between two of our cells.
-        blocked = ndimage.maximum_filter(layer.blocked, math.ceil(ratio - 0.05))
+        cells = ndimage.maximum_filter(layer.cells, math.ceil(ratio - 0.05))
         cos, sin = math.cos(layer.origin[2]), math.sin(layer.origin[2])
         first_centre = to_local(layer.origin, self.resolution_m * (self.first + 0.5))
         return ndimage.affine_transform(
-            blocked.view(np.uint8),
+            cells,
             ratio * np.array([[cos, sin], [-sin, cos]]),
             offset=first_centre / layer.resolution_m - 0.5,
             output_shape=self.shape,
             order=0,
             mode="grid-constant",
             cval=beyond,
-        ).view(bool)
+        )
 
     def blocked(self, low: Array, high: Array) -> Array:
         """Return which cells are walls or kept out of, from cell `low` up to cell `high`."""
@@ -77,6 +82,22 @@ class StaticMap:
     def keeps_out(self, points: Array) -> Array:
         """Tell which points (..., 2), in metres, lie in a keep-out zone."""
         return self._at(self._keep_out, points)
+
+    def speed_limit_mps(self, position: Array, robot: Robot, late_s: float) -> float:
+        """Return the speed from which a robot can still slow to the limit of any zone, or infinity.
+
+        It may turn any way, and drives on at its top speed for `late_s` before it brakes.
+        """
+        if not self._paces:
+            return math.inf
+        top_mps, braking_mps2 = robot.max_linear_mps, robot.braking(_BOTH_WAYS)[:, 0].min()
+        late_m = late_s * top_mps + self.resolution_m
+        reach = math.ceil((late_m + top_mps**2 / (2 * braking_mps2)) / self.resolution_m)
+        offsets_m = self.resolution_m * (np.indices((2 * reach + 1,) * 2).T - reach)
+        braking_m = (np.linalg.norm(offsets_m, axis=-1) - late_m).clip(0)
+        paces = np.max([self._at(pace, position + offsets_m) for pace in self._paces], axis=0)
+        squares = paces[paces > 0] ** -2.0 + 2 * braking_mps2 * braking_m[paces > 0]
+        return math.sqrt(squares.min(initial=math.inf))
 
     def _at(self, grid: Array, points: Array) -> Array:
         cells = np.floor(points / self.resolution_m) - self.first

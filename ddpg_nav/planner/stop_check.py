@@ -28,10 +28,16 @@ _NEARLY_BLOCKED = 0.2
 # A command that is slower than this becomes zero.
 _LEAST_SPEED_MPS = 0.003
 _ROUNDING_M = 1e-6
-# A person may stray from their predicted course by this much for each second ahead.
+# A person may stray from their predicted course by this much for each second ahead. With more,
+# the robot stops in the way of people whom it could have passed, and is walked into.
 STRAY_MPS = 0.5
 # A robot that nears a person no faster than this has not driven into them.
 STANDING_MPS = 0.05
+# The stop check allows less towards someone who walks, since wheels and tracks both err, and
+# nothing at this speed of theirs. Allowing nothing at all would let both wait for ever.
+_BRISK_MPS = 0.8
+# A command may take effect this much sooner than expected, when someone has not yet gone by.
+_EARLY_S = 0.3
 # Among people, these shares of a command's speed are tried in turn.
 _SPEED_SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)
 # The way to rest is checked against people at this many moments.
@@ -160,15 +166,18 @@ def nears_someone(base: Base, scene: Scene, command: Pair) -> bool:
     places = seen_after(scene.people[:, 0], scene.in_flight[0], scene.in_flight[1])
     velocities = scene.people[:, 1] * arc_end(*scene.in_flight)[1].conjugate()
     stop_s = braking_s(base, command)[0] + 1e-9
+    allowed_mps = STANDING_MPS * np.maximum(1 - np.abs(velocities) / _BRISK_MPS, 0.0)
     for moment in range(_MOMENTS):
         time_s = (scene.lookahead_s + stop_s) * (moment + 0.5) / _MOMENTS
         braked = max(time_s - scene.lookahead_s, 0.0) / stop_s  # The share of its speed lost.
         driven_s = time_s - stop_s * braked**2 / 2  # At the command's own speed.
         arc = command[0] * driven_s, command[1] * driven_s
         then = seen_after(places + time_s * velocities, *arc)
+        sooner = seen_after(places + (time_s - _EARLY_S) * velocities, *arc)
         touches = gaps_to(base.outline, then) < scene.people[:, 2].real + STRAY_MPS * time_s
-        is_neared = command[0] * (1 - braked) * then.real > STANDING_MPS * np.abs(then)
-        if (touches & is_neared).any():
+        mps = command[0] * (1 - braked)
+        closing_mps = np.maximum(mps * then.real, mps * sooner.real) / (np.abs(then) + _ROUNDING_M)
+        if (touches & (closing_mps > allowed_mps)).any():
             return True
     return False
 
@@ -211,19 +220,21 @@ def share_short_of(
     if not len(in_reach):
         return 1.0
     # Where it is already too near, it may go on as long as it gets no nearer.
-    points, allowed_m = points[in_reach], np.minimum(gaps_m[in_reach], margin_m)
+    allowed_m = np.minimum(gaps_m[in_reach], margin_m)
+    spares_m = spares_along(base.outline, points[in_reach], allowed_m, arc, samples)
     last_spare_m = 0.0
-    for sample in range(samples):
-        share = sample / (samples - 1)
-        spare_m = least_spare_m(base.outline, points, allowed_m, share * arc[0], share * arc[1])
+    for sample, spare_m in enumerate(spares_m):
         if spare_m < -_ROUNDING_M:
-            return share - spare_m / (spare_m - last_spare_m) / (samples - 1)
+            return (sample - spare_m / (spare_m - last_spare_m)) / (samples - 1)
         last_spare_m = max(spare_m, 0.0)
     return 1.0
 
 
-def least_spare_m(
-    outline: Outline, points: Array, allowed_m: Array, length_m: float, turn_rad: float
-) -> float:
-    """Return by how little the points are beyond their allowed gaps, at the end of an arc."""
-    return float((gaps_to(outline, seen_after(points, length_m, turn_rad)) - allowed_m).min())
+def spares_along(
+    outline: Outline, points: Array, allowed_m: Array, arc: Pair, samples: int
+) -> Array:
+    """Return by how little the points are beyond their allowed gaps, at even steps along an arc."""
+    shares = [sample / (samples - 1) for sample in range(samples)]
+    ends = np.array([arc_end(share * arc[0], share * arc[1]) for share in shares])
+    seen = (points - ends[:, :1]) * ends[:, 1:].conjugate()
+    return (gaps_to(outline, seen) - allowed_m).min(axis=1)

@@ -1,6 +1,7 @@
 """The backend of a real robot: goals come from people, and odometry and scans judge."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,6 +13,7 @@ from ddpg_nav.env.episode import EpisodeInfo
 from ddpg_nav.env.termination import GroundTruth, Outcome
 from ddpg_nav.navigator.backing import STARTING_ROOM_M
 from ddpg_nav.navigator.goals import Feedback, Goals
+from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.robot.goals import Failure, Goal, GoalQueue, LostGoalError, check_within_reach
@@ -41,6 +43,22 @@ NEEDS_A_LOOK = (
 )
 # What a person has seen of the room to turn holds for this far.
 _SAME_PLACE_M = 0.1
+_MOST_ENCOUNTERS = 1000  # They pile up while the robot waits for a goal.
+
+
+class TruePeople:
+    """What a stand-in has told of the people around it. On a real robot it stays empty."""
+
+    def __init__(self) -> None:
+        self.states: Array | None = None  # Shape (people, 5), as in `GroundTruth.people`.
+        self.encounters: deque[tuple[float, float, float]] = deque(maxlen=_MOST_ENCOUNTERS)
+
+    @property
+    def encounter(self) -> tuple[float, float, bool]:
+        """Over all `encounters`: the least gap, the time in personal space, and `drove_into`."""
+        nobody = FARTHEST_CLEARANCE_M, 0.0, 0.0
+        gap_m, _, drove_into = min(self.encounters, key=lambda each: each[0], default=nobody)
+        return gap_m, sum(near_s for _, near_s, _ in self.encounters), drove_into > 0
 
 
 class Link(Protocol):
@@ -77,9 +95,11 @@ class RobotBackend:
         should_stop: Callable[[], bool],
         static_map: "StaticMap | None" = None,
         locate_map: Callable[[], Array] = lambda: np.zeros(3),
+        people: TruePeople | None = None,
     ) -> None:
         """`locate_map` gives the map's origin in the odometry frame, or raises LostGoalError."""
         self.static_map, self._locate_map = static_map, locate_map
+        self._people = people or TruePeople()
         self.placing = np.zeros(1, bool)
         self.speed_limit_mps = 0.0  # Whoever hears of a limit keeps this up. 0 is none.
         self.goal_queue = goal_queue
@@ -119,12 +139,17 @@ class RobotBackend:
         # Outside training, only `drive.patience_s` limits the time.
         timed_path_m = away_m if self._settings.mode == "train" else math.inf
         is_onward, self._is_onward = self._is_onward, True
-        return EpisodeInfo(number, "real", away_m, timed_path_m, is_onward=is_onward)
+        self._people.encounters.clear()
+        has_people = self._people.states is not None
+        return EpisodeInfo(
+            number, "real", away_m, timed_path_m, has_people=has_people, is_onward=is_onward
+        )
 
     def drive(self, commands: Array, feedback: Feedback) -> float:
         """Hold a command of shape (1, 2) for one period, and wait out any gap in the sensors."""
         link, goal, period_s = self._link, self._current(), self._settings.action.period_s
         self._due_s = max(self._due_s, link.now_s() - period_s / 2) + period_s
+        self._people.encounters.clear()
         if feedback.turns_unseen[0]:
             self._ask_for_a_look()
         self._tick(commands[0], link.now_s())
@@ -135,6 +160,8 @@ class RobotBackend:
         self._wait_out_gap(goal)
         elapsed_s, self._stepped_s = link.now_s() - self._stepped_s, link.now_s()
         self._check_for_contact(goal)
+        if self._people.encounter[0] <= 0:  # The stand-in's word counts as a bumper's.
+            self._stop_for_contact()
 
         self._locate(goal)
         self._passed_via = False
@@ -162,6 +189,8 @@ class RobotBackend:
         """Return the best estimate: the pose from odometry, and the clearance from the scans."""
         distance_m = np.array([self._distance_m()])
         clearance_m = 0.0 if self._touched else max(self._clearance_m(), math.ulp(0.0))
+        gap_m, near_s, drove_into = self._people.encounter
+        people = self._people.states
         return GroundTruth(
             self.monitor.pose[None],
             distance_m,
@@ -169,6 +198,10 @@ class RobotBackend:
             np.array([clearance_m]),
             Outcome.DROPPED if self._current().withdrawn else Outcome.RUNNING,
             heading_error_rad=self.monitor.pose[2:] - self._goal[2],
+            people=np.zeros((1, 0, 5)) if people is None else people[None],
+            person_gap_m=np.array([gap_m]),
+            personal_space_s=np.array([near_s]),
+            drove_into=np.array([drove_into]),
         )
 
     def end(self, index: int, outcome: Outcome) -> Outcome:

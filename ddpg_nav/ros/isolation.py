@@ -7,8 +7,9 @@ import re
 import socket
 import sys
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from unittest.mock import patch
 
 from ddpg_nav.util.errors import UserError
 
@@ -63,7 +64,7 @@ def shell_sees_local_nodes() -> bool:
 
 def local_discovery() -> AbstractContextManager[None]:
     """Keep any ROS context or Gazebo node that is made inside this on this host for good."""
-    return _with_environment(local_environment())
+    return patch.dict(os.environ, local_environment(), clear=True)
 
 
 def network_discovery() -> AbstractContextManager[None]:
@@ -72,7 +73,7 @@ def network_discovery() -> AbstractContextManager[None]:
     A discovery server tells a plain client only of what matches its own topics. We must see the
     base's subscription before we can publish its type, and that takes a super client.
     """
-    return _with_environment(os.environ | {"ROS_SUPER_CLIENT": "TRUE"})
+    return patch.dict(os.environ, ROS_SUPER_CLIENT="TRUE")
 
 
 def import_rclpy_for_this_host() -> None:
@@ -82,18 +83,6 @@ def import_rclpy_for_this_host() -> None:
     """
     with local_discovery():
         importlib.import_module("rclpy.node")
-
-
-@contextmanager
-def _with_environment(environment: Mapping[str, str]) -> Iterator[None]:
-    before = dict(os.environ)
-    os.environ.clear()
-    os.environ.update(environment)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
 
 
 def checked_namespace(namespace: str) -> str:

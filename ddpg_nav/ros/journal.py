@@ -38,7 +38,7 @@ class RosJournal:
         self._publisher = node.create_publisher(String, f"{namespace}/{TOPIC}", 100)
         self._tracks = node.create_publisher(PointCloud2, f"{namespace}/tracks", 1)
         self._frame = frame
-        self._markers = Markers(node, f"{namespace}/markers", frame, settings, robot)
+        self._markers = Markers(node, f"{namespace}/markers", frame, settings.episode.arrival_m)
 
     def _write(self, event: str, fields: Callable[[], dict[str, Any]]) -> None:
         if self._on_message is ignore_message and not self._publisher.get_subscription_count():
@@ -55,10 +55,9 @@ class RosJournal:
 
     def stepped(self, navigator: Navigator, command: Array | None) -> None:
         """Publish one step: what the navigator took in, and its command in m/s and rad/s."""
-        goal = navigator.goals.poses[0, :2]
-        tracks = navigator.tracks_of(0)
-        self._markers.update(navigator.readings, goal, navigator.routes.plan(0), tracks)
+        self._markers.update(navigator)
         if self._tracks.get_subscription_count():
+            tracks = navigator.tracks_of(0)
             stamp = to_time(max(navigator.readings.scan.stamp or 0.0, 0.0))
             header = Header(stamp=stamp, frame_id=self._frame)
             self._tracks.publish(to_cloud(np.insert(tracks, 2, 0, axis=1), _TRACK_FIELDS, header))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
@@ -19,7 +20,7 @@ from ddpg_nav.config.files import flatten, keys_of
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.ros.isolation import local_discovery, network_discovery, shell_sees_local_nodes
 from ddpg_nav.util.errors import RunError, UserError
-from ddpg_nav.util.log import logger, logging_to
+from ddpg_nav.util.log import logger
 
 _LAST_MESSAGE_S = 0.5  # Time for a fatal error to reach /rosout's listeners before the node goes.
 
@@ -93,7 +94,7 @@ def open_node(
     executor = SingleThreadedExecutor(context=context)
     executor.add_node(node)
     try:
-        with logging_to(_RosHandler(node)) if logs else nullcontext():
+        with patch.object(logger, "handlers", [_RosHandler(node)]) if logs else nullcontext():
             yield node
     except (UserError, RunError, OSError) as error:
         if logs:  # The program still ends with a plain `Error: ...`, which a launch reads.

@@ -1,4 +1,4 @@
-"""Starts RViz, and publishes markers of the goal, the path, the sectors, tracks and people."""
+"""Starts RViz, and publishes markers of a navigator's step and of the true people."""
 
 import os
 import shutil
@@ -12,10 +12,8 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ddpg_nav.config.robot import Robot
-from ddpg_nav.config.settings import Settings
-from ddpg_nav.perception.pooling import Pooling
-from ddpg_nav.perception.scan import SensorReadings
+from ddpg_nav.env.snapshot import Snapshots
+from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.ros.processes import ChildProcess
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.files import shipped
@@ -29,7 +27,7 @@ _DRAW_PERIOD_S = 0.2
 _GREEN = ColorRGBA(r=0.09, g=0.64, b=0.29, a=0.8)
 _BLUE = ColorRGBA(r=0.15, g=0.39, b=0.92, a=0.8)
 _ORANGE = ColorRGBA(r=0.91, g=0.57, b=0.18, a=0.8)
-_RED = ColorRGBA(r=0.86, g=0.15, b=0.15, a=0.8)
+_VIOLET = ColorRGBA(r=0.49, g=0.23, b=0.93, a=0.8)
 _AMBER = ColorRGBA(r=0.95, g=0.71, b=0.27, a=0.5)  # The scan's returns show through it.
 _PERSON_HEIGHT_M = 1.7
 
@@ -37,14 +35,10 @@ _PERSON_HEIGHT_M = 1.7
 class Markers:
     """Publishes on a timer, and only to a subscriber, so that it never holds up a command."""
 
-    def __init__(
-        self, node: Node, topic: str, frame: str, settings: Settings, robot: Robot
-    ) -> None:
+    def __init__(self, node: Node, topic: str, frame: str, arrival_m: float) -> None:
         self._publisher = node.create_publisher(MarkerArray, topic, 1)
-        self._pooling = Pooling(robot, settings.observation)
-        self._frame = frame
-        self._arrival_m = settings.episode.arrival_m
-        self._newest: tuple[SensorReadings, Array, Array, Array] | None = None
+        self._frame, self._arrival_m = frame, arrival_m
+        self._navigator: Navigator | None = None
         self._path: deque[Array] = deque(maxlen=_PATH_POINTS)
         node.create_timer(_DRAW_PERIOD_S, self._draw)
 
@@ -52,29 +46,27 @@ class Markers:
         """Forget the path of the last episode."""
         self._path.clear()
 
-    def update(self, readings: SensorReadings, goal: Array, plan: Array, tracks: Array) -> None:
-        """Keep the readings, goal (2,), global plan (n, 2) and tracks (k, 5) to draw next."""
-        self._newest = readings, goal.copy(), plan, tracks
-        position = readings.pose[0, :2].copy()
+    def update(self, navigator: Navigator) -> None:
+        """Note a step of the navigator, whose first robot is drawn."""
+        self._navigator, position = navigator, navigator.poses[0, :2].copy()
         if not self._path or np.hypot(*(position - self._path[-1])) > _PATH_SPACING_M:
             self._path.append(position)
 
     def _draw(self) -> None:
-        if self._newest is None or not self._publisher.get_subscription_count():
+        if self._navigator is None or not self._publisher.get_subscription_count():
             return
-        readings, goal, plan, tracks = self._newest
-        pose = readings.pose[0]
-        bearings = self._pooling.bearings_rad
-        ranges_m = self._pooling.sectors_m(readings.scan)[0]
-        sectors = from_local(pose, ranges_m[:, None] * np.c_[np.cos(bearings), np.sin(bearings)])
+        step = Snapshots(self._navigator).of(0)
+        directions = np.column_stack([np.cos(step.bearings_rad), np.sin(step.bearings_rad)])
+        sectors = from_local(step.pose, step.sectors_m[:, None] * directions)
         markers = [
-            _marker("goal", Marker.SPHERE_LIST, 2 * self._arrival_m, _GREEN, [goal]),
-            _marker("path", Marker.LINE_STRIP, 0.02, _BLUE, [*self._path, pose[:2]]),
+            _marker("goal", Marker.SPHERE_LIST, 2 * self._arrival_m, _GREEN, [step.goal]),
+            _marker("subgoal", Marker.SPHERE_LIST, 0.1, _GREEN, [step.subgoal]),
+            _marker("path", Marker.LINE_STRIP, 0.02, _BLUE, [*self._path, step.pose[:2]]),
             _marker("sectors", Marker.SPHERE_LIST, 0.06, _ORANGE, list(sectors)),
-            _marker("tracks", Marker.LINE_LIST, 0.03, _RED, _track_lines(tracks)),
+            _marker("tracks", Marker.LINE_LIST, 0.03, _VIOLET, _track_lines(step.tracks)),
         ]
-        if len(plan) > 1:
-            markers.append(_marker("plan", Marker.LINE_STRIP, 0.03, _GREEN, list(plan)))
+        if len(step.plan) > 1:
+            markers.append(_marker("plan", Marker.LINE_STRIP, 0.03, _GREEN, list(step.plan)))
         for marker in markers:
             marker.header.frame_id = self._frame
         self._publisher.publish(MarkerArray(markers=markers))

@@ -340,8 +340,12 @@ class ConsistencyCheck:
         if newest.repeated:
             return Cause.FROZEN_SCANS
         # A sweep from before the first command has no vote, so the later ones are asked too.
-        votes = map(self._vote, (earlier, *self._references()))
-        if self._doubt_s["commands"] or Cause.ODOMETRY in votes:
+        sweeps = earlier, *self._references()
+        is_outvoted = Cause.ODOMETRY in map(self._vote, sweeps)
+        # If the odometry were wrong, it would be wrong since the oldest sweep too.
+        oldest = self._match(sweeps[-1], self._bounds(sweeps[-1]))
+        is_confirmed = not oldest.wrong and not confirms_little(oldest)
+        if self._doubt_s["commands"] or (is_outvoted and not is_confirmed):
             return Cause.ODOMETRY
         if not self._is_upright and self._is_mirrored(earlier):
             return Cause.MIRRORED_SCANS

@@ -20,7 +20,7 @@ from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.sim.simulator import BuiltinSimulator, Simulator, store_row, true_motions
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import frame_origin, from_local, to_local
-from ddpg_nav.worlds.catalogue import load_worlds
+from ddpg_nav.worlds.catalogue import worlds_of
 from ddpg_nav.worlds.episodes import Episode, Episodes
 from ddpg_nav.worlds.floor import Route
 from ddpg_nav.worlds.grid_kernels import UNREACHED, interpolate
@@ -47,6 +47,7 @@ class SimBackend:
         self._settings, self._period_s = settings, settings.action.period_s
         self.count = count = simulator.count
         self._goals = np.zeros((count, 3))  # x, y and yaw, in each robot's odometry frame.
+        self._paths: dict[int, Array] = {}  # By robot, for those that have one, in that frame too.
         self._before_via = np.zeros(count, bool)
         self._passed_via = np.zeros(count, bool)  # In the last step.
         self.placing = np.zeros(count, bool)
@@ -108,6 +109,9 @@ class SimBackend:
         pose, odometry = simulator.truth()[0][index], simulator.readings().pose[index]
         self._goals[index, :2] = from_local(odometry, to_local(pose, route.goal))
         self._goals[index, 2] = route.goal_yaw_rad - pose[2] + odometry[2]
+        self._paths.pop(index, None)
+        if (path := self.playing[index].path) is not None:
+            self._paths[index] = from_local(odometry, to_local(pose, path))
         self.true_goals[index] = *route.goal, route.goal_yaw_rad
         self._lengths_m[index] = UNREACHED
         self._lengths_m = store_row(self._lengths_m, index, route.length_m, UNREACHED)
@@ -133,9 +137,8 @@ class SimBackend:
         origins = self._localise() if self.static_map else None
         episode = self._settings.episode
         goals = Goals.at(self._goals, episode.arrival_m, episode.stop_at_goal & ~self._before_via)
-        goals = replace(
-            goals, is_new=self._passed_via, static_map=self.static_map, map_origins=origins
-        )
+        goals = replace(goals, is_new=self._passed_via, paths=self._paths)
+        goals = replace(goals, static_map=self.static_map, map_origins=origins)
         return self._simulator.readings(), goals
 
     def _localise(self) -> Array:
@@ -167,6 +170,9 @@ class SimBackend:
         path_m = np.where(path_m < UNREACHED, path_m, UNREACHED + distance_m)
         people, encounters = self._simulator.people_truth()
         gap_m, near_s, drove_into = encounters.T
+        off_path_m = np.zeros(self.count)
+        for index in self._paths:
+            off_path_m[index] = self.playing[index].off_path_m(pose[index])
         return GroundTruth(
             pose,
             distance_m,
@@ -177,6 +183,7 @@ class SimBackend:
             person_gap_m=gap_m,
             personal_space_s=near_s,
             drove_into=drove_into > 0,
+            off_path_m=off_path_m,
         )
 
     def _extend_tracks(self) -> None:
@@ -228,8 +235,7 @@ def make_builtin_env(
     faults = settings.randomise if split == Split.TRAIN else settings.randomise.without_drift()
     if split == Split.TRAIN and settings.train.margin_m:  # It learns to keep its distance.
         body = body.model_copy(update={"radius_m": body.radius_m + settings.train.margin_m})
-        worlds = load_worlds(settings.world, body, settings.keep_out, settings.parts.world)
-        config = replace(config, worlds=worlds)
+        config = replace(config, worlds=worlds_of(settings, body))
     max_range_m = settings.observation.max_range_m
     simulator = BuiltinSimulator(body, faults, settings.action.period_s, count, max_range_m)
     return make_sim_env(config, simulator, split, seed)

@@ -20,7 +20,7 @@ from ddpg_nav.sim.simulator import BuiltinSimulator, true_motions
 from ddpg_nav.sim.stand_in_faults import FAULTS, MUX_S
 from ddpg_nav.sim.stand_in_lidar import STEP_S, TRUE_LIDAR, StandInLidar
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import from_local, to_local, wrap
+from ddpg_nav.util.frames import frame_origin, from_local, pose_in, to_local, wrap
 from ddpg_nav.worlds.people.tracks import NOBODY, People
 from ddpg_nav.worlds.scene import Scene
 
@@ -82,7 +82,7 @@ class StandIn:
         self.least_clearance_m = np.inf
         self.travelled_m = 0.0
 
-        self._people = people
+        self.has_people, self._people = people is not None, people
         self._people_wait = people_wait
         self._people_s = 0.0  # Their clock.
         self._placed_at_s = 0.0  # The simulator's clock for people starts then.
@@ -124,9 +124,18 @@ class StandIn:
         return self._tracks.at(self._people_s)
 
     @property
-    def touches_person(self) -> bool:
-        """Whether it overlapped a person in the last step. People do not hold it up."""
-        return bool(self._simulator.people_truth().encounters[0, 0] <= 0)
+    def encounter(self) -> Array:
+        """What `people_kernel.encounter` says of the last step. People do not hold it up."""
+        return self._simulator.people_truth().encounters[0]
+
+    @property
+    def map_origin(self) -> Array | None:
+        """The pose of `map` in the odometry frame, if its world is a Nav2 map."""
+        if not (grid := self._scene.grid):
+            return None
+        # A localiser ignores the yaw of the map's origin, by which the scene is turned.
+        on_map = pose_in(grid.origin, self.true_pose) + grid.origin * (1, 1, 0)
+        return frame_origin(self.odometry, on_map)
 
     def in_odometry(self, point: Array) -> Array:
         """Return where a point of the world now lies in the odometry frame."""

@@ -3,10 +3,11 @@
 import io
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import NO_FAULTS, Settings, Split
 from ddpg_nav.perception.scan import Scan, returns
@@ -14,12 +15,15 @@ from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import from_local
-from ddpg_nav.worlds.catalogue import FAMILIES, STAGES, load_worlds
+from ddpg_nav.worlds.catalogue import FAMILIES, STAGES, floor_test, worlds_of
 from ddpg_nav.worlds.episodes import Episode, Episodes
 from ddpg_nav.worlds.grid_kernels import CELL_M
 from ddpg_nav.worlds.people.paths import Scripted
 from ddpg_nav.worlds.people.tracks import NOBODY, People, Tracks
 from ddpg_nav.worlds.scene import Scene
+
+if TYPE_CHECKING:
+    from ddpg_nav.worlds.formats.nav2_map import Nav2Map
 
 _FARTHEST_POSE_M = 1e7
 _ANY_PERIOD_S = 0.1  # The simulator needs one, though it takes no step.
@@ -48,7 +52,7 @@ class WorldSummary:
             raise UserError(f"{name} is a folder. Give one world's file.")
         if pose and not np.all(np.abs(pose) < _FARTHEST_POSE_M):
             raise UserError("--scan needs three finite numbers: x and y in metres, yaw in radians.")
-        (world,) = load_worlds([name], robot, settings.keep_out, settings.parts.world)
+        (world,) = worlds_of(settings.changed({"world": [name]}), robot)
         self.world = world
         self._settings = settings
         self._robot = robot
@@ -61,14 +65,29 @@ class WorldSummary:
         except UserError as error:
             self.floor = world.floor(np.random.default_rng(settings.seed))
             self._warnings.append(str(error))
-        if self.floor.scene.paths and not settings.episode.people:
+        if self.floor.scene.paths and not (settings.episode.people or world.recorded):
             people = Scripted(self.floor.scene.paths, 0.0)  # Where they start, as moving obstacles.
         self._people = people
         self._first_tracks = self._tracks_at(0.0)
+        self._speed_masks = self._read_speed_masks() if settings.speed_mask else []
         self._pose = np.array(pose or ())
         self._scan = (
             true_scan(self.floor.scene, robot, self._pose, self._first_tracks) if pose else None
         )
+
+    def _read_speed_masks(self) -> list["Nav2Map"]:
+        from ddpg_nav.worlds.formats.masks import read_speed_mask
+
+        if not self.world.files:
+            raise UserError(f"A speed mask is of one fixed world, and {self.world.name} is many.")
+        limits = VelocityLimits.of(self._robot, self._settings.action)
+        arguments = self.floor.scene.grid, floor_test(self.floor.scene), limits.linear_mps
+        return [read_speed_mask(name, *arguments) for name in self._settings.speed_mask]
+
+    def _speed_limits_mps(self) -> list[float]:
+        """Return the lowest limit of the speed masks, and the highest."""
+        limits = np.concatenate([mask.values[mask.values < np.inf] for mask in self._speed_masks])
+        return [round(float(limit), 3) for limit in (limits.min(), limits.max())]
 
     def _tracks_at(self, time_s: float) -> Tracks:
         """Return the people's tracks if the robot stays at its start."""
@@ -95,6 +114,8 @@ class WorldSummary:
             document["floor_height_m"] = scene.floor_height_m
         if scene.grid:
             document["cells"] = scene.grid.counts()
+        if self._speed_masks:
+            document["speed_limits_mps"] = self._speed_limits_mps()
         if self._scan:
             ranges = np.asarray(self._scan.ranges).tolist()
             document["ranges"] = [round(r, 4) if r < np.inf else None for r in ranges]
@@ -119,6 +140,8 @@ class WorldSummary:
             lines.append(f"Episodes in an evaluation: {found['episodes']}")
         if "cells" in found:
             lines.append("Cells: " + ", ".join(f"{n:,} {k}" for k, n in found["cells"].items()))
+        if "speed_limits_mps" in found:
+            lines.append("Speed limits: {:.2f} to {:.2f} m/s".format(*found["speed_limits_mps"]))
         if "ranges" in found:
             lines.append("Ranges: " + " ".join(f"{r or np.inf:.3f}" for r in found["ranges"]))
         lines += [f"Warning: {warning}" for warning in self._warnings]
@@ -127,13 +150,14 @@ class WorldSummary:
         return "\n".join(lines)
 
     def draw(self, path: Path) -> None:
-        """Write a PNG of the obstacles, the room to start, the regions and the scan."""
+        """Write a PNG of the obstacles, the room to start, the zones, the regions and the scan."""
+        from matplotlib.collections import LineCollection
         from matplotlib.colors import ListedColormap
         from matplotlib.figure import Figure
         from matplotlib.patches import Patch, Rectangle
 
         from ddpg_nav.util.video import GOAL, MOVER, PERSON, ROBOT, SCAN, WALL
-        from ddpg_nav.worlds.drawing import UNSEEN, draw_people, draw_scene
+        from ddpg_nav.worlds.drawing import UNSEEN, draw_people, draw_scene, draw_speed_masks
         from ddpg_nav.worlds.formats.own_files import BLANK_STAMP, write_stamped
 
         floor, scene = self.floor, self.floor.scene
@@ -155,6 +179,8 @@ class WorldSummary:
             extent=(left, left + size[0], bottom, bottom + size[1]),
         )
         draw_scene(axes, scene)
+        if self._speed_masks:
+            draw_speed_masks(axes, self._speed_masks, self._robot.max_linear_mps)
         keys = {
             "seen and solid": WALL,
             "solid, unseen by the lidar": UNSEEN,
@@ -167,6 +193,9 @@ class WorldSummary:
             trails = [self._tracks_at(at_s).at(at_s) for at_s in np.arange(0, _DRAWN_S, _DOT_S)]
             draw_people(axes, trails[0], trails)
         legend: list[Any] = [Patch(color=colour, label=label) for label, colour in keys.items()]
+        if ways := self.world.recorded:
+            lines = LineCollection(ways, color=PERSON, lw=0.4, zorder=1, label="all recorded ways")
+            legend.append(axes.add_collection(lines))
         if self._episode and self._episode.name:
             legend += axes.plot(*self._episode.start[:2], "s", color=ROBOT, label="start")
             legend += axes.plot(*self._episode.route.goal, "*", color=GOAL, ms=12, label="goal")

@@ -82,10 +82,13 @@ class Curriculum:
         return {"stages": stages, "began_at": self._began_at}
 
 
-def open_curriculum(settings: Settings, robot: Robot, state: dict[str, Any] | None) -> Curriculum:
-    """Read a new run's curriculum, or take a resumed one's from its checkpoint's `state`."""
-    if not state:
+def open_curriculum(
+    settings: Settings, robot: Robot, checkpoint: dict[str, Any] | None
+) -> Curriculum:
+    """Read a new run's curriculum, or take a resumed one's from its checkpoint."""
+    if not checkpoint:
         return Curriculum(settings, robot, _read(settings.curriculum), [0])
+    state = checkpoint["curriculum"]
     stages = [Stage.model_construct(**stage) for stage in state["stages"]]
     return Curriculum(settings, robot, stages, state["began_at"])
 

@@ -28,6 +28,8 @@ def new_run(
     if settings.demo and settings.imitation.method == "gail":
         reason = "the planner would choose the way, and the demonstrations' style would not"
         settings = _switched_off(settings, "observation.memory", reason)
+    if settings.failures:  # It takes one long validation to show a gain in half of its episodes.
+        settings = settings.with_defaults({"train.validations": 1})
 
     policy = _starting_policy(settings) if settings.policy else None
     if policy and not policy.actor.is_own:

@@ -27,7 +27,7 @@ def with_absolute_files(given: Flat) -> Flat:
     given = dict(given)
     for key in {"world", "keep_out"} & set(given):
         given[key] = [absolute(name) for name in given[key]]
-    for key in {"demo", "curriculum"} & set(given):
+    for key in {"demo", "curriculum", "failures", "episode.people_table"} & set(given):
         given[key] = absolute_files(given[key])
     if given.get("robot") not in (None, *SHIPPED_ROBOTS):
         given["robot"] = absolute_files(given["robot"])

@@ -10,18 +10,23 @@ from typing import TYPE_CHECKING, Any
 from ddpg_nav.config.defaults import default_steps
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot
 from ddpg_nav.config.settings import Settings, Split
+from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.opening import EnvConfig, EnvFactory
+from ddpg_nav.evaluation.driving_test import failed_manoeuvres, take_driving_test, verdict
 from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
+from ddpg_nav.policy.drivers import PEERS
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.budget import with_budget
 from ddpg_nav.training.checkpoint import NAME, read_checkpoint
 from ddpg_nav.training.compiling import compiling
+from ddpg_nav.training.failures import read_failures
 from ddpg_nav.training.learner import BaseLearner, Learner
 from ddpg_nav.training.learners import make_learner
 from ddpg_nav.training.new_run import new_run
 from ddpg_nav.training.phase import Phase, plan_phases
+from ddpg_nav.training.practice import Practice
 from ddpg_nav.training.resuming import resumed_settings, with_absolute_files
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.trainer import Trainer, task_of
@@ -65,8 +70,9 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
         phases = plan_phases(settings, factory)
         _check_backend(settings, phases)
         curriculum = _curriculum(settings, robot, checkpoint)
-        learner = make_learner(settings, robot, policy)
         config = EnvConfig(settings, robot, worlds)
+        practice = _practice(config, checkpoint)
+        learner = make_learner(settings, robot, policy)
         if compilation.functions and phases[0].factory.batched:  # The simulator will need it too.
             make_builtin_env(config, Split.TRAIN, 1, 0).reset()
     if not checkpoint:
@@ -77,7 +83,7 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
         explaining_a_full_disk(path, lambda: _way_on(settings, path)),
         RunFolder(path, settings.train) as folder,
     ):
-        trainer = Trainer(config, learner, folder, started, curriculum)
+        trainer = Trainer(config, learner, folder, started, curriculum, practice)
         if checkpoint:
             trainer.restore(checkpoint)
             del checkpoint  # It holds a second copy of the replay buffer.
@@ -91,9 +97,13 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
         summary |= learner.report(trainer.best.actor or learner.actor())
         if curriculum:
             summary["stages"] = curriculum.report()
+        tested = []
+        if not trainer.stop.is_set():
+            tested = take_driving_test(path / "policy.npz", settings.parts.observation)
+            summary["failed_manoeuvres"] = failed_manoeuvres(tested)
         write_json(path / "summary.json", summary)
 
-    print(_summary(trainer, settings, path), flush=True)
+    print(_summary(trainer, settings, path, tested), flush=True)
     if trainer.stop.is_set():
         logger.info(f"Stopped and saved. Go on with: {_resume_command(settings, path)}")
         raise KeyboardInterrupt
@@ -109,7 +119,7 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
 def check_training(settings: Settings) -> None:
     """Raise the UserError that a new run with these settings would raise before its first step."""
     settings, robot, _ = new_run(settings)
-    checked_worlds(settings, robot)
+    _practice(EnvConfig(settings, robot, checked_worlds(settings, robot)), None)
     _curriculum(settings, robot, None)
     make_learner(settings, robot, None)
 
@@ -120,6 +130,8 @@ def _check_backend(settings: Settings, phases: list[Phase]) -> None:
         raise UserError(
             "A curriculum needs the built-in simulator, alone or as the first phase with pretrain."
         )
+    if settings.failures and not phases[-1].factory.batched:
+        raise UserError("Failures are practised in the built-in simulator only.")
     if settings.agent.uses_sb3 and not phases[-1].factory.batched:
         raise UserError(
             f"agent.algorithm = {settings.agent.algorithm} learns in the built-in simulator only. "
@@ -136,7 +148,17 @@ def _curriculum(
         return None
     from ddpg_nav.training.curriculum import open_curriculum
 
-    return open_curriculum(settings, robot, checkpoint and checkpoint["curriculum"])
+    return open_curriculum(settings, robot, checkpoint)
+
+
+def _practice(config: EnvConfig, checkpoint: dict[str, Any] | None) -> Practice | None:
+    settings, robot = config.settings, config.robot
+    if not settings.failures:
+        return None
+    # A resumed run goes on even if the evaluation's folder has gone.
+    like = checkpoint["practice"] if checkpoint else read_failures(settings, robot, config.worlds)
+    logger.info(f"Half of the episodes are like {len(like)} failures in {settings.failures}.")
+    return Practice(settings, robot, like)
 
 
 def _is_in_warm_up(learner: BaseLearner) -> bool:
@@ -215,7 +237,7 @@ def _way_on(settings: Settings, path: Path) -> str:
     return f"The last checkpoint is whole. Go on with: {_resume_command(settings, path)}"
 
 
-def _summary(trainer: Trainer, settings: Settings, path: Path) -> str:
+def _summary(trainer: Trainer, settings: Settings, path: Path, tested: list[EpisodeResult]) -> str:
     rows = []
     for record in trainer.records:
         learned = f"{record.steps:,} steps in {record.seconds:.0f} s"
@@ -230,11 +252,11 @@ def _summary(trainer: Trainer, settings: Settings, path: Path) -> str:
     if is_unbeaten and (settings.policy or len(trainer.records) > 1):
         lines.append(f"No later policy was shown to be better. The last is {path / 'latest.npz'}.")
     origin = f"from {trainer.best.kept_from}" if trainer.best.kept_from else "not validated"
-    is_taken = str(path) in (*SHIPPED_ROBOTS, "dwa")  # --policy would read it as one of ours.
+    is_taken = str(path) in (*SHIPPED_ROBOTS, *PEERS)  # --policy would read it as one of ours.
     command = ["ddpg-nav", "eval", "--policy", f"./{path}" if is_taken else str(path)]
     if settings.parts.observation:
         command += ["--set", f"parts.observation={settings.parts.observation}"]
-    if "drove into" in (rows or [{}])[-1] and settings.episode.make_way == 1:
-        lines.append("People who do not make way are harder: evaluate with --world busy too.")
+    if tested:
+        lines.append(verdict("The policy", tested))
     lines.append(f"Kept {path / 'policy.npz'} ({origin}). Try: {shlex.join(command)}")
     return "\n".join(lines)

@@ -19,6 +19,7 @@ from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor
 from ddpg_nav.training.learner import BaseLearner, Learner, TrainingEpisode
 from ddpg_nav.training.phase import Phase, PhaseRecord, caution
+from ddpg_nav.training.practice import Practice
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
 from ddpg_nav.util.errors import RunError, StoppedError
@@ -48,6 +49,7 @@ class Trainer:
         folder: RunFolder,
         started: float,
         curriculum: "Curriculum | None" = None,
+        practice: Practice | None = None,
     ) -> None:
         """`started` is the `time.monotonic` at which the command began."""
         self.records: list[PhaseRecord] = []
@@ -58,6 +60,7 @@ class Trainer:
         self._folder = folder
         self._started = started
         self._curriculum = curriculum
+        self._practice = practice
         self._over_ros = False
         self._log_sizes: dict[str, int] = {}  # Of the checkpoint that it resumes from.
         self._saved_s = self._logged_s = self._drawn_s = 0.0
@@ -111,13 +114,15 @@ class Trainer:
     def _learn(self, phase: Phase, make_env: MakeEnv, background: Executor) -> None:
         """Step, update and validate until the phase's budget is spent."""
         learner, record = self._learner, self.records[-1]
+        curriculum = self._curriculum if phase.factory.batched else None
+        make_training_env = curriculum.make_env if curriculum else make_env
+        if practice := self._practice:
+            make_env, make_training_env = map(practice.mixed_into, (make_env, make_training_env))
         validation = self._validation(phase, make_env)
         if not learner.needs_experience:
             if self._config.settings.policy and record.best is None:  # The clone must beat that.
                 validation.run(learner.actor())
             return
-        curriculum = self._curriculum if phase.factory.batched else None
-        make_training_env = curriculum.make_env if curriculum else make_env
         env = make_training_env(Split.TRAIN, phase.robots, self._config.settings.seed)
         experience = learner.experience(env)
         calibration = None
@@ -145,8 +150,10 @@ class Trainer:
                 elif updating.done():  # A robot skips updates rather than wait for the last ones.
                     updating.result()
                     updating = background.submit(learner.learn, phase.updates_per_step)
+                if practice:
+                    practice.note(episodes)
                 if curriculum and curriculum.advances(episodes, learner.steps):
-                    env = curriculum.make_env(Split.TRAIN, env.count, self._config.settings.seed)
+                    env = make_training_env(Split.TRAIN, env.count, self._config.settings.seed)
                     experience = learner.experience(env)
 
                 progress = self._progress(phase)
@@ -251,6 +258,7 @@ class Trainer:
             self.records[-1].seconds = self.clock_s() - self.records[-1].began_s
         stages = {"curriculum": self._curriculum.state_dict()} if self._curriculum else {}
         return stages | {
+            "practice": self._practice.situations if self._practice else [],
             "settings": self._config.settings.model_dump_json(),
             "robot": self._config.robot.model_dump_json(),
             "through_ros": self._over_ros,
@@ -282,4 +290,6 @@ def task_of(config: EnvConfig) -> str:
     if not names:
         return f"{config.robot.name} on running topics"
     walkers = walkers_in(config.worlds, config.settings.episode)
-    return f"{config.robot.name} in {', '.join(names)}" + (f", among {walkers}" if walkers else "")
+    task = f"{config.robot.name} in {', '.join(names)}" + (f", among {walkers}" if walkers else "")
+    failures = Path(config.settings.failures).name
+    return f"{task}, and like the failures in {failures}" if failures else task

@@ -46,3 +46,9 @@ def yaw_of(x: float, y: float, z: float, w: float) -> float:
 def path_length_m(path: Array) -> float:
     """Return the length of a path of shape (n, 2)."""
     return float(np.hypot(*np.diff(path, axis=0).T).sum())
+
+
+def to_xy(points: complex | Array) -> Array:
+    """Return points that are complex numbers x + iy as an array of shape (..., 2)."""
+    numbers = np.asarray(points)
+    return np.stack([numbers.real, numbers.imag], axis=-1)

@@ -2,8 +2,6 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 
 class _StderrHandler(logging.Handler):
@@ -18,14 +16,3 @@ logger = logging.getLogger("ddpg_nav")
 logger.setLevel(logging.INFO)
 logger.addHandler(_StderrHandler())
 logger.propagate = False
-
-
-@contextmanager
-def logging_to(handler: logging.Handler) -> Iterator[None]:
-    """Send the package's log to this handler alone, for a while."""
-    before = logger.handlers
-    logger.handlers = [handler]
-    try:
-        yield
-    finally:
-        logger.handlers = before

@@ -1,4 +1,4 @@
-"""Which code made a result: ours, the libraries', and the user's own."""
+"""What made a result: the settings, and our code, the libraries' and the user's own."""
 
 import hashlib
 import platform
@@ -53,6 +53,7 @@ def write_versions(folder: Path, settings: "Settings") -> None:
         "commit": _commit(ours),
         "source_sha256": _digest(sorted(ours.parent.rglob("*.py"))),
         "own_code": own,
+        "settings": settings.given(),
         "python": platform.python_version(),
         "platform": platform.platform(),
     } | {name: metadata.version(name) for name in installed}

@@ -19,10 +19,7 @@ def _cell(value: object) -> object:
 
 
 class CsvLog:
-    """A CSV file that grows by rows. The first row's keys are its header.
-
-    A file that an earlier release began keeps the columns that it has.
-    """
+    """A CSV file that grows by rows. Unless it has a header, the first row's keys become that."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -12,10 +12,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.frames import from_local
+from ddpg_nav.util.frames import from_local, to_local
 
 if TYPE_CHECKING:
     from ddpg_nav.config.robot import Robot
+    from ddpg_nav.env.snapshot import Snapshot
 
 FRAMES_PER_S = 10
 PANEL_PX = 400
@@ -30,6 +31,8 @@ MOVER = "#e8912d"
 ROBOT = "#2563eb"
 GOAL = "#16a34a"
 SCAN = "#dc2626"
+TRACK = "#7c3aed"
+_COURSE_S = 1.0  # A line shows how far a person or a track goes in this time.
 
 
 class Panel:
@@ -58,11 +61,12 @@ class Panel:
         from_centre_px = (points - self._centre) * (1, -1) * self._px_per_m  # Rows run downwards.
         return (from_centre_px + self._side_px / 2).ravel().tolist()
 
-    def disc(self, centre: Array, radius_m: float, colour: str) -> None:
-        """Draw a filled circle, never too small to see."""
+    def disc(self, centre: Array, radius_m: float, colour: str, *, is_filled: bool = True) -> None:
+        """Draw a circle, never too small to see."""
         x, y = self.pixels(centre)
         radius = max(radius_m * self._px_per_m, 2)
-        self.draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour)
+        box = x - radius, y - radius, x + radius, y + radius
+        self.draw.ellipse(box, colour if is_filled else None, colour, 3)
 
     def robot(self, robot: "Robot", pose: Array) -> None:
         """Draw a robot's footprint and heading at a pose (x, y, yaw)."""
@@ -72,7 +76,26 @@ class Panel:
         else:
             self.disc(corners[0], robot.radius_m, ROBOT)
         nose = from_local(pose, np.array([[0, 0], [1.3 * robot.enclosing_radius_m, 0]]))
-        self.draw.line(self.pixels(nose), "black", 3)
+        self.line(nose, "black")
+
+    def line(self, points: Array, colour: str, width_px: int = 3) -> None:
+        """Draw a line through points (n, 2), if there are two."""
+        if len(points) > 1:
+            self.draw.line(self.pixels(points[:, :2]), colour, width_px)
+
+    def step(self, robot: "Robot", step: "Snapshot", trail: Array, arrival_m: float) -> None:
+        """Draw the goal, the plan, the people, the scan and the tracks, and then the robot."""
+        if np.isfinite(step.goal).all():
+            self.disc(step.goal, arrival_m, GOAL)
+        self.line(step.plan, GOAL)
+        for movers, colour, is_filled in ((step.people, PERSON, True), (step.tracks, TRACK, False)):
+            for mover in movers:
+                self.line(mover[:2] + np.outer((0, _COURSE_S), mover[2:4]), colour)
+                self.disc(mover[:2], mover[4], colour, is_filled=is_filled)
+        for point in step.points:
+            self.disc(point, 0, SCAN)
+        self.line(trail, ROBOT)
+        self.robot(robot, step.pose)
 
     def caption(self, text: str) -> None:
         """Write a line of text across the top."""
@@ -80,25 +103,26 @@ class Panel:
         self.draw.text((16, 8), text, "black", ImageFont.load_default(26))
 
 
-def policy_panel(
-    robot: "Robot", bearings_rad: Array, sectors_m: Array, goal: Array | None, velocity: Array
-) -> Panel:
-    """Draw the observation's sectors and the goal around a robot that faces up."""
+def policy_panel(robot: "Robot", step: "Snapshot") -> Panel:
+    """Draw the observation's sectors and the sub-goal around a robot that faces up."""
+    bearings_rad, goal = step.bearings_rad, to_local(step.pose, step.subgoal)
     panel = Panel.around(np.full(2, -_VIEW_M), np.full(2, _VIEW_M))
     facing_up = np.array([0, 0, np.pi / 2])
     half_rad = (bearings_rad[1] - bearings_rad[0]) / 2 if len(bearings_rad) > 1 else np.pi
-    for bearing, range_m in zip(bearings_rad, sectors_m, strict=True):
+    for bearing, range_m in zip(bearings_rad, step.sectors_m, strict=True):
         angles = bearing + np.linspace(-half_rad, half_rad, 5)
         arc = from_local(facing_up, min(range_m, _VIEW_M) * np.c_[np.cos(angles), np.sin(angles)])
         panel.draw.polygon(panel.pixels(np.vstack([(0, 0), arc])), "#e3ecfb", "#c5d5f2")
         if range_m < _VIEW_M:
-            panel.draw.line(panel.pixels(arc), SCAN, 5)
-    if goal is not None:
+            panel.line(arc, SCAN, 5)
+    if np.isfinite(goal).all():
         in_view = from_local(facing_up, goal / max(np.hypot(*goal) / _VIEW_M, 1))
-        panel.draw.line(panel.pixels(np.vstack([(0, 0), in_view])), GOAL, 3)
+        panel.line(np.vstack([(0, 0), in_view]), GOAL)
         panel.disc(in_view, 0.08, GOAL)
     panel.robot(robot, facing_up)
-    speeds = "{:.2f} m/s   {:+.2f} rad/s".format(*velocity) if np.isfinite(velocity).all() else ""
+    speeds = (
+        "{:.2f} m/s   {:+.2f} rad/s".format(*step.velocity) if np.isfinite(step.velocity[0]) else ""
+    )
     panel.caption(f"What the policy sees      {speeds}")
     return panel
 

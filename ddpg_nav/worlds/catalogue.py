@@ -1,7 +1,7 @@
 """Finds a world by its name, file or folder."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,45 +10,56 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.config.trials import Trial, Trials, load_trials
+from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import absolute_files, shipped
 from ddpg_nav.util.log import logger
 from ddpg_nav.util.user_code import names_code
 from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.floor import Floor
-from ddpg_nav.worlds.footprint_floor import FootprintFloor
+from ddpg_nav.worlds.footprint_floor import FootprintFloor, floor_for
 from ddpg_nav.worlds.formats.barn import barn_world, is_barn
 from ddpg_nav.worlds.formats.people_table import read_table
 from ddpg_nav.worlds.generators.clutter import clutter, crowd
+from ddpg_nav.worlds.generators.driving_test import driving_test
 from ddpg_nav.worlds.generators.narrows import can_leave_a_bay, narrow_world
 from ddpg_nav.worlds.generators.own import own_generator
 from ddpg_nav.worlds.generators.rooms import rooms
 from ddpg_nav.worlds.people.circle_crossing import circle_crossing
+from ddpg_nav.worlds.people.encounters import encounters
 from ddpg_nav.worlds.people.plaza import plaza
-from ddpg_nav.worlds.people.recorded import Recording, recorded_world
+from ddpg_nav.worlds.people.recorded import Recording, with_recording
 from ddpg_nav.worlds.scene import Scene
 from ddpg_nav.worlds.world import FixedEpisode, ReadLog, World
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = (
     *("clutter", "rooms", "crowd", "mixed", "door", "bay"),
-    *("busy", "plaza", "circle_crossing", "everything"),
+    *("busy", "plaza", "circle_crossing", "encounters", "driving_test", "everything"),
 )
 MIX = {"clutter": 0.3, "rooms": 0.1, "crowd": 0.6}  # Of episodes. Crowds take longest to learn.
 MAX_SIDE_M = 600.0  # A larger world is most likely in millimetres.
 SDF_SUFFIXES = (".sdf", ".world")
 
 # How many of each family take their turns in `everything`, for a slow robot and a fast one.
-_EVERYTHING_SLOW = {"crowd": 15, "clutter": 6, "rooms": 2, "busy": 1}
-_EVERYTHING_FAST = {"plaza": 4, "circle_crossing": 3, "clutter": 6, "rooms": 1, "busy": 2}
+_EVERYTHING_SLOW = {"crowd": 15, "clutter": 6, "rooms": 2, "busy": 1, "encounters": 1}
+_EVERYTHING_FAST = {
+    "encounters": 8,
+    "plaza": 3,
+    "circle_crossing": 3,
+    "clutter": 6,
+    "rooms": 1,
+    "busy": 2,
+}
 # The same for a robot that must mind its footprint, or what it cannot see.
-_EVERYTHING_ANY_BODY = {"clutter": 9, "rooms": 2, "door": 4, "bay": 2, "busy": 2}
+_EVERYTHING_ANY_BODY = {"clutter": 9, "rooms": 2, "door": 4, "bay": 2, "busy": 1, "encounters": 2}
 _AMONG_MOVERS_SLOW = {"crowd": 2}
 _AMONG_MOVERS_FAST = {"plaza": 1}  # A large body loses many of these, and more would make it timid.
 _SLOWEST_FOR_FIXED_LIMIT_MPS = 0.2  # A slower robot could not cross `clutter` in the usual time.
 _BUSY_ROOMS_SHARE = 0.7  # The rest of `busy` is `clutter`.
 _BUSY_WALKERS_PER_M2 = (0.02, 0.12)
 _WALL_BLUR_M = 0.1  # A mask's cells that are this near to a wall are only a map's copy of it.
+_MOST_OFF_THE_FLOOR = 0.05  # A table with a larger share of its positions there is warned of.
 _MAP_SUFFIXES = (".yaml", ".yml")
 _TABLE_SUFFIXES = (".txt", ".csv", ".tsv")
 _IMAGE_SUFFIXES = (".pgm", ".png", ".bmp")
@@ -66,7 +77,7 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
     """
     if own and name == own:
         generate = own_generator(name)
-        return World(name, lambda rng: _floor(generate(rng), robot, walled=False))
+        return World(name, lambda rng: floor_for(generate(rng), robot, walled=False))
     if name in FAMILIES:
         return _family(name, robot)
     if name not in STAGES and is_barn(name):
@@ -80,14 +91,14 @@ def load_world(name: str, robot: Robot, keep_out: Sequence[str] = (), own: str =
             f"or one of: {', '.join([*STAGES, *FAMILIES])}."
         )
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        recording = Recording(read_table(path))
-        _check_size(recording.scene, path)
-        world = recorded_world(name, recording, robot.enclosing_radius_m)
-        return replace(world, files=frozenset([path]))
+        recording = _recording(path)
+        open_floor = Floor(recording.scene, robot.enclosing_radius_m)
+        world = World(name, lambda _: open_floor, files=frozenset([path]))
+        return with_recording(world, recording, robot.enclosing_radius_m)
     log = ReadLog(files={path})
     scene = _read(path, robot, keep_out, log)
     _check_size(scene, path)  # A mask may have made it larger.
-    floor = _floor(scene, robot, walled=scene.grid is not None)
+    floor = floor_for(scene, robot, walled=scene.grid is not None)
     return World(
         name,
         lambda _: floor,
@@ -137,10 +148,18 @@ def load_worlds(
     return worlds
 
 
-def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
-    """Load the worlds of the settings, warn of their faults, and check that each has an episode."""
+def worlds_of(settings: Settings, robot: Robot) -> list[World]:
+    """Load the worlds of the settings, with their masks and their recorded people."""
     own, is_stage = settings.parts.world, bool(settings.curriculum)
     worlds = load_worlds(settings.world, robot, settings.keep_out, own, is_stage=is_stage)
+    if table := settings.episode.people_table:
+        return [_with_table(world, Path(table).expanduser(), robot) for world in worlds]
+    return worlds
+
+
+def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
+    """Load the worlds of the settings, warn of their faults, and check that each has an episode."""
+    worlds = worlds_of(settings, robot)
     if settings.trials:
         worlds = [_with_trials(world, load_trials(settings.trials), robot) for world in worlds]
     has_rules = any(world.rules_in(Split.TRAIN) for world in worlds)
@@ -160,9 +179,16 @@ def absolute(name: str) -> str:
     return name if name in (*STAGES, *FAMILIES) or is_no_file else str(absolute_files(name))
 
 
+def floor_test(scene: Scene) -> Callable[[Array], Array]:
+    """Return a function that tells which points (n, 2), in metres, are on a scene's floor."""
+    return scene.grid.is_free if scene.grid else Floor(scene, _WALL_BLUR_M).are_passable
+
+
 def _family(name: str, robot: Robot) -> World:
     if name == "everything":
         return _everything(robot)
+    if name in ("encounters", "driving_test"):
+        return (encounters if name == "encounters" else driving_test)(robot)
     if name in ("door", "bay"):
         return narrow_world(name, robot)
     if name in ("plaza", "circle_crossing"):
@@ -170,10 +196,13 @@ def _family(name: str, robot: Robot) -> World:
     is_usual = robot.scale == 1 and robot.max_linear_mps >= _SLOWEST_FOR_FIXED_LIMIT_MPS
     return World(
         name,
-        lambda rng: _floor(_generate(name, rng, robot).enlarged(robot.scale), robot, walled=True),
+        lambda rng: floor_for(
+            _generate(name, rng, robot).enlarged(robot.scale), robot, walled=True
+        ),
         fixed_time_limit=name in ("clutter", "crowd") and is_usual,
         scale=robot.scale,
         walkers_per_m2=_BUSY_WALKERS_PER_M2 if name == "busy" else None,
+        own_walkers="busy's walkers" if name == "busy" else "",
     )
 
 
@@ -189,14 +218,7 @@ def _everything(robot: Robot) -> World:
     worlds = {name: _family(name, robot) for name in counts}
     turns = sorted((k / count, name) for name, count in counts.items() for k in range(count))
     mixture = tuple(worlds[name] for _, name in turns)
-    return World("everything", mixture[0].floor, mixture=mixture)
-
-
-def _floor(scene: Scene, robot: Robot, *, walled: bool) -> Floor:
-    """Return the floor that episodes are drawn on. For a compact robot, a disc's does as well."""
-    if robot.is_compact:
-        return Floor(scene, robot.enclosing_radius_m, walled=walled)
-    return FootprintFloor(scene, robot, walled=walled)
+    return World("everything", mixture[0].floor, mixture=mixture, own_walkers="its walkers")
 
 
 def _check_size(scene: Scene, path: Path) -> None:
@@ -223,8 +245,8 @@ def _generate(family: str, rng: np.random.Generator, robot: Robot) -> Scene:
 
 def _read(path: Path, robot: Robot, keep_out: Sequence[str], log: ReadLog) -> Scene:
     # Imported here because they are slow to load, and generated worlds do without them.
-    from ddpg_nav.worlds.formats.keep_out import read_mask, why_idle
     from ddpg_nav.worlds.formats.map_shapes import map_scene, with_keep_out
+    from ddpg_nav.worlds.formats.masks import read_keep_out, why_idle
     from ddpg_nav.worlds.formats.nav2_map import read_map
     from ddpg_nav.worlds.formats.sdf_file import read_world
     from ddpg_nav.worlds.formats.sdf_shapes import slice_world
@@ -242,15 +264,37 @@ def _read(path: Path, robot: Robot, keep_out: Sequence[str], log: ReadLog) -> Sc
     _check_size(scene, path)
     if not keep_out:
         return scene
-    is_floor = scene.grid.is_free if scene.grid else Floor(scene, _WALL_BLUR_M).are_passable
+    is_floor = floor_test(scene)
     for name in keep_out:
-        mask = read_mask(name, scene.grid)
+        mask = read_keep_out(name, scene.grid)
         log.files.add(mask.image)
         if cause := why_idle(mask, is_floor):
             log.idle_masks[name] = cause
         else:
             scene = with_keep_out(scene, mask, Path(name))
     return scene
+
+
+def _recording(path: Path) -> Recording:
+    recording = Recording(read_table(path))
+    _check_size(recording.scene, path)
+    return recording
+
+
+def _with_table(world: World, path: Path, robot: Robot) -> World:
+    """The same world, with a table's people in it and their trips for its episodes."""
+    if not path.is_file():
+        raise UserError(f"No table of people '{path}'. Give --people a file, or a whole number.")
+    if not world.files or world.recorded:
+        raise UserError(f"Recorded people need a map or an SDF file, and {world.name} is neither.")
+    world = with_recording(world, _recording(path), robot.enclosing_radius_m)
+    is_floor = floor_test(world.floor(np.random.default_rng(0)).scene)
+    if (share := 1 - is_floor(np.concatenate(world.recorded)).mean()) > _MOST_OFF_THE_FLOOR:
+        world.warnings.append(
+            f"{share:.0%} of the positions in {path.name} are off its floor. Check that both have "
+            "one frame, with `ddpg-nav world --png`."
+        )
+    return replace(world, files=world.files | {path})
 
 
 def _with_trials(world: World, trials: Trials, robot: Robot) -> World:

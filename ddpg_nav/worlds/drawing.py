@@ -4,9 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, PathPatch
 from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.video import MOVER, PERSON, WALL
+from ddpg_nav.worlds.formats.nav2_map import Nav2Map
 from ddpg_nav.worlds.scene import SEEN, Scene
 
 UNSEEN = "#c3c8d0"  # The colour of shapes that the lidar passes over or under.
@@ -28,6 +30,18 @@ def draw_scene(axes: Axes, scene: Scene, clock_s: float = 0.0) -> None:
         axes.add_patch(Circle(tuple(centre), orbit_m, fill=False, color=MOVER, linestyle=":"))
     axes.autoscale_view()
     axes.set_aspect("equal")
+
+
+def draw_speed_masks(axes: Axes, masks: list[Nav2Map], top_mps: float) -> None:
+    """Colour the zones of masks whose values are in m/s, and add a colour bar."""
+    axes.autoscale(False)  # A mask may reach far beyond the floor.
+    for mask in masks:
+        x, y, yaw = mask.origin
+        length_m, width_m = mask.resolution_m * np.array(mask.values.shape)
+        image = axes.imshow(mask.values.T, "plasma", origin="lower", interpolation="nearest")
+        image.set(extent=(0, length_m, 0, width_m), clim=(0, top_mps), alpha=0.6)
+        image.set_transform(Affine2D().rotate(yaw).translate(x, y) + axes.transData)
+    axes.figure.colorbar(image, ax=axes, label="speed limit (m/s)", shrink=0.6)
 
 
 def draw_people(axes: Axes, now: Array, trails: list[Array]) -> None:

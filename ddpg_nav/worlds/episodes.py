@@ -12,7 +12,7 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.floor import Floor, Route, is_within
 from ddpg_nav.worlds.grid_kernels import CELL_M
 from ddpg_nav.worlds.people.paths import Scripted
-from ddpg_nav.worlds.people.tracks import NOBODY, Together, Tracks, too_near
+from ddpg_nav.worlds.people.tracks import NOBODY, People, Together, Tracks, too_near
 from ddpg_nav.worlds.people.walkers import NoRoomError, walkers
 from ddpg_nav.worlds.world import FixedEpisode, World
 
@@ -42,11 +42,21 @@ class Episode(FixedEpisode):
     clock_s: float  # How far the moving obstacles are into their motion.
     seed: int  # For the simulator's faults.
 
+    def off_path_m(self, pose: Array) -> float:
+        """Return how far a pose is from the episode's `path`."""
+        import shapely  # Slow to load, and most episodes do without it.
+
+        return float(shapely.LineString(self.path).distance(shapely.Point(pose[:2])))
+
     def first_tracks(self) -> Tracks:
         """Return the people's tracks as the episode begins."""
         if self.people is None:
             return NOBODY
         return self.people.tracks(0.0, 0.0, np.append(self.start[:2], (0.0, 0.0)))
+
+
+def _joined_by(people: People, episode: Episode) -> Episode:
+    return replace(episode, people=Together(people, episode.people) if episode.people else people)
 
 
 def _clear_of_movers(floor: Floor, start: Array, clock_s: float) -> bool:
@@ -72,31 +82,31 @@ class Episodes:
     def __init__(
         self, worlds: list[World], settings: EpisodeSettings, split: Split, seed: int
     ) -> None:
-        self._worlds = [part for world in worlds for part in world.mixture or [world]]
-        self._settings = settings
-        self._split = split
-        self._seed = seed
-        self._starts_per_route = _TRAINING_STARTS_PER_ROUTE if split == Split.TRAIN else 1
+        self.worlds = [part for world in worlds for part in world.mixture or [world]]
+        self.settings = settings
+        self.split = split
+        self.seed = seed
+        self.starts_per_route = _TRAINING_STARTS_PER_ROUTE if split == Split.TRAIN else 1
         self._start_region = tuple(settings.start_region)
         # In a large world, goals drawn from anywhere would seldom be within reach of the starts.
         reach_m = settings.max_goal_m * np.array([-1, -1, 1, 1])
         near_starts = (np.reshape(settings.start_region, (-1, 4)) + reach_m).ravel().tolist()
         self._goal_region = tuple(settings.goal_region or near_starts)
-        self._route = lru_cache(maxsize=1)(self._sample_route)
+        self._route = lru_cache(maxsize=2)(self._sample_route)
 
     def __getitem__(self, number: int) -> Episode:
         for attempt in range(_ATTEMPTS):
             episode = self._without_walkers(number, attempt)
             if (paths := episode.floor.scene.paths) and episode.world.plays_paths:
-                episode = replace(episode, people=Scripted(paths, episode.clock_s))
-            if self._settings.docking:
+                episode = _joined_by(Scripted(paths, episode.clock_s), episode)
+            if self.settings.docking:
                 episode = self._with_heading(episode)
             try:
                 return self._with_walkers(episode, attempt)
             except NoRoomError:
                 continue  # Another scene or start may have room.
         raise UserError(
-            f"{episode.world.name} has no room for {self._settings.people} walkers around the "
+            f"{episode.world.name} has no room for {self.settings.people} walkers around the "
             "robot's trip. Ask for fewer people, or use a larger world."
         )
 
@@ -110,23 +120,27 @@ class Episodes:
         return replace(episode, route=replace(route, goal_yaw_rad=yaw_rad))
 
     def _with_walkers(self, episode: Episode, attempt: int) -> Episode:
-        count, density = self._settings.people, episode.world.walkers_per_m2
-        if not count and not density:
+        count, density = self.settings.people, episode.world.walkers_per_m2
+        if not (count or density or episode.walkers):
             return episode
         rng = self._rng(_WALKER_STREAM, episode.number, attempt)
+        if episode.walkers:
+            episode = _joined_by(episode.walkers(self.settings, rng), episode)
+        if not (count or density):
+            return episode
         floor = episode.floor
         if density:
             x_min, y_min, x_max, y_max = floor.scene.bounds
             drawn = math.ceil((x_max - x_min) * (y_max - y_min) * rng.uniform(*density))
             count += min(drawn, _MOST_DRAWN_WALKERS)
-        added = walkers(floor, episode.route, episode.start, count, self._settings.make_way, rng)
-        return replace(episode, people=Together(added, episode.people) if episode.people else added)
+        added = walkers(floor, episode.route, episode.start, count, self.settings, rng)
+        return _joined_by(added, episode)
 
     def _without_walkers(self, number: int, attempt: int) -> Episode:
         rng = self._rng(_START_STREAM, number, attempt)
-        route_number = number // self._starts_per_route
-        world = self._worlds[route_number % len(self._worlds)]
-        fixed = world.fixed_episode(self._split, number, rng) if world.fixed_episode else None
+        route_number = number // self.starts_per_route
+        world = self.worlds[route_number % len(self.worlds)]
+        fixed = world.fixed_episode(self.split, number, rng) if world.fixed_episode else None
         for _ in range(_ATTEMPTS):
             if fixed:
                 trip, length_m = fixed, _shortest_m(fixed)
@@ -151,14 +165,14 @@ class Episodes:
 
     def _rng(self, stream: int, number: int, attempt: int = 0) -> np.random.Generator:
         stream += _STREAMS * attempt
-        return np.random.default_rng([self._split, stream, number, self._seed])
+        return np.random.default_rng([self.split, stream, number, self.seed])
 
     def _goal_distances_m(self, world: World) -> tuple[float, float]:
-        return world.scale * self._settings.min_goal_m, world.scale * self._settings.max_goal_m
+        return world.scale * self.settings.min_goal_m, world.scale * self.settings.max_goal_m
 
     def _sample_route(self, world: World, number: int, attempt: int) -> tuple[Floor, Route, Array]:
         """A goal in a scene, and the cells of its route where an episode may start."""
-        settings, rng = self._settings, self._rng(_ROUTE_STREAM, number, attempt)
+        settings, rng = self.settings, self._rng(_ROUTE_STREAM, number, attempt)
         min_goal_m, max_goal_m = self._goal_distances_m(world)
         tight = bool(self._goal_region)  # Whoever names the places knows the way between them.
         for _ in range(_ATTEMPTS):
@@ -170,7 +184,7 @@ class Episodes:
             cells = np.argwhere(route.spots & (route.length_m <= max_goal_m))
             if self._start_region:
                 cells = cells[is_within(route.origin + CELL_M * cells, self._start_region)]
-            if self._split == Split.TRAIN and route.headings is None:
+            if self.split == Split.TRAIN and route.headings is None:
                 # People put goals nearer to walls than a robot fits, and so does drift. A long
                 # body could not reach many such goals, and would learn to shun every wall.
                 angle, shift_m = rng.uniform(0, (2 * np.pi, settings.arrival_m))

@@ -38,6 +38,17 @@ class Route:
         """Return the length in metres of the shortest path from this pose to the goal."""
         return float(interpolate(self.length_m[None], self.origin[None], pose[None])[0])
 
+    def path_from(self, pose: Array) -> Array:
+        """Return the shortest path from this pose to the goal, as points (n, 2) a cell apart."""
+        lengths_m = np.pad(self.length_m, 1, constant_values=UNREACHED)
+        cells = [np.rint((pose[:2] - self.origin) / CELL_M).astype(int)]
+        while True:
+            i, j = cells[-1]
+            around_m = lengths_m[i : i + 3, j : j + 3]
+            if around_m.min() >= around_m[1, 1]:
+                return self.origin + CELL_M * np.array(cells)
+            cells.append(cells[-1] + divmod(around_m.argmin(), 3) - 1)
+
     def leads_from(self, pose: Array) -> bool:
         """Tell whether the goal can be reached from this x, y and yaw."""
         if self.length_from(pose) >= UNREACHED:

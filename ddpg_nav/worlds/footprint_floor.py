@@ -87,6 +87,13 @@ class FootprintFloor(Floor):
         return cells[turns] if turns.any() and not self._robot.sees_all_round else cells
 
 
+def floor_for(scene: Scene, robot: Robot, *, walled: bool) -> Floor:
+    """Return the floor that episodes are drawn on. For a compact robot, a disc's does as well."""
+    if robot.is_compact:
+        return Floor(scene, robot.enclosing_radius_m, walled=walled)
+    return FootprintFloor(scene, robot, walled=walled)
+
+
 def _outline_points(shapes: Array, low: Array, high: Array) -> Array:
     """Return points (n, 2) along the edges and circles that reach into a rectangle."""
     least, greatest = extents(shapes)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ddpg_nav.config.settings import Split
+from ddpg_nav.config.settings import EpisodeSettings, Split
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.floor import Floor, Route
 from ddpg_nav.worlds.people.tracks import People
@@ -25,6 +25,9 @@ class FixedEpisode:
     people: People | None = None
     time_limit_s: float = 0.0  # The world's own, which no setting changes; 0 for none.
     via: Route | None = None  # To a goal that the robot must reach first.
+    path: Array | None = None  # Shape (n, 2): one that the robot is given, and must keep to.
+    # Draws walkers of its own, who behave as the settings say.
+    walkers: Callable[[EpisodeSettings, np.random.Generator], People] | None = None
 
 
 @dataclass
@@ -60,5 +63,7 @@ class World:
     idle_masks: Mapping[str, str] | None = None
     plays_paths: bool = True  # False where a simulator moves the scene's actors by itself.
     walkers_per_m2: tuple[float, float] | None = None  # Each episode draws from this range.
+    own_walkers: str = ""  # What results call them, if it has any that go by `episode.make_way`.
     scale: float = 1.0  # It has been enlarged by this, and so are the distances to its goals.
+    recorded: tuple[Array, ...] = ()  # The way (n, 2) of each recorded person, if it has any.
     mixture: tuple["World", ...] = ()  # If it has any, its episodes come from these in turn.

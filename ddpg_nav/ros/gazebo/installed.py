@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ddpg_nav.ros.processes import output_of
+from ddpg_nav.worlds.formats.sdf_uris import folders_in
 
 # By gz-sim's major version: its name, and the bindings that go with it.
 _RELEASES = {
@@ -40,8 +41,7 @@ class Gazebo:
 
 
 def _in_ros(relative: str) -> Path | None:
-    prefixes = filter(None, os.getenv("AMENT_PREFIX_PATH", "").split(os.pathsep))
-    paths = (Path(prefix, relative) for prefix in prefixes)
+    paths = (prefix / relative for prefix in folders_in("AMENT_PREFIX_PATH"))
     return next(filter(Path.is_file, paths), None)
 
 
@@ -85,9 +85,8 @@ def outdated_bridge() -> str | None:
 def classic_plugin(name: str) -> str | None:
     """Return the file of one of gazebo_ros's plugins, such as `state`, or None."""
     file = f"libgazebo_ros_{name}.so"
-    variables = (os.getenv(variable, "") for variable in ("GAZEBO_PLUGIN_PATH", "LD_LIBRARY_PATH"))
-    folders = [folder for value in variables for folder in value.split(os.pathsep) if folder]
-    paths = [_in_ros(f"lib/{file}"), *(Path(folder, file) for folder in folders)]
+    folders = folders_in("GAZEBO_PLUGIN_PATH") + folders_in("LD_LIBRARY_PATH")
+    paths = [_in_ros(f"lib/{file}"), *(folder / file for folder in folders)]
     return next((str(path) for path in paths if path and path.is_file()), None)
 
 

@@ -22,7 +22,7 @@ ARGUMENTS = {
     "map": "A Nav2 map's YAML file, for an evaluation or a robot to plan on.",
     "robot": "burger, waffle_pi, turtlebot4, jackal or a YAML file. "
     "Default: the policy's, else burger.",
-    "policy": "A policy file, a run folder, a robot's name, dwa, or module:name. "
+    "policy": "A policy file, a run folder, a robot's name, mppi, predictive, dwa, or module:name. "
     "Evaluation defaults to the robot's.",
     "demo": "A bag of demonstrations to learn from, or [a, list].",
     "curriculum": "A YAML file of stages for the built-in simulator's phase.",

@@ -104,10 +104,8 @@ class Doctor:
     def _check_rate(self, name: str, gaps_s: Array, least_hz: float) -> Iterator[Finding]:
         if not len(gaps_s):
             return
-        topic, timeout_s = (
-            self._node.resolve_topic_name(name),
-            self._settings.guard.sensor_timeout_s,
-        )
+        topic = self._node.resolve_topic_name(name)
+        timeout_s = self._settings.guard.sensor_timeout_s
         label = "odometry from TF" if name == "odom" and self._sensors.odometry_from_tf else topic
         yield judge_rate(label, list(gaps_s), least_hz, timeout_s, self._command)
         publishers = self._node.get_publishers_info_by_topic(topic)
@@ -170,11 +168,6 @@ class Doctor:
                     yield finding._replace(text=robot.about_lidar(index, finding.text))
                 elif not index:
                     yield finding
-
-
-def check_robot(node: Node, settings: Settings, command: DoctorCommand) -> list[Finding]:
-    """Listen to the robot, and return what is right and wrong with it."""
-    return list(Doctor(node, settings, command).findings())
 
 
 def _check_scans(recording: Recording, robot: Robot) -> Iterator[Finding]:

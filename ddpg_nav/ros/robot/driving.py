@@ -17,7 +17,7 @@ from ddpg_nav.env.opening import EnvConfig, EnvFactory, MakeEnv
 from ddpg_nav.perception.scan import Scan
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import default_policy
-from ddpg_nav.robot.backend import RobotBackend
+from ddpg_nav.robot.backend import RobotBackend, TruePeople
 from ddpg_nav.robot.doctor.findings import DoctorCommand
 from ddpg_nav.robot.goals import GoalQueue
 from ddpg_nav.robot.identity import UNKNOWN_ROBOT, lidar_mismatches, narrower_view
@@ -29,6 +29,7 @@ from ddpg_nav.ros.robot import actions, goals, turtlebot4
 from ddpg_nav.ros.robot.commander import CommanderServices
 from ddpg_nav.ros.robot.link import GuardWatch, RosLink
 from ddpg_nav.ros.robot.sensors import Sensors
+from ddpg_nav.ros.robot.stand_in_truth import listen_for_truth
 from ddpg_nav.ros.rviz import open_rviz, remaps_like
 from ddpg_nav.safety.guard import TICK_S, State
 from ddpg_nav.util.errors import StoppedError, UserError, require_planning_libraries
@@ -44,7 +45,8 @@ class Connection:
         self._node, self.sensors, self._watch = node, Sensors(node), GuardWatch(node)
         self.goal_queue = GoalQueue(settings.drive, settings.seed)
         self._prefix = goals.DRY_RUN_PREFIX if settings.dry_run else ""
-        self._frames = goals.GoalFrames(self.sensors)
+        self._frames, self._people = goals.GoalFrames(self.sensors), TruePeople()
+        listen_for_truth(node, self._frames, self._people)
         if not settings.nav2:
             goals.listen_for_goals(node, self._frames, self.goal_queue, self._prefix)
         actions.serve(node, self._frames, self.goal_queue, self._prefix, inside_nav2=settings.nav2)
@@ -112,6 +114,7 @@ class Connection:
                 should_stop,
                 static_map,
                 self._frames.map_origin,
+                self._people,
             )
             if settings.nav2:
                 KeepOutMasks(node, backend, robot)  # Its timer keeps it alive.

@@ -57,9 +57,7 @@ class KeepOutMasks:
         blocked = np.reshape(grid.data, (info.height, info.width)).T == _LETHAL
         self._masks[topic] = Layer(blocked, info.resolution, np.array([corner.x, corner.y, 0.0]))
         masks = list(self._masks.values())
-        ends = [
-            mask.origin[:2] + mask.resolution_m * np.array(mask.blocked.shape) for mask in masks
-        ]
+        ends = [mask.origin[:2] + mask.resolution_m * np.array(mask.cells.shape) for mask in masks]
         low = np.min([mask.origin for mask in masks], axis=0)
         metres = np.ceil(np.max(ends, axis=0) - low[:2]).astype(int)
         no_walls = Layer(np.zeros(metres, bool), 1.0, low)

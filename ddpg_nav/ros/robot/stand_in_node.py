@@ -12,10 +12,13 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import String
 
+from ddpg_nav.env.snapshot import moved
 from ddpg_nav.perception.scan import Scan, is_valid
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.cmd_vel import command_of
+from ddpg_nav.ros.robot.stand_in_truth import QUEUE, TOPIC, Truth
 from ddpg_nav.ros.robot.trial_inputs import START_TOPIC
 from ddpg_nav.ros.rviz import PeopleMarkers
 from ddpg_nav.ros.simulation.sensor_messages import sensor_message
@@ -23,7 +26,7 @@ from ddpg_nav.ros.transforms import SimulatedFrames
 from ddpg_nav.sim.stand_in import STEP_S, OdometryReading, StandIn
 from ddpg_nav.sim.stand_in_lidar import LIDARS
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.frames import from_local
+from ddpg_nav.util.frames import frame_origin, from_local
 from ddpg_nav.util.log import logger
 
 _COMMAND_TIMEOUT_S = 0.5  # With `base-clock`, the base drops an older command.
@@ -61,6 +64,8 @@ class StandInNode:
             self._send_odometry = node.create_publisher(Odometry, "odom", qos).publish
         self._truth = node.create_publisher(Odometry, "ground_truth", qos)
         self._people = PeopleMarkers(node, "people")
+        self._told = node.create_publisher(String, TOPIC, QUEUE)
+        self._encounters: list[Any] = []  # Of the steps that it has yet to tell of.
         node.create_subscription(PoseStamped, START_TOPIC, self._on_start, 1)
         self._lead_s = 0.0  # Of its stamps over the stand-in's own time.
         if "base-clock" in faults:
@@ -89,23 +94,25 @@ class StandInNode:
         """Step and publish in real time, until `should_stop`."""
         due_s = time.monotonic()
         struck = set(self.stand_in.faults)
-        touched = False
+        touches = False
         while not should_stop():
             self.node.executor.spin_once(max(due_s - time.monotonic(), 0))
             if time.monotonic() < due_s:
                 continue
             due_s = max(due_s + STEP_S / self.real_time_factor, time.monotonic() - 4 * STEP_S)
             odometry, *scans = self.stand_in.step()
+            self._encounters.append(self.stand_in.encounter.tolist())
+            was_touching, touches = touches, self._encounters[-1][0] <= 0
+            if touches and not was_touching:
+                logger.warning("The robot touches a person.")
             if odometry:
                 self._publish_odometry(odometry)
+                self._publish_truth()
             for index, scan in enumerate(scans):
                 if scan:
                     self._publish_scan(index, scan)
             if scans[0]:
                 self._show_people()
-            if self.stand_in.touches_person and not touched:
-                logger.warning("The robot touches a person.")
-            touched = self.stand_in.touches_person
             for name in set(self.stand_in.faults) - struck:
                 logger.info(f"The fault {name} strikes now.")
                 struck.add(name)
@@ -114,6 +121,18 @@ class StandInNode:
         stand_in = self.stand_in
         poses = stand_in.true_pose, stand_in.odometry
         self._people.show(stand_in.people, *poses, messages.ODOM_FRAME)
+
+    def _publish_truth(self) -> None:
+        stand_in, origin = self.stand_in, self.stand_in.map_origin
+        if stand_in.has_people or origin is not None:
+            people = moved(frame_origin(stand_in.odometry, stand_in.true_pose), stand_in.people)
+            truth = Truth(
+                map_origin=None if origin is None else origin.tolist(),
+                people=people.tolist() if stand_in.has_people else None,
+                encounters=self._encounters,
+            )
+            self._told.publish(String(data=truth.model_dump_json()))
+        self._encounters = []
 
     def _publish_odometry(self, reading: OdometryReading) -> None:
         stand_in, stamp_s = self.stand_in, reading.stamp_s + self._lead_s

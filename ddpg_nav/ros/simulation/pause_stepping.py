@@ -12,7 +12,7 @@ from sensor_msgs.msg import LaserScan
 
 from ddpg_nav.ros import messages
 from ddpg_nav.ros.simulation.handle import SimulatorError, SimulatorHandle
-from ddpg_nav.ros.simulation.real_time_factor import StepDurations
+from ddpg_nav.ros.simulation.real_time_factor import described
 from ddpg_nav.ros.simulation.remote import StepDurationError, StepMessages
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.log import logger
@@ -53,7 +53,7 @@ class PauseStepper:
     ) -> None:
         self.time_s = 0.0
         self.scan_interval_s = math.nan
-        self._durations = StepDurations(period_s)
+        self._lengths_s: list[float] = []  # Of the steps that were timed.
         handle.stack.callback(self._report)
         self._handle = handle
         self._pause_control = pause_control
@@ -74,8 +74,8 @@ class PauseStepper:
         handle.subscribe(Odometry, "odom", self._on_odometry, qos)
 
     def _report(self) -> None:
-        if self._durations.lengths_s:
-            logger.info(f"In {self._handle.name}, {self._durations}")
+        if self._lengths_s:
+            logger.info(f"In {self._handle.name}, {described(self._lengths_s, self._period_s)}")
 
     def _on_scan(self, scan: LaserScan) -> None:
         stamp_s = messages.stamp_s(scan)
@@ -157,7 +157,7 @@ class PauseStepper:
         return StepMessages([self._scan], self._odometry, self._poses[1:] or self._poses.copy())
 
     def _check_length(self, length_s: float) -> None:
-        self._durations.lengths_s.append(length_s)
+        self._lengths_s.append(length_s)
         self._on_length(length_s)
         if abs(length_s / self._period_s - 1) > _MAX_DURATION_ERROR:
             raise StepDurationError(

@@ -13,25 +13,15 @@ _USUAL_DELAY_S = 0.01  # The first speed allows for a pause that comes this late
 _WORST_DELAY_S = 0.08  # The lowest speed allows for this.
 
 
-class StepDurations:
-    """How long the steps have lasted, in simulated seconds."""
-
-    def __init__(self, period_s: float) -> None:
-        self.lengths_s: list[float] = []
-        self._period_s = period_s
-
-    @property
-    def outside(self) -> int:
-        """How many steps were not within the tolerance."""
-        return sum(abs(each / self._period_s - 1) > TOLERANCE + 1e-6 for each in self.lengths_s)
-
-    def __str__(self) -> str:
-        each_s = np.array(self.lengths_s)
-        return (
-            f"{len(each_s):,} steps lasted {each_s.mean():.3f} s on average (standard deviation "
-            f"{each_s.std():.3f}, from {each_s.min():.3f} to {each_s.max():.3f}); "
-            f"{self.outside:,} were more than {TOLERANCE:.0%} off {self._period_s:g} s."
-        )
+def described(lengths_s: list[float], period_s: float) -> str:
+    """Say how long these steps lasted in simulated seconds, and how many were not exact."""
+    each_s = np.array(lengths_s)
+    outside = np.sum(np.abs(each_s / period_s - 1) > TOLERANCE + 1e-6)
+    return (
+        f"{len(each_s):,} steps lasted {each_s.mean():.3f} s on average (standard deviation "
+        f"{each_s.std():.3f}, from {each_s.min():.3f} to {each_s.max():.3f}); "
+        f"{outside:,} were more than {TOLERANCE:.0%} off {period_s:g} s."
+    )
 
 
 class RealTimeFactorControl:

@@ -40,17 +40,14 @@ class _MapFile(Section):
         return self
 
     def values_by_grey(self) -> Array:
-        """Return the cell value for each of the 256 greys.
-
-        The modes `scale` and `raw` also give 1 to 99. Those are free, as in Nav2's static layer.
-        """
+        """Return the cell value for each of the 256 greys."""
         grey = np.arange(256)
         if self.mode == "raw":
-            return np.select([grey < OCCUPIED, grey == OCCUPIED], [FREE, OCCUPIED], UNKNOWN)
+            return np.where(grey <= OCCUPIED, grey, UNKNOWN)
         chance = grey / 255 if self.negate else 1 - grey / 255
         if self.mode == "scale":
             span = max(self.occupied_thresh - self.free_thresh, 1e-9)
-            return np.where(np.rint(100 * (chance - self.free_thresh) / span) < 100, FREE, OCCUPIED)
+            return np.rint(OCCUPIED * (chance - self.free_thresh) / span).clip(FREE, OCCUPIED)
         is_free = chance <= self.free_thresh
         # Humble's map_saver writes a free_thresh of 0.25, by which its own unknown grey is free.
         is_free[_UNKNOWN_GREYS] = self.unknown_is_free and not self.negate
@@ -61,7 +58,7 @@ class _MapFile(Section):
 class Nav2Map:
     """An occupancy grid and its place in the world."""
 
-    values: Array  # [x, y], each FREE, OCCUPIED or UNKNOWN.
+    values: Array  # [x, y], each FREE, OCCUPIED or UNKNOWN. A mask may have others.
     resolution_m: float
     origin: Array  # The pose of the lower left corner.
     image: Path
@@ -85,6 +82,7 @@ class Nav2Map:
 def read_map(path: Path) -> Nav2Map:
     """Read a map that has room for a robot."""
     grid = read_grid(path)
+    grid.values[(grid.values > FREE) & (grid.values < OCCUPIED)] = FREE  # As in the static layer.
     if not (grid.values == FREE).any():
         raise UserError(
             f"{path} has no free cell. Check its negate, mode and thresholds. If its floor is the "

@@ -19,6 +19,7 @@ FORM = (
 _ROLES = ("time or frame", "person", "x", "y")
 # Where the roles are in a row, by its length. ETH's obsmat.txt has z between x and y.
 _USUAL_COLUMNS = {4: [0, 1, 2, 3], 8: [0, 1, 2, 4]}
+_THOR_WIDTH = 6  # THÖR's tables have no headings, and two more columns after the usual four.
 _WHO = "(person|ped|pedestrian|human|agent|track|object)"
 _NOT_A_RATE = r"(?!.*\b(v|vel\w*|speed|a|acc\w*|s|mps)\b)"
 # The headings of each role, the surest first. They are matched against words in lower case.
@@ -152,7 +153,8 @@ def _columns(path: Path, headings: list[str], row: list[str]) -> list[int]:
     if all(len(found) == 1 for found in matches):
         return [found[0] for found in matches]
     blanks = next(column for column, cell in enumerate(row) if cell)
-    usual = [blanks + column for column in _USUAL_COLUMNS.get(len(row) - blanks, [])]
+    width = 4 if len(row) == _THOR_WIDTH and not (headings or blanks) else len(row) - blanks
+    usual = [blanks + column for column in _USUAL_COLUMNS.get(width, [])]
     if usual and all(k in found or not found for k, found in zip(usual, matches, strict=True)):
         return usual
     if not headings:

@@ -5,7 +5,7 @@ import numpy as np
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.people.open_floor import Pool, open_floor
-from ddpg_nav.worlds.people.orca import OrcaCrowd, OrcaParameters, Rvo
+from ddpg_nav.worlds.people.orca import NEVER, OrcaCrowd, OrcaParameters, Rvo
 from ddpg_nav.worlds.world import FixedEpisode, World
 
 NAME = "circle_crossing"
@@ -74,5 +74,5 @@ def _crowd(rng: np.random.Generator) -> OrcaCrowd:
         to_goals = -starts - positions
         return _SPEED_MPS * to_goals / np.maximum(np.hypot(*to_goals.T), 1.0)[:, None]
 
-    bodies, makes_way = np.tile((_RADIUS_M, _SPEED_MPS), (_PEOPLE, 1)), np.zeros(_PEOPLE, bool)
-    return OrcaCrowd(starts, np.zeros_like(starts), bodies, makes_way, steer, Rvo(_ORCA))
+    bodies, notice_m = np.tile((_RADIUS_M, _SPEED_MPS), (_PEOPLE, 1)), np.full(_PEOPLE, NEVER)
+    return OrcaCrowd(starts, np.zeros_like(starts), bodies, notice_m, steer, Rvo(_ORCA))

@@ -26,6 +26,9 @@ from ddpg_nav.worlds.people.tracks import (
 Steer = Callable[[float, Array, Array], Array]
 Outline = list[list[float]]  # The corners of an obstacle, anticlockwise, or the ends of a wall.
 
+# These are the gaps at which someone who makes way notices the robot, and someone who does not.
+ALWAYS, NEVER = np.inf, -np.inf
+
 _BERTH_M = 0.15  # Those who make way leave the robot this much room.
 
 
@@ -82,22 +85,25 @@ class OrcaCrowd:
         positions: Array,
         velocities: Array,
         bodies: Array,
-        makes_way: Array,
+        notice_m: Array,
         steer: Steer,
         rvo: Rvo,
         robot_radius_m: float = 0.0,
     ) -> None:
-        """The arrays have a row for each person. `bodies` holds their radii and top speeds."""
+        """The arrays have a row for each person. `bodies` holds their radii and top speeds.
+
+        Each avoids the robot while the gap to it, from edge to edge, is within their `notice_m`.
+        """
         self._steer = steer
         self._rvo = rvo
         self._step_s = rvo.parameters.step_s
-        # The robot is the last agent, and only those who make way take notice of it.
+        # The robot is the last agent.
         self._places = np.vstack([positions, (0.0, 0.0)])
         self._motions = np.vstack([velocities, (0.0, 0.0)])
         self._positions, self._velocities = self._places[:-1], self._motions[:-1]
         self._bodies = np.vstack([bodies, (robot_radius_m + _BERTH_M, 0.0)])
-        self._avoided = len(bodies) + makes_way.astype(int)
-        self._reacts = bool(makes_way.any())
+        self._notice_m = notice_m + bodies[:, 0] + robot_radius_m  # From middle to middle.
+        self._reacts = bool((notice_m > NEVER).any())
 
         self._samples = np.zeros((64, len(positions), COLUMNS), np.float32)
         self._last = 0  # The newest sample.
@@ -122,8 +128,9 @@ class OrcaCrowd:
         positions, velocities = self._positions, self._velocities
         preferred = self._steer(self._last * self._step_s, positions, velocities)
         self._places[-1], self._motions[-1] = robot[:2] + robot_age_s * robot[2:], robot[2:]
+        avoided = len(positions) + (np.hypot(*(positions - self._places[-1]).T) < self._notice_m)
         velocities[:] = self._rvo.velocities(
-            self._bodies, self._places, self._motions, preferred, self._avoided
+            self._bodies, self._places, self._motions, preferred, avoided
         )
         self._last += 1
         _walk(positions, velocities, self._step_s, self._samples, self._last)

@@ -7,8 +7,9 @@ import numpy as np
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.frames import to_xy
 from ddpg_nav.worlds.people.open_floor import GOAL, Pool, open_floor
-from ddpg_nav.worlds.people.orca import OrcaCrowd, Rvo
+from ddpg_nav.worlds.people.orca import ALWAYS, NEVER, OrcaCrowd, Rvo
 from ddpg_nav.worlds.people.steering import ORCA, PAIR_SPACING_M, RADII_M, Plans, walking_crowd
 from ddpg_nav.worlds.people.tracks import People, too_near
 from ddpg_nav.worlds.world import FixedEpisode, World
@@ -49,19 +50,15 @@ def plaza(robot_radius_m: float) -> World:
             centre = goal - rng.uniform(*_CENTRE_SHARE) * trip
             people: People
             if split == Split.TRAIN and not make_way:
-                people = pool.draw(number, rng, _xy(centre), rng.uniform(0, _LATEST_REPLAY_S))
+                people = pool.draw(number, rng, to_xy(centre), rng.uniform(0, _LATEST_REPLAY_S))
             else:
                 people = _crowd(rng, centre, make_way, robot_radius_m)
             turn = rng.normal(0, 0.3) if rng.random() < _FACING_SHARE else rng.uniform(0, math.tau)
-            start = np.append(_xy(goal - trip), math.remainder(bearing + turn, math.tau))
+            start = np.append(to_xy(goal - trip), math.remainder(bearing + turn, math.tau))
             if _leave_room(people, start, robot_radius_m):
                 return FixedEpisode(NAME, floor, route, start, people=people)
 
     return World(NAME, lambda _: floor, fixed_time_limit=True, fixed_episode=episode)
-
-
-def _xy(points: complex | Array) -> Array:
-    return np.array([np.real(points), np.imag(points)]).T.copy()
 
 
 def _leave_room(people: People, start: Array, robot_radius_m: float) -> bool:
@@ -111,6 +108,6 @@ def _crowd(
             leaders.append(leader)
 
     itineraries = np.arange(2 * count).reshape(count, 2)
-    plans = Plans(np.array(speeds_mps), itineraries, np.array(leaders), _xy(np.array(ends)))
-    makes_way = rng.random(count) < make_way
-    return walking_crowd(plans, _xy(np.array(starts)), makes_way, rng, robot_radius_m, Rvo(ORCA))
+    plans = Plans(np.array(speeds_mps), itineraries, np.array(leaders), to_xy(np.array(ends)))
+    notice_m = np.where(rng.random(count) < make_way, ALWAYS, NEVER)
+    return walking_crowd(plans, to_xy(np.array(starts)), notice_m, rng, robot_radius_m, Rvo(ORCA))

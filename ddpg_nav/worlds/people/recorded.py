@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from ddpg_nav.config.settings import Split
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.worlds.floor import Floor, Route
+from ddpg_nav.util.frames import path_length_m
+from ddpg_nav.worlds.floor import ELBOW_ROOM_M, Floor, Route
 from ddpg_nav.worlds.people.paths import STEP_S, TimedPath, sampled
 from ddpg_nav.worlds.people.tracks import (
     AHEAD_S,
@@ -37,6 +38,7 @@ class _Trip:
     start: Array  # x, y and yaw.
     goal: Array
     start_s: float  # In the recording's time.
+    walked_m: float
 
 
 class Recording:
@@ -91,20 +93,29 @@ class _Others:
         return Tracks(samples[:end], first * STEP_S, STEP_S)
 
 
-def recorded_world(name: str, recording: Recording, robot_radius_m: float) -> World:
-    """Return the world. An evaluation makes each trip once, in the order of the recording."""
-    floor = Floor(recording.scene, robot_radius_m)
-    found = (_trip(recording, *stay, robot_radius_m) for stay in recording.stays)
-    trips = [trip for trip in found if trip]
-    if not trips:
-        raise UserError(
-            f"{name} has no trip for the robot: nobody ends {_TRIP_M[0]:g} to {_TRIP_M[1]:g} m "
-            "from where they began, with room to start."
-        )
+def with_recording(world: World, recording: Recording, robot_radius_m: float) -> World:
+    """Return a fixed world with these people. An evaluation makes each trip once, in order."""
+    floor = world.floor(np.random.default_rng(0))
+    has_walls = floor.scene is not recording.scene
+    has_room = Floor(floor.scene, robot_radius_m + ELBOW_ROOM_M).are_passable
 
     @lru_cache(maxsize=64)
     def route_of(trip: _Trip) -> Route:
-        return floor.route_to(trip.goal, math.dist(trip.start[:2], trip.goal) + _DETOUR_M)
+        way_m = trip.walked_m if has_walls else math.dist(trip.start[:2], trip.goal)
+        return floor.route_to(trip.goal, way_m + _DETOUR_M, tight=True)
+
+    trips = []
+    for person, path in recording.stays:
+        rows = has_room(path.points[:, :2])  # People go nearer to walls than a robot can start.
+        trip = _trip(recording, person, path.times_s[rows], path.points[rows, :2], robot_radius_m)
+        if trip and (not has_walls or route_of(trip).leads_from(trip.start)):
+            trips.append(trip)
+    if not trips:
+        raise UserError(
+            f"{world.name} has no trip for the robot: nobody ends {_TRIP_M[0]:g} to "
+            f"{_TRIP_M[1]:g} m from where they began, with room to start. Positions must be in "
+            "metres, and in the world's frame."
+        )
 
     def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
         index = number % len(trips) if split == Split.TEST else int(rng.integers(len(trips)))
@@ -113,23 +124,27 @@ def recorded_world(name: str, recording: Recording, robot_radius_m: float) -> Wo
         name = f"person_{trip.person}"
         return FixedEpisode(name, floor, route_of(trip), trip.start, people=people)
 
-    return World(
-        name,
-        lambda _: floor,
+    return replace(
+        world,
         fixed_episode=episode,
         rules_in=lambda split: _TEST_RULES if split == Split.TEST else {},
         episodes=len(trips),
+        recorded=tuple(path.points[:, :2] for _, path in recording.stays),
     )
 
 
-def _trip(recording: Recording, person: str, path: TimedPath, radius_m: float) -> _Trip | None:
-    start, goal = path.points[0, :2], path.points[-1, :2]
-    if not _TRIP_M[0] <= math.dist(start, goal) <= _TRIP_M[1]:
+def _trip(
+    recording: Recording, person: str, times_s: Array, way: Array, radius_m: float
+) -> _Trip | None:
+    """Return the trip along a person's `way` (n, 2), if it is long enough and its start clears."""
+    if not len(way) or not _TRIP_M[0] <= math.dist(way[0], way[-1]) <= _TRIP_M[1]:
         return None
-    for start_s in path.times_s[0] + _WAIT_S * np.arange(_WAITS + 1):
-        times_s = np.array([start_s, start_s + STEP_S])
-        others = Tracks(sampled(recording.others(person, *times_s), times_s), 0.0, STEP_S)
+    start, goal = way[0], way[-1]
+    for start_s in times_s[0] + _WAIT_S * np.arange(_WAITS + 1):
+        span_s = np.array([start_s, start_s + STEP_S])
+        others = Tracks(sampled(recording.others(person, *span_s), span_s), 0.0, STEP_S)
         if not too_near(others.at(0.0), start, radius_m).any():
             yaw = math.atan2(goal[1] - start[1], goal[0] - start[0])
-            return _Trip(person, np.append(start, yaw), goal, float(start_s))
+            walked_m = min(path_length_m(way), 2 * _TRIP_M[1])
+            return _Trip(person, np.append(start, yaw), goal, float(start_s), walked_m)
     return None

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddpg_nav.config.settings import EpisodeSettings
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.grid_kernels import UNREACHED
-from ddpg_nav.worlds.people.orca import OrcaCrowd, OrcaParameters, Rvo
+from ddpg_nav.worlds.people.orca import ALWAYS, NEVER, OrcaCrowd, OrcaParameters, Rvo
 
 RADII_M = (0.2, 0.3)
 PAIR_SPACING_M = 0.7  # Between the centres of two who walk together.
@@ -30,6 +31,7 @@ _RETURN_PER_S = 1.0
 _STOPPING_SHARE = 0.3  # Of walkers.
 _STOP_EVERY_S = (8.0, 20.0)
 _STOP_FOR_S = (1.0, 4.0)
+_LATE_M = 0.35  # Someone who notices the robot late does so at this gap.
 
 
 class Plans(NamedTuple):
@@ -44,10 +46,20 @@ class Plans(NamedTuple):
     origin: Array = np.zeros(2)  # Of cell (0, 0).
 
 
+def draw_notice_m(settings: EpisodeSettings, count: int, rng: np.random.Generator) -> Array:
+    """Return the gap at which each of `count` walkers begins to avoid the robot."""
+    ranks, rounding = rng.permutation(count), rng.random()
+    noticing = settings.make_way + settings.notice_late * (1 - settings.make_way)
+    kinds = [
+        ranks < math.floor(share * count + rounding) for share in (settings.make_way, noticing)
+    ]
+    return np.select(kinds, [ALWAYS, _LATE_M], NEVER)
+
+
 def walking_crowd(
     plans: Plans,
     positions: Array,
-    makes_way: Array,
+    notice_m: Array,
     rng: np.random.Generator,
     robot_radius_m: float,
     rvo: Rvo,
@@ -69,7 +81,7 @@ def walking_crowd(
     _steer(0.0, positions, np.zeros((count, 2)), _TOP_MPS, *arguments)
     top_speeds_mps = np.clip(_HURRY * plans.speeds_mps, _SIDESTEP_MPS, _TOP_MPS)
     bodies = np.column_stack([rng.uniform(*RADII_M, count), top_speeds_mps])
-    return OrcaCrowd(positions, wishes, bodies, makes_way, steer, rvo, robot_radius_m)
+    return OrcaCrowd(positions, wishes, bodies, notice_m, steer, rvo, robot_radius_m)
 
 
 @jit.kernel(fastmath=True, inline="always")

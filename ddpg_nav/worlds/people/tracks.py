@@ -82,6 +82,20 @@ def too_near(states: Array, position: Array, robot_radius_m: float) -> Array:
     return gaps_m < START_GAP_M + START_GAP_S * np.hypot(states[:, 2], states[:, 3])
 
 
+class Standing:
+    """People who never move, with a row of x, y and heading for each."""
+
+    def __init__(self, poses: Array, radius_m: float) -> None:
+        poses = np.atleast_2d(poses)
+        samples = np.zeros((2, len(poses), COLUMNS), np.float32)
+        samples[..., :RADIUS], samples[..., RADIUS] = poses, radius_m
+        self._tracks = NOBODY._replace(samples=samples)
+
+    def tracks(self, from_s: float, until_s: float, robot: Array) -> Tracks:
+        """Return the tracks that `People.tracks` describes."""
+        return self._tracks
+
+
 class Together:
     """Two groups of people, who take no notice of each other, sampled at the times of the first."""
 

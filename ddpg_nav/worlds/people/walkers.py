@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ddpg_nav.config.settings import EpisodeSettings
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.worlds.floor import Floor, Route
 from ddpg_nav.worlds.grid_kernels import CELL_M, UNREACHED, free_cells, march
@@ -16,6 +17,7 @@ from ddpg_nav.worlds.people.steering import (
     PAIR_SPACING_M,
     RADII_M,
     Plans,
+    draw_notice_m,
     walking_crowd,
 )
 from ddpg_nav.worlds.people.tracks import START_GAP_M, START_GAP_S
@@ -43,9 +45,14 @@ class NoRoomError(Exception):
 
 
 def walkers(
-    floor: Floor, route: Route, start: Array, count: int, make_way: float, rng: np.random.Generator
+    floor: Floor,
+    route: Route,
+    start: Array,
+    count: int,
+    settings: EpisodeSettings,
+    rng: np.random.Generator,
 ) -> OrcaCrowd:
-    """Return `count` walkers around a robot's trip, of whom the share `make_way` avoid it."""
+    """Return `count` walkers around a robot's trip. The settings say who of them avoids it."""
     area = _area(floor, route)
     speeds_mps = rng.uniform(*SPEEDS_MPS, count)
     kinds = rng.random(count)
@@ -76,9 +83,9 @@ def walkers(
     # A stream runs both ways between the first two destinations, which lie far apart.
     streaming = kinds > 1 - _STREAMING_SHARE
     itineraries[streaming] = (itineraries[streaming, :1] + np.arange(_LEGS)) % 2
-    makes_way = rng.permutation(count) < math.floor(make_way * count + rng.random())
+    notice_m = draw_notice_m(settings, count, rng)
     plans = Plans(speeds_mps, itineraries, leaders, *area.ways)
-    return walking_crowd(plans, positions, makes_way, rng, floor.radius_m, area.rvo)
+    return walking_crowd(plans, positions, notice_m, rng, floor.radius_m, area.rvo)
 
 
 class _Area:
@@ -110,7 +117,7 @@ class _Area:
         lengths = [march(passable, i, j, _SPREAD_CELLS, _LONGEST_WAY_M / _STRIDE) for i, j in ends]
         self.ways = origin + GRID_M * ends, np.array(lengths), origin
         far_corner = origin + CELL_M * np.array(route.spots.shape)
-        self.rvo = Rvo(ORCA, _outlines(scene, origin, far_corner))
+        self.rvo = Rvo(ORCA, outlines_of(scene, origin, far_corner))
 
 
 _area = lru_cache(maxsize=2)(_Area)  # In training, several episodes in a row share a route.
@@ -126,7 +133,7 @@ def _spread_out(cells: Array, rng: np.random.Generator) -> Array:
     return chosen[1:]
 
 
-def _outlines(scene: Scene, low: Array, high: Array) -> list[Outline]:
+def outlines_of(scene: Scene, low: Array, high: Array) -> list[Outline]:
     """Return the solid shapes in a window, with few corners, since each costs time in ORCA."""
     import shapely
 

@@ -2,11 +2,10 @@
 
 It gets the same scan and goal, and drops false returns by the same filter. It uses the robot's
 footprint, allows for delay, and keeps returns that pass out of the lidars' sight.
-`benchmarks/tune_dwa.py` chose its weights, for a Burger. How far it looks ahead follows from the
+`benchmarks/tune_peer.py` chose its weights, for a Burger. How far it looks ahead follows from the
 robot's size and braking.
 """
 
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +14,8 @@ import numpy as np
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ActionSettings
+from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.peers.peer import Peer, scan_of
 from ddpg_nav.perception.footprint import Footprint, along_arc
 from ddpg_nav.perception.scan import Scan, returns
 from ddpg_nav.perception.speckle import SpeckleFilter
@@ -106,8 +107,8 @@ def _trajectories(profile_json: str, tuning: Tuning, period_s: float) -> _Trajec
     return _Trajectories(commands, times_s.searchsorted(needed_s) + 1, poses, half_side_m, *tables)
 
 
-class Dwa:
-    """The dynamic-window approach for one robot, with the interface of a policy."""
+class Dwa(Peer):
+    """The dynamic-window approach for one robot."""
 
     def __init__(self, robot: Robot, tuning: Tuning | None = None) -> None:
         self.period = _PERIOD_S / 2 if robot.max_linear_mps > _FAST_ROBOT_MPS else _PERIOD_S
@@ -129,16 +130,14 @@ class Dwa:
         self._near_points = np.zeros((0, 2))  # In the odometry frame.
         self._velocity = np.zeros(2)  # What its commands have brought the base to.
 
-    def command(
-        self, scan: Scan, pose: Sequence[float], velocity: Sequence[float], goal: Sequence[float]
-    ) -> tuple[float, float]:
-        """Return m/s and rad/s, for a pose (x, y, yaw) and a goal (x, y) in the odometry frame."""
+    def command(self, navigator: Navigator, index: int) -> Array:
+        """Return m/s and rad/s, from the scan, the pose and the sub-goal alone."""
         arcs, last = self._arcs, self._velocity
-        pose_now = np.array(pose, float)
+        scan, pose_now = scan_of(navigator, index), navigator.readings.pose[index]
         # Plan from where the robot will be when the command takes effect.
         pose_soon = np.array([last[0], 0, last[1]]) * self._delay_s
         points = to_local(pose_soon, self._obstacle_points(scan, pose_now))
-        local_goal = to_local(pose_soon, to_local(pose_now, np.array(goal, float)))
+        local_goal = to_local(pose_soon, to_local(pose_now, navigator.subgoals[index]))
 
         points = points[np.abs(points).max(axis=1, initial=0) < arcs.half_side_m - 1e-6]
         cells = ((points / arcs.half_side_m + 1) * (len(arcs.free_steps) / 2)).astype(int)
@@ -165,9 +164,9 @@ class Dwa:
         if not admissible[best]:  # It brakes along its arc, which was free when it was chosen.
             braked = self.period / max(float(self._robot.stopping_s(last)), self.period)
             self._velocity = last * (1 - braked)
-            return float(self._velocity[0]), float(self._velocity[1])
+            return self._velocity
         self._velocity = last + np.clip(changes[best], -reach[best], reach[best])
-        return float(arcs.commands[best, 0]), float(arcs.commands[best, 1])
+        return arcs.commands[best]
 
     def _backs_up(self, is_admissible: bool) -> bool:
         """Count the last period's motion, and tell whether to back out of where it is stuck."""

@@ -1,0 +1,1 @@
+"""The classical controllers that policies are compared with: `dwa`, `mppi` and `predictive`."""
