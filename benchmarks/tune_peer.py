@@ -29,6 +29,7 @@ TASKS = {
     "predictive": [
         ({"robot": "courier", "world": "circle_crossing"}, 40, 1),
         ({"robot": "courier", "world": "plaza"}, 32, 1),
+        ({"robot": "courier", "world": "encounters"}, 63, 1),
         ({"robot": "courier", **_ROOMS}, 48, 1),
         ({"robot": "courier", **_ROOMS, "episode.make_way": 1}, 20, 1),
         ({"robot": "courier", "world": "clutter"}, 24, 1),
