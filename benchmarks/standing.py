@@ -1,10 +1,11 @@
-"""Crossing a hall among people who stand, and among chairs that must not be taken for people.
+"""Driving among people who stand, and among furniture that must not be taken for people.
 
 Usage: python benchmarks/standing.py [EPISODES] [test|validation] [POLICY]...
 """
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 from scenes import scene_of
@@ -19,11 +20,12 @@ from ddpg_nav.perception.tracker import PERSON_RADIUS_M
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.floor import Floor
-from ddpg_nav.worlds.people.tracks import Standing
+from ddpg_nav.worlds.people.tracks import LEG_RADIUS_M, Standing
 from ddpg_nav.worlds.world import FixedEpisode, World
 
 _WALLS = [(3, -2.5, 0, 8, 0.1), (3, 2.5, 0, 8, 0.1), (-1, 0, 0, 0.1, 5), (7, 0, 0, 0.1, 5)]
 _CHAIR_LEGS = 0.21 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
+_SPARE_M = 0.2  # Beside a leg, a passage is this much wider than the robot. A body closes that gap.
 
 
 def hall(robot: Robot, kind: str) -> World:
@@ -34,13 +36,41 @@ def hall(robot: Robot, kind: str) -> World:
         poses[:, 0] += (1.5, 3, 4.5)
         legs = (poses[:, :2] @ (1, 1j))[:, None] + np.exp(1j * poses[:, 2:]) * _CHAIR_LEGS
         posts = [(leg.real, leg.imag, 0.015) for leg in legs.ravel() if kind == "chairs"]
-        floor = Floor(scene_of(_WALLS, posts), robot.enclosing_radius_m, walled=True)
-        people = Standing(poses, PERSON_RADIUS_M) if kind == "people" else None
-        route = floor.route_to(np.array([6.0, 0.0]), 12.0)
-        return FixedEpisode(kind, floor, route, np.zeros(3), people=people)
+        return _crossing(robot, _WALLS, posts, poses if kind == "people" else None)
 
+    return _world(kind, episode)
+
+
+def passage(robot: Robot, kind: str) -> World:
+    """Someone stands `side-on` in the middle of a passage, or a `pillar` of one leg's size does.
+
+    From the start, the two look alike. The robot should wait for the one, and pass the other.
+    """
+    side_m = LEG_RADIUS_M + 2 * robot.half_width_m + _SPARE_M + 0.05
+    walls = [(3, side_m, 0, 8, 0.1), (3, -side_m, 0, 8, 0.1), *_WALLS[2:]]
+
+    def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
+        pose = rng.uniform((2.5, 0, np.pi / 2 - 0.1), (3.5, 0, np.pi / 2 + 0.1))
+        if kind == "pillar":
+            return _crossing(robot, walls, [(pose[0], 0, LEG_RADIUS_M)], None)
+        return _crossing(robot, walls, [], pose)
+
+    return _world(kind, episode)
+
+
+def _crossing(robot: Robot, walls: list, posts: list, poses: np.ndarray | None) -> FixedEpisode:
+    floor = Floor(scene_of(walls, posts), robot.enclosing_radius_m, walled=True)
+    people = None if poses is None else Standing(poses, PERSON_RADIUS_M)
+    route = floor.route_to(np.array([6.0, 0.0]), 12.0)
+    return FixedEpisode("standing", floor, route, np.zeros(3), people=people)
+
+
+def _world(name: str, episode: Callable[..., FixedEpisode]) -> World:
     first = episode(Split.TRAIN, 0, np.random.default_rng(0))
-    return World(kind, lambda _: first.floor, fixed_episode=episode)
+    return World(name, lambda _: first.floor, fixed_episode=episode)
+
+
+_WORLDS = {"people": hall, "chairs": hall, "side-on": passage, "pillar": passage}
 
 
 def cross(policy: str, kind: str, count: int, split: Split) -> tuple[list[EpisodeResult], float]:
@@ -48,7 +78,7 @@ def cross(policy: str, kind: str, count: int, split: Split) -> tuple[list[Episod
     stored = read_policy(policy)
     settings, robot = stored.adopt(load_settings("", {"mode": "eval"}))
     env = make_builtin_env(
-        EnvConfig(settings, robot, [hall(robot, kind)]), split, min(count, 50), 0
+        EnvConfig(settings, robot, [_WORLDS[kind](robot, kind)]), split, min(count, 50), 0
     )
     has_person: list[bool] = []
 
@@ -64,7 +94,7 @@ if __name__ == "__main__":
     threadpool_limits(1)
     episodes, name = [*sys.argv[1:3], *("200", "test")[len(sys.argv) - 1 :]]
     for each in sys.argv[3:] or ("burger", "turtlebot4", "courier"):
-        for things in ("people", "chairs"):
+        for things in _WORLDS:
             results, share = cross(each, things, int(episodes), Split[name.upper()])
             outcomes = dict(Counter(result.outcome.name for result in results))
             print(f"{each}, {things}: {outcomes}; a person in {share:.1%} of steps", flush=True)
