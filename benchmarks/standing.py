@@ -16,7 +16,7 @@ from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.evaluation.rollout import play_episodes
-from ddpg_nav.perception.tracker import PERSON_RADIUS_M
+from ddpg_nav.perception.track_filter import PERSON_RADIUS_M
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.floor import Floor

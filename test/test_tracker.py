@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import real_scans
+import standing
 from helpers import navigator_of
 from scenes import scene_of
 
 from ddpg_nav import load_policy
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings
+from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, Split
+from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.perception.detections import DETECTION, detect
@@ -246,14 +248,22 @@ def test_the_end_of_a_wall_that_looks_like_one_leg_gets_no_room():
     assert navigator.surroundings[0, BINS // 2 - 3 : BINS // 2 + 3].min() > 1.1
 
 
-def test_a_pillar_of_a_legs_size_gets_room_only_until_it_holds_the_robot_up():
+def test_a_pillar_of_a_legs_size_keeps_only_a_shoulders_room_once_it_holds_the_robot_up():
     simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
     simulator.place(0, scene_of(ROOM, [(1, 0, 0.06)]), np.zeros(3), 0.0, 4)
     ranges_m = []
     for _ in range(20):
         navigator.observe(simulator.readings(), Goals.at((6, 0)))
         ranges_m.append(navigator.surroundings[0, BINS // 2])
-    assert (ranges_m[5], ranges_m[-1]) == pytest.approx((0.6, 0.94), abs=0.04)
+    assert (ranges_m[5], ranges_m[-1]) == pytest.approx((0.6, 0.73), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("kind", "outcome"), [("side-on", Outcome.TIMEOUT), ("pillar", Outcome.ARRIVAL)]
+)
+def test_in_a_passage_it_waits_for_someone_side_on_and_passes_a_pillar_like_them(kind, outcome):
+    results, _ = standing.cross("turtlebot4", kind, 8, Split.VALIDATION)
+    assert [result.outcome for result in results] == [outcome] * 8
 
 
 @pytest.mark.parametrize("turn_rad", [0.0, 0.4, 0.8])

@@ -13,7 +13,7 @@ from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
-from ddpg_nav.perception.tracker import PERSON_RADIUS_M
+from ddpg_nav.perception.track_filter import PERSON_RADIUS_M
 from ddpg_nav.planner.stop_check import STRAY_MPS, StopCheck
 from ddpg_nav.util.arrays import Array
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
-from ddpg_nav.perception.tracker import MOST_TRACKS, Tracker, body_radius_m, is_moving, tracks_of
+from ddpg_nav.perception.track_filter import is_moving
+from ddpg_nav.perception.tracker import MOST_TRACKS, Tracker, body_radius_m, tracks_of
 from ddpg_nav.util.arrays import Array
 
 # Shares of the top speed, each with its number of headings, counter-clockwise from ahead.

@@ -15,6 +15,7 @@ from ddpg_nav.perception import (
     motion_signs,
     range_image,
     scan_delay,
+    standing,
     surroundings,
     track_filter,
     tracker,
@@ -36,8 +37,9 @@ for _function in (
     track_filter.may_walk,
     *(track_filter.noise_m, track_filter.correct, track_filter.correct_turn),
     *(tracker.remember, tracker.correct_delay),
-    *(tracker.classify, tracker.body_radius_m, tracker.is_moving),
-    *(tracker.looks_like, tracker.is_post, tracker.stands),
+    *(tracker.classify, tracker.body_radius_m, track_filter.is_moving),
+    *(track_filter.looks_like, track_filter.is_post, track_filter.stands),
+    standing.room_of,
     *(tracker.is_shadowed_wall, tracker.is_lost),
     *(motion_signs.was_free, motion_signs.has_left),
     *(motion_signs.seen_towards, tracker.is_new),
@@ -46,10 +48,11 @@ for _function in (
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
 for _making_arrays in (
     *(tracker.renew, tracker.note_dwell, scan_delay.surface_evidence),
-    *(tracker.may_be_someone, tracker.tracks_of, tracker.associate, tracker.positions_of),
+    standing.look_for_second_leg,
+    *(tracker.tracks_of, tracker.associate, tracker.positions_of),
     *(tracker.pose_at, tracker.scan_at, tracker.last_scans),
     *(detections.detect, detections.split),
-    *(dwell.cells_of, dwell.hits_at, dwell.add_scan, dwell.stands_alone),
+    *(dwell.cells_of, dwell.hits_at, dwell.add_scan, dwell.look_around),
     *(surroundings.keep_hidden, footprint.seen_after),
 ):
     jit.allow_in_kernels(_making_arrays, error_model="numpy")

@@ -27,12 +27,10 @@ NUMPY_KERNELS: Kernels = {}
 # A velocity above this many times the robot's limit reads as zero. A TurtleBot 3 reports a turn
 # rate of over 100 rad/s whenever its heading wraps.
 _CREDIBLE_SPEED_FACTOR = 3.0
-# Someone who stands gets a disc of this radius. A wider one would close gaps between pillars that
-# are taken for legs.
-_STANDING_RADIUS_M = tracker.PERSON_RADIUS_M + 0.03
-# It lies this much nearer than their track, since legs that touch are tracked as one round body.
+# The disc of someone who stands lies this much nearer than their track, since legs that touch are
+# tracked as one round body.
 _STANDING_NEARER_M = 0.06
-# A return off the plane gets one too. It was seen from afar, and is passed out of view.
+# A return off the plane gets a disc too. It was seen from afar, and is passed out of view.
 _OFF_PLANE_RADIUS_M = 0.07
 # A costmap is cleared only up to this far in front of what seems to move.
 _SHORT_OF_MOVING_M = 0.15
@@ -122,8 +120,8 @@ class Perception:
         track(self.tracker, robots, steps, elapsed_s, image, pose, velocity, moving, scan_pose)
         tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
         tracks = np.zeros((len(robots), tracker.MOST_TRACKS, 5))
-        standing = np.full(tracks.shape[:2], np.nan, complex)
-        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, standing)
+        rooms = np.zeros((len(robots), tracker.MOST_TRACKS, 3))
+        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, rooms)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
@@ -137,7 +135,7 @@ class Perception:
                 places = self._remember(index, seen[row], image[row], scan_pose[row], elapsed_s)
                 _add_off_plane(layers[row], to_local(pose[row], places) @ (1, 1j))
         still = np.minimum(layers[:, STILL], layers[:, HIDDEN])
-        _add_standing_people(still, standing, pose)
+        _add_standing_people(still, rooms, pose, self._robot.half_width_m)
         surroundings = np.minimum(still, layers[:, MOVING])
         if settings.blind_spots:
             image = np.minimum(image, layers[:, HIDDEN])
@@ -181,10 +179,12 @@ def _add_off_plane(layers: Array, points: Array) -> None:
         layers[HIDDEN] = np.vstack([layers[HIDDEN], image, grown]).min(axis=0)
 
 
-def _add_standing_people(images: Array, places: Array, poses: Array) -> None:
-    """Draw a whole body at each place that is not NaN, so that every later stage keeps out."""
-    rows, slots = np.nonzero(~np.isnan(places))
+def _add_standing_people(images: Array, rooms: Array, poses: Array, half_width_m: float) -> None:
+    """Draw the discs of `tracker.report`, so that every later stage keeps out of them."""
+    rows, slots = np.nonzero(rooms[..., 2])
     if len(rows):
-        centres = to_local(poses[rows], places[rows, slots, None].view(float)) @ (1, 1j)
+        centres = to_local(poses[rows], rooms[rows, slots, :2]) @ (1, 1j)
         centres -= _STANDING_NEARER_M * np.exp(1j * np.angle(centres))
-        np.minimum.at(images, rows, range_image.ranges_to_discs(centres, _STANDING_RADIUS_M))
+        # A disc that took in the robot would be drawn in no bin, and so would not stop it.
+        radii_m = np.minimum(rooms[rows, slots, 2], np.abs(centres) - half_width_m).clip(min=0)
+        np.minimum.at(images, rows, range_image.ranges_to_discs(centres, radii_m[:, None]))

@@ -64,7 +64,7 @@ def draw(image: Array, points: Array) -> None:
     np.minimum.at(image, bins_of(points), np.abs(points).astype(np.float32))
 
 
-def ranges_to_discs(centres: Array, radius_m: float) -> Array:
+def ranges_to_discs(centres: Array, radius_m: float | Array) -> Array:
     """Return a range image of a disc for each centre, which is x + iy in the robot's frame."""
     turned = centres.astype(np.complex64)[:, None] * _SINGLE_DIRECTIONS.conjugate()
     half_chords_m2 = radius_m**2 - turned.imag**2

@@ -16,7 +16,7 @@ import cmath
 
 import numpy as np
 
-from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, PERSON
+from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, PERSON, POST
 from ddpg_nav.util.records import Record, Rows
 
 TRACK = np.dtype(
@@ -37,12 +37,18 @@ TRACK = np.dtype(
         ("still_s", float),  # Since those last showed that it moves.
         ("is_person", bool),
         ("evidence", float, len(ENOUGH_EVIDENCE)),  # As `legs.py` sums it up.
+        ("is_alone", bool),  # Nothing stands near it. This is known only while it has a leg side.
+        ("leg_side", complex),  # The direction from which it first looked like a lone leg, or 0.
+        ("second_leg", int),  # Up for each sighting of one from another side, and down for others.
         ("detection", int),  # Its index among this step's detections, or -1.
         ("seen_at", complex),  # The centre of its last detection, in the robot's frame.
     ],
     align=True,
 )
 
+PERSON_RADIUS_M = 0.3  # Legs say little of the body above them.
+# The track of someone who stands seems to move at less than this.
+_STANDING_MPS = 0.3
 # Something counts as moving for this long after the last sign of it.
 MOVING_S = 1.5
 # Whatever moves this fast is taken for a person.
@@ -87,8 +93,29 @@ def start(track: Record, found: Rows, k: int, place: complex, by_delay: complex)
     track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]
     track["sightings"] = track["whole_sightings"] = 1
     track["still_s"] = 2 * MOVING_S
-    track["is_person"] = False
+    track["is_person"] = track["is_alone"] = False
+    track["leg_side"], track["second_leg"] = 0j, 0
     track["detection"], track["seen_at"] = k, found[k]["centre"]
+
+
+def is_moving(track: Record) -> bool:
+    """Tell whether a track has lately moved, or is a person, who may at any time."""
+    return bool((track["still_s"] <= MOVING_S and not is_post(track)) or track["is_person"])
+
+
+def looks_like(track: Record, kind: int) -> bool:
+    """Tell whether a track has lately looked like one of the kinds of thing in `legs.py`."""
+    return bool(track["evidence"][kind] >= ENOUGH_EVIDENCE[kind])
+
+
+def is_post(track: Record) -> bool:
+    """Tell whether a track has lately looked like the leg of a chair, and never like a walker."""
+    return looks_like(track, POST) and not track["is_person"]
+
+
+def stands(track: Record) -> bool:
+    """Tell whether a track is slow, and has given no sign of motion for a while."""
+    return bool(track["still_s"] > MOVING_S and abs(track["velocity"]) < _STANDING_MPS)
 
 
 def may_walk(track: Record) -> bool:

@@ -1,7 +1,7 @@
 """Tracks people and other moving things, with a filter of `track_filter.py` for each.
 
 Something moves only once `motion_signs.py` shows it, and never where `dwell.py` has seen it stand.
-Someone who has never moved is known only by `legs.py`.
+Someone who has never moved is known only by `legs.py` and `standing.py`.
 
 Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles
 `track_step` and what it calls, so those keep to what Numba knows.
@@ -24,9 +24,8 @@ from ddpg_nav.perception.dwell import (
     hits_at,
     let_all_fade,
     make_dwell,
-    stands_alone,
 )
-from ddpg_nav.perception.legs import CLEAR_PAIR, ENOUGH_EVIDENCE, LEG, PERSON, POST
+from ddpg_nav.perception.legs import LEG, PERSON, POST
 from ddpg_nav.perception.motion_signs import Scans, has_left, was_free
 from ddpg_nav.perception.range_image import BINS, DIRECTIONS, NO_RETURN_M
 from ddpg_nav.perception.scan import Scan
@@ -39,21 +38,26 @@ from ddpg_nav.perception.scan_delay import (
     scan_pose,
     surface_evidence,
 )
+from ddpg_nav.perception.standing import look_for_second_leg, room_of
 from ddpg_nav.perception.track_filter import (
     MOVING_S,
+    PERSON_RADIUS_M,
     TRACK,
     WALKING_MPS,
     correct,
+    is_moving,
+    is_post,
+    looks_like,
     may_walk,
     noise_m,
     predict,
+    stands,
     start,
 )
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.records import Record, Rows, blank, pack, unpacked
 
 MOST_TRACKS = 40
-PERSON_RADIUS_M = 0.3  # Legs say little of the body above them.
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
@@ -77,8 +81,6 @@ _THIN_M = 0.08
 _THIN_DWELL_S = 0.1
 # A thing that moves has gone no farther than this while its returns stay in their cells.
 _LONGEST_DWELL_M = 0.5
-# The track of someone who stands seems to move at less than this.
-_STANDING_MPS = 0.3
 
 
 class Tracker(NamedTuple):
@@ -135,23 +137,22 @@ def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> 
     evidence[seen] = legs.with_sighting(evidence[seen], inputs)
 
 
-def report(
-    tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, standing: Array
-) -> None:
+def report(tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, rooms: Array) -> None:
     """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
 
     A row holds x and y in metres as they are now, their velocities, and the radius to keep out of.
     Someone who stands has a velocity of exactly zero. The other rows stay as they were.
 
-    `standing`, of shape (robots, MOST_TRACKS), gets the place of whatever may be someone who
-    stands. `is_held_up` tells of each robot whether it has lately found no way on.
+    `rooms`, of shape (robots, MOST_TRACKS, 3), gets x, y and radius of the disc that each track
+    needs while it stands. `is_held_up` tells of each robot whether it has lately found no way on.
     """
     for row in range(len(robots)):
         count, tracks = 0, tracks_of(tracker, robots[row])
         for index in range(len(tracks)):
             track = tracks[index]
-            if stands(track) and may_be_someone(tracker, robots[row], track, is_held_up[row]):
-                standing[row, index] = track["position"]
+            if stands(track):
+                centre, rooms[row, index, 2] = room_of(track, is_held_up[row])
+                rooms[row, index, 0], rooms[row, index, 1] = centre.real, centre.imag
             # For what looks like legs, one sign of motion is enough.
             if (
                 is_moving(track)
@@ -165,45 +166,9 @@ def report(
                 count += 1
 
 
-def may_be_someone(tracker: Tracker, robot: int, track: Record, is_held_up: bool) -> bool:
-    """Tell whether a track that stands is to get a person's room."""
-    if track["is_person"] or looks_like(track, CLEAR_PAIR):
-        return True
-    is_pair = looks_like(track, PERSON)
-    if is_pair and not is_held_up:
-        return True
-    is_leg = looks_like(track, LEG) and track["evidence"][LEG] > track["evidence"][POST]
-    # A robot that is held up passes one leg, or a pillar could block a door for ever.
-    if not is_pair and (is_held_up or not is_leg):
-        return False
-    # At the limit of the lidar's range, any piece of a wall seems to stand alone.
-    is_in_range = abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m
-    return is_in_range and stands_alone(tracker.dwell, robot, track["position"])
-
-
 def tracks_of(tracker: Tracker, robot: int) -> Rows:
     """Return the tracks that one robot has, `unpacked`."""
     return unpacked(tracker.tracks[robot, : tracker.counts[robot]])
-
-
-def is_moving(track: Record) -> bool:
-    """Tell whether a track has lately moved, or is a person, who may at any time."""
-    return bool((track["still_s"] <= MOVING_S and not is_post(track)) or track["is_person"])
-
-
-def looks_like(track: Record, kind: int) -> bool:
-    """Tell whether a track has lately looked like one of the kinds of thing in `legs.py`."""
-    return bool(track["evidence"][kind] >= ENOUGH_EVIDENCE[kind])
-
-
-def is_post(track: Record) -> bool:
-    """Tell whether a track has lately looked like the leg of a chair, and never like a walker."""
-    return looks_like(track, POST) and not track["is_person"]
-
-
-def stands(track: Record) -> bool:
-    """Tell whether a track is slow, and has given no sign of motion for a while."""
-    return bool(track["still_s"] > MOVING_S and abs(track["velocity"]) < _STANDING_MPS)
 
 
 def track_step(
@@ -256,8 +221,13 @@ def track_step(
 
         scans = last_scans(tracker, robot, step)
         for track in tracks:
-            if track["detection"] >= 0:
-                classify(scans, track, found[track["detection"]], moving_bins[row])
+            if track["detection"] < 0:
+                continue
+            detection = found[track["detection"]]
+            classify(scans, track, detection, moving_bins[row])
+            # At the limit of the lidar's range, any piece of a wall seems to stand alone.
+            if stands(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
+                look_for_second_leg(track, detection, origin, tracker.dwell, robot)
         renew(tracker, robot, scans, tracks, found, places, by_delay)
         origin, heading, _, _ = scans.newest[1]
         scan_poses[row, 0], scan_poses[row, 1] = origin.real, origin.imag
@@ -432,7 +402,8 @@ def is_lost(track: Record, dwell_s: float) -> bool:
     if not track["unseen_s"]:
         return False
     is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
-    coast_s = _COAST_S if is_moving(track) or looks_like(track, PERSON) else _STILL_COAST_S
+    may_be_someone = is_moving(track) or looks_like(track, PERSON) or track["leg_side"] != 0
+    coast_s = _COAST_S if may_be_someone else _STILL_COAST_S
     return bool(is_in_a_wall or track["unseen_s"] >= coast_s)
 
 
@@ -461,7 +432,8 @@ def renew(
             continue
         if count:  # A person's second leg is no new thing.
             other = kept[nearest(kept["position"][:count], places[k])]
-            if other["is_person"] and abs(other["position"] - places[k]) < _LEAST_APART_M:
+            apart_m = _LEAST_APART_M if other["is_person"] else _GATES_M[0] * abs(other["leg_side"])
+            if abs(other["position"] - places[k]) < apart_m:
                 continue
         start(kept[count], found, k, places[k], by_delay[k])
         kept[count]["signs"] = int(is_new(found[k]) and was_free(scans, found[k]))

@@ -1,0 +1,67 @@
+"""Decides how much room a track gets while it stands.
+
+From the side one leg hides the other, so a person looks like a pillar. In the open, both get a
+person's room. Near other things, or once it is held up, the robot keeps clear only of where the
+shoulder would be. It looks again as it goes round: a person then shows their second leg.
+
+Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles these
+functions, so they keep to what Numba knows.
+"""
+
+from ddpg_nav.perception.detections import is_thinner
+from ddpg_nav.perception.dwell import Dwell, look_around
+from ddpg_nav.perception.legs import CLEAR_PAIR, LEG, PERSON, POST
+from ddpg_nav.perception.track_filter import PERSON_RADIUS_M, is_post, looks_like
+from ddpg_nav.util.records import Record
+
+# Someone who stands gets a disc of this radius. A wider one would close gaps between pillars that
+# are taken for legs.
+_BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
+# Their shoulder reaches out this far beyond the leg that is seen. Its disc is small, so that it
+# closes no gap beside a pillar.
+_SHOULDER_M = 0.17
+_SHOULDER_RADIUS_M = 0.04
+_WIDEST_LEG_M = 0.14
+# A second leg begins to show once the view has turned by about this angle.
+_MAY_SHOW_RAD = 0.2
+# From this angle on, it must show.
+_MUST_SHOW_RAD = 0.7
+# This many more sightings for a second leg than against it make a person, and the reverse a pillar.
+_ENOUGH_SIGHTINGS = 2
+_MOST_SIGHTINGS = 6
+
+
+def look_for_second_leg(
+    track: Record, detection: Record, seen_from: complex, dwell: Dwell, robot: int
+) -> None:
+    """Update `is_alone`, `leg_side` and `second_leg` of a standing track that was just seen."""
+    is_leg = looks_like(track, LEG) and track["evidence"][LEG] > track["evidence"][POST]
+    if is_leg:
+        track["is_alone"], is_end_of_wall = look_around(dwell, robot, track["position"])
+        is_leg = not is_end_of_wall
+    side = (seen_from - track["position"]) / (abs(seen_from - track["position"]) + 1e-9)
+    turned_rad = abs(side - track["leg_side"])  # This chord is nearly the angle.
+    if not is_leg:
+        track["leg_side"], track["second_leg"] = 0j, 0
+    elif not track["leg_side"]:
+        track["leg_side"] = side
+    elif turned_rad > _MAY_SHOW_RAD:
+        must_show = turned_rad > _MUST_SHOW_RAD and not detection["is_occluded"]
+        if detection["is_legs"] or not is_thinner(detection, _WIDEST_LEG_M):
+            track["second_leg"] = min(track["second_leg"] + 1, _MOST_SIGHTINGS)
+        elif track["second_leg"] > 0 or must_show:
+            track["second_leg"] = max(track["second_leg"] - 1, -_MOST_SIGHTINGS)
+
+
+def room_of(track: Record, is_held_up: bool) -> tuple[complex, float]:
+    """Return the centre and the radius of the disc to keep out of. The radius is zero for none."""
+    place, is_pair = track["position"], looks_like(track, PERSON)
+    if track["is_person"] or looks_like(track, CLEAR_PAIR) or (is_pair and not is_held_up):
+        return place, _BODY_RADIUS_M
+    is_pillar = track["second_leg"] <= -_ENOUGH_SIGHTINGS
+    if not track["leg_side"] or is_post(track) or is_pillar:
+        return place, 0.0
+    has_two_legs = is_pair or track["second_leg"] >= _ENOUGH_SIGHTINGS
+    if has_two_legs or (track["is_alone"] and not is_held_up):
+        return place, _BODY_RADIUS_M
+    return place + _SHOULDER_M * track["leg_side"], _SHOULDER_RADIUS_M
