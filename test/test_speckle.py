@@ -44,6 +44,13 @@ def test_false_returns_are_taken_out_and_the_walls_stay(seed):
         np.testing.assert_array_equal(np.delete(ranges, beams), np.delete(true, beams))
 
 
+def test_a_thing_that_narrows_to_one_beam_stays():
+    mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS)
+    mended(mend, scene, **{f"b{beam}": 0.4 for beam in range(90, 100)})
+    for _ in range(5):
+        assert mended(mend, scene, b91=0.39)[91] == pytest.approx(0.39)
+
+
 def test_a_wall_that_is_seen_at_a_slant_is_whole_in_the_first_scan():
     scene = scene_of([(0, 0.4, 0, 3.6, 0.1), (1.8, 0, 0, 0.1, 2), (-1.8, 0, 0, 0.1, 2)])
     coarse = COURIER.model_copy(update={"lidar": COURIER.lidar.model_copy(update={"beams": 180})})

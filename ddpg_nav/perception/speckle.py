@@ -38,6 +38,7 @@ _TURN_SHARE = 0.8
 # A scan is searched in this many bins on either side of a return's bearing.
 _REACH = 8
 _ASIDE_RAD = np.abs(np.arange(-_REACH, _REACH + 1)) * BIN_RAD
+_BESIDE = np.arange(-2, 3)  # These beams are next to one, or that one itself.
 _WRAPPED = np.arange(-_REACH, BINS + _REACH) % BINS
 
 
@@ -52,11 +53,12 @@ class SpeckleFilter:
         self._stamps_s = np.full(count, -np.inf)  # It is NaN for a scan with no stamp.
         # By bin, the places in the odometry frame of those that are true. The rest is NaN.
         self._true = np.full((count, BINS), np.nan, complex)
+        self._last_m = np.full((count, 0), np.nan, np.float32)  # The last mended scans.
 
     def forget(self, robots: Array) -> None:
         """Drop the past scans of the robots of these indices."""
         self._images[robots], self._true[robots] = np.inf, np.nan
-        self._stamps_s[robots] = -np.inf
+        self._stamps_s[robots], self._last_m[robots] = -np.inf, np.nan
 
     def __call__(self, scan: Scan, robots: Array, poses: Array) -> Scan:
         """Return the mended scan, with NaN for each false return. `poses` has shape (robots, 3)."""
@@ -80,6 +82,7 @@ class SpeckleFilter:
         sightings, is_seen = is_seen[: len(rows), 1:].sum(axis=1), is_seen[len(rows) :]
         needed = _sightings_needed(apart_m[rows, thin], is_lone[rows, thin])
         is_false = (sightings < needed) & ~_is_in_line(valid_m, rows, thin)
+        is_false &= ~self._was_there(valid_m, robots[rows], rows, thin)
         # Once confirmed, a post stays true, or one lost beam would hide it for several scans.
         doubted = np.flatnonzero(is_false & (sightings > 0))
         known = doubted[self._is_known(places[doubted], points[doubted], robots[rows[doubted]])]
@@ -95,6 +98,7 @@ class SpeckleFilter:
         self._true[robots] = np.nan
         self._true[robots[lost_rows], bins_of(lost)] = lost_places
         self._true[robots[rows[is_true]], bins_of(points[is_true])] = places[is_true]
+        self._last_m[robots] = ranges_m
         return replace(scan, ranges=ranges_m.reshape(np.shape(scan.ranges)))
 
     def _remember(self, stamp_s: float | None, robots: Array, poses: Array) -> None:
@@ -126,6 +130,16 @@ class SpeckleFilter:
         is_seen[place[is_near], scan[is_near]] = True
         return is_seen
 
+    def _was_there(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
+        """Tell which returns the last scan had on the same beam or beside it.
+
+        In the merged scan of several lidars, the side of a post can narrow to a single beam.
+        """
+        if self._last_m.shape[1] != valid_m.shape[1]:  # Some lidars vary their number of beams.
+            self._last_m = np.full((len(self._last_m), valid_m.shape[1]), np.nan, np.float32)
+        last_m = self._last_m[robots[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
+        return (np.abs(last_m - valid_m[rows, beams, None]) < _SAME_M).any(axis=1)
+
     def _is_known(self, places: Array, points: Array, robots: Array) -> Array:
         """Tell which places are those of true things. `points` are the same in a robot's frame."""
         within_m = _same_within_m(np.abs(points))
@@ -138,7 +152,7 @@ class SpeckleFilter:
         if not len(rows):
             return
         beams, lengths_m = beams_towards(scan, self._lidar, np.angle(rays)), np.abs(rays)
-        beside_m = valid_m[rows[:, None], (beams[:, None] + np.arange(-2, 3)) % valid_m.shape[1]]
+        beside_m = valid_m[rows[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
         is_there = (beside_m < lengths_m[:, None] + _SAME_M).any(axis=1)
         may_be_missed = np.isnan(beside_m).any(axis=1)
         may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M
