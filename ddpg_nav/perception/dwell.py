@@ -22,9 +22,9 @@ _STEPS_A_HIT = 8
 _MOST_HITS = 20
 # Something stands alone if nothing else stands within this distance.
 ALONE_M = 0.55
-# These points around it are looked at, on two inner and two outer rings. A wall beside a person
-# meets only the outer ones, and their other leg only the inner ones.
-_AROUND = np.outer((0.22, 0.3, 0.47, ALONE_M), np.exp(2j * np.pi * np.arange(32) / 32)).ravel()
+# It is looked round on these rings. A person's other leg may lie on the first two.
+_RINGS_M = (0.22, 0.3, 0.35, 0.45, ALONE_M)
+_AROUND = np.outer(_RINGS_M, np.exp(2j * np.pi * np.arange(32) / 32)).ravel()
 
 
 class Dwell(NamedTuple):
@@ -58,9 +58,9 @@ def hits_at(dwell: Dwell, robot: int, cells: Array) -> Array:
 
 def look_around(dwell: Dwell, robot: int, place: complex) -> tuple[bool, bool]:
     """Tell whether a place stands alone, and whether something runs on from it, as a wall does."""
-    is_hit = hits_at(dwell, robot, cells_of(place + _AROUND)).reshape(4, -1) > 1
-    is_outer_hit = is_hit[2] | is_hit[3]
-    return not is_outer_hit.any(), bool((is_hit[0] & is_hit[1] & is_outer_hit).any())
+    is_hit = hits_at(dwell, robot, cells_of(place + _AROUND)).reshape(len(_RINGS_M), -1) > 1
+    runs_on = is_hit[0] & is_hit[1] & (is_hit[3] | is_hit[4])
+    return not is_hit[2:].any(), bool(runs_on.any())
 
 
 def add_scan(dwell: Dwell, robot: int, cells: Array) -> None:

@@ -9,7 +9,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import DEFAULT_PERIOD_S, ObservationSettings
 from ddpg_nav.perception import danger, range_image, tracker
 from ddpg_nav.perception.clouds import FARTHEST_M
-from ddpg_nav.perception.footprint import Footprint, gaps_by_bin
+from ddpg_nav.perception.footprint import Footprint, Outline, gaps_by_bin, gaps_to
 from ddpg_nav.perception.off_plane import OffPlaneMemory, are_near
 from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.range_image import BINS
@@ -135,7 +135,7 @@ class Perception:
                 places = self._remember(index, seen[row], image[row], scan_pose[row], elapsed_s)
                 _add_off_plane(layers[row], to_local(pose[row], places) @ (1, 1j))
         still = np.minimum(layers[:, STILL], layers[:, HIDDEN])
-        _add_standing_people(still, rooms, pose, self._robot.half_width_m)
+        _add_standing_people(still, rooms, pose, self._outline)
         surroundings = np.minimum(still, layers[:, MOVING])
         if settings.blind_spots:
             image = np.minimum(image, layers[:, HIDDEN])
@@ -179,12 +179,12 @@ def _add_off_plane(layers: Array, points: Array) -> None:
         layers[HIDDEN] = np.vstack([layers[HIDDEN], image, grown]).min(axis=0)
 
 
-def _add_standing_people(images: Array, rooms: Array, poses: Array, half_width_m: float) -> None:
+def _add_standing_people(images: Array, rooms: Array, poses: Array, outline: Outline) -> None:
     """Draw the discs of `tracker.report`, so that every later stage keeps out of them."""
     rows, slots = np.nonzero(rooms[..., 2])
     if len(rows):
         centres = to_local(poses[rows], rooms[rows, slots, :2]) @ (1, 1j)
         centres -= _STANDING_NEARER_M * np.exp(1j * np.angle(centres))
-        # A disc that took in the robot would be drawn in no bin, and so would not stop it.
-        radii_m = np.minimum(rooms[rows, slots, 2], np.abs(centres) - half_width_m).clip(min=0)
+        # A disc that reached into the body would hide what lies behind it, and stop nothing.
+        radii_m = np.minimum(rooms[rows, slots, 2], gaps_to(outline, centres)).clip(min=0)
         np.minimum.at(images, rows, range_image.ranges_to_discs(centres, radii_m[:, None]))

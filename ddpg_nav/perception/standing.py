@@ -8,7 +8,6 @@ Points are complex numbers x + iy, in metres in the odometry frame. The simulato
 functions, so they keep to what Numba knows.
 """
 
-from ddpg_nav.perception.detections import is_thinner
 from ddpg_nav.perception.dwell import Dwell, look_around
 from ddpg_nav.perception.legs import CLEAR_PAIR, LEG, PERSON, POST
 from ddpg_nav.perception.track_filter import PERSON_RADIUS_M, is_post, looks_like
@@ -21,7 +20,12 @@ _BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
 # closes no gap beside a pillar.
 _SHOULDER_M = 0.17
 _SHOULDER_RADIUS_M = 0.04
-_WIDEST_LEG_M = 0.14
+# It is ignored once the robot has been close for this long, or a pillar could block a door for ever.
+_PATIENCE_S = 5.0
+# A second leg makes a track at least this much wider.
+_WIDER_M = 0.04
+# Each sighting of the first leg has this weight in its width.
+_WIDTH_GAIN = 0.2
 # A second leg begins to show once the view has turned by about this angle.
 _MAY_SHOW_RAD = 0.2
 # From this angle on, it must show.
@@ -35,21 +39,23 @@ def look_for_second_leg(
     track: Record, detection: Record, seen_from: complex, dwell: Dwell, robot: int
 ) -> None:
     """Update `is_alone`, `leg_side` and `second_leg` of a standing track that was just seen."""
+    side = (seen_from - track["position"]) / (abs(seen_from - track["position"]) + 1e-9)
     is_leg = looks_like(track, LEG) and track["evidence"][LEG] > track["evidence"][POST]
     if is_leg:
         track["is_alone"], is_end_of_wall = look_around(dwell, robot, track["position"])
         is_leg = not is_end_of_wall
-    side = (seen_from - track["position"]) / (abs(seen_from - track["position"]) + 1e-9)
     turned_rad = abs(side - track["leg_side"])  # This chord is nearly the angle.
     if not is_leg:
         track["leg_side"], track["second_leg"] = 0j, 0
     elif not track["leg_side"]:
-        track["leg_side"] = side
-    elif turned_rad > _MAY_SHOW_RAD:
+        track["leg_side"], track["leg_width_m"] = side, detection["width_m"]
+    elif turned_rad < _MAY_SHOW_RAD:
+        track["leg_width_m"] += _WIDTH_GAIN * (detection["width_m"] - track["leg_width_m"])
+    else:
         must_show = turned_rad > _MUST_SHOW_RAD and not detection["is_occluded"]
-        if detection["is_legs"] or not is_thinner(detection, _WIDEST_LEG_M):
+        if detection["is_legs"] or detection["width_m"] > track["leg_width_m"] + _WIDER_M:
             track["second_leg"] = min(track["second_leg"] + 1, _MOST_SIGHTINGS)
-        elif track["second_leg"] > 0 or must_show:
+        elif track["second_leg"] > 1 or must_show:
             track["second_leg"] = max(track["second_leg"] - 1, -_MOST_SIGHTINGS)
 
 
@@ -64,4 +70,6 @@ def room_of(track: Record, is_held_up: bool) -> tuple[complex, float]:
     has_two_legs = is_pair or track["second_leg"] >= _ENOUGH_SIGHTINGS
     if has_two_legs or (track["is_alone"] and not is_held_up):
         return place, _BODY_RADIUS_M
+    if track["close_s"] > _PATIENCE_S and track["second_leg"] <= 0:
+        return place, 0.0
     return place + _SHOULDER_M * track["leg_side"], _SHOULDER_RADIUS_M

@@ -61,6 +61,8 @@ MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
+_CLOSE_M = 0.45  # Beyond the body.
+
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
 _GATES_M = (0.25, 0.8)  # but between these.
 _LEAST_APART_M = 0.45  # A detection this near to a person starts no track of its own.
@@ -88,6 +90,7 @@ class Tracker(NamedTuple):
 
     period_s: float
     max_range_m: float
+    close_m: float  # A track is close to the robot within this range.
     ages: Array  # In steps, of the past scans that are looked at.
     tracks: Array  # Shape (robots, MOST_TRACKS), of `TRACK`.
     counts: Array  # Shape (robots,): how many of each robot's are in use.
@@ -105,6 +108,7 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
     return Tracker(
         period_s=period_s,
         max_range_m=min(_FARTHEST_M, robot.lidar.range_max_m - _RANGE_MARGIN_M),
+        close_m=robot.enclosing_radius_m + _CLOSE_M,
         ages=ages,
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
@@ -227,6 +231,7 @@ def track_step(
             classify(scans, track, detection, moving_bins[row])
             # At the limit of the lidar's range, any piece of a wall seems to stand alone.
             if stands(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
+                track["close_s"] += tracker.period_s * (abs(track["seen_at"]) < tracker.close_m)
                 look_for_second_leg(track, detection, origin, tracker.dwell, robot)
         renew(tracker, robot, scans, tracks, found, places, by_delay)
         origin, heading, _, _ = scans.newest[1]
@@ -402,8 +407,7 @@ def is_lost(track: Record, dwell_s: float) -> bool:
     if not track["unseen_s"]:
         return False
     is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
-    may_be_someone = is_moving(track) or looks_like(track, PERSON) or track["leg_side"] != 0
-    coast_s = _COAST_S if may_be_someone else _STILL_COAST_S
+    coast_s = _COAST_S if is_moving(track) or looks_like(track, PERSON) else _STILL_COAST_S
     return bool(is_in_a_wall or track["unseen_s"] >= coast_s)
 
 
