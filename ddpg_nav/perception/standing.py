@@ -20,7 +20,7 @@ _BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
 # closes no gap beside a pillar.
 _SHOULDER_M = 0.17
 _SHOULDER_RADIUS_M = 0.04
-# It is ignored once the robot has been close for this long, or a pillar could block a door for ever.
+# It is ignored once the robot has been close for this long, or a pillar could block a door.
 _PATIENCE_S = 5.0
 # A second leg makes a track at least this much wider.
 _WIDER_M = 0.04
