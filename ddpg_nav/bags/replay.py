@@ -89,6 +89,7 @@ def navigator_for(driver: Driver | None, robot: Robot, episode: Episode) -> Navi
         robot = driver.layout.robot
     if begin.get("action"):
         rules = {"episode.stop_at_goal": "stops_at_goal", "drive.last_stretch": "last_stretch"}
+        rules["drive.look_ahead"] = "look_ahead"
         settings = settings.changed({key: begin[name] for key, name in rules.items()})
         sections = {name: begin[name].model_dump() for name in ("observation", "action")}
         with suppress(UserError):  # A policy that did not drive has settings of its own.

@@ -413,7 +413,7 @@ class RosSettings(_Described):
 
 
 class DriveSettings(_Described):
-    """Driving a real robot. `patience_s` and `last_stretch` hold in a simulator's scores too."""
+    """Driving a real robot. `patience_s`, `last_stretch` and `look_ahead` hold in scores too."""
 
     waypoints: Annotated[list[float], Need.DRIVING] = Field(default=[])
     """Goals to visit in turn, as x, y, x, y and so on."""
@@ -427,6 +427,8 @@ class DriveSettings(_Described):
     """Give up after this long without coming nearer or reaching new ground."""
     last_stretch: bool = True
     """Drive straight to a goal that the policy has stalled beside."""
+    look_ahead: bool = True
+    """Outside training, correct the actor's command while someone walks near."""
     keep_costmap: Annotated[bool, Need.DRIVING] = False
     """Keep the obstacles that it has seen from goal to goal, and plan around them all."""
     gap_s: Annotated[float, Need.DRIVING] = Field(default=3.0, gt=0)
@@ -582,6 +584,11 @@ class Settings(_Described):
         return self.real or self.episode.stop_at_goal
 
     @property
+    def looks_ahead(self) -> bool:
+        """Whether the look-ahead acts. It serves only an actor that is told of the tracks too."""
+        return self.drive.look_ahead and self.observation.tracks
+
+    @property
     def plans_on_map(self) -> bool:
         """Whether the run has a map, and uses it. Training has none."""
         return bool(self.map) and self.mode == "eval"
@@ -604,6 +611,7 @@ class Settings(_Described):
         changes: Flat = {"observation.memory": self.observation.memory and self.train.memory}
         # The actor drives neither of these, so a simulated episode ends before them.
         changes |= {"episode.docking": False, "episode.stop_at_goal": False}
+        changes["drive.look_ahead"] = False  # The actor must learn to dodge, to propose well.
         has_regions = episode.start_region or episode.goal_region
         if episode.min_goal_m < self.train.max_goal_m < episode.max_goal_m and not has_regions:
             changes["episode.max_goal_m"] = self.train.max_goal_m

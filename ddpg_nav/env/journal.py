@@ -50,6 +50,7 @@ class _Begin(_Entry):
     is_onward: bool = False  # Whether the robot knew its surroundings from its last goal.
     stops_at_goal: bool = False
     last_stretch: bool = True
+    look_ahead: bool = False
     observation: ObservationSettings | None = None
     action: ActionSettings | None = None
 
@@ -106,6 +107,7 @@ def begin_entry(episode: EpisodeInfo, navigator: Navigator) -> dict[str, Any]:
         "is_onward": episode.is_onward,
         "stops_at_goal": settings.stops_at_goal,
         "last_stretch": settings.drive.last_stretch,
+        "look_ahead": settings.drive.look_ahead,
     } | settings.model_dump(include={"observation", "action"})
 
 

@@ -14,6 +14,7 @@ from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.perception.track_filter import PERSON_RADIUS_M
+from ddpg_nav.perception.tracker import movers_from
 from ddpg_nav.planner.stop_check import STRAY_MPS, StopCheck
 from ddpg_nav.util.arrays import Array
 
@@ -120,10 +121,6 @@ class Brake:
 
     def _people_in(self, tracks: Array, poses: Array) -> Array:
         """Return the tracks that may be people on the move, as the stop check takes them."""
-        tracks = tracks[:, : np.count_nonzero(tracks[..., 4].any(axis=0))]
-        turns = np.exp(-1j * poses[:, 2:])
-        velocities = tracks[..., 2:4] @ (1, 1j) * turns
-        places = (tracks[..., :2] - poses[:, None, :2]) @ (1, 1j) * turns
-        walks = (tracks[..., 4] >= PERSON_RADIUS_M) & (velocities != 0)  # The rest are returns.
-        radii_m = (tracks[..., 4] + STRAY_MPS * self._late_s) * walks
+        places, velocities, radii_m = np.moveaxis(movers_from(poses, tracks), -1, 0)
+        radii_m = (radii_m + STRAY_MPS * self._late_s) * (radii_m.real >= PERSON_RADIUS_M)
         return np.stack([places + self._late_s * velocities, velocities, radii_m], axis=-1)

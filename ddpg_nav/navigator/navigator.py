@@ -15,6 +15,7 @@ from ddpg_nav.navigator.approach import Approach, Situation, approach_m
 from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.brake import Brake
 from ddpg_nav.navigator.goals import Feedback, Goals, Lead, Status
+from ddpg_nav.navigator.look_ahead import LookAhead, Scene
 from ddpg_nav.navigator.observation import BOUND, ObservationBuilder, observation_size
 from ddpg_nav.navigator.own_observation import View, own_observation
 from ddpg_nav.navigator.progress import Progress
@@ -22,7 +23,7 @@ from ddpg_nav.navigator.routes import Routes
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept, Perception
 from ddpg_nav.perception.range_image import BINS, points_in
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.perception.tracker import MOST_TRACKS
+from ddpg_nav.perception.tracker import MOST_TRACKS, movers_from
 from ddpg_nav.planner.lattice import LatticePlanner
 from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
@@ -75,6 +76,8 @@ class Navigator:
         self._approach_m = approach_m(robot, self.limits, period_s)
         self._backing = Backing(robot, count, period_s)
         self._brake = Brake(robot, count, period_s, kernels)
+        self._look_ahead = LookAhead(robot, self.limits, count, period_s)
+        self._still = np.full((count, BINS), np.inf, np.float32)  # The last `Percept`'s.
         self._scans = np.zeros(count, int)  # Taken in since each one's last reset or jump.
 
         self.bearings_rad = self.perception.pooling.bearings_rad  # Of the sectors.
@@ -108,6 +111,7 @@ class Navigator:
         self.steps[robots] = self.previous_action[robots] = 0
         self.status[robots] = Status.DRIVING
         self._backing.reset(robots)
+        self._look_ahead.reset(robots)
         self._progress.reset(robots)
         self.routes.reset(robots)
         for index in robots.tolist():
@@ -158,6 +162,8 @@ class Navigator:
         """Turn actions (robots, 2), from -1 to 1, into commands (robots, 2), in m/s and rad/s."""
         self.previous_action[:] = actions = np.clip(actions, -1, 1)
         commands = to_commands(self.limits, actions)
+        if self.settings.looks_ahead and len(robots := np.flatnonzero(self.awaits_action)):
+            commands[robots] = self._look_ahead(self._scene(commands[robots], robots), robots)
         # Neither the final approach nor backing away looks out for obstacles by itself.
         is_checked = self.settings.action.brake | self._backing.is_recent
         for index, approach in self._approaches.items():
@@ -203,7 +209,7 @@ class Navigator:
         percept = self.perception.update(readings, robots, scans, is_held_up, pause_s)
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
-        self.tracks[robots] = percept.tracks
+        self.tracks[robots], self._still[robots] = percept.tracks, percept.range_image
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
@@ -319,6 +325,13 @@ class Navigator:
         around = self.surroundings[robots]
         self._backing.update(robots, around, standing_s[robots], first, np.isin(robots, standing))
         standing_s[self._backing.is_on] = 0  # Afterwards, the actor gets a whole try again.
+
+    def _scene(self, proposals: Array, robots: Array) -> Scene:
+        poses = self.poses[robots]
+        subgoals = to_local(poses, self.subgoals[robots]) @ (1, 1j)
+        way = subgoals, np.maximum(self.left_m[robots], np.abs(subgoals))
+        around = self._still[robots], movers_from(poses, self.tracks[robots])
+        return Scene(proposals, self.commands[robots], poses[:, 2], *way, *around)
 
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""

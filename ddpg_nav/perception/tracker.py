@@ -170,6 +170,19 @@ def report(tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, ro
                 count += 1
 
 
+def movers_from(poses: Array, reported: Array) -> Array:
+    """Return the tracks that `report` gave and that move, as the robots at `poses` see them.
+
+    It has shape (robots, k, 3), and is complex: each one's place, its velocity, and its radius,
+    which is zero for nobody. Whoever stands is among the returns.
+    """
+    reported = reported[:, : np.count_nonzero(reported[..., 4].any(axis=0))]
+    turns = np.exp(-1j * poses[:, 2:])
+    places = (reported[..., :2] - poses[:, None, :2]) @ (1, 1j) * turns
+    velocities = reported[..., 2:4] @ (1, 1j) * turns
+    return np.stack([places, velocities, reported[..., 4] * (velocities != 0)], axis=-1)
+
+
 def tracks_of(tracker: Tracker, robot: int) -> Rows:
     """Return the tracks that one robot has, `unpacked`."""
     return unpacked(tracker.tracks[robot, : tracker.counts[robot]])
