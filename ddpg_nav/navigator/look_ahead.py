@@ -42,14 +42,12 @@ class Tuning(NamedTuple):
     held_steps: int = 4  # After these, a manoeuvre may make for the sub-goal.
     turn_gain: float = 1.3  # In rad/s, for each radian that the heading is off.
     margin_m: float = 0.03  # A manoeuvre is blocked where it comes this near to a wall.
-    blocked_cost: float = 0.8  # That is the cost of being blocked after a second at top speed.
-    wall_cost: float = 0.4  # For each second at top speed along a wall.
-    wall_m: float = 0.2  # That cost ends at this gap.
-    contact_cost: float = 43.0  # For each second in contact with a person.
+    blocked_cost: float = 2.0  # That is the cost of being blocked after a second at top speed.
+    contact_cost: float = 55.0  # For each second in contact with a person.
     person_m: float = 0.5  # That cost has faded to nothing at this gap.
     stray: float = 0.13  # The gap grows by this share of the way that they have walked.
     foresight_s: float = 2.1  # A contact that is this far ahead costs 1 / e as much.
-    moving_cost: float = 1.0  # A contact costs this share more for each m/s of the robot.
+    moving_cost: float = 2.0  # A contact costs this share more for each m/s of the robot.
     patience_s: float = 5.0  # It looks back over this time to tell whether it is held up.
     boldness: float = 10.0  # It then keeps less room, by a factor of up to 1 plus this.
     aside_share: float = 0.3  # A metre beside the way to the sub-goal counts as this much of it.
@@ -58,8 +56,8 @@ class Tuning(NamedTuple):
     swerving_cost: float = 0.13  # For each radian from the last manoeuvre's heading.
     reversing_cost: float = 0.4
     # These two are for a change by the top speed, and by 1 rad/s: from the last command,
-    change_costs: tuple[float, float] = (0.15, 0.55)
-    actor_costs: tuple[float, float] = (0.6, 0.3)  # and from the actor's.
+    change_costs: tuple[float, float] = (0.15, 0.65)
+    actor_costs: tuple[float, float] = (0.6, 0.6)  # and from the actor's.
 
 
 class Scene(NamedTuple):
@@ -71,7 +69,9 @@ class Scene(NamedTuple):
     subgoals: Array
     left_m: Array  # To the goal.
     still: Array  # Shape (robots, BINS): the range images of what stands still.
-    people: Array  # Shape (robots, k, 3), complex: places, velocities and radii. Radius 0 is nobody.
+    people: (
+        Array  # Shape (robots, k, 3), complex: places, velocities and radii. Radius 0 is nobody.
+    )
 
 
 class _Motion(NamedTuple):
@@ -164,7 +164,7 @@ class LookAhead:
         speeds_mps = wanted_mps.clip(slowest_mps, mps + self._robot.linear_accel_mps2 * times_s)
         moves = tuning.step_s * speeds_mps * (np.cos(headings_rad) + 1j * np.sin(headings_rad))
         places = mps * self._delay_s + moves.cumsum(axis=2)
-        hits = (self._depths_m(scene, places, tuning.margin_m) > 0) & (speeds_mps != 0)
+        hits = self._is_past_a_wall(scene, places) & (speeds_mps != 0)
         is_blocked = np.logical_or.accumulate(hits, axis=2)
         places = mps * self._delay_s + (moves * ~is_blocked).cumsum(axis=2)
         first = np.dstack([self._speeds_mps(_SHARE, turns_rad), self._turn_gain * turns_rad])
@@ -177,24 +177,21 @@ class LookAhead:
         top_mps = np.minimum(limits.linear_mps * np.cos(errors_rad), limits.wheel_mps - turning_mps)
         return shares * np.where(shares > 0, top_mps.clip(min=0), np.float32(limits.reverse_mps))
 
-    def _depths_m(self, scene: Scene, places: Array, margin_m: float) -> Array:
-        """Return how far each place lies beyond where the body first comes this near to a wall."""
+    def _is_past_a_wall(self, scene: Scene, places: Array) -> Array:
+        """Tell which places the body cannot reach in a straight line, with its margin."""
         ranges_m = scene.still.reshape(-1, BINS // 2, 2).min(axis=2).clip(max=99)[..., None]
         # From within the margin, the robot may still move away.
-        radii_m = np.minimum(self._robot.half_width_m + margin_m, ranges_m - 1e-3)
+        radii_m = np.minimum(self._robot.half_width_m + self._tuning.margin_m, ranges_m - 1e-3)
         half_chords_m2 = radii_m**2 - (ranges_m * _BETWEEN_BINS.imag) ** 2
         is_in_way = (half_chords_m2 > 0) & (_BETWEEN_BINS.real > 0)
         reached_m = ranges_m * _BETWEEN_BINS.real - np.sqrt(np.abs(half_chords_m2))
         free_m = np.where(is_in_way, reached_m, np.float32(np.inf)).min(axis=1)
-        return np.abs(places) - free_m[np.arange(len(places))[:, None, None], bins_of(places) // 2]
+        return np.abs(places) > free_m[np.arange(len(places))[:, None, None], bins_of(places) // 2]
 
     def _wall_costs(self, scene: Scene, motion: _Motion) -> Array:
         tuning, paces = self._tuning, np.abs(motion.speeds_mps) / self._limits.linear_mps
         hits = np.diff(motion.is_blocked, axis=2, prepend=False)
-        depths_m = self._depths_m(scene, motion.places, tuning.margin_m + tuning.wall_m)
-        nearness = (2 * depths_m).clip(0, 1) * ~motion.is_blocked
-        grazing = tuning.wall_cost * tuning.step_s * nearness
-        return paces * (tuning.blocked_cost / self._times_s * hits + grazing)
+        return tuning.blocked_cost * paces / self._times_s * hits
 
     def _people_costs(self, scene: Scene, motion: _Motion, caution: Array) -> Array:
         tuning, nearness = self._tuning, np.zeros(motion.places.shape, np.float32)
