@@ -64,6 +64,7 @@ class NavigationEnv:
     Action
         Shape (robots, 2), from -1 to 1: the linear and the angular velocity over the robot's
         range, held for 0.2 s. The navigator ramps the command, and slows it by the stop check.
+        Outside training, its look-ahead also corrects the command near people.
     Observation
         Shape (robots, 122), float32, within ±3: the gap to the body in each of 72 sectors (72),
         the danger of 37 manoeuvres among what moves (37), the planner's waypoints (6), the

@@ -19,8 +19,9 @@ def robot_identity(robot: Robot) -> dict[str, str]:
 
 
 def stages_of(settings: Settings) -> dict[str, bool | str]:
-    """Tell whether a driver has the local planner and the stop check, and which map it plans on."""
+    """Tell which of the navigator's stages a driver has, and which map it plans on."""
     stages = {"planner": settings.observation.memory, "stop_check": settings.action.brake}
+    stages["look_ahead"] = settings.looks_ahead
     return {**stages, **({"map": settings.map} if settings.map else {})}
 
 

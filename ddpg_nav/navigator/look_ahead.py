@@ -43,7 +43,7 @@ class Tuning(NamedTuple):
     turn_gain: float = 1.3  # In rad/s, for each radian that the heading is off.
     margin_m: float = 0.03  # A manoeuvre is blocked where it comes this near to a wall.
     blocked_cost: float = 2.0  # That is the cost of being blocked after a second at top speed.
-    contact_cost: float = 55.0  # For each second in contact with a person.
+    contact_cost: float = 70.0  # For each second in contact with a person.
     person_m: float = 0.5  # That cost has faded to nothing at this gap.
     stray: float = 0.13  # The gap grows by this share of the way that they have walked.
     foresight_s: float = 2.1  # A contact that is this far ahead costs 1 / e as much.
@@ -56,8 +56,8 @@ class Tuning(NamedTuple):
     swerving_cost: float = 0.13  # For each radian from the last manoeuvre's heading.
     reversing_cost: float = 0.4
     # These two are for a change by the top speed, and by 1 rad/s: from the last command,
-    change_costs: tuple[float, float] = (0.15, 0.65)
-    actor_costs: tuple[float, float] = (0.6, 0.6)  # and from the actor's.
+    change_costs: tuple[float, float] = (0.3, 2.6)
+    actor_costs: tuple[float, float] = (4.0, 3.0)  # and from the actor's.
 
 
 class Scene(NamedTuple):

@@ -43,7 +43,7 @@ class Navigator:
     A step has two calls, with the actor between them:
 
         observations = navigator.observe(readings, goals)  # Perception, the path, the planner.
-        commands = navigator.command(actor(observations))  # Arrival, the limits, the stop check.
+        commands = navigator.command(actor(observations))  # Look-ahead, arrival, stop check.
 
     `status` then tells of each robot whether it is driving, has arrived or is stuck. Call `reset`
     for each new goal. Every array has a row for each robot.
