@@ -97,11 +97,12 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
         summary |= learner.report(trainer.best.actor or learner.actor())
         if curriculum:
             summary["stages"] = curriculum.report()
+        write_json(path / "summary.json", summary)  # So that an interrupted test loses nothing.
         tested = []
         if not trainer.stop.is_set():
             tested = take_driving_test(path / "policy.npz", settings.parts.observation)
             summary["failed_manoeuvres"] = failed_manoeuvres(tested)
-        write_json(path / "summary.json", summary)
+            write_json(path / "summary.json", summary)
 
     print(_summary(trainer, settings, path, tested), flush=True)
     if trainer.stop.is_set():

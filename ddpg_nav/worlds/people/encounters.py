@@ -13,6 +13,7 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import EpisodeSettings, Split
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import to_xy
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.footprint_floor import floor_for
@@ -38,6 +39,7 @@ _TURNED_SHARE = 0.2
 _SETTING_OFF_S = 0.5
 # Making a floor costs more than driving on it, so training reuses this many of each scene.
 _TRAINING_LAYOUTS = 16
+_DRAWS = 1000  # Of a scene's people, before it is taken to have no room for them.
 _EPISODES = 60 * len(SCENES)
 
 
@@ -99,7 +101,7 @@ class _Layout:
     ) -> OrcaCrowd:
         """Draw people until they start apart, and leave the robot room."""
         radius_m = self.floor.radius_m
-        while True:
+        for _ in range(_DRAWS):
             people = self._scene(rng, *self._widths_m).people
             starts = self._placed(np.array([self._start_of(each) for each in people]))
             if (np.abs(starts[:, None] - starts) < 2 * RADII_M[1]).sum() > len(people):
@@ -116,6 +118,7 @@ class _Layout:
             states = crowd.tracks(0.0, 0.0, np.append(start[:2], (0, 0))).at(0.0)
             if not too_near(states, start[:2], radius_m).any():
                 return crowd
+        raise UserError(f"The scenes of {NAME} have no room for both this robot and their people.")
 
     def _start_of(self, walker: Walker) -> complex:
         """Return where someone starts, in order to be at their meeting place on time."""
