@@ -131,9 +131,10 @@ def times(*_: object) -> None:
             to_scan(cloud)
             times_s.append(time.perf_counter() - began_s)
         print(f"{robot.name}, {columns * rows:,} points: {spread(np.array(times_s))}")
-    for profile, world in (("courier", "rooms"), (CAMERA, HAZARDS)):
+    for profile, world in (("courier", "rooms"), ("courier", "encounters"), (CAMERA, HAZARDS)):
         times_s = bare_command_s("courier", 30, profile, world)
-        print(f"policy.command, {Path(profile).stem}, {len(times_s)} calls: {spread(times_s)}")
+        about = f"{Path(profile).stem} in {Path(world).stem}, {len(times_s)} calls"
+        print(f"policy.command, {about}: {spread(times_s)}")
 
 
 if __name__ == "__main__":

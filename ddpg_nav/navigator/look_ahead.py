@@ -88,7 +88,8 @@ class LookAhead:
     """Corrects the commands of a batch of robots."""
 
     def __init__(self, robot: Robot, limits: VelocityLimits, count: int, period_s: float) -> None:
-        self._robot, self._limits, self._period_s = robot, limits, period_s
+        self._limits, self._period_s = limits, period_s
+        self._half_width_m, self._accel_mps2 = robot.half_width_m, robot.linear_accel_mps2
         self._tuning = tuning = Tuning()
         self._times_s = tuning.step_s * np.arange(1, _STEPS + 1, dtype=np.float32)
         self._delay_s = tuning.delay_s + robot.response.lag_s
@@ -108,7 +109,7 @@ class LookAhead:
         self._paces[robots] += (paces - self._paces[robots]) * self._period_s / tuning.patience_s
         misses_m = self._misses_m(scene)
         walks = np.abs(scene.people[..., 1]) > WALKING_MPS
-        is_met = (walks & (misses_m < self._robot.half_width_m + tuning.near_m)).any(axis=1)
+        is_met = (walks & (misses_m < self._half_width_m + tuning.near_m)).any(axis=1)
         left_s = self._left_s[robots] - self._period_s
         self._left_s[robots] = np.where(is_met, tuning.lasting_s, left_s)
         acts = self._left_s[robots] > 0
@@ -161,7 +162,7 @@ class LookAhead:
 
         wanted_mps = self._speeds_mps(np.where(goes_on, np.float32(1), _SHARE), errors_rad)
         slowest_mps = mps - self._braking_mps2 * times_s
-        speeds_mps = wanted_mps.clip(slowest_mps, mps + self._robot.linear_accel_mps2 * times_s)
+        speeds_mps = wanted_mps.clip(slowest_mps, mps + self._accel_mps2 * times_s)
         moves = tuning.step_s * speeds_mps * (np.cos(headings_rad) + 1j * np.sin(headings_rad))
         places = mps * self._delay_s + moves.cumsum(axis=2)
         hits = self._is_past_a_wall(scene, places) & (speeds_mps != 0)
@@ -181,7 +182,7 @@ class LookAhead:
         """Tell which places the body cannot reach in a straight line, with its margin."""
         ranges_m = scene.still.reshape(-1, BINS // 2, 2).min(axis=2).clip(max=99)[..., None]
         # From within the margin, the robot may still move away.
-        radii_m = np.minimum(self._robot.half_width_m + self._tuning.margin_m, ranges_m - 1e-3)
+        radii_m = np.minimum(self._half_width_m + self._tuning.margin_m, ranges_m - 1e-3)
         half_chords_m2 = radii_m**2 - (ranges_m * _BETWEEN_BINS.imag) ** 2
         is_in_way = (half_chords_m2 > 0) & (_BETWEEN_BINS.real > 0)
         reached_m = ranges_m * _BETWEEN_BINS.real - np.sqrt(np.abs(half_chords_m2))
@@ -197,7 +198,7 @@ class LookAhead:
         tuning, nearness = self._tuning, np.zeros(motion.places.shape, np.float32)
         for place, velocity, radius in scene.people.astype(np.complex64).T.swapaxes(0, 1):
             walked = velocity[:, None, None] * (self._times_s + self._delay_s)
-            reach_m = _column(radius.real + self._robot.half_width_m)
+            reach_m = _column(radius.real + self._half_width_m)
             gaps_m = np.abs(place[:, None, None] + walked - motion.places) - reach_m
             room_m = caution * (tuning.person_m + tuning.stray * np.abs(walked))
             nearness += (1 - gaps_m / room_m).clip(0, 2) ** 2 * _column(radius.real > 0)
