@@ -23,7 +23,7 @@ def corrected(walkers, still=None):
     movers = np.array([[(*each, 0.3)] for each in walkers], complex)
     way = np.zeros(count), np.full(count, 2.4 + 0j), np.full(count, 9.0)
     return LookAhead(COURIER, LIMITS, count, 0.2)(
-        Scene(ahead, ahead, *way, still, movers), np.arange(count)
+        Scene(ahead, ahead, *way, np.zeros(count, bool), still, movers), np.arange(count)
     )
 
 

@@ -22,7 +22,6 @@ from ddpg_nav.util.frames import wrap
 
 _STEPS = 12
 _MOST_PEOPLE = 6  # Those who will come nearest.
-_HELD_UP_SHARE = 0.3  # A robot is held up if it has lately made less than this of its top speed.
 # A manoeuvre has one of each of these three: a turn from the last manoeuvre's heading, a share of
 # the top speed, and whether it later makes for the sub-goal.
 _TURNS_RAD = np.radians([0, *np.outer((4, 9, 16, 25, 37, 52, 72, 100, 140), (-1, 1)).flat])
@@ -48,8 +47,6 @@ class Tuning(NamedTuple):
     stray: float = 0.13  # The gap grows by this share of the way that they have walked.
     foresight_s: float = 2.1  # A contact that is this far ahead costs 1 / e as much.
     moving_cost: float = 2.0  # A contact costs this share more for each m/s of the robot.
-    patience_s: float = 5.0  # It looks back over this time to tell whether it is held up.
-    boldness: float = 10.0  # It then keeps less room, by a factor of up to 1 plus this.
     aside_share: float = 0.3  # A metre beside the way to the sub-goal counts as this much of it.
     heading_cost: float = 0.45  # For each radian that a manoeuvre ends up facing off that way.
     turning_cost: float = 0.12  # For each radian that it turns.
@@ -68,6 +65,7 @@ class Scene(NamedTuple):
     yaws_rad: Array  # In the odometry frame.
     subgoals: Array
     left_m: Array  # To the goal.
+    is_held_up: Array  # Whether it has lately found no way on.
     still: Array  # Shape (robots, BINS): the range images of what stands still.
     people: (
         Array  # Shape (robots, k, 3), complex: places, velocities and radii. Radius 0 is nobody.
@@ -96,23 +94,21 @@ class LookAhead:
         self._braking_mps2 = float(robot.braking(np.ones(2))[0])
         self._turn_gain = min(tuning.turn_gain, limits.angular_radps)
         self._ways_rad = np.full(count, np.nan)  # The last headings, in the odometry frame.
-        self._paces = np.ones(count)  # The recent mean speeds, as shares of the top speed.
         self._left_s = np.zeros(count)  # For how much longer it acts.
 
     def reset(self, robots: Array) -> None:
         """Make the robots of these indices ready for a new goal."""
-        self._ways_rad[robots], self._paces[robots], self._left_s[robots] = np.nan, 1, 0
+        self._ways_rad[robots], self._left_s[robots] = np.nan, 0
 
     def __call__(self, scene: Scene, robots: Array) -> Array:
         """Return commands of shape (robots, 2), for the robots of these indices."""
-        tuning, paces = self._tuning, scene.commands[:, 0] / self._limits.linear_mps
-        self._paces[robots] += (paces - self._paces[robots]) * self._period_s / tuning.patience_s
-        misses_m = self._misses_m(scene)
+        tuning, misses_m = self._tuning, self._misses_m(scene)
         walks = np.abs(scene.people[..., 1]) > WALKING_MPS
         is_met = (walks & (misses_m < self._half_width_m + tuning.near_m)).any(axis=1)
         left_s = self._left_s[robots] - self._period_s
         self._left_s[robots] = np.where(is_met, tuning.lasting_s, left_s)
-        acts = self._left_s[robots] > 0
+        # People who make way wait for the robot too. The actor is better at ending that.
+        acts = (self._left_s[robots] > 0) & ~scene.is_held_up
         self._ways_rad[robots[~acts]] = np.nan
 
         commands = scene.proposals.copy()
@@ -134,12 +130,8 @@ class LookAhead:
         last_rad = self._ways_rad[robots] - scene.yaws_rad
         last_rad = np.where(np.isnan(last_rad), scene.proposals[:, 1] / self._turn_gain, last_rad)
         ways_rad = _single(wrap(_column(last_rad) + _TURN_RAD))
-        held_up = np.clip(1 - self._paces[robots] / _HELD_UP_SHARE, 0, 1)
-        caution = _column(1 / (1 + self._tuning.boldness * held_up))
-
         motion = self._rolled_out(scene, ways_rad)
-        by_step = self._wall_costs(scene, motion) * caution
-        by_step += self._people_costs(scene, motion, caution)
+        by_step = self._wall_costs(motion) + self._people_costs(scene, motion)
         costs = self._trip_costs(scene, motion, by_step) + self._command_costs(scene, motion.first)
         rows, best = np.arange(len(robots)), costs.argmin(axis=1)
         self._ways_rad[robots] = scene.yaws_rad + ways_rad[rows, best, 0]
@@ -189,18 +181,18 @@ class LookAhead:
         free_m = np.where(is_in_way, reached_m, np.float32(np.inf)).min(axis=1)
         return np.abs(places) > free_m[np.arange(len(places))[:, None, None], bins_of(places) // 2]
 
-    def _wall_costs(self, scene: Scene, motion: _Motion) -> Array:
+    def _wall_costs(self, motion: _Motion) -> Array:
         tuning, paces = self._tuning, np.abs(motion.speeds_mps) / self._limits.linear_mps
         hits = np.diff(motion.is_blocked, axis=2, prepend=False)
         return tuning.blocked_cost * paces / self._times_s * hits
 
-    def _people_costs(self, scene: Scene, motion: _Motion, caution: Array) -> Array:
+    def _people_costs(self, scene: Scene, motion: _Motion) -> Array:
         tuning, nearness = self._tuning, np.zeros(motion.places.shape, np.float32)
         for place, velocity, radius in scene.people.astype(np.complex64).T.swapaxes(0, 1):
             walked = velocity[:, None, None] * (self._times_s + self._delay_s)
             reach_m = _column(radius.real + self._half_width_m)
             gaps_m = np.abs(place[:, None, None] + walked - motion.places) - reach_m
-            room_m = caution * (tuning.person_m + tuning.stray * np.abs(walked))
+            room_m = tuning.person_m + tuning.stray * np.abs(walked)
             nearness += (1 - gaps_m / room_m).clip(0, 2) ** 2 * _column(radius.real > 0)
         # It fades to nothing, or waiting would pay by putting a meeting just out of sight.
         urgency = np.exp(-self._times_s / tuning.foresight_s)

@@ -330,7 +330,8 @@ class Navigator:
         poses = self.poses[robots]
         subgoals = to_local(poses, self.subgoals[robots]) @ (1, 1j)
         way = subgoals, np.maximum(self.left_m[robots], np.abs(subgoals))
-        around = self._still[robots], movers_from(poses, self.tracks[robots])
+        is_held_up = self._progress.held_up_s[robots] > 0
+        around = is_held_up, self._still[robots], movers_from(poses, self.tracks[robots])
         return Scene(proposals, self.commands[robots], poses[:, 2], *way, *around)
 
     def _checked(self, commands: Array, robots: Array | int) -> Array:
