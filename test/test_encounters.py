@@ -33,7 +33,8 @@ LARGE = str(shipped("config").parent / "examples" / "bodies" / "corner_lidars.ya
 
 
 def results_of(action, count, changes):
-    settings = load_settings("", {"episode.max_steps": 60, "action.brake": False} | changes)
+    unaided = {"action.brake": False, "drive.look_ahead": False}
+    settings = load_settings("", {"episode.max_steps": 60} | unaided | changes)
     config = EnvConfig(settings, COURIER, [load_world("encounters", COURIER)])
     env = make_builtin_env(config, Split.VALIDATION, count, 0)
     actions = np.tile(env.standstill if action is None else action, (count, 1))

@@ -36,6 +36,8 @@ class Tuning(NamedTuple):
 
     near_m: float = 1.5  # It acts if a walker is about to pass within this of the body,
     lasting_s: float = 2.5  # and for this long afterwards.
+    held_up_near_m: float = 0.1  # These two take their place while the robot is held up.
+    held_up_lasting_s: float = 0.5
     delay_s: float = 0.12  # Until a command takes effect, besides the profile's lag.
     step_s: float = 0.28
     held_steps: int = 4  # After these, a manoeuvre may make for the sub-goal.
@@ -104,11 +106,12 @@ class LookAhead:
         """Return commands of shape (robots, 2), for the robots of these indices."""
         tuning, misses_m = self._tuning, self._misses_m(scene)
         walks = np.abs(scene.people[..., 1]) > WALKING_MPS
-        is_met = (walks & (misses_m < self._half_width_m + tuning.near_m)).any(axis=1)
-        left_s = self._left_s[robots] - self._period_s
-        self._left_s[robots] = np.where(is_met, tuning.lasting_s, left_s)
-        # People who make way wait for the robot too. The actor is better at ending that.
-        acts = (self._left_s[robots] > 0) & ~scene.is_held_up
+        # People who make way wait for a robot that waits. The actor is better at ending that.
+        near_m = np.where(scene.is_held_up, tuning.held_up_near_m, tuning.near_m)[:, None]
+        lasting_s = np.where(scene.is_held_up, tuning.held_up_lasting_s, tuning.lasting_s)
+        is_met = (walks & (misses_m < self._half_width_m + near_m)).any(axis=1)
+        self._left_s[robots] = np.where(is_met, lasting_s, self._left_s[robots] - self._period_s)
+        acts = self._left_s[robots] > 0
         self._ways_rad[robots[~acts]] = np.nan
 
         commands = scene.proposals.copy()

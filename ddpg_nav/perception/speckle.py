@@ -38,7 +38,9 @@ _TURN_SHARE = 0.8
 # A scan is searched in this many bins on either side of a return's bearing.
 _REACH = 8
 _ASIDE_RAD = np.abs(np.arange(-_REACH, _REACH + 1)) * BIN_RAD
-_BESIDE = np.arange(-2, 3)  # These beams are next to one, or that one itself.
+# A thing was wide if it filled `_WIDE_BEAMS` of these beams around one.
+_AROUND = np.arange(-4, 5)
+_WIDE_BEAMS = 2
 _WRAPPED = np.arange(-_REACH, BINS + _REACH) % BINS
 
 
@@ -82,10 +84,11 @@ class SpeckleFilter:
         sightings, is_seen = is_seen[: len(rows), 1:].sum(axis=1), is_seen[len(rows) :]
         needed = _sightings_needed(apart_m[rows, thin], is_lone[rows, thin])
         is_false = (sightings < needed) & ~_is_in_line(valid_m, rows, thin)
-        is_false &= ~self._was_there(valid_m, robots[rows], rows, thin)
         # Once confirmed, a post stays true, or one lost beam would hide it for several scans.
         doubted = np.flatnonzero(is_false & (sightings > 0))
         known = doubted[self._is_known(places[doubted], points[doubted], robots[rows[doubted]])]
+        narrowed = np.flatnonzero(is_false & self._was_wide(valid_m, robots[rows], rows, thin))
+        known = np.append(known, narrowed)
         is_false[known], sightings[known] = False, _PAST_SCANS
         ranges_m[rows[is_false], thin[is_false]] = np.nan
 
@@ -130,15 +133,15 @@ class SpeckleFilter:
         is_seen[place[is_near], scan[is_near]] = True
         return is_seen
 
-    def _was_there(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
-        """Tell which returns the last scan had on the same beam or beside it.
+    def _was_wide(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
+        """Tell which returns the last scan had on several of the beams around them.
 
         In the merged scan of several lidars, the side of a post can narrow to a single beam.
         """
         if self._last_m.shape[1] != valid_m.shape[1]:  # Some lidars vary their number of beams.
             self._last_m = np.full((len(self._last_m), valid_m.shape[1]), np.nan, np.float32)
-        last_m = self._last_m[robots[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
-        return (np.abs(last_m - valid_m[rows, beams, None]) < _SAME_M).any(axis=1)
+        last_m = self._last_m[robots[:, None], (beams[:, None] + _AROUND) % valid_m.shape[1]]
+        return (np.abs(last_m - valid_m[rows, beams, None]) < _SAME_M).sum(axis=1) >= _WIDE_BEAMS
 
     def _is_known(self, places: Array, points: Array, robots: Array) -> Array:
         """Tell which places are those of true things. `points` are the same in a robot's frame."""
@@ -152,7 +155,7 @@ class SpeckleFilter:
         if not len(rows):
             return
         beams, lengths_m = beams_towards(scan, self._lidar, np.angle(rays)), np.abs(rays)
-        beside_m = valid_m[rows[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
+        beside_m = valid_m[rows[:, None], (beams[:, None] + np.arange(-2, 3)) % valid_m.shape[1]]
         is_there = (beside_m < lengths_m[:, None] + _SAME_M).any(axis=1)
         may_be_missed = np.isnan(beside_m).any(axis=1)
         may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M

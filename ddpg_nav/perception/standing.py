@@ -55,7 +55,9 @@ def look_for_second_leg(
         must_show = turned_rad > _MUST_SHOW_RAD and not detection["is_occluded"]
         if detection["is_legs"] or detection["width_m"] > track["leg_width_m"] + _WIDER_M:
             track["second_leg"] = min(track["second_leg"] + 1, _MOST_SIGHTINGS)
-        elif track["second_leg"] > 1 or must_show:
+            if track["second_leg"] > _ENOUGH_SIGHTINGS:  # That renews the robot's patience.
+                track["close_s"] = 0.0
+        elif track["second_leg"] > 0 or must_show:
             track["second_leg"] = max(track["second_leg"] - 1, -_MOST_SIGHTINGS)
 
 
@@ -67,9 +69,9 @@ def room_of(track: Record, is_held_up: bool) -> tuple[complex, float]:
     is_pillar = track["second_leg"] <= -_ENOUGH_SIGHTINGS
     if not track["leg_side"] or is_post(track) or is_pillar:
         return place, 0.0
-    has_two_legs = is_pair or track["second_leg"] >= _ENOUGH_SIGHTINGS
+    has_two_legs = (is_pair and track["is_alone"]) or track["second_leg"] >= _ENOUGH_SIGHTINGS
     if has_two_legs or (track["is_alone"] and not is_held_up):
         return place, _BODY_RADIUS_M
-    if track["close_s"] > _PATIENCE_S and track["second_leg"] <= 0:
+    if track["close_s"] > _PATIENCE_S:
         return place, 0.0
     return place + _SHOULDER_M * track["leg_side"], _SHOULDER_RADIUS_M
