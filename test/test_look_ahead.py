@@ -43,6 +43,11 @@ def test_it_leaves_the_command_alone_unless_a_walker_will_come_near(other):
     assert corrected([other]).tolist() == [[1, 0]]
 
 
+def test_a_robot_that_is_told_to_stand_stands():
+    env, stand = meeting(0.0, walker((3, 0), (-1, 0)), **{"drive.look_ahead": True})
+    assert play_episodes(stand, env, 1)[0].path_m == pytest.approx(0, abs=1e-6)
+
+
 @pytest.mark.parametrize("side", [1, -1])
 def test_it_passes_on_the_side_that_has_no_wall(side):
     across = side * DIRECTIONS.imag

@@ -44,8 +44,8 @@ def test_false_returns_are_taken_out_and_the_walls_stay(seed):
         np.testing.assert_array_equal(np.delete(ranges, beams), np.delete(true, beams))
 
 
-def test_a_thing_that_narrows_to_one_beam_stays():
-    mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS)
+def test_a_thing_that_narrows_to_one_beam_of_a_merged_scan_stays():
+    mend, scene = SpeckleFilter(COURIER.lidar, is_merged=True), scene_of(WALLS)
     mended(mend, scene, **{f"b{beam}": 0.4 for beam in range(90, 100)})
     for _ in range(5):
         assert mended(mend, scene, b91=0.39)[91] == pytest.approx(0.39)

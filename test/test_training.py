@@ -107,12 +107,14 @@ def test_a_fresh_run_learns_to_avoid_people_that_it_would_hit_if_it_ignored_them
     """`plaza` has no walls, and its people cross at random, so no fixed detour gets past them."""
     ok("train", "--robot", "courier", "--world", "plaza", "--steps", 150_000, "--seed", 0, *QUICK)
     policy = read_policy("runs/001")
-    settings, robot = policy.adopt(load_settings("", {"mode": "eval", "world": "plaza"}))
+    settings, robot = policy.adopt(
+        load_settings("", {"mode": "eval", "world": "plaza", "drive.look_ahead": False})
+    )
     config = EnvConfig(settings, robot, checked_worlds(settings, robot))
     sizes = block_sizes(settings.observation)
 
     def ignoring_people(observations):
-        """The same actor on an empty floor. The rest of the navigator still sees everyone."""
+        """The same actor on an empty floor. The stop check still sees everyone."""
         observations = observations.copy()
         observations[:, : sizes["sectors"] + sizes["danger"]] = 0
         return policy.actor(observations)

@@ -36,8 +36,9 @@ class Tuning(NamedTuple):
 
     near_m: float = 1.5  # It acts if a walker is about to pass within this of the body,
     lasting_s: float = 2.5  # and for this long afterwards.
-    held_up_near_m: float = 0.1  # These two take their place while the robot is held up.
-    held_up_lasting_s: float = 0.5
+    goal_s: float = 2.0  # It holds back this near to the goal, and while the robot is held up.
+    hit_m: float = 0.1  # These two then take the place of the first two.
+    briefly_s: float = 0.5
     delay_s: float = 0.12  # Until a command takes effect, besides the profile's lag.
     step_s: float = 0.28
     held_steps: int = 4  # After these, a manoeuvre may make for the sub-goal.
@@ -106,12 +107,16 @@ class LookAhead:
         """Return commands of shape (robots, 2), for the robots of these indices."""
         tuning, misses_m = self._tuning, self._misses_m(scene)
         walks = np.abs(scene.people[..., 1]) > WALKING_MPS
-        # People who make way wait for a robot that waits. The actor is better at ending that.
-        near_m = np.where(scene.is_held_up, tuning.held_up_near_m, tuning.near_m)[:, None]
-        lasting_s = np.where(scene.is_held_up, tuning.held_up_lasting_s, tuning.lasting_s)
+        # People who make way wait for a robot that waits, and the actor is better at ending that.
+        # It is better at the sharp turn to a goal too.
+        holds_back = scene.is_held_up | (scene.left_m < tuning.goal_s * self._limits.linear_mps)
+        near_m = np.where(holds_back, tuning.hit_m, tuning.near_m)[:, None]
+        lasting_s = np.where(holds_back, tuning.briefly_s, tuning.lasting_s)
+        left_s = np.minimum(self._left_s[robots] - self._period_s, lasting_s)
         is_met = (walks & (misses_m < self._half_width_m + near_m)).any(axis=1)
-        self._left_s[robots] = np.where(is_met, lasting_s, self._left_s[robots] - self._period_s)
-        acts = self._left_s[robots] > 0
+        self._left_s[robots] = np.where(is_met, lasting_s, left_s)
+        is_told_to_stand = np.abs(scene.proposals).max(axis=1) < 1e-6
+        acts = (self._left_s[robots] > 0) & ~is_told_to_stand
         self._ways_rad[robots[~acts]] = np.nan
 
         commands = scene.proposals.copy()

@@ -38,17 +38,16 @@ _TURN_SHARE = 0.8
 # A scan is searched in this many bins on either side of a return's bearing.
 _REACH = 8
 _ASIDE_RAD = np.abs(np.arange(-_REACH, _REACH + 1)) * BIN_RAD
-# A thing was wide if it filled `_WIDE_BEAMS` of these beams around one.
-_AROUND = np.arange(-4, 5)
-_WIDE_BEAMS = 2
+_BESIDE = np.arange(-2, 3)  # These beams are next to one, or that one itself.
 _WRAPPED = np.arange(-_REACH, BINS + _REACH) % BINS
 
 
 class SpeckleFilter:
     """Keeps the thin things in a batch of robots' last scans, and mends each new scan by them."""
 
-    def __init__(self, lidar: Lidar, count: int = 1) -> None:
-        self._lidar = lidar
+    def __init__(self, lidar: Lidar, count: int = 1, *, is_merged: bool = False) -> None:
+        """`is_merged` tells that the scans are of several lidars, as seen from the axle."""
+        self._lidar, self._is_merged = lidar, is_merged
         # These are range images of the thin things, and their poses. The newest comes first.
         self._images = np.full((count, 1 + _PAST_SCANS, BINS), np.inf, np.float32)
         self._poses = np.zeros((count, 1 + _PAST_SCANS, 3))
@@ -84,11 +83,11 @@ class SpeckleFilter:
         sightings, is_seen = is_seen[: len(rows), 1:].sum(axis=1), is_seen[len(rows) :]
         needed = _sightings_needed(apart_m[rows, thin], is_lone[rows, thin])
         is_false = (sightings < needed) & ~_is_in_line(valid_m, rows, thin)
+        if self._is_merged:
+            is_false &= ~self._was_there(valid_m, robots[rows], rows, thin)
         # Once confirmed, a post stays true, or one lost beam would hide it for several scans.
         doubted = np.flatnonzero(is_false & (sightings > 0))
         known = doubted[self._is_known(places[doubted], points[doubted], robots[rows[doubted]])]
-        narrowed = np.flatnonzero(is_false & self._was_wide(valid_m, robots[rows], rows, thin))
-        known = np.append(known, narrowed)
         is_false[known], sightings[known] = False, _PAST_SCANS
         ranges_m[rows[is_false], thin[is_false]] = np.nan
 
@@ -101,7 +100,8 @@ class SpeckleFilter:
         self._true[robots] = np.nan
         self._true[robots[lost_rows], bins_of(lost)] = lost_places
         self._true[robots[rows[is_true]], bins_of(points[is_true])] = places[is_true]
-        self._last_m[robots] = ranges_m
+        if self._is_merged:
+            self._last_m[robots] = ranges_m
         return replace(scan, ranges=ranges_m.reshape(np.shape(scan.ranges)))
 
     def _remember(self, stamp_s: float | None, robots: Array, poses: Array) -> None:
@@ -133,15 +133,15 @@ class SpeckleFilter:
         is_seen[place[is_near], scan[is_near]] = True
         return is_seen
 
-    def _was_wide(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
-        """Tell which returns the last scan had on several of the beams around them.
+    def _was_there(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
+        """Tell which returns the last scan had on the same beam or beside it.
 
         In the merged scan of several lidars, the side of a post can narrow to a single beam.
         """
-        if self._last_m.shape[1] != valid_m.shape[1]:  # Some lidars vary their number of beams.
+        if self._last_m.shape[1] != valid_m.shape[1]:  # The first scan tells its size.
             self._last_m = np.full((len(self._last_m), valid_m.shape[1]), np.nan, np.float32)
-        last_m = self._last_m[robots[:, None], (beams[:, None] + _AROUND) % valid_m.shape[1]]
-        return (np.abs(last_m - valid_m[rows, beams, None]) < _SAME_M).sum(axis=1) >= _WIDE_BEAMS
+        last_m = self._last_m[robots[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
+        return (np.abs(last_m - valid_m[rows, beams, None]) < _SAME_M).any(axis=1)
 
     def _is_known(self, places: Array, points: Array, robots: Array) -> Array:
         """Tell which places are those of true things. `points` are the same in a robot's frame."""
@@ -155,7 +155,7 @@ class SpeckleFilter:
         if not len(rows):
             return
         beams, lengths_m = beams_towards(scan, self._lidar, np.angle(rays)), np.abs(rays)
-        beside_m = valid_m[rows[:, None], (beams[:, None] + np.arange(-2, 3)) % valid_m.shape[1]]
+        beside_m = valid_m[rows[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
         is_there = (beside_m < lengths_m[:, None] + _SAME_M).any(axis=1)
         may_be_missed = np.isnan(beside_m).any(axis=1)
         may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M

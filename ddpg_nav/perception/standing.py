@@ -21,7 +21,9 @@ _BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
 _SHOULDER_M = 0.17
 _SHOULDER_RADIUS_M = 0.04
 # It is ignored once the robot has been close for this long, or a pillar could block a door.
-_PATIENCE_S = 5.0
+_PATIENCE_S = 4.0
+# Anything that was wider than this from the start is no single leg.
+_WIDEST_LEG_M = 0.18
 # A second leg makes a track at least this much wider.
 _WIDER_M = 0.04
 # Each sighting of the first leg has this weight in its width.
@@ -69,9 +71,11 @@ def room_of(track: Record, is_held_up: bool) -> tuple[complex, float]:
     is_pillar = track["second_leg"] <= -_ENOUGH_SIGHTINGS
     if not track["leg_side"] or is_post(track) or is_pillar:
         return place, 0.0
-    has_two_legs = (is_pair and track["is_alone"]) or track["second_leg"] >= _ENOUGH_SIGHTINGS
-    if has_two_legs or (track["is_alone"] and not is_held_up):
+    if track["is_alone"] and (is_pair or not is_held_up):
         return place, _BODY_RADIUS_M
-    if track["close_s"] > _PATIENCE_S:
+    if track["leg_width_m"] > _WIDEST_LEG_M:
         return place, 0.0
-    return place + _SHOULDER_M * track["leg_side"], _SHOULDER_RADIUS_M
+    if track["second_leg"] >= _ENOUGH_SIGHTINGS:
+        return place, _BODY_RADIUS_M
+    shoulder = place + _SHOULDER_M * track["leg_side"]
+    return shoulder, _SHOULDER_RADIUS_M if track["close_s"] < _PATIENCE_S else 0.0

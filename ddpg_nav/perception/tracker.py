@@ -246,6 +246,8 @@ def track_step(
             if stands(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
                 track["close_s"] += tracker.period_s * (abs(track["seen_at"]) < tracker.close_m)
                 look_for_second_leg(track, detection, origin, tracker.dwell, robot)
+            else:
+                track["leg_side"], track["second_leg"] = 0j, 0
         renew(tracker, robot, scans, tracks, found, places, by_delay)
         origin, heading, _, _ = scans.newest[1]
         scan_poses[row, 0], scan_poses[row, 1] = origin.real, origin.imag
