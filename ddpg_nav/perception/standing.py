@@ -21,7 +21,7 @@ _BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
 _SHOULDER_M = 0.17
 _SHOULDER_RADIUS_M = 0.04
 # It is ignored once the robot has been close for this long, or a pillar could block a door.
-_PATIENCE_S = 4.0
+_PATIENCE_S = 5.0
 # Anything that was wider than this from the start is no single leg.
 _WIDEST_LEG_M = 0.18
 # A second leg makes a track at least this much wider.
@@ -29,7 +29,7 @@ _WIDER_M = 0.04
 # Each sighting of the first leg has this weight in its width.
 _WIDTH_GAIN = 0.2
 # A second leg begins to show once the view has turned by about this angle.
-_MAY_SHOW_RAD = 0.2
+_MAY_SHOW_RAD = 0.25
 # From this angle on, it must show.
 _MUST_SHOW_RAD = 0.7
 # This many more sightings for a second leg than against it make a person, and the reverse a pillar.
