@@ -33,7 +33,9 @@ def opened(sim, robot, robots=1, **changes):
 
 
 def env(simulator, world, robot, **changes):
-    settings = load_settings("", PLAIN_ACTION | {"observation.memory": False} | changes)
+    # Simulators are compared on the same commands, so nothing may correct them.
+    unaided = PLAIN_ACTION | {"observation.memory": False, "drive.look_ahead": False}
+    settings = load_settings("", unaided | changes)
     episodes = Episodes([load_world(str(world), robot)], settings.episode, Split.VALIDATION, 0)
     return NavigationEnv(SimBackend(simulator, episodes, settings), settings, robot)
 

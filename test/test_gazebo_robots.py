@@ -92,7 +92,6 @@ def test_placing_one_robot_costs_the_others_no_step(world, placed):
 @pytest.mark.parametrize(("name", "people"), [("crowd", 0), ("stage1", 4)])
 def test_episodes_go_as_in_the_simulator_in_this_process(world, burger, name, people):
     changes = {"episode.people": people, "episode.make_way": 0, "episode.max_steps": 15}
-    changes["drive.look_ahead"] = False  # The same commands must be driven in both.
 
     def play(simulator):
         task, scans = env(simulator, name, burger, **changes), {}
