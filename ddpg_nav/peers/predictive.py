@@ -20,6 +20,7 @@ from ddpg_nav.peers.way import planned_path
 from ddpg_nav.perception.footprint import Footprint, Outline, arc_end
 from ddpg_nav.perception.kernels import gap_to
 from ddpg_nav.perception.range_image import returns_of
+from ddpg_nav.perception.tracker import movers_from
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 
@@ -131,17 +132,15 @@ class Predictive(Peer):
         return np.array([mps, radps])
 
     def _scene(self, navigator: Navigator, index: int, facing: complex) -> _Scene:
-        tracks = navigator.tracks_of(index)
-        tracks = tracks[tracks[:, 2:4].any(axis=1)]  # Whoever stands is among the returns.
-        places = (tracks[:, :2] - navigator.poses[index, :2]) @ (1, 1j) / facing
-        velocities, radii_m = tracks[:, 2:4] @ (1, 1j) / facing, tracks[:, 4]
+        (movers,) = movers_from(navigator.poses[[index]], navigator.tracks[[index]])
+        places, velocities, radii_m = movers[movers[:, 2] != 0].T
         delay_s = self._tuning.delay_s + navigator.robot.response.lag_s
         people = np.column_stack([places + delay_s * velocities, velocities, radii_m])
 
         reach_m = navigator.limits.linear_mps * _STEPS * _STEP_S + self._outline.reach_m
         path, _ = planned_path(navigator, index, _PATH_STEP_M, reach_m + self._tuning.lead_m)
         walls = returns_of(navigator.surroundings[index], reach_m + self._tuning.wall_m)
-        walls = walls[(np.abs(walls[:, None] - places) > radii_m).all(axis=1)]
+        walls = walls[(np.abs(walls[:, None] - places) > radii_m.real).all(axis=1)]
         mps, radps = navigator.commands[index].tolist()
         state = *arc_end(mps * delay_s, radps * delay_s), mps, radps, self._way / facing
         return _Scene(*state, path, np.array([walls.real, walls.imag]), people)
