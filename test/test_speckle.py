@@ -44,8 +44,8 @@ def test_false_returns_are_taken_out_and_the_walls_stay(seed):
         np.testing.assert_array_equal(np.delete(ranges, beams), np.delete(true, beams))
 
 
-def test_a_thing_that_narrows_to_one_beam_of_a_merged_scan_stays():
-    mend, scene = SpeckleFilter(COURIER.lidar, is_merged=True), scene_of(WALLS)
+def test_a_thing_that_narrows_to_one_beam_stays():
+    mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS)
     mended(mend, scene, **{f"b{beam}": 0.4 for beam in range(90, 100)})
     for _ in range(5):
         assert mended(mend, scene, b91=0.39)[91] == pytest.approx(0.39)
@@ -89,6 +89,14 @@ def test_a_near_post_is_not_taken_for_a_false_return_after_its_beams_were_lost()
         mended(mend, post)
     mended(mend, post, b359=np.inf, b0=np.inf, b1=np.inf)
     assert mended(mend, post, b359=np.inf, b1=np.inf)[0] == pytest.approx(0.37, abs=0.005)
+
+
+def test_a_false_return_in_front_of_a_near_post_does_not_hide_it():
+    mend, post = SpeckleFilter(COURIER.lidar), scene_of(WALLS, [(0.38, 0, 0.01)])
+    for _ in range(4):
+        mended(mend, post)
+    ranges = mended(mend, post, b359=np.inf, b0=0.2, b1=np.inf)
+    assert np.nanmin(ranges) == pytest.approx(0.37, abs=0.005)
 
 
 def test_a_scan_that_comes_again_does_not_confirm_itself():

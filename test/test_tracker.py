@@ -261,8 +261,9 @@ def test_a_pillar_of_a_legs_size_keeps_only_a_shoulders_room_once_it_holds_the_r
 @pytest.mark.parametrize(
     ("kind", "outcome"), [("side-on", Outcome.TIMEOUT), ("pillar", Outcome.ARRIVAL)]
 )
-def test_in_a_passage_it_waits_for_someone_side_on_and_passes_a_pillar_like_them(kind, outcome):
-    results, _ = standing.cross("turtlebot4", kind, 20, Split.VALIDATION)
+@pytest.mark.parametrize("robot", ["burger", "turtlebot4"])
+def test_in_a_passage_it_waits_for_someone_side_on_and_passes_a_pillar(robot, kind, outcome):
+    results, _ = standing.cross(robot, kind, 20, Split.VALIDATION)
     assert [result.outcome for result in results].count(outcome) >= 17
 
 

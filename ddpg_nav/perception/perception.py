@@ -74,8 +74,7 @@ class Perception:
         self._settings = settings
         self._kernels = kernels
         self.pooling = Pooling(robot, settings, self._kernel(range_image.pool))
-        is_merged = sum(not lidar.is_cloud for lidar in robot.lidars) > 1
-        self._speckle = SpeckleFilter(robot.lidar, count, is_merged=is_merged)
+        self._speckle = SpeckleFilter(robot.lidar, count)
         self._candidates = danger.make_candidates(robot)
         self._outline = Footprint(robot).outline
         top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])

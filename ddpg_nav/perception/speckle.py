@@ -10,7 +10,6 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from ddpg_nav.config.robot import Lidar
 from ddpg_nav.perception.range_image import BIN_RAD, BINS, bins_of
@@ -19,12 +18,14 @@ from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
 # A lone return is looked for in this many earlier scans.
-_PAST_SCANS = 3
+_PAST_SCANS = 4
+# A true thing is put back for this many scans in which every beam has missed it.
+_LOST_SCANS = 2
 # Where the beams are nearer together than this, few miss a chair's leg. Two scans must confirm it.
 _DENSE_M = 0.025
 # Where they are nearer together than this, one must. Farther away, every return is kept.
 _SPARSE_M = 0.06
-# Where they are nearer together than this, several meet such a leg. All three scans must.
+# Where they are nearer together than this, several meet such a leg. Three scans must.
 _FINE_M = 0.007
 # Where they are nearer together than this, two returns side by side need confirming too.
 _PAIR_M = 0.015
@@ -39,15 +40,14 @@ _TURN_SHARE = 0.8
 _REACH = 8
 _ASIDE_RAD = np.abs(np.arange(-_REACH, _REACH + 1)) * BIN_RAD
 _BESIDE = np.arange(-2, 3)  # These beams are next to one, or that one itself.
-_WRAPPED = np.arange(-_REACH, BINS + _REACH) % BINS
+_AROUND = (np.arange(BINS)[:, None] + np.arange(-_REACH, _REACH + 1)) % BINS  # By bin.
 
 
 class SpeckleFilter:
     """Keeps the thin things in a batch of robots' last scans, and mends each new scan by them."""
 
-    def __init__(self, lidar: Lidar, count: int = 1, *, is_merged: bool = False) -> None:
-        """`is_merged` tells that the scans are of several lidars, as seen from the axle."""
-        self._lidar, self._is_merged = lidar, is_merged
+    def __init__(self, lidar: Lidar, count: int = 1) -> None:
+        self._lidar = lidar
         # These are range images of the thin things, and their poses. The newest comes first.
         self._images = np.full((count, 1 + _PAST_SCANS, BINS), np.inf, np.float32)
         self._poses = np.zeros((count, 1 + _PAST_SCANS, 3))
@@ -83,15 +83,15 @@ class SpeckleFilter:
         sightings, is_seen = is_seen[: len(rows), 1:].sum(axis=1), is_seen[len(rows) :]
         needed = _sightings_needed(apart_m[rows, thin], is_lone[rows, thin])
         is_false = (sightings < needed) & ~_is_in_line(valid_m, rows, thin)
-        if self._is_merged:
-            is_false &= ~self._was_there(valid_m, robots[rows], rows, thin)
+        is_false &= ~self._was_there(valid_m, robots[rows], rows, thin)
         # Once confirmed, a post stays true, or one lost beam would hide it for several scans.
         doubted = np.flatnonzero(is_false & (sightings > 0))
         known = doubted[self._is_known(places[doubted], points[doubted], robots[rows[doubted]])]
         is_false[known], sightings[known] = False, _PAST_SCANS
-        ranges_m[rows[is_false], thin[is_false]] = np.nan
+        false = rows[is_false], thin[is_false]
+        ranges_m[false] = valid_m[false] = np.nan
 
-        is_lost = ~is_seen[:, 0] & (is_seen.sum(axis=1) >= 2)
+        is_lost = ~is_seen[:, 0] & is_seen[:, 1 : 1 + _LOST_SCANS].any(axis=1)
         lost_rows, lost_places = old_rows[is_lost], old_places[is_lost]
         lost = (lost_places - origins[lost_rows]) / headings[lost_rows]
         self._put_back(scan, ranges_m, valid_m, lost_rows, lost - mount)
@@ -100,8 +100,7 @@ class SpeckleFilter:
         self._true[robots] = np.nan
         self._true[robots[lost_rows], bins_of(lost)] = lost_places
         self._true[robots[rows[is_true]], bins_of(points[is_true])] = places[is_true]
-        if self._is_merged:
-            self._last_m[robots] = ranges_m
+        self._last_m[robots] = ranges_m
         return replace(scan, ranges=ranges_m.reshape(np.shape(scan.ranges)))
 
     def _remember(self, stamp_s: float | None, robots: Array, poses: Array) -> None:
@@ -119,9 +118,8 @@ class SpeckleFilter:
         """Tell, as (places, scans), which scans of `robots[rows]` show a thin thing there."""
         x_m, y_m, yaws_rad = self._poses[robots].transpose(2, 0, 1)
         then = (places[:, None] - (x_m + 1j * y_m)[rows]) * np.exp(-1j * yaws_rad)[rows]
-        wrapped = self._images[robots].take(_WRAPPED, axis=2)
-        around = sliding_window_view(wrapped, len(_ASIDE_RAD), axis=2)
-        seen_m = around[rows[:, None], np.arange(1 + _PAST_SCANS), bins_of(then)]
+        images = robots[rows, None] * (1 + _PAST_SCANS) + np.arange(1 + _PAST_SCANS)
+        seen_m = self._images.take(BINS * images[..., None] + _AROUND[bins_of(then)])
         # Few bins hold a thin thing, so only those are measured.
         place, scan, aside = np.nonzero(seen_m < np.inf)
         ranges_m = np.abs(then)[place, scan]
@@ -136,7 +134,7 @@ class SpeckleFilter:
     def _was_there(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
         """Tell which returns the last scan had on the same beam or beside it.
 
-        In the merged scan of several lidars, the side of a post can narrow to a single beam.
+        A post that was too wide to be remembered can narrow to a single beam.
         """
         if self._last_m.shape[1] != valid_m.shape[1]:  # The first scan tells its size.
             self._last_m = np.full((len(self._last_m), valid_m.shape[1]), np.nan, np.float32)

@@ -16,12 +16,12 @@ from ddpg_nav.util.records import Record
 # Someone who stands gets a disc of this radius. A wider one would close gaps between pillars that
 # are taken for legs.
 _BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
-# Their shoulder reaches out this far beyond the leg that is seen. Its disc is small, so that it
-# closes no gap beside a pillar.
-_SHOULDER_M = 0.17
+# A disc lies this far in front of the leg that is seen, just beyond the shoulder. So the robot
+# swerves in time to see behind that leg. The disc is small, and closes no gap beside a pillar.
+_SHOULDER_M = 0.25
 _SHOULDER_RADIUS_M = 0.04
 # It is ignored once the robot has been close for this long, or a pillar could block a door.
-_PATIENCE_S = 5.0
+_PATIENCE_S = 10.0
 # Anything that was wider than this from the start is no single leg.
 _WIDEST_LEG_M = 0.18
 # A second leg makes a track at least this much wider.
