@@ -14,6 +14,8 @@ BIN_COS, BIN_SIN = DIRECTIONS.real.astype(np.float32), DIRECTIONS.imag.astype(np
 _SINGLE_DIRECTIONS = DIRECTIONS.astype(np.complex64)  # Single precision is quicker for a batch.
 NO_RETURN_M = 1e4  # The range of a beam that hit nothing. A bin with no beam at all is infinite.
 _QUARTER = 4096  # Directions in a quarter turn: each spans under 0.03 degrees.
+# These keep the arithmetic in single precision.
+_ONE, _TINY, _A_QUARTER, _AHEAD = np.array([1, 1e-12, _QUARTER, 2 * _QUARTER + 0.5], np.float32)
 
 
 def direction_of(x: Any, y: Any) -> Any:
@@ -21,8 +23,8 @@ def direction_of(x: Any, y: Any) -> Any:
 
     It is where the direction crosses the diamond |x| + |y| = 1: several times faster than arctan2.
     """
-    quarters = np.copysign(np.float32(1) - x / (np.abs(x) + np.abs(y) + np.float32(1e-12)), y)
-    return np.uint16(quarters * np.float32(_QUARTER) + np.float32(2 * _QUARTER + 0.5))
+    quarters = np.copysign(_ONE - x / (np.abs(x) + np.abs(y) + _TINY), y)
+    return np.uint16(quarters * _A_QUARTER + _AHEAD)
 
 
 def direction_bearings() -> Array:

@@ -36,7 +36,10 @@ def impossible_in(scan: Scan) -> str | None:
     lowest, highest = _MILLIMETRE_LIMITS
     if scan.range_min > _LONGEST_BLIND_M or lowest < scan.range_max < highest:
         return f"{limits}, which are not in metres"
-    values = np.unique(ranges[np.isfinite(ranges)])
+    values = ranges[np.isfinite(ranges)]
+    if ((values >= 0) & (values <= _FARTHEST_USUAL_M)).all():  # The rest is slow.
+        return None
+    values = np.unique(values)
     if np.count_nonzero(values < 0) > max(_MARKERS, len(values) / 2):
         return "the scans' ranges are negative"
     if len(values) > 2 * _MARKERS and values[len(values) // 2] > _FARTHEST_USUAL_M:

@@ -224,7 +224,7 @@ def track_step(
 
         tracks = tracks_of(tracker, robot)
         predict(tracks, elapsed_s)
-        associate(tracks, found, places, by_delay, float(tracker.delay_weight[robot]))
+        associate(tracks, found, places, unpacked(by_delay), float(tracker.delay_weight[robot]))
         weight, pull = correct(tracks, found, unpacked(places), unpacked(by_delay))
         if step and elapsed_s == tracker.period_s:
             last_image = tracker.images[robot, (step - 1) % tracker.images.shape[1]]
@@ -344,15 +344,18 @@ def is_new(detection: Record) -> bool:
 
 
 def associate(
-    tracks: Rows, found: Rows, places: Array, by_delay: Array, delay_weight: float
+    tracks: Rows, found: Rows, places: Array, by_delay: Rows, delay_weight: float
 ) -> None:
     """Give each track the nearest detection, if it is that detection's nearest track too."""
-    if not len(found):
+    if not (len(found) and len(tracks)):
         return
-    positions = positions_of(tracks)
+    apart = positions_of(tracks)[:, None] - places
+    apart_m2 = apart.real**2 + apart.imag**2
+    detections, owners = unpacked(apart_m2.argmin(1)), unpacked(apart_m2.argmin(0))
     for index in range(len(tracks)):
-        track = tracks[index]
-        k = nearest(places, track["position"])
+        track, k = tracks[index], detections[index]
+        if owners[k] != index:
+            continue
         # A piece of wall between two shadows slides along with them, as if it moved.
         if is_shadowed_wall(found[k]) and not is_moving(track) and not track["signs"]:
             continue
@@ -363,8 +366,7 @@ def associate(
         variance += abs(by_delay[k] - track["position_by_delay"]) ** 2 / delay_weight
         least_m = _LEAST_APART_M if may_walk(track) else _GATES_M[0]
         gate_m = min(max(_GATE_SPREADS * math.sqrt(variance), least_m), _GATES_M[1])
-        is_near = abs(places[k] - track["position"]) < gate_m
-        if is_near and nearest(positions, places[k]) == index:
+        if abs(places[k] - track["position"]) < gate_m:
             track["detection"] = k
 
 

@@ -40,8 +40,8 @@ _BRISK_MPS = 0.8
 _EARLY_S = 0.3
 # Among people, these shares of a command's speed are tried in turn.
 _SPEED_SHARES = (1.0, 0.8, 0.6, 0.4, 0.2)
-# The way to rest is checked against people at this many moments.
-_MOMENTS = 8
+# The way to rest is checked against people at these shares of its time.
+_MOMENTS = (np.arange(8)[:, None] + 0.5) / 8
 
 Pair = tuple[float, float]  # Along the heading and about the axle: m/s and rad/s, or m and rad.
 
@@ -167,19 +167,20 @@ def nears_someone(base: Base, scene: Scene, command: Pair) -> bool:
     velocities = scene.people[:, 1] * arc_end(*scene.in_flight)[1].conjugate()
     stop_s = braking_s(base, command)[0] + 1e-9
     allowed_mps = STANDING_MPS * np.maximum(1 - np.abs(velocities) / _BRISK_MPS, 0.0)
-    for moment in range(_MOMENTS):
-        time_s = (scene.lookahead_s + stop_s) * (moment + 0.5) / _MOMENTS
-        braked = max(time_s - scene.lookahead_s, 0.0) / stop_s  # The share of its speed lost.
-        driven_s = time_s - stop_s * braked**2 / 2  # At the command's own speed.
-        arc = command[0] * driven_s, command[1] * driven_s
-        then = seen_after(places + time_s * velocities, *arc)
-        sooner = seen_after(places + (time_s - _EARLY_S) * velocities, *arc)
-        touches = gaps_to(base.outline, then) < scene.people[:, 2].real + STRAY_MPS * time_s
-        mps = command[0] * (1 - braked)
-        closing_mps = np.maximum(mps * then.real, mps * sooner.real) / (np.abs(then) + _ROUNDING_M)
-        if (touches & (closing_mps > allowed_mps)).any():
-            return True
-    return False
+    # These arrays have a row for each moment, and a column for each person.
+    times_s = (scene.lookahead_s + stop_s) * _MOMENTS
+    braked = np.maximum(times_s - scene.lookahead_s, 0.0) / stop_s  # The share of its speed lost.
+    driven_s = times_s - stop_s * braked**2 / 2  # At the command's own speed.
+    turns_rad = command[1] * driven_s
+    origins = command[0] * driven_s * np.sinc(turns_rad / (2 * np.pi)) * np.exp(0.5j * turns_rad)
+    to_robot = np.exp(-1j * turns_rad)
+    then = (places + times_s * velocities - origins) * to_robot
+    sooner = then - _EARLY_S * velocities * to_robot
+    gaps_m = gaps_to(base.outline, then.ravel()).reshape(then.shape)
+    touches = gaps_m < scene.people[:, 2].real + STRAY_MPS * times_s
+    mps = command[0] * (1 - braked)
+    closing_mps = np.maximum(mps * then.real, mps * sooner.real) / (np.abs(then) + _ROUNDING_M)
+    return bool((touches & (closing_mps > allowed_mps)).any())
 
 
 def slowed(base: Base, scene: Scene, command: Pair) -> Pair:

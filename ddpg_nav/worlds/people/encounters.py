@@ -68,7 +68,8 @@ class _Layout:
     """One scene with its walls in place, and the robot's route through it."""
 
     def __init__(self, robot: Robot, number: int, rng: np.random.Generator) -> None:
-        self._robot, self._scene = robot, SCENES[number % len(SCENES)]
+        self._scene = SCENES[number % len(SCENES)]
+        self._scale, self._top_mps = robot.scale, robot.max_linear_mps
         self._widths_m = rng.uniform(*CORRIDOR_M), rng.uniform(*DOOR_M)
         self._turn = cmath.rect(robot.scale, rng.uniform(-math.pi, math.pi))
         self._side = rng.choice([-1, 1])
@@ -122,8 +123,8 @@ class _Layout:
 
     def _start_of(self, walker: Walker) -> complex:
         """Return where someone starts, in order to be at their meeting place on time."""
-        scale, back = self._robot.scale, walker.origin - walker.meeting
+        scale, back = self._scale, walker.origin - walker.meeting
         robots_m = scale * (self._approach_m + walker.meeting.real)
-        time_s = robots_m / self._robot.max_linear_mps + _SETTING_OFF_S + walker.late_s
+        time_s = robots_m / self._top_mps + _SETTING_OFF_S + walker.late_s
         walked_m = max(time_s, 0) * walker.speed_mps / scale
         return walker.meeting + cmath.rect(min(walked_m, abs(back)), cmath.phase(back))
