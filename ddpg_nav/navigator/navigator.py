@@ -14,6 +14,7 @@ from ddpg_nav.navigator.action import ramped, to_commands
 from ddpg_nav.navigator.approach import Approach, Situation, approach_m
 from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.brake import Brake
+from ddpg_nav.navigator.creeping import Creeping
 from ddpg_nav.navigator.goals import Feedback, Goals, Lead, Status
 from ddpg_nav.navigator.look_ahead import LookAhead, Scene
 from ddpg_nav.navigator.observation import BOUND, ObservationBuilder, observation_size
@@ -75,6 +76,8 @@ class Navigator:
         self._approaches: dict[int, Approach] = {}  # By robot, for those that are near their goals.
         self._approach_m = approach_m(robot, self.limits, period_s)
         self._backing = Backing(robot, count, period_s)
+        self._creeping = Creeping(robot, count, period_s)
+        self._may_creep = settings.stops_at_goal and seeing.memory and robot.is_like_a_turtlebot
         self._brake = Brake(robot, count, period_s, kernels)
         self._look_ahead = LookAhead(robot, self.limits, count, period_s)
         self._still = np.full((count, BINS), np.inf, np.float32)  # The last `Percept`'s.
@@ -111,6 +114,7 @@ class Navigator:
         self.steps[robots] = self.previous_action[robots] = 0
         self.status[robots] = Status.DRIVING
         self._backing.reset(robots)
+        self._creeping.reset(robots)
         self._look_ahead.reset(robots)
         self._progress.reset(robots)
         self.routes.reset(robots)
@@ -162,10 +166,13 @@ class Navigator:
         """Turn actions (robots, 2), from -1 to 1, into commands (robots, 2), in m/s and rad/s."""
         self.previous_action[:] = actions = np.clip(actions, -1, 1)
         commands = to_commands(self.limits, actions)
+        creeps = self._creeping.is_on & self.awaits_action & (np.abs(commands).max(axis=1) > 1e-6)
+        for index in np.flatnonzero(creeps).tolist():
+            commands[index] = self.limits.bound(self._creep(index))
         if self.settings.looks_ahead and len(robots := np.flatnonzero(self.awaits_action)):
             commands[robots] = self._look_ahead(self._scene(commands[robots], robots), robots)
-        # Neither the final approach nor backing away looks out for obstacles by itself.
-        is_checked = self.settings.action.brake | self._backing.is_recent
+        # Neither the final approach nor a recovery looks out for obstacles by itself.
+        is_checked = self.settings.action.brake | self._backing.is_recent | creeps
         for index, approach in self._approaches.items():
             by_actor = speed_capped(commands[index], approach.top_mps)
             commands[index] = by_actor if approach.command is None else approach.command
@@ -294,6 +301,10 @@ class Navigator:
             self._approach(index)
         if self.settings.stops_at_goal:
             self._back_away(robots)
+        if self._may_creep:
+            poses = self.poses[robots]
+            movers = movers_from(poses, self.tracks[robots])
+            self._creeping.update(robots, progress.stalled_s[robots], poses[:, 2], movers)
 
     def _approach(self, index: int) -> None:
         settings, progress = self.settings, self._progress
@@ -320,11 +331,17 @@ class Navigator:
             progress.reset(np.array([index]))  # Waiting here is no stall, should the goal move.
 
     def _back_away(self, robots: Array) -> None:
-        standing = [index for index, approach in self._approaches.items() if approach.may_stand]
+        may_stand = np.zeros(self.count, bool)
+        may_stand[[index for index, each in self._approaches.items() if each.may_stand]] = True
         standing_s, first = self._progress.standing_s, self.steps[robots] == 0
         around = self.surroundings[robots]
-        self._backing.update(robots, around, standing_s[robots], first, np.isin(robots, standing))
+        self._backing.update(robots, around, standing_s[robots], first, may_stand[robots])
         standing_s[self._backing.is_on] = 0  # Afterwards, the actor gets a whole try again.
+
+    def _creep(self, index: int) -> Array:
+        pose, radps = self.poses[index], self.commands[index, 1]
+        subgoal = complex(*to_local(pose, self.subgoals[index]))
+        return self._creeping.command(index, self.surroundings[index], subgoal, pose[2], radps)
 
     def _scene(self, proposals: Array, robots: Array) -> Scene:
         poses = self.poses[robots]
