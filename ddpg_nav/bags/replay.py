@@ -13,6 +13,7 @@ from ddpg_nav.bags.timeline import intervals
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings, Settings
+from ddpg_nav.env.journal import DRIVE_RULES
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.drivers import Driver
 from ddpg_nav.policy.loading import PolicyFile
@@ -88,9 +89,8 @@ def navigator_for(driver: Driver | None, robot: Robot, episode: Episode) -> Navi
     if isinstance(driver, PolicyFile) and not driver.serves(robot):
         robot = driver.layout.robot
     if begin.get("action"):
-        rules = {"episode.stop_at_goal": "stops_at_goal", "drive.last_stretch": "last_stretch"}
-        rules["drive.look_ahead"] = "look_ahead"
-        settings = settings.changed({key: begin[name] for key, name in rules.items()})
+        rules = {f"drive.{name}": begin[name] for name in DRIVE_RULES}
+        settings = settings.changed(rules | {"episode.stop_at_goal": begin["stops_at_goal"]})
         sections = {name: begin[name].model_dump() for name in ("observation", "action")}
         with suppress(UserError):  # A policy that did not drive has settings of its own.
             settings, _ = driver.adopt(settings.changed(flatten(sections)), robot)

@@ -49,8 +49,7 @@ class VelocityLimits:
         return commands / np.maximum(outer_wheel_mps / self.wheel_mps, 1)
 
 
-def speed_capped(commands: Array, max_speed_mps: float) -> Array:
+def speed_capped(commands: Array, max_speed_mps: float | Array) -> Array:
     """Slow commands of shape (..., 2) along their own arcs. A cap of 0 is none."""
-    if not max_speed_mps:
-        return commands
-    return commands * (max_speed_mps / np.maximum(np.abs(commands[..., :1]), max_speed_mps))
+    caps_mps = np.where(max_speed_mps, max_speed_mps, np.inf)
+    return commands / np.maximum(np.abs(commands[..., :1]) / caps_mps, 1)

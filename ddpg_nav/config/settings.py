@@ -413,7 +413,7 @@ class RosSettings(_Described):
 
 
 class DriveSettings(_Described):
-    """Driving a real robot. `patience_s`, `last_stretch` and `look_ahead` hold in scores too."""
+    """Driving a real robot. Those from `patience_s` to `look_ahead` hold in scores too."""
 
     waypoints: Annotated[list[float], Need.DRIVING] = Field(default=[])
     """Goals to visit in turn, as x, y, x, y and so on."""
@@ -427,6 +427,8 @@ class DriveSettings(_Described):
     """Give up after this long without coming nearer or reaching new ground."""
     last_stretch: bool = True
     """Drive straight to a goal that the policy has stalled beside."""
+    creep: bool = True
+    """Outside training, creep towards the sub-goal when the actor has stalled."""
     look_ahead: bool = True
     """Outside training, correct the actor's command while someone walks near."""
     keep_costmap: Annotated[bool, Need.DRIVING] = False

@@ -31,6 +31,10 @@ _FARTHEST_M = 1e7  # A damaged value must not overflow later.
 _Number = Annotated[float, Field(gt=-_FARTHEST_M, lt=_FARTHEST_M)]
 
 
+# These settings of `drive` change the commands, so a replay needs them.
+DRIVE_RULES = ("last_stretch", "creep", "look_ahead")
+
+
 class _Entry(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -50,6 +54,7 @@ class _Begin(_Entry):
     is_onward: bool = False  # Whether the robot knew its surroundings from its last goal.
     stops_at_goal: bool = False
     last_stretch: bool = True
+    creep: bool = False
     look_ahead: bool = False
     observation: ObservationSettings | None = None
     action: ActionSettings | None = None
@@ -106,8 +111,7 @@ def begin_entry(episode: EpisodeInfo, navigator: Navigator) -> dict[str, Any]:
         "robot": navigator.robot.model_dump(),
         "is_onward": episode.is_onward,
         "stops_at_goal": settings.stops_at_goal,
-        "last_stretch": settings.drive.last_stretch,
-        "look_ahead": settings.drive.look_ahead,
+        **settings.drive.model_dump(include=set(DRIVE_RULES)),
     } | settings.model_dump(include={"observation", "action"})
 
 

@@ -8,13 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from ddpg_nav.config.limits import speed_capped
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.navigator.caution import CORNER_MPS, speeds_at_corners, speeds_near_people
 from ddpg_nav.navigator.goals import is_standing
 from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.perception.track_filter import PERSON_RADIUS_M
-from ddpg_nav.perception.tracker import movers_from
 from ddpg_nav.planner.stop_check import STRAY_MPS, StopCheck
 from ddpg_nav.util.arrays import Array
 
@@ -39,6 +40,7 @@ class Brake:
         lag_s = robot.response.lag_s
         self._unfollowed_s = np.minimum(lag_s - np.arange(0, lag_s, period_s), period_s)
         self._sent = np.zeros((count, len(self._unfollowed_s), 2))
+        self._radius_m = max(robot.nose_m, robot.half_width_m)
         self._late_s = _IN_FLIGHT_S + lag_s
         self._lookahead_s = period_s + _SPARE_S
         self._leaving_mps = min(_LEAVING_MPS, robot.max_linear_mps / 2)
@@ -59,15 +61,16 @@ class Brake:
         poses: Array,
         velocities: Array,
         images: Array,
-        tracks: Array,
+        movers: Array,
         ground: SeenGround | None,
     ) -> Array:
         """Return safe commands for these, of shape (robots, 2), in m/s and rad/s.
 
         Each is for the robot whose index is in its row of `robots`. `images` are the range images
-        of all that is known to be around those robots, and `tracks` are as in a `Percept`.
+        of all that is known to be around those robots, and `movers` are from `movers_from`.
         """
-        returns, people = points_in(images), self._people_in(tracks, poses)
+        commands = self._cautious(commands, velocities, images, movers)
+        returns, people = points_in(images), self._people_in(movers)
         in_flight = velocities * _IN_FLIGHT_S + self._unfollowed_s @ self._sent[robots]
         margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
         unseen = returns[:, :0]
@@ -119,8 +122,20 @@ class Brake:
         turns = np.abs(turned[:, 1]) > np.abs(wanted[:, 1]) / 3
         return np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe)
 
-    def _people_in(self, tracks: Array, poses: Array) -> Array:
-        """Return the tracks that may be people on the move, as the stop check takes them."""
-        places, velocities, radii_m = np.moveaxis(movers_from(poses, tracks), -1, 0)
+    def _cautious(self, commands: Array, velocities: Array, images: Array, movers: Array) -> Array:
+        """Return the commands within the top speeds at corners and close to people."""
+        commands = commands.astype(float)
+        if (commands[:, 0] > CORNER_MPS).any():
+            top_mps = np.where(commands[:, 0] > 0, speeds_at_corners(images, self._radius_m), 0)
+            commands = speed_capped(commands, top_mps[:, None])
+        if movers.size:  # The turn is left alone, since that is how it gets out of their way.
+            signs = np.sign(commands[:, 0])
+            top_mps = speeds_near_people(movers, signs, velocities[:, 0], self._radius_m)
+            commands[:, 0] = signs * np.minimum(np.abs(commands[:, 0]), top_mps)
+        return commands
+
+    def _people_in(self, movers: Array) -> Array:
+        """Return the movers that may be people, as the stop check takes them."""
+        places, velocities, radii_m = movers.transpose(2, 0, 1)
         radii_m = (radii_m + STRAY_MPS * self._late_s) * (radii_m.real >= PERSON_RADIUS_M)
         return np.stack([places + self._late_s * velocities, velocities, radii_m], axis=-1)

@@ -77,7 +77,8 @@ class Navigator:
         self._approach_m = approach_m(robot, self.limits, period_s)
         self._backing = Backing(robot, count, period_s)
         self._creeping = Creeping(robot, count, period_s)
-        self._may_creep = settings.stops_at_goal and seeing.memory and robot.is_like_a_turtlebot
+        recovers = settings.stops_at_goal and settings.drive.creep
+        self._may_creep = recovers and seeing.memory and robot.is_like_a_turtlebot
         self._brake = Brake(robot, count, period_s, kernels)
         self._look_ahead = LookAhead(robot, self.limits, count, period_s)
         self._still = np.full((count, BINS), np.inf, np.float32)  # The last `Percept`'s.
@@ -103,6 +104,7 @@ class Navigator:
         self.surroundings = np.full((count, BINS), np.inf, np.float32)
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
         self.tracks = np.zeros((count, MOST_TRACKS, 5))
+        self._movers = movers_from(self.poses, self.tracks)
 
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal after any wait."""
@@ -166,7 +168,8 @@ class Navigator:
         """Turn actions (robots, 2), from -1 to 1, into commands (robots, 2), in m/s and rad/s."""
         self.previous_action[:] = actions = np.clip(actions, -1, 1)
         commands = to_commands(self.limits, actions)
-        creeps = self._creeping.is_on & self.awaits_action & (np.abs(commands).max(axis=1) > 1e-6)
+        may_move = np.abs(commands).max(axis=1) > 1e-6  # An actor that says to stand is obeyed.
+        creeps = self._creeping.is_on & self.awaits_action & may_move
         for index in np.flatnonzero(creeps).tolist():
             commands[index] = self.limits.bound(self._creep(index))
         if self.settings.looks_ahead and len(robots := np.flatnonzero(self.awaits_action)):
@@ -217,6 +220,7 @@ class Navigator:
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         self.tracks[robots], self._still[robots] = percept.tracks, percept.range_image
+        self._movers = movers_from(self.poses, self.tracks)
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
@@ -278,7 +282,7 @@ class Navigator:
         return self._own(view).clip(-BOUND, BOUND)
 
     def _check_progress(self, leads: dict[int, Lead], robots: Array) -> None:
-        """Set `left_m` and `status`, and begin or end the final approach and backing away."""
+        """Set `left_m` and `status`, and begin or end the final approach and the recoveries."""
         goals, progress = self.goals, self._progress
         self.left_m[robots] = np.hypot(*(goals.poses - self.poses)[robots, :2].T)
         for index, lead in leads.items():
@@ -302,9 +306,8 @@ class Navigator:
         if self.settings.stops_at_goal:
             self._back_away(robots)
         if self._may_creep:
-            poses = self.poses[robots]
-            movers = movers_from(poses, self.tracks[robots])
-            self._creeping.update(robots, progress.stalled_s[robots], poses[:, 2], movers)
+            stalled_s, yaws_rad = progress.stalled_s[robots], self.poses[robots, 2]
+            self._creeping.update(robots, stalled_s, yaws_rad, self._movers[robots])
 
     def _approach(self, index: int) -> None:
         settings, progress = self.settings, self._progress
@@ -348,21 +351,20 @@ class Navigator:
         subgoals = to_local(poses, self.subgoals[robots]) @ (1, 1j)
         way = subgoals, np.maximum(self.left_m[robots], np.abs(subgoals))
         is_held_up = self._progress.held_up_s[robots] > 0
-        around = is_held_up, self._still[robots], movers_from(poses, self.tracks[robots])
+        around = is_held_up, self._still[robots], self._movers[robots]
         return Scene(proposals, self.commands[robots], poses[:, 2], *way, *around)
 
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
         motion = self.poses[robots], self.velocities[robots]
-        around = self.surroundings[robots], self.tracks[robots]
+        around = self.surroundings[robots], self._movers[robots]
         ground = self.perception.seen_ground
         return self.limits.bound(self._brake(commands, robots, *motion, *around, ground))
 
     def _limited(self, commands: Array) -> Array:
         """Slow the commands along their arcs to any speed limits, and then ramp them."""
-        excess = np.abs(commands[:, 0]) / self.speed_limits_mps
-        commands = commands / np.maximum(excess, 1)[:, None]
+        commands = speed_capped(commands, self.speed_limits_mps[:, None])
         if not self.settings.action.ramp:
             return commands
         return ramped(self.robot, self.commands, commands, self.settings.action.period_s)

@@ -153,16 +153,6 @@ def _gaps_to(outline: footprint.Outline, points: Array) -> Array:
     return gaps_m
 
 
-@jit.replaces(tracker.nearest, **jit.NO_ARRAYS)
-def _nearest(points: Array, place: complex) -> int:
-    best, least = 0, np.inf
-    for k in range(len(points)):
-        step = points[k] - place
-        if step.real**2 + step.imag**2 < least:
-            best, least = k, step.real**2 + step.imag**2
-    return best
-
-
 @jit.replaces(danger.trace_paths, error_model="numpy")
 def _trace_paths(
     candidates: danger.Candidates, image: Array, speed_mps: float, paths: Array

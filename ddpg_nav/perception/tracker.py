@@ -320,11 +320,6 @@ def note_dwell(
     add_scan(tracker.dwell, robot, cells[image < tracker.max_range_m])
 
 
-def nearest(points: Array, place: complex) -> int:
-    """Return the index of the point that is nearest to a place."""
-    return int(np.abs(points - place).argmin())
-
-
 def positions_of(tracks: Rows) -> Array:
     """Return the positions of tracks as an array."""
     positions = np.empty(len(tracks), np.complex128)
@@ -452,7 +447,7 @@ def renew(
         if is_taken[k] or count == MOST_TRACKS or is_shadowed_wall(found[k]):
             continue
         if count:  # A person's second leg is no new thing.
-            other = kept[nearest(kept["position"][:count], places[k])]
+            other = kept[np.abs(kept["position"][:count] - places[k]).argmin()]
             apart_m = _LEAST_APART_M if other["is_person"] else _GATES_M[0] * abs(other["leg_side"])
             if abs(other["position"] - places[k]) < apart_m:
                 continue

@@ -23,6 +23,10 @@ _AS_NEAR_M = 0.3  # and the robot starts from the first that is within this of t
 _CLOSE_S = 1.5
 # or for one this far along, if that is farther.
 _LEAST_CLOSE_M = 0.3
+# An actor may keep to one side. So that point is moved across the path, by the robot's own offset
+# times this over its top speed. A fast robot would weave with more.
+_PULL_MPS = 0.55
+_MOST_PULL_M = 0.25
 _SAME_SHAPE_M = 1e-3
 DETOUR_M = 2.0  # A new path that is this much longer than the rest of the last is a detour.
 LONGEST_PATH_M = 5_000.0  # A longer path is a mistake in its units, and would be slow.
@@ -36,6 +40,7 @@ class PathFollower:
         self._near, self._far, self._farthest = np.rint(lengths_m / STEP_M).astype(int).tolist()
         self._blocked_m = _BLOCKED_SHARE * robot.half_width_m
         self._close_m = max(_CLOSE_S * robot.max_linear_mps, _LEAST_CLOSE_M * robot.scale)
+        self._pull = _PULL_MPS / robot.max_linear_mps
         self._along_m = np.zeros(0)  # Of each point of the path as it was given.
         self._points = np.zeros((0, 2))
         self._is_new = True
@@ -111,7 +116,9 @@ class PathFollower:
         close = self._reached + round(close_m / STEP_M)
         if self.is_blocked or close >= self._aimed:
             return None
-        near, far = to_local(pose, self._points[[close, self._aimed]]) @ (1, 1j)
+        points = self._points[[self._reached, close, self._aimed]]
+        here, near, far = to_local(pose, points) @ (1, 1j)
+        near += 1j * np.clip(self._pull * here.imag, -_MOST_PULL_M, _MOST_PULL_M)
         way = np.exp(1j * np.angle(near))
         free_m = ranges_towards(range_image, np.array([way]))[0] - self._close_m
         return from_local(pose, to_xy(way * max(min(abs(far), free_m), abs(near))))

@@ -35,7 +35,7 @@ STRAY_MPS = 0.5
 STANDING_MPS = 0.05
 # The stop check allows less towards someone who walks, since wheels and tracks both err, and
 # nothing at this speed of theirs. Allowing nothing at all would let both wait for ever.
-_BRISK_MPS = 0.8
+BRISK_MPS = 0.8
 # A command may take effect this much sooner than expected, when someone has not yet gone by.
 _EARLY_S = 0.3
 # Among people, these shares of a command's speed are tried in turn.
@@ -166,7 +166,7 @@ def nears_someone(base: Base, scene: Scene, command: Pair) -> bool:
     places = seen_after(scene.people[:, 0], scene.in_flight[0], scene.in_flight[1])
     velocities = scene.people[:, 1] * arc_end(*scene.in_flight)[1].conjugate()
     stop_s = braking_s(base, command)[0] + 1e-9
-    allowed_mps = STANDING_MPS * np.maximum(1 - np.abs(velocities) / _BRISK_MPS, 0.0)
+    allowed_mps = STANDING_MPS * np.maximum(1 - np.abs(velocities) / BRISK_MPS, 0.0)
     # These arrays have a row for each moment, and a column for each person.
     times_s = (scene.lookahead_s + stop_s) * _MOMENTS
     braked = np.maximum(times_s - scene.lookahead_s, 0.0) / stop_s  # The share of its speed lost.

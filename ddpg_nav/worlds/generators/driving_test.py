@@ -36,7 +36,8 @@ _SLOWEST_SHARE = 0.5
 # plus this for turning and stopping.
 _SPARE_S = 15.0
 # Each episode draws its number of false returns in a scan from none to this.
-_RULES = {"randomise.false_returns": 8.0}
+# The robot does not creep, since that would pass many manoeuvres for any actor.
+_RULES = {"randomise.false_returns": 8.0, "drive.creep": False}
 
 
 class _Manoeuvre(NamedTuple):
