@@ -1,3 +1,4 @@
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -6,6 +7,7 @@ import torch
 
 from ddpg_nav.agent.agent import Batch
 from ddpg_nav.agent.compiled_ddpg import CompiledDdpg
+from ddpg_nav.agent.cuda_ddpg import CudaDdpg
 from ddpg_nav.agent.exploration import Exploration, noise_level
 from ddpg_nav.agent.prioritised_replay import PrioritisedReplay
 from ddpg_nav.agent.replay import Replay
@@ -14,6 +16,11 @@ from ddpg_nav.config.settings import AgentSettings, NoiseSettings
 from ddpg_nav.policy.policy import Actor
 
 TD3 = {"twin_critics": True, "policy_delay": 2, "target_noise": 0.2}
+ON_A_GPU = pytest.param(
+    partial(CudaDdpg, device="cuda"),
+    id="CudaDdpg",
+    marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device"),
+)
 
 
 def sampled(steps, store=np.asarray, **settings):
@@ -107,11 +114,12 @@ def test_it_learns_the_best_action_and_numpy_runs_the_same_actor(switches):
     ],
 )
 @pytest.mark.parametrize("weighted", ["", "importance", "cloning"])
-def test_the_compiled_update_is_torchs_also_across_a_checkpoint(switches, weighted):
+@pytest.mark.parametrize("quick", [CompiledDdpg, ON_A_GPU])
+def test_a_quick_update_is_torchs_also_across_a_checkpoint(quick, switches, weighted):
     batch, ends = bandit_batch(np.random.default_rng(0), 64 * 6, 0.9), []
     if weighted:
         batch = batch._replace(**{weighted: np.resize(np.float32([0, 1, 3]), 64 * 6)})
-    for kind in (CompiledDdpg, TorchDdpg):
+    for kind in (quick, TorchDdpg):
         first, agent = agent_of(kind, **switches), agent_of(kind, **switches)
         first.only_clones = weighted == "cloning"
         first.update(batch)

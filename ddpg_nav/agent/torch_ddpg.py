@@ -47,11 +47,11 @@ class TorchDdpg(Agent):
         self._online = nn.ModuleList([self.actor, *self.critics]).to(device)
         self._targets = copy.deepcopy(self._online).requires_grad_(False).eval()
         self.target_actor, *self.target_critics = self._targets
-        self._actor_adam = torch.optim.Adam(self.actor.parameters(), foreach=True)
-        self._critic_adam = torch.optim.Adam(self.critics.parameters(), foreach=True)
+        self._actor_adam = self._make_adam(self.actor)
+        self._critic_adam = self._make_adam(self.critics)
         self._parts: Parts = {"live.": self._online, "target.": self._targets}
         self._parts |= {"actor_adam.": self._actor_adam, "critic_adam.": self._critic_adam}
-        self._critic_loss = self._actor_loss = torch.tensor(torch.nan)
+        self._critic_loss, self._actor_loss = torch.full((2,), torch.nan, device=device)
         self._td_errors: list[Tensor] = []  # Of each minibatch of the last update.
 
     def update(self, batch: Batch) -> None:
@@ -59,6 +59,9 @@ class TorchDdpg(Agent):
         size = self._settings.batch_size
         noise = self.store(self._target_noise(len(batch.returns)))
         columns = [self.store(column) for column in batch]
+        share = lr_share(self._settings, self.progress)
+        self._set_lr(self._actor_adam, share * self._settings.actor_lr)
+        self._set_lr(self._critic_adam, share * self._settings.critic_lr)
         self._online.train()
         self._td_errors = []
         for start in range(0, len(noise), size):
@@ -69,7 +72,7 @@ class TorchDdpg(Agent):
         """Do the update of the DDPG paper's Algorithm 1, on one minibatch."""
         self.updates += 1
         if not self.only_clones:
-            self._update_critics(batch, target_noise)
+            self._td_errors.append(self._update_critics(batch, target_noise))
 
         # TD3 updates the actor and the target networks less often than the critic.
         if self.updates % self._settings.policy_delay:
@@ -78,7 +81,8 @@ class TorchDdpg(Agent):
             self._update_actor(batch)
         self._update_targets()
 
-    def _update_critics(self, batch: Batch, target_noise: Tensor) -> None:
+    def _update_critics(self, batch: Batch, target_noise: Tensor) -> Tensor:
+        """Take one step, and return the first critic's error for each row."""
         next_observations = batch.next_observations
 
         # The Bellman target: y = r + gamma * Q'(s', mu'(s')), here over n steps.
@@ -93,9 +97,9 @@ class TorchDdpg(Agent):
         errors = torch.stack(qs) - target_q
         importance = batch.importance if len(batch.importance) else 1
         critic_loss = (importance * errors.square()).mean(1).sum()
-        self._minimise(critic_loss, self._critic_adam, self._settings.critic_lr)
-        self._critic_loss = critic_loss.detach()
-        self._td_errors.append(errors[0].detach())
+        self._minimise(critic_loss, self._critic_adam)
+        self._critic_loss.copy_(critic_loss.detach())
+        return errors[0].detach()
 
     def _update_actor(self, batch: Batch) -> None:
         settings = self._settings
@@ -117,8 +121,8 @@ class TorchDdpg(Agent):
         if len(batch.cloning):
             squared_errors = (actions - batch.actions).square().sum(1)
             actor_loss = actor_loss + (self._cloning_weights(batch, q) * squared_errors).mean()
-        self._minimise(actor_loss, self._actor_adam, settings.actor_lr)
-        self._actor_loss = actor_loss.detach()
+        self._minimise(actor_loss, self._actor_adam)
+        self._actor_loss.copy_(actor_loss.detach())
 
     @torch.no_grad()
     def _cloning_weights(self, batch: Batch, q: Tensor) -> Tensor:
@@ -143,10 +147,15 @@ class TorchDdpg(Agent):
             for target_buffer, buffer in zip(targets.buffers(), online.buffers(), strict=True):
                 target_buffer.copy_(buffer)  # Such as a batch norm's statistics.
 
-    def _minimise(self, loss: Tensor, optimiser: torch.optim.Adam, lr: float) -> None:
+    def _make_adam(self, network: nn.Module) -> torch.optim.Adam:
+        return torch.optim.Adam(network.parameters(), foreach=True)
+
+    def _set_lr(self, adam: torch.optim.Adam, lr: float) -> None:
+        adam.param_groups[0]["lr"] = lr
+
+    def _minimise(self, loss: Tensor, optimiser: torch.optim.Adam) -> None:
         """Take one step, computing gradients only for this optimiser's parameters."""
         group = optimiser.param_groups[0]
-        group["lr"] = lr_share(self._settings, self.progress) * lr
         optimiser.zero_grad()
         loss.backward(inputs=[each for each in group["params"] if each.requires_grad])
         optimiser.step()

@@ -134,11 +134,17 @@ class Learner(BaseLearner):
     def _make_agent(self) -> Agent:
         settings, size = self._settings, self.layout.observation_size
         parts, switched = settings.parts, settings.agent.with_td3_switches()
-        if settings.device == "cpu" and not (parts.actor or parts.critic):
-            return CompiledDdpg(size, switched, settings.seed)
-        from ddpg_nav.agent.torch_ddpg import TorchDdpg  # torch is slow to load.
+        # The imports are here since torch is slow to load.
+        if parts.actor or parts.critic:
+            from ddpg_nav.agent.torch_ddpg import TorchDdpg
 
-        return TorchDdpg(size, switched, settings.seed, settings.device, parts.actor, parts.critic)
+            own = parts.actor, parts.critic
+            return TorchDdpg(size, switched, settings.seed, settings.device, *own)
+        if settings.device != "cpu":
+            from ddpg_nav.agent.cuda_ddpg import CudaDdpg
+
+            return CudaDdpg(size, switched, settings.seed, settings.device)
+        return CompiledDdpg(size, switched, settings.seed)
 
     def _make_replay(self) -> Replay:
         settings, agent = self._settings, self.agent
