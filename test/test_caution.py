@@ -52,7 +52,7 @@ def test_it_passes_close_to_a_walker_only_slowly_whatever_its_driver_asks():
         play_episodes(ahead, env, 1, on_step=note)
         return min(seen)[1]
 
-    assert speed_as_they_meet(1.1) < 0.6 < 0.95 < speed_as_they_meet(3.0)
+    assert speed_as_they_meet(1.0) < 0.7 < 0.95 < speed_as_they_meet(3.0)
 
 
 @pytest.mark.parametrize("side", [1, -1])

@@ -243,6 +243,19 @@ def test_someone_who_holds_the_robot_up_keeps_their_room(heading_rad):
     assert navigator.surroundings[0, BINS // 2] < 0.75 - 0.29
 
 
+def test_two_false_returns_in_a_row_leave_no_walker_behind():
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene_of([(0, 6, 0, 12, 0.1)]), np.zeros(3), 0.0, 0)
+    counts = []
+    for false_m in [0] * 6 + [3.8, 3.6, 0]:
+        readings = simulator.readings()
+        readings.scan.ranges[0, 90] = false_m or readings.scan.ranges[0, 90]
+        navigator.observe(readings, Goals.at((6, 0)))
+        simulator.drive(np.zeros((1, 2)))
+        counts.append(len(navigator.tracks_of(0)))
+    assert counts[-2:] == [1, 0]
+
+
 def test_the_end_of_a_wall_that_looks_like_one_leg_gets_no_room():
     navigator = after_watching(scene_of([*ROOM, (2.2, 0.1, 0.25, 0.8, 0.08)]))
     assert navigator.surroundings[0, BINS // 2 - 3 : BINS // 2 + 3].min() > 1.1

@@ -428,7 +428,7 @@ class DriveSettings(_Described):
     last_stretch: bool = True
     """Drive straight to a goal that the policy has stalled beside."""
     creep: bool = True
-    """Outside training, creep towards the sub-goal when the actor has stalled."""
+    """Outside training, creep through a tight place where the actor has stalled."""
     look_ahead: bool = True
     """Outside training, correct the actor's command while someone walks near."""
     keep_costmap: Annotated[bool, Need.DRIVING] = False

@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from ddpg_nav.config.limits import speed_capped
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.navigator.caution import CORNER_MPS, speeds_at_corners, speeds_near_people
 from ddpg_nav.navigator.goals import is_standing
@@ -123,16 +122,17 @@ class Brake:
         return np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe)
 
     def _cautious(self, commands: Array, velocities: Array, images: Array, movers: Array) -> Array:
-        """Return the commands within the top speeds at corners and close to people."""
-        commands = commands.astype(float)
-        if (commands[:, 0] > CORNER_MPS).any():
-            top_mps = np.where(commands[:, 0] > 0, speeds_at_corners(images, self._radius_m), 0)
-            commands = speed_capped(commands, top_mps[:, None])
-        if movers.size:  # The turn is left alone, since that is how it gets out of their way.
-            signs = np.sign(commands[:, 0])
-            top_mps = speeds_near_people(movers, signs, velocities[:, 0], self._radius_m)
-            commands[:, 0] = signs * np.minimum(np.abs(commands[:, 0]), top_mps)
-        return commands
+        """Return the commands within the top speeds at corners and close to people.
+
+        The turn is left alone, since that is how the robot gets out of someone's way.
+        """
+        mps = commands[:, 0]
+        if (mps > CORNER_MPS).any():
+            mps = np.minimum(mps, speeds_at_corners(images, self._radius_m))
+        if movers.size:
+            top_mps = speeds_near_people(movers, np.sign(mps), velocities[:, 0], self._radius_m)
+            mps = mps.clip(-top_mps, top_mps)
+        return np.column_stack([mps, commands[:, 1]])
 
     def _people_in(self, movers: Array) -> Array:
         """Return the movers that may be people, as the stop check takes them."""

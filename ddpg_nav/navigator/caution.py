@@ -17,7 +17,7 @@ _GAP_M, _CLOSING_S = 0.15, 1.2
 # It may always close at this speed on someone who stands, or both could wait for ever.
 _NUDGE_MPS = 0.25
 # This share of its speed counts as closing even when it passes them, since they may step aside.
-_PASSING_SHARE = 0.2
+_PASSING_SHARE = 0.1
 # They are judged where they are, and where they will be after this long.
 _SOON_S = 0.4
 # It must dodge a walker who would come within `_GAP_M` in this time, if it stopped.

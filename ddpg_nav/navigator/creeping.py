@@ -1,13 +1,14 @@
 """Creeping, which takes a robot through a tight place that its actor hesitates at.
 
 The robot turns to the free straight line that ends nearest to its sub-goal, and follows it slowly.
+On open floor it never creeps, so that a score still shows whether the actor can drive.
 Points are complex numbers x + iy, in metres in the robot's frame.
 """
 
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.range_image import DIRECTIONS, ranges_to_discs, returns_of
+from ddpg_nav.perception.range_image import DIRECTIONS, points_in, ranges_to_discs, returns_of
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
@@ -19,6 +20,8 @@ _CREEPING_S = 6.0
 _RETRY_S = 3.0
 # It leaves the driving to the actor while something moves this near, since it cannot dodge.
 _MOVER_M = 3.0
+# A place is tight if the body would pass within this of something, on its way to the sub-goal.
+_TIGHT_M = 0.1
 # It creeps at up to these m/s and rad/s.
 _CREEP_MPS, _CREEP_RADPS = 0.3, 1.2
 # It turns at this many rad/s for each radian that its heading is off.
@@ -52,13 +55,28 @@ class Creeping:
         """Make the robots of these indices ready for a new goal."""
         self._since_s[robots] = np.inf
 
-    def update(self, robots: Array, stalled_s: Array, yaws_rad: Array, movers: Array) -> None:
+    def update(
+        self,
+        robots: Array,
+        stalled_s: Array,
+        yaws_rad: Array,
+        subgoals: Array,
+        images: Array,
+        movers: Array,
+    ) -> None:
         """Take in one step of the robots of these indices. `movers` are from `movers_from`."""
         self._since_s[robots] += self._period_s
-        is_near = (np.abs(movers[..., 0]) < _MOVER_M) & (movers[..., 2] != 0)
-        self._since_s[robots[is_near.any(axis=1)]] = _CREEPING_S
         begins = (stalled_s > _STALL_S) & (self._since_s[robots] > _CREEPING_S + _RETRY_S)
         self._since_s[robots[begins]], self._ways_rad[robots[begins]] = 0, yaws_rad[begins]
+        for row in np.flatnonzero(self.is_on[robots]):
+            has_company = ((np.abs(movers[row, :, 0]) < _MOVER_M) & (movers[row, :, 2] != 0)).any()
+            if has_company or not self._is_tight(images[row], subgoals[row]):
+                self._since_s[robots[row]] = _CREEPING_S
+
+    def _is_tight(self, image: Array, subgoal: complex) -> bool:
+        along = points_in(image) * np.exp(-1j * np.angle(subgoal))
+        apart_m = np.abs(along - along.real.clip(0, _REACH_M))
+        return bool(apart_m.min() < self._radius_m + _TIGHT_M)
 
     def command(
         self, index: int, image: Array, subgoal: complex, yaw_rad: float, radps: float

@@ -306,8 +306,10 @@ class Navigator:
         if self.settings.stops_at_goal:
             self._back_away(robots)
         if self._may_creep:
-            stalled_s, yaws_rad = progress.stalled_s[robots], self.poses[robots, 2]
-            self._creeping.update(robots, stalled_s, yaws_rad, self._movers[robots])
+            poses = self.poses[robots]
+            subgoals = to_local(poses, self.subgoals[robots]) @ (1, 1j)
+            around = subgoals, self.surroundings[robots], self._movers[robots]
+            self._creeping.update(robots, progress.stalled_s[robots], poses[:, 2], *around)
 
     def _approach(self, index: int) -> None:
         settings, progress = self.settings, self._progress

@@ -16,12 +16,16 @@ from ddpg_nav.util.records import Record
 # Someone who stands gets a disc of this radius. A wider one would close gaps between pillars that
 # are taken for legs.
 _BODY_RADIUS_M = PERSON_RADIUS_M + 0.03
-# A disc lies this far in front of the leg that is seen, just beyond the shoulder. So the robot
-# swerves in time to see behind that leg. The disc is small, and closes no gap beside a pillar.
-_SHOULDER_M = 0.25
+# Their shoulder reaches out this far beyond the leg that is seen. Its disc is small, so that it
+# closes no gap beside a pillar.
+_SHOULDER_M = 0.17
 _SHOULDER_RADIUS_M = 0.04
+# It holds a small robot's middle this far off, or that would swerve too late to see behind the leg.
+_SWERVE_M = 0.38
 # It is ignored once the robot has been close for this long, or a pillar could block a door.
-_PATIENCE_S = 10.0
+_PATIENCE_S = 5.0
+# A slow robot waits until it could have driven this far.
+_PATIENCE_M = 2.2
 # Anything that was wider than this from the start is no single leg.
 _WIDEST_LEG_M = 0.18
 # A second leg makes a track at least this much wider.
@@ -63,8 +67,13 @@ def look_for_second_leg(
             track["second_leg"] = max(track["second_leg"] - 1, -_MOST_SIGHTINGS)
 
 
-def room_of(track: Record, is_held_up: bool) -> tuple[complex, float]:
-    """Return the centre and the radius of the disc to keep out of. The radius is zero for none."""
+def room_of(
+    track: Record, is_held_up: bool, body_m: float, top_mps: float
+) -> tuple[complex, float]:
+    """Return the centre and the radius of the disc to keep out of. The radius is zero for none.
+
+    `body_m` is the robot's own radius, and `top_mps` its top speed.
+    """
     place, is_pair = track["position"], looks_like(track, PERSON)
     if track["is_person"] or looks_like(track, CLEAR_PAIR) or (is_pair and not is_held_up):
         return place, _BODY_RADIUS_M
@@ -77,5 +86,6 @@ def room_of(track: Record, is_held_up: bool) -> tuple[complex, float]:
         return place, 0.0
     if track["second_leg"] >= _ENOUGH_SIGHTINGS:
         return place, _BODY_RADIUS_M
-    shoulder = place + _SHOULDER_M * track["leg_side"]
-    return shoulder, _SHOULDER_RADIUS_M if track["close_s"] < _PATIENCE_S else 0.0
+    shoulder = place + max(_SHOULDER_M, _SWERVE_M - body_m) * track["leg_side"]
+    is_patient = track["close_s"] < max(_PATIENCE_S, _PATIENCE_M / top_mps)
+    return shoulder, _SHOULDER_RADIUS_M if is_patient else 0.0

@@ -61,13 +61,14 @@ MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
-_CLOSE_M = 0.45  # Beyond the body.
+_CLOSE_M = 0.45  # A track is close within this of the body.
 
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
 _GATES_M = (0.25, 0.8)  # but between these.
 _LEAST_APART_M = 0.45  # A detection this near to a person starts no track of its own.
 _COAST_S = 1.1  # An unseen track is dropped after this long,
 _STILL_COAST_S = 0.3  # or after this if it was not moving.
+_SURE_SIGHTINGS = 4  # One that moves is dropped at once, unless it has been seen this often.
 
 _PAST_S = (0.4, 1.0)  # The ages of the scans whose free space shows that something has moved.
 _LEAST_MPS = 0.03  # A moving thing is faster than this,
@@ -90,7 +91,8 @@ class Tracker(NamedTuple):
 
     period_s: float
     max_range_m: float
-    close_m: float  # A track is close to the robot within this range.
+    radius_m: float  # Of the circle around the robot's body.
+    top_mps: float
     ages: Array  # In steps, of the past scans that are looked at.
     tracks: Array  # Shape (robots, MOST_TRACKS), of `TRACK`.
     counts: Array  # Shape (robots,): how many of each robot's are in use.
@@ -108,7 +110,8 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
     return Tracker(
         period_s=period_s,
         max_range_m=min(_FARTHEST_M, robot.lidar.range_max_m - _RANGE_MARGIN_M),
-        close_m=robot.enclosing_radius_m + _CLOSE_M,
+        radius_m=robot.enclosing_radius_m,
+        top_mps=robot.max_linear_mps,
         ages=ages,
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
@@ -155,8 +158,9 @@ def report(tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, ro
         for index in range(len(tracks)):
             track = tracks[index]
             if stands(track):
-                centre, rooms[row, index, 2] = room_of(track, is_held_up[row])
-                rooms[row, index, 0], rooms[row, index, 1] = centre.real, centre.imag
+                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
+                room = rooms[row, index]
+                room[0], room[1], room[2] = centre.real, centre.imag, room_m
             # For what looks like legs, one sign of motion is enough.
             if (
                 is_moving(track)
@@ -244,7 +248,8 @@ def track_step(
             classify(scans, track, detection, moving_bins[row])
             # At the limit of the lidar's range, any piece of a wall seems to stand alone.
             if stands(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
-                track["close_s"] += tracker.period_s * (abs(track["seen_at"]) < tracker.close_m)
+                is_close = abs(track["seen_at"]) < tracker.radius_m + _CLOSE_M
+                track["close_s"] += tracker.period_s * is_close
                 look_for_second_leg(track, detection, origin, tracker.dwell, robot)
             else:
                 track["leg_side"], track["second_leg"] = 0j, 0
@@ -420,6 +425,9 @@ def is_lost(track: Record, dwell_s: float) -> bool:
         return False
     is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
     coast_s = _COAST_S if is_moving(track) or looks_like(track, PERSON) else _STILL_COAST_S
+    # False returns that happen to follow each other look like a walker for a scan or two.
+    if is_moving(track) and track["sightings"] < _SURE_SIGHTINGS:
+        coast_s = 0.0
     return bool(is_in_a_wall or track["unseen_s"] >= coast_s)
 
 
