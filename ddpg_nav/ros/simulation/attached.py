@@ -172,15 +172,24 @@ def _attach(
         silent = [topic for topic in topics if not node.count_publishers(topic)]
         return base.problem() or (f"nothing publishes {silent[0]}" if silent else None)
 
+    def wait_for_a_simulator_alone() -> None:
+        if not handle.wait(lambda: not lacking(), DISCOVERY_S):
+            advice = (
+                "To drive a robot, use real."
+                if not_simulated(node)
+                else "Start the simulator first, in this ROS_DOMAIN_ID and namespace."
+            )
+            raise AttachError(f"Cannot attach: {lacking()}. {advice}")
+
     handle.spin_for(_LISTEN_S)
-    if not handle.wait(lambda: not lacking(), DISCOVERY_S):
-        advice = (
-            "To drive a robot, use real."
-            if not_simulated(node)
-            else "Start the simulator first, in this ROS_DOMAIN_ID and namespace."
-        )
-        raise AttachError(f"Cannot attach: {lacking()}. {advice}")
-    method = find_teleport_method(handle)
+    wait_for_a_simulator_alone()
+    try:
+        method = find_teleport_method(handle)
+    except AttachError:
+        # A robot that is slow to be discovered matters more than a missing service.
+        handle.wait(lambda: bool(not_simulated(node)), DISCOVERY_S - _LISTEN_S)
+        wait_for_a_simulator_alone()
+        raise
     logger.info(f"Attached to {method.description}.")
 
     def leave_running() -> None:
