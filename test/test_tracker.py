@@ -212,10 +212,10 @@ def stands_at(place, heading_rad):
     return Tracks(rows, 0.0, 1e9)
 
 
-def after_watching(scene, people=NOBODY):
+def after_watching(scene, people=NOBODY, scans=10):
     simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
     simulator.place(0, scene, np.zeros(3), 0.0, 4, people)
-    for _ in range(10):
+    for _ in range(scans):
         navigator.observe(simulator.readings(), Goals.at((6, 0)))
         simulator.drive(np.array([[0.3, 0]]))
     return navigator
@@ -232,6 +232,12 @@ def test_someone_who_has_never_moved_gets_a_persons_room(heading_rad):
 def test_someone_whose_one_leg_hides_the_other_gets_it_too(heading_rad):
     navigator = after_watching(scene_of(ROOM), stands_at(1.8 + 0j, heading_rad))
     assert navigator.surroundings[0, BINS // 2] < 1.8 - navigator.poses[0, 0] - 0.29
+
+
+@pytest.mark.parametrize("heading_rad", np.linspace(0.6, 1.5, 10))
+def test_someone_whose_legs_overlap_gets_it_within_three_scans(heading_rad):
+    navigator = after_watching(scene_of(ROOM), stands_at(1.5 + 0j, heading_rad), scans=3)
+    assert navigator.surroundings[0, BINS // 2] < 1.5 - navigator.poses[0, 0] - 0.29
 
 
 @pytest.mark.parametrize("heading_rad", [0.0, 0.5, 2.5])

@@ -28,6 +28,8 @@ _PATIENCE_S = 5.0
 _PATIENCE_M = 2.2
 # Anything that was wider than this from the start is no single leg.
 _WIDEST_LEG_M = 0.18
+# Two legs that overlap are between these widths.
+_OVERLAPPING_M = (0.12, 0.26)
 # A second leg makes a track at least this much wider.
 _WIDER_M = 0.04
 # Each sighting of the first leg has this weight in its width.
@@ -47,9 +49,9 @@ def look_for_second_leg(
     """Update `is_alone`, `leg_side` and `second_leg` of a standing track that was just seen."""
     side = (seen_from - track["position"]) / (abs(seen_from - track["position"]) + 1e-9)
     is_leg = looks_like(track, LEG) and track["evidence"][LEG] > track["evidence"][POST]
-    if is_leg:
+    if is_leg or may_be_legs(track):
         track["is_alone"], is_end_of_wall = look_around(dwell, robot, track["position"])
-        is_leg = not is_end_of_wall
+        is_leg = (is_leg or track["is_alone"]) and not is_end_of_wall
     turned_rad = abs(side - track["leg_side"])  # This chord is nearly the angle.
     if not is_leg:
         track["leg_side"], track["second_leg"] = 0j, 0
@@ -65,6 +67,16 @@ def look_for_second_leg(
                 track["close_s"] = 0.0
         elif track["second_leg"] > 0 or must_show:
             track["second_leg"] = max(track["second_leg"] - 1, -_MOST_SIGHTINGS)
+
+
+def may_be_legs(track: Record) -> bool:
+    """Tell whether a track looks a little like a leg, or is as wide as two that overlap.
+
+    The network cannot tell those from a thick pillar, so waiting for its verdict takes too long.
+    """
+    is_that_wide = _OVERLAPPING_M[0] < 2 * track["radius_m"] < _OVERLAPPING_M[1]
+    has_a_sign = is_that_wide or track["evidence"][LEG] > 1
+    return bool(has_a_sign and track["sightings"] > 1 and not is_post(track))
 
 
 def room_of(
