@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import speckle
+from helpers import navigator_of
 from scenes import scene_of
 from stand_in import FastLink
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Settings, Split
 from ddpg_nav.env.termination import Outcome
+from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.perception.speckle import SpeckleFilter
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim import lidar_faults
@@ -97,6 +99,26 @@ def test_a_false_return_in_front_of_a_near_post_does_not_hide_it():
         mended(mend, post)
     ranges = mended(mend, post, b359=np.inf, b0=0.2, b1=np.inf)
     assert np.nanmin(ranges) == pytest.approx(0.37, abs=0.005)
+
+
+def test_a_post_is_put_back_for_as_long_as_the_beams_around_it_are_lost():
+    mend, post = SpeckleFilter(COURIER.lidar), scene_of(WALLS, [(0.38, 0, 0.01)])
+    for _ in range(4):
+        mended(mend, post)
+    # In a turn, the lost beams are not quite where the post is expected.
+    after = [mended(mend, scene_of(WALLS), b8=np.inf, b9=np.inf).min() for _ in range(5)]
+    assert after == pytest.approx([0.37] * 4 + [2.95], abs=0.005)
+
+
+@pytest.mark.parametrize("x_m", [0.55, 0.6])
+def test_a_fast_robot_does_not_set_off_into_a_post_that_it_has_yet_to_confirm(x_m):
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    scene = scene_of(WALLS, [(x_m, 0, 0.004)])  # Only one beam meets it.
+    simulator.place(0, scene, np.zeros(3), 0.0, 0)
+    for _ in range(10):
+        navigator.observe(simulator.readings(), Goals.at((2.5, 0)))
+        simulator.drive(navigator.command(np.array([[1.0, 0]])))
+        assert navigator.poses[0, 0] < x_m - COURIER.radius_m - 0.02
 
 
 def test_a_scan_that_comes_again_does_not_confirm_itself():

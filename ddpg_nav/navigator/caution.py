@@ -59,7 +59,7 @@ def speeds_near_people(people: Array, signs: Array, speeds_mps: Array, radius_m:
 
 
 def speeds_at_corners(images: Array, radius_m: float) -> Array:
-    """Return the top speed forwards for each range image of what stands still."""
+    """Return the top speed forwards for each range image of a robot's surroundings."""
     least_m = _hidden_m(np.concatenate([images, images[:, ::-1]])).reshape(2, -1).min(axis=0)
     return np.maximum((least_m - radius_m - _ROOM_M) / _ROOM_S, CORNER_MPS)
 

@@ -28,7 +28,7 @@ _CREEP_MPS, _CREEP_RADPS = 0.3, 1.2
 _TURN_GAIN = 2.0
 # It stands still while its heading is off by more than this.
 _ALIGNED_RAD = 0.5
-# A turn goes on for about this long before a new command takes effect.
+# A turn goes on for about this long before a new command takes effect, besides the profile's lag.
 _DELAY_S = 0.25
 # A line is at most this long.
 _REACH_M = 0.7
@@ -43,6 +43,7 @@ class Creeping:
 
     def __init__(self, robot: Robot, count: int, period_s: float) -> None:
         self._radius_m, self._period_s = robot.enclosing_radius_m, period_s
+        self._delay_s = _DELAY_S + robot.response.lag_s
         self._since_s = np.full(count, np.inf)  # Since each robot last began to creep.
         self._ways_rad = np.zeros(count)  # The headings of their lines, in the odometry frame.
 
@@ -93,6 +94,6 @@ class Creeping:
         bearing_rad = bearings_rad[costs_m.argmin()]
         self._ways_rad[index] = yaw_rad + bearing_rad
 
-        error_rad = bearing_rad - radps * _DELAY_S
+        error_rad = bearing_rad - radps * self._delay_s
         mps = _CREEP_MPS * max(1 - abs(error_rad) / _ALIGNED_RAD, 0)
         return np.array([mps, np.clip(_TURN_GAIN * error_rad, -_CREEP_RADPS, _CREEP_RADPS)])

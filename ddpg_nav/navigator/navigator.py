@@ -28,7 +28,7 @@ from ddpg_nav.perception.tracker import MOST_TRACKS, movers_from
 from ddpg_nav.planner.lattice import LatticePlanner
 from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import pose_in, to_local
+from ddpg_nav.util.frames import pose_in, to_local, to_xy
 
 # A robot forgets its surroundings if its pose moves this much farther than it can have driven.
 _JUMP_M = 0.5
@@ -36,6 +36,8 @@ _JUMP_M = 0.5
 _PAUSE_PERIODS = 2.5
 # A robot may follow a command this much later than a period and its profile's lag allow for.
 _LATE_S = 0.3
+# A robot keeps to this speed for its first few scans, which cannot tell a post from speckle.
+_SETTING_OFF_MPS = 0.31
 
 
 class Navigator:
@@ -94,6 +96,7 @@ class Navigator:
         self.awaits_action = np.zeros(count, bool)  # It has been observed since the last command.
         self.leads: dict[int, Lead] = {}  # By robot, for those that are on a path.
         self.subgoals = np.zeros((count, 2))  # With no planner, these are the goals.
+        self._aims = np.zeros(count, complex)  # The same as x + iy, in each robot's own frame.
         self.previous_action = np.zeros((count, 2), np.float32)
         self.commands = np.zeros((count, 2))  # The last ones, in m/s and rad/s.
         self.braked_mps = np.zeros(count)  # How much of the body's motion the stop check cut.
@@ -104,7 +107,7 @@ class Navigator:
         self.surroundings = np.full((count, BINS), np.inf, np.float32)
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
         self.tracks = np.zeros((count, MOST_TRACKS, 5))
-        self._movers = movers_from(self.poses, self.tracks)
+        self.movers = movers_from(self.poses, self.tracks)  # As each robot sees them.
 
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal after any wait."""
@@ -220,7 +223,7 @@ class Navigator:
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         self.tracks[robots], self._still[robots] = percept.tracks, percept.range_image
-        self._movers = movers_from(self.poses, self.tracks)
+        self.movers = movers_from(self.poses, self.tracks)
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
@@ -241,31 +244,32 @@ class Navigator:
 
     def _plan(self, percept: Percept, leads: dict[int, Lead], robots: Array) -> Array | None:
         """Set the sub-goals, and return the lattice planner's waypoints if that is the planner."""
-        aims = self.goals.poses.copy()
+        targets = self.goals.poses.copy()
         for index, lead in leads.items():
             if lead.point:
-                aims[index] = *lead.point, np.nan
+                targets[index] = *lead.point, np.nan
             if self.planner and lead.has_jumped:
                 self.planner.drop_plans(index)
-        places = aims[robots, :2]
+        places = targets[robots, :2]
         first = (self.steps[robots] == 0) | (self._scans[robots] == 0)
         waypoints = None
         if self.planner:
             keep_to_paths = [index for index, lead in leads.items() if not lead.is_blocked]
             self.planner.forbid_detours(keep_to_paths)
         if isinstance(self.planner, LatticePlanner):
-            headings = np.where(self.goals.docks[robots], aims[robots, 2], np.nan)
+            headings = np.where(self.goals.docks[robots], targets[robots, 2], np.nan)
             waypoints = self.planner.waypoints(percept, places, headings, robots, first)
             places = waypoints[:, -1, :2]
         elif self.planner:
             places = self.planner.subgoals(percept, places, robots, first)
         self.subgoals[robots] = places
+        self._aims[robots] = to_local(percept.pose, places) @ (1, 1j)
         return waypoints
 
     def _observations(
         self, percept: Percept, waypoints: Array | None, robots: Array, pause_s: float
     ) -> Array:
-        subgoals = to_local(percept.pose, self.subgoals[robots])
+        subgoals = to_xy(self._aims[robots])
         previous_action = self.previous_action[robots]
         first = (self._scans[robots] == 0) | bool(pause_s)
         ours = self._builder.build(percept, subgoals, waypoints, previous_action, robots, first)
@@ -306,10 +310,9 @@ class Navigator:
         if self.settings.stops_at_goal:
             self._back_away(robots)
         if self._may_creep:
-            poses = self.poses[robots]
-            subgoals = to_local(poses, self.subgoals[robots]) @ (1, 1j)
-            around = subgoals, self.surroundings[robots], self._movers[robots]
-            self._creeping.update(robots, progress.stalled_s[robots], poses[:, 2], *around)
+            stalled_s, yaws_rad = progress.stalled_s[robots], self.poses[robots, 2]
+            around = self._aims[robots], self.surroundings[robots], self.movers[robots]
+            self._creeping.update(robots, stalled_s, yaws_rad, *around)
 
     def _approach(self, index: int) -> None:
         settings, progress = self.settings, self._progress
@@ -344,29 +347,29 @@ class Navigator:
         standing_s[self._backing.is_on] = 0  # Afterwards, the actor gets a whole try again.
 
     def _creep(self, index: int) -> Array:
-        pose, radps = self.poses[index], self.commands[index, 1]
-        subgoal = complex(*to_local(pose, self.subgoals[index]))
-        return self._creeping.command(index, self.surroundings[index], subgoal, pose[2], radps)
+        motion = self.poses[index, 2], self.commands[index, 1]
+        return self._creeping.command(index, self.surroundings[index], self._aims[index], *motion)
 
     def _scene(self, proposals: Array, robots: Array) -> Scene:
-        poses = self.poses[robots]
-        subgoals = to_local(poses, self.subgoals[robots]) @ (1, 1j)
-        way = subgoals, np.maximum(self.left_m[robots], np.abs(subgoals))
+        aims = self._aims[robots]
+        way = self.poses[robots, 2], aims, np.maximum(self.left_m[robots], np.abs(aims))
         is_held_up = self._progress.held_up_s[robots] > 0
-        around = is_held_up, self._still[robots], self._movers[robots]
-        return Scene(proposals, self.commands[robots], poses[:, 2], *way, *around)
+        around = is_held_up, self._still[robots], self.movers[robots]
+        return Scene(proposals, self.commands[robots], *way, *around)
 
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
         motion = self.poses[robots], self.velocities[robots]
-        around = self.surroundings[robots], self._movers[robots]
+        around = self.surroundings[robots], self.movers[robots]
         ground = self.perception.seen_ground
         return self.limits.bound(self._brake(commands, robots, *motion, *around, ground))
 
     def _limited(self, commands: Array) -> Array:
         """Slow the commands along their arcs to any speed limits, and then ramp them."""
-        commands = speed_capped(commands, self.speed_limits_mps[:, None])
+        may_miss_a_post = self.settings.action.brake & ~self.perception.speckle.is_ready
+        top_mps = np.where(may_miss_a_post, _SETTING_OFF_MPS, np.inf)
+        commands = speed_capped(commands, np.minimum(top_mps, self.speed_limits_mps)[:, None])
         if not self.settings.action.ramp:
             return commands
         return ramped(self.robot, self.commands, commands, self.settings.action.period_s)

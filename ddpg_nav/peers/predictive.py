@@ -20,7 +20,6 @@ from ddpg_nav.peers.way import planned_path
 from ddpg_nav.perception.footprint import Footprint, Outline, arc_end
 from ddpg_nav.perception.kernels import gap_to
 from ddpg_nav.perception.range_image import returns_of
-from ddpg_nav.perception.tracker import movers_from
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 
@@ -132,7 +131,7 @@ class Predictive(Peer):
         return np.array([mps, radps])
 
     def _scene(self, navigator: Navigator, index: int, facing: complex) -> _Scene:
-        (movers,) = movers_from(navigator.poses[[index]], navigator.tracks[[index]])
+        movers = navigator.movers[index]
         places, velocities, radii_m = movers[movers[:, 2] != 0].T
         delay_s = self._tuning.delay_s + navigator.robot.response.lag_s
         people = np.column_stack([places + delay_s * velocities, velocities, radii_m])

@@ -74,7 +74,7 @@ class Perception:
         self._settings = settings
         self._kernels = kernels
         self.pooling = Pooling(robot, settings, self._kernel(range_image.pool))
-        self._speckle = SpeckleFilter(robot.lidar, count)
+        self.speckle = SpeckleFilter(robot.lidar, count)
         self._candidates = danger.make_candidates(robot)
         self._outline = Footprint(robot).outline
         top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])
@@ -88,7 +88,7 @@ class Perception:
     def forget(self, robots: Array) -> None:
         """Drop what these robots know of their surroundings, which otherwise outlasts a goal."""
         self._surroundings.ranges_m[robots] = np.inf
-        self._speckle.forget(robots)
+        self.speckle.forget(robots)
         tracker.forget(self.tracker, robots)
         for index in robots.tolist():
             self._off_plane.pop(index, None)
@@ -109,7 +109,7 @@ class Perception:
         since the last readings, if that was not one period.
         """
         settings, pooling, pose = self._settings, self.pooling, readings.pose
-        scan = self._speckle(readings.scan, robots, pose)
+        scan = self.speckle(readings.scan, robots, pose)
         sectors_m, image = pooling(scan)
         credible = np.abs(readings.velocity) <= self._credible_speeds
         velocity = np.where(credible, readings.velocity, 0)

@@ -17,10 +17,10 @@ from ddpg_nav.perception.scan import Scan, beams_of, beams_towards, is_valid
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
-# A lone return is looked for in this many earlier scans.
+# A lone return is looked for in this many earlier scans. A true thing is known for as many.
 _PAST_SCANS = 4
-# A true thing is put back for this many scans in which every beam has missed it.
-_LOST_SCANS = 2
+# It is put back wherever beams were lost, and for this many scans if it may lie between two.
+_MISSED_SCANS = 2
 # Where the beams are nearer together than this, few miss a chair's leg. Two scans must confirm it.
 _DENSE_M = 0.025
 # Where they are nearer together than this, one must. Farther away, every return is kept.
@@ -36,6 +36,8 @@ _SAME_M = 0.04
 _SAME_SHARE = 0.08
 # A scan's pose is never exact. So its bearings may be out by this share of a turn between scans.
 _TURN_SHARE = 0.8
+# So a thing may be lost with beams that are this far from where it is expected.
+_ASKEW_RAD = 0.3
 # A scan is searched in this many bins on either side of a return's bearing.
 _REACH = 8
 _ASIDE_RAD = np.abs(np.arange(-_REACH, _REACH + 1)) * BIN_RAD
@@ -55,11 +57,18 @@ class SpeckleFilter:
         # By bin, the places in the odometry frame of those that are true. The rest is NaN.
         self._true = np.full((count, BINS), np.nan, complex)
         self._last_m = np.full((count, 0), np.nan, np.float32)  # The last mended scans.
+        self._scans = np.zeros(count, int)  # Since each robot last forgot.
+
+    @property
+    def is_ready(self) -> Array:
+        """Whether each robot has had the scans to confirm a post. Until then it may miss one."""
+        return self._scans > _PAST_SCANS
 
     def forget(self, robots: Array) -> None:
         """Drop the past scans of the robots of these indices."""
         self._images[robots], self._true[robots] = np.inf, np.nan
         self._stamps_s[robots], self._last_m[robots] = -np.inf, np.nan
+        self._scans[robots] = 0
 
     def __call__(self, scan: Scan, robots: Array, poses: Array) -> Scan:
         """Return the mended scan, with NaN for each false return. `poses` has shape (robots, 3)."""
@@ -91,10 +100,11 @@ class SpeckleFilter:
         false = rows[is_false], thin[is_false]
         ranges_m[false] = valid_m[false] = np.nan
 
-        is_lost = ~is_seen[:, 0] & is_seen[:, 1 : 1 + _LOST_SCANS].any(axis=1)
+        is_lost = ~is_seen[:, 0] & is_seen[:, 1:].any(axis=1)
         lost_rows, lost_places = old_rows[is_lost], old_places[is_lost]
         lost = (lost_places - origins[lost_rows]) / headings[lost_rows]
-        self._put_back(scan, ranges_m, valid_m, lost_rows, lost - mount)
+        is_recent = is_seen[is_lost, : 1 + _MISSED_SCANS].any(axis=1)
+        self._put_back(scan, ranges_m, valid_m, lost_rows, lost - mount, is_recent)
 
         is_true = (sightings >= 2) & ~is_false
         self._true[robots] = np.nan
@@ -109,6 +119,7 @@ class SpeckleFilter:
         is_first = self._stamps_s[robots] == -np.inf
         self._poses[robots[is_first]] = poses[is_first, None]
         with_news = robots[self._stamps_s[robots] != stamp_s]
+        self._scans[with_news] += 1
         self._images[with_news, 1:] = self._images[with_news, :-1]
         self._poses[with_news, 1:] = self._poses[with_news, :-1]
         self._images[robots, 0], self._poses[robots, 0] = np.inf, poses
@@ -147,7 +158,13 @@ class SpeckleFilter:
         return (np.abs(self._true[robots] - places[:, None]) < within_m[:, None]).any(axis=1)
 
     def _put_back(
-        self, scan: Scan, ranges_m: Array, valid_m: Array, rows: Array, rays: Array
+        self,
+        scan: Scan,
+        ranges_m: Array,
+        valid_m: Array,
+        rows: Array,
+        rays: Array,
+        is_recent: Array,
     ) -> None:
         """End a beam at each of these points from the lidar, if those near it may have missed."""
         if not len(rows):
@@ -155,8 +172,10 @@ class SpeckleFilter:
         beams, lengths_m = beams_towards(scan, self._lidar, np.angle(rays)), np.abs(rays)
         beside_m = valid_m[rows[:, None], (beams[:, None] + _BESIDE) % valid_m.shape[1]]
         is_there = (beside_m < lengths_m[:, None] + _SAME_M).any(axis=1)
-        may_be_missed = np.isnan(beside_m).any(axis=1)
-        may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M
+        reach = round(_ASKEW_RAD / abs(scan.angle_increment))
+        around = (beams[:, None] + np.arange(-reach, reach + 1)) % valid_m.shape[1]
+        may_be_missed = np.isnan(valid_m[rows[:, None], around]).any(axis=1)
+        may_be_missed |= is_recent & (lengths_m * abs(scan.angle_increment) > _FINE_M)
         is_put = (beams >= 0) & ~is_there & may_be_missed & (lengths_m > scan.range_min)
         ranges_m[rows[is_put], beams[is_put]] = lengths_m[is_put]
 
