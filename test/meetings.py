@@ -30,8 +30,8 @@ def walker(start, velocity, gait=0.0):
 
 def meeting(speed_mps, *people, **changes):
     """Returns the environment, and an actor that always asks for this speed."""
-    unaided = {"mode": "eval", "action.brake": False, "drive.look_ahead": False}
-    settings = load_settings("", unaided | changes)
+    unaided = {"action.brake": False, "drive.look_ahead": False, "drive.creep": False}
+    settings = load_settings("", {"mode": "eval"} | unaided | changes)
     episode = episodes("plaza", COURIER)[0]
     route = episode.floor.route_to(np.array([5.0, 0.0]), 16)
     episode = replace(episode, start=np.zeros(3), route=route, people=reduce(Together, people))

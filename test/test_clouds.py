@@ -134,7 +134,7 @@ def test_a_foot_leaves_with_its_leg_but_a_step_that_someone_stood_by_stays(was_s
 def test_a_policy_takes_a_cloud_and_stands_for_one_that_is_empty_or_in_another_frame():
     def speed(scans):
         policy = load_policy("courier", settings={"robot": CAMERA})
-        return [policy.command(scans, (0, 0, 0), (0, 0), (3, 0))[0] for _ in range(4)][-1]
+        return [policy.command(scans, (0, 0, 0), (0, 0), (3, 0))[0] for _ in range(8)][-1]
 
     floor = as_sent(patch(1.5, 0.0))
     assert speed([FAR_WALLS, floor]) > 0.5

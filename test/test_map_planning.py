@@ -17,7 +17,7 @@ from ddpg_nav.env.maps import load_map
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
-from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
+from ddpg_nav.perception.range_image import BINS, NO_RETURN_M, ranges_to_discs
 from ddpg_nav.planner.global_planner import GlobalPlanner
 from ddpg_nav.planner.static_map import Layer, StaticMap
 from ddpg_nav.policy.drivers import load_driver
@@ -123,6 +123,20 @@ def test_a_robot_or_a_goal_that_is_off_the_map_still_gets_a_path(burger, far):
     goal = np.array([8.0, 8] if far == "robot" else [-190.0, 80])
     planner.update(pose, *np.full((2, BINS), NO_RETURN_M), goal)
     np.testing.assert_allclose(planner.follower.ahead[[0, -1]], [pose[:2], goal])
+
+
+def test_a_detour_ends_when_what_was_in_the_way_has_left(burger):
+    planner = GlobalPlanner(burger, 3.5, 0.2, None)
+    walls = np.full(BINS, 3.4)
+    someone = np.minimum(walls, ranges_to_discs(np.array([1.5 + 0j]), 0.3).min(axis=0))
+
+    def farthest_aside_m(image):
+        for _ in range(10):  # This is too short a time to count as being held up.
+            planner.update(np.zeros(3), image, image, np.array([3.0, 0]))
+        return np.abs(planner.follower.ahead[:, 1]).max()
+
+    assert farthest_aside_m(someone) > 0.4
+    assert farthest_aside_m(walls) < 0.15
 
 
 class Robot:

@@ -101,13 +101,13 @@ def test_a_false_return_in_front_of_a_near_post_does_not_hide_it():
     assert np.nanmin(ranges) == pytest.approx(0.37, abs=0.005)
 
 
-def test_a_post_is_put_back_for_as_long_as_the_beams_around_it_are_lost():
+def test_a_near_post_is_put_back_when_the_beams_around_it_are_lost():
     mend, post = SpeckleFilter(COURIER.lidar), scene_of(WALLS, [(0.38, 0, 0.01)])
     for _ in range(4):
         mended(mend, post)
     # In a turn, the lost beams are not quite where the post is expected.
-    after = [mended(mend, scene_of(WALLS), b8=np.inf, b9=np.inf).min() for _ in range(5)]
-    assert after == pytest.approx([0.37] * 4 + [2.95], abs=0.005)
+    after = [mended(mend, scene_of(WALLS), b8=np.inf, b9=np.inf).min() for _ in range(3)]
+    assert after == pytest.approx([0.37, 0.37, 2.95], abs=0.005)
 
 
 @pytest.mark.parametrize("x_m", [0.55, 0.6])

@@ -19,8 +19,8 @@ from ddpg_nav.util.frames import wrap
 
 # A lone return is looked for in this many earlier scans. A true thing is known for as many.
 _PAST_SCANS = 4
-# It is put back wherever beams were lost, and for this many scans if it may lie between two.
-_MISSED_SCANS = 2
+# It is put back for this many scans in which every beam has missed it.
+_LOST_SCANS = 2
 # Where the beams are nearer together than this, few miss a chair's leg. Two scans must confirm it.
 _DENSE_M = 0.025
 # Where they are nearer together than this, one must. Farther away, every return is kept.
@@ -34,6 +34,8 @@ _PROUD_M = 0.015
 # Two returns are of one thing if they are within this, plus `_SAME_SHARE` of their range.
 _SAME_M = 0.04
 _SAME_SHARE = 0.08
+# For an earlier scan to confirm one, this share holds. With more, false ones confirm each other.
+_AGAIN_SHARE = 0.04
 # A scan's pose is never exact. So its bearings may be out by this share of a turn between scans.
 _TURN_SHARE = 0.8
 # So a thing may be lost with beams that are this far from where it is expected.
@@ -103,8 +105,8 @@ class SpeckleFilter:
         is_lost = ~is_seen[:, 0] & is_seen[:, 1:].any(axis=1)
         lost_rows, lost_places = old_rows[is_lost], old_places[is_lost]
         lost = (lost_places - origins[lost_rows]) / headings[lost_rows]
-        is_recent = is_seen[is_lost, : 1 + _MISSED_SCANS].any(axis=1)
-        self._put_back(scan, ranges_m, valid_m, lost_rows, lost - mount, is_recent)
+        is_recent = is_seen[is_lost, : 1 + _LOST_SCANS].any(axis=1)
+        self._put_back(scan, ranges_m, valid_m, lost_rows[is_recent], lost[is_recent] - mount)
 
         is_true = (sightings >= 2) & ~is_false
         self._true[robots] = np.nan
@@ -137,7 +139,7 @@ class SpeckleFilter:
         turns_rad = np.abs(wrap(yaws_rad[:, 1:] - yaws_rad[:, :-1])).max(axis=1)[rows[place]]
         aside_m = ranges_m * (_ASIDE_RAD[aside] - _TURN_SHARE * turns_rad)
         apart_m = np.maximum(np.abs(seen_m[place, scan, aside] - ranges_m), aside_m)
-        is_near = apart_m < _same_within_m(ranges_m)
+        is_near = apart_m < _SAME_M + _AGAIN_SHARE * ranges_m
         is_seen = np.zeros(then.shape, bool)
         is_seen[place[is_near], scan[is_near]] = True
         return is_seen
@@ -158,13 +160,7 @@ class SpeckleFilter:
         return (np.abs(self._true[robots] - places[:, None]) < within_m[:, None]).any(axis=1)
 
     def _put_back(
-        self,
-        scan: Scan,
-        ranges_m: Array,
-        valid_m: Array,
-        rows: Array,
-        rays: Array,
-        is_recent: Array,
+        self, scan: Scan, ranges_m: Array, valid_m: Array, rows: Array, rays: Array
     ) -> None:
         """End a beam at each of these points from the lidar, if those near it may have missed."""
         if not len(rows):
@@ -175,7 +171,7 @@ class SpeckleFilter:
         reach = round(_ASKEW_RAD / abs(scan.angle_increment))
         around = (beams[:, None] + np.arange(-reach, reach + 1)) % valid_m.shape[1]
         may_be_missed = np.isnan(valid_m[rows[:, None], around]).any(axis=1)
-        may_be_missed |= is_recent & (lengths_m * abs(scan.angle_increment) > _FINE_M)
+        may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M
         is_put = (beams >= 0) & ~is_there & may_be_missed & (lengths_m > scan.range_min)
         ranges_m[rows[is_put], beams[is_put]] = lengths_m[is_put]
 

@@ -22,10 +22,18 @@ _AROUND_M = 2.0  # With no map, it leaves this much room around the outermost ob
 _SEEN_THROUGH_M = 0.1  # An obstacle is forgotten once the beams pass this far beyond it.
 _LOOK_S = 0.4  # The time between two updates of the obstacles.
 _REPLAN_S = 1.5  # The least time between two plans.
-_NARROWED_M = 0.05  # It plans anew if an obstacle leaves less than this beside the robot,
-_STRAYED_M = 2.0  # or if the robot is this far from the path.
-_PROGRESS_M = 0.5  # A robot that does not gain this much on the path
-_STALLED_S = 12.0  # in this time has stalled, and the next plan shuns the place ahead of it.
+# It plans anew if an obstacle leaves less than this beside the robot.
+_NARROWED_M = 0.05
+# It does so too if one that lay this near to the path has gone, or people would leave detours.
+_BENT_M = 1.0
+# It does so if the robot is this far from the path.
+_STRAYED_M = 2.0
+# It is progress to gain this much on the path.
+_PROGRESS_M = 0.5
+# After this long with none, the robot keeps getting new plans from where it is.
+_SLOW_S = 3.0
+# After this long it has stalled, and the next plan shuns the place ahead of it.
+_STALLED_S = 12.0
 _STALLED_AT_M = np.array([0.4, 0.6, 0.8])  # How far ahead that is.
 _MOST_STALLS = 3  # For one goal. After that it stays, so that a robot can give the goal up.
 
@@ -56,7 +64,8 @@ class GlobalPlanner:
         self._looked_s = self._planned_s = -math.inf
         self._left_m = math.inf  # Of the path, when the robot last made progress.
         self._goal = np.full(2, np.inf)
-        self._is_blocked = False
+        self._avoided = np.zeros(0, complex)  # The cells that the last plan knew of.
+        self._is_outdated = False
 
     def update(self, pose: Array, still: Array, clearing: Array, goal: Array) -> None:
         """Take in one step, and give `follower` a new path if the old one will not do.
@@ -70,14 +79,14 @@ class GlobalPlanner:
             self._plan(pose[:2], goal)
 
     def _look(self, pose: Array, still: Array, clearing: Array) -> None:
-        """Clear and mark obstacles, and note whether a new one is in the way."""
+        """Clear and mark obstacles, and note whether that outdates the path."""
         self._looked_s = self._now_s
         local = to_local(pose, self._centres(self._seen)) @ (1, 1j)
         distances_m = np.abs(local)
         near = np.flatnonzero(distances_m < self._max_range_m)
         measured_m = ranges_towards(clearing, local[near])
         is_gone = (distances_m[near] + _SEEN_THROUGH_M < measured_m) & (measured_m < np.inf)
-        kept = np.delete(self._seen, near[is_gone])
+        gone, kept = self._seen[near[is_gone]], np.delete(self._seen, near[is_gone])
 
         hits = returns_of(still, self._max_range_m)
         points = from_local(pose, to_xy(hits))
@@ -86,9 +95,13 @@ class GlobalPlanner:
         cells = np.floor(points / self._resolution_m).view(complex).ravel()
         new = np.setdiff1d(cells, self._seen[near])
         self._seen = np.concatenate([kept, new])
+        self._is_outdated |= self._is_by_the_path(new, self._robot.half_width_m + _NARROWED_M)
+        self._is_outdated |= self._is_by_the_path(np.intersect1d(gone, self._avoided), _BENT_M)
+
+    def _is_by_the_path(self, cells: Array, within_m: float) -> bool:
         ahead = self.follower.ahead[: round(2 * self._max_range_m / STEP_M)]
-        apart_m = np.abs(ahead.view(complex) - self._centres(new).view(complex).T)
-        self._is_blocked |= bool((apart_m < self._robot.half_width_m + _NARROWED_M).any())
+        apart_m = np.abs(ahead.view(complex) - self._centres(cells).view(complex).T)
+        return bool((apart_m < within_m).any())
 
     def _centres(self, cells: Array) -> Array:
         return self._resolution_m * (to_xy(cells) + 0.5)
@@ -105,7 +118,8 @@ class GlobalPlanner:
             self._stalls.append(ahead[np.rint(_STALLED_AT_M / STEP_M).astype(int)])
             self._progressed_s = self._now_s
             return True
-        return self._is_blocked or math.dist(pose[:2], ahead[0]) > _STRAYED_M
+        is_slow = self._now_s - self._progressed_s > _SLOW_S and left_m > _STRAYED_M
+        return self._is_outdated or is_slow or math.dist(pose[:2], ahead[0]) > _STRAYED_M
 
     def _plan(self, position: Array, goal: Array) -> None:
         coarse_m = 2 * self._resolution_m
@@ -130,7 +144,8 @@ class GlobalPlanner:
         self._left_m += after_m - before_m  # A new plan is no progress.
         if after_m > before_m + DETOUR_M:
             self._progressed_s = self._now_s
-        self._goal, self._planned_s, self._is_blocked = goal.copy(), self._now_s, False
+        self._goal, self._planned_s = goal.copy(), self._now_s
+        self._avoided, self._is_outdated = self._seen, False
 
     def _window(self, position: Array, goal: Array, obstacles: Array) -> tuple[Array, Array]:
         """Return the first coarse cell of a plan, and the one past its last."""
