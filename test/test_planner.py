@@ -11,8 +11,9 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.navigator.navigator import Navigator
+from ddpg_nav.perception.clearing import Clearing
 from ddpg_nav.perception.perception import Percept
-from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
+from ddpg_nav.perception.range_image import BIN_RAD, BINS, NO_RETURN_M
 from ddpg_nav.perception.scan import scan_from
 from ddpg_nav.planner import planner
 from ddpg_nav.planner.costmap import make_costmap, roll
@@ -21,6 +22,7 @@ from ddpg_nav.sim.backend import BUILTIN
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.worlds.catalogue import checked_worlds
 
+NOTHING = np.full((1, BINS), NO_RETURN_M, np.float32)
 CUP = [(1.5, 0, 0, 0.1, 3.0), (0.0, 1.5, 0, 3.1, 0.1), (0.0, -1.5, 0, 3.1, 0.1)]
 
 
@@ -129,19 +131,31 @@ def test_rolling_keeps_obstacles_in_their_place(burger, shift):
     assert not costmap.obstacles.any()
 
 
+def marks_after(robot, *scans):
+    """Returns the costmap's marks after each scan. That is two range images and a yaw."""
+    local_planner, clearing = planner.Planner(robot, 3.5, 1), Clearing(1)
+    robots, marks = np.zeros(1, int), []
+    for still, surroundings, yaw_rad in scans:
+        images = still, surroundings, clearing(still, surroundings, robots, np.array([yaw_rad]))
+        percept = Percept(np.array([[0, 0, yaw_rad]]), None, *images, *[None] * 5)
+        local_planner.subgoals(percept, np.array([[3.0, 0]]), robots, np.array([not marks]))
+        marks.append(local_planner.costmap.obstacles.sum())
+    return marks
+
+
 @pytest.mark.parametrize("range_m", [0.5, 0.9, 2.0])
 def test_a_post_that_is_wrongly_taken_to_move_stays_in_the_costmap(burger, range_m):
-    navigator = Navigator(burger, load_settings("", {"observation.memory": True}))
-    costmap, robots = navigator.planner.costmap, np.zeros(1, int)
-    nothing = np.full((1, BINS), NO_RETURN_M, np.float32)
-    post, left_out = nothing.copy(), nothing.copy()
+    post, left_out = NOTHING.copy(), NOTHING.copy()
     post[0, 80], left_out[0, 80] = range_m, np.inf
+    scans = (post, post, 0), (left_out, post, 0), *[(NOTHING, NOTHING, 0)] * 2
+    assert marks_after(burger, *scans) == [1, 1, 1, 0]
 
-    def marks_after(still, surroundings, first=False):
-        percept = Percept(np.zeros((1, 3)), None, still, surroundings, *[None] * 5)
-        navigator.planner.subgoals(percept, np.array([[3.0, 0]]), robots, np.array([first]))
-        return costmap.obstacles.sum()
 
-    assert marks_after(post, post, first=True) == 1
-    assert marks_after(left_out, post) == 1
-    assert marks_after(nothing, nothing) == 0
+@pytest.mark.parametrize("turn_bins", [0, 9, -100])
+def test_a_run_of_lost_beams_erases_nothing_behind_a_wall(burger, turn_bins):
+    post, wall = NOTHING.copy(), NOTHING.copy()
+    post[0, 80], wall[0, 76:85] = 2.5, 1.5
+    lost = NOTHING, NOTHING, turn_bins * BIN_RAD
+    marks = marks_after(burger, (post, post, 0), (wall, wall, 0), lost, lost)
+    assert marks[2] == marks[1] > 5
+    assert marks[3] == 0  # The second such scan shows that both have gone.

@@ -8,6 +8,7 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import DEFAULT_PERIOD_S, ObservationSettings
 from ddpg_nav.perception import danger, range_image, tracker
+from ddpg_nav.perception.clearing import Clearing
 from ddpg_nav.perception.clouds import FARTHEST_M
 from ddpg_nav.perception.footprint import Footprint, Outline, gaps_by_bin, gaps_to
 from ddpg_nav.perception.off_plane import OffPlaneMemory, are_near
@@ -32,8 +33,6 @@ _CREDIBLE_SPEED_FACTOR = 3.0
 _STANDING_NEARER_M = 0.06
 # A return off the plane gets a disc too. It was seen from afar, and is passed out of view.
 _OFF_PLANE_RADIUS_M = 0.07
-# A costmap is cleared only up to this far in front of what seems to move.
-_SHORT_OF_MOVING_M = 0.15
 
 
 class Percept(NamedTuple):
@@ -43,20 +42,12 @@ class Percept(NamedTuple):
     velocity: Array  # Shape (robots, 2): m/s and rad/s, without the spikes.
     range_image: Array  # Shape (robots, BINS), in metres: all that is known to stand still.
     surroundings: Array  # Likewise, with what moves.
+    clearing: Array  # Likewise, with how far a costmap may be cleared.
     scan_image: Array  # Likewise, as the scan shows it, and with the blind spots of the settings.
     sectors_m: Array  # Shape (robots, sectors): the nearest return of that scan in each.
     gaps_m: Array | None  # Each sector's least gap to the body, if the settings ask for that.
     danger: Array | None  # Shape (robots, danger.CANDIDATES), likewise.
     tracks: Array  # Shape (robots, MOST_TRACKS, 5), as `tracker.report` fills it. The rest is zero.
-
-    @property
-    def clearing(self) -> Array:
-        """The range images that may clear a costmap. They end short of whatever seems to move.
-
-        So a post that is wrongly taken to move keeps its marks.
-        """
-        moves = self.surroundings < self.range_image
-        return np.where(moves, self.surroundings - _SHORT_OF_MOVING_M, self.range_image)
 
 
 class Perception:
@@ -81,6 +72,7 @@ class Perception:
         self._credible_speeds = _CREDIBLE_SPEED_FACTOR * top_speeds
         self._surroundings = make_surroundings(robot, count)
         self._robot = robot
+        self._clearing = Clearing(count)
         self._off_plane: dict[int, OffPlaneMemory] = {}  # By robot.
         self.tracker = tracker.make_tracker(robot, period_s, count)
         self.seen_ground = None if robot.sees_all_round else SeenGround(robot, count)
@@ -88,6 +80,7 @@ class Perception:
     def forget(self, robots: Array) -> None:
         """Drop what these robots know of their surroundings, which otherwise outlasts a goal."""
         self._surroundings.ranges_m[robots] = np.inf
+        self._clearing.forget(robots)
         self.speckle.forget(robots)
         tracker.forget(self.tracker, robots)
         for index in robots.tolist():
@@ -150,8 +143,9 @@ class Perception:
             dangers, speeds_mps = np.zeros((len(robots), danger.CANDIDATES)), velocity[:, 0].copy()
             rate = self._kernel(danger.rate_danger)
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
+        clearing = self._clearing(still, surroundings, robots, pose[:, 2])
         return Percept(
-            pose, velocity, still, surroundings, image, sectors_m, gaps_m, dangers, tracks
+            pose, velocity, still, surroundings, clearing, image, sectors_m, gaps_m, dangers, tracks
         )
 
     def _remember(
