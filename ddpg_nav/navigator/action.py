@@ -27,6 +27,11 @@ def to_actions(limits: VelocityLimits, commands: Array) -> Array:
     return (commands - offset) / scale
 
 
+def says_to_stand(commands: Array) -> Array:
+    """Tell which commands of shape (..., 2) are zero. Creeping and the look-ahead obey those."""
+    return np.abs(commands).max(axis=-1) < 1e-6
+
+
 def ramped(robot: Robot, last: Array, commands: Array, period_s: float) -> Array:
     """Go from the `last` commands towards these, as far as the robot can speed up or brake.
 

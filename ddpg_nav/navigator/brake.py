@@ -18,7 +18,7 @@ from ddpg_nav.perception.track_filter import PERSON_RADIUS_M
 from ddpg_nav.planner.stop_check import STRAY_MPS, StopCheck
 from ddpg_nav.util.arrays import Array
 
-_MARGIN_M = 0.025  # The gap that it keeps from a return, when it stands.
+MARGIN_M = 0.025  # The gap that it keeps from a return, when it stands.
 _MARGIN_S = 0.03  # It adds what the body covers in this time, since wheels never follow exactly.
 _IN_FLIGHT_S = 0.2  # The robot keeps its velocity for this long, besides the profile's delays.
 _SPARE_S = 0.2  # It wants a free path for this long, beyond one period and its braking.
@@ -71,7 +71,7 @@ class Brake:
         commands = self._cautious(commands, velocities, images, movers)
         returns, people = points_in(images), self._people_in(movers)
         in_flight = velocities * _IN_FLIGHT_S + self._unfollowed_s @ self._sent[robots]
-        margins_m = _MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
+        margins_m = MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
         unseen = returns[:, :0]
 
         def checked(wanted: Array, rows: Array | slice) -> Array:

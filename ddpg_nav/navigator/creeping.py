@@ -8,6 +8,7 @@ Points are complex numbers x + iy, in metres in the robot's frame.
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.navigator.brake import MARGIN_M
 from ddpg_nav.perception.range_image import DIRECTIONS, points_in, ranges_to_discs, returns_of
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
@@ -33,7 +34,7 @@ _DELAY_S = 0.25
 # A line is at most this long.
 _REACH_M = 0.7
 # It keeps this gap from the returns, which is just what the stop check allows.
-_GAP_M = 0.028
+_GAP_M = MARGIN_M + 0.003
 # It must end this much nearer for each radian that it is off the last one, or two would take turns.
 _SWITCH_M = 0.05
 

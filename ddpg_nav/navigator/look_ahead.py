@@ -15,6 +15,7 @@ import numpy as np
 
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
+from ddpg_nav.navigator.action import says_to_stand
 from ddpg_nav.perception.range_image import BINS, DIRECTIONS, bins_of
 from ddpg_nav.perception.track_filter import WALKING_MPS
 from ddpg_nav.util.arrays import Array
@@ -113,8 +114,7 @@ class LookAhead:
         left_s = np.minimum(self._left_s[robots] - self._period_s, lasting_s)
         is_met = (walks & (misses_m < self._half_width_m + near_m)).any(axis=1)
         self._left_s[robots] = np.where(is_met, lasting_s, left_s)
-        is_told_to_stand = np.abs(scene.proposals).max(axis=1) < 1e-6
-        acts = (self._left_s[robots] > 0) & ~is_told_to_stand
+        acts = (self._left_s[robots] > 0) & ~says_to_stand(scene.proposals)
         self._ways_rad[robots[~acts]] = np.nan
 
         commands = scene.proposals.copy()

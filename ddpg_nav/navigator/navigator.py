@@ -10,7 +10,7 @@ import numpy as np
 from ddpg_nav.config.limits import VelocityLimits, speed_capped
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
-from ddpg_nav.navigator.action import ramped, to_commands
+from ddpg_nav.navigator.action import ramped, says_to_stand, to_commands
 from ddpg_nav.navigator.approach import Approach, Situation, approach_m
 from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.brake import Brake
@@ -171,8 +171,7 @@ class Navigator:
         """Turn actions (robots, 2), from -1 to 1, into commands (robots, 2), in m/s and rad/s."""
         self.previous_action[:] = actions = np.clip(actions, -1, 1)
         commands = to_commands(self.limits, actions)
-        may_move = np.abs(commands).max(axis=1) > 1e-6  # An actor that says to stand is obeyed.
-        creeps = self._creeping.is_on & self.awaits_action & may_move
+        creeps = self._creeping.is_on & self.awaits_action & ~says_to_stand(commands)
         for index in np.flatnonzero(creeps).tolist():
             commands[index] = self.limits.bound(self._creep(index))
         if self.settings.looks_ahead and len(robots := np.flatnonzero(self.awaits_action)):
