@@ -16,8 +16,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.perception.detections import DETECTION, detect
-from ddpg_nav.perception.motion_signs import Scans, was_free
-from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
+from ddpg_nav.perception.range_image import BINS
 from ddpg_nav.perception.tracker import MOVING_S
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.sim.world_summary import true_scan
@@ -189,17 +188,6 @@ def test_chair_legs_that_a_lidar_keeps_losing_are_seldom_taken_for_people():
     faults = NO_FAULTS.model_copy(update={"dropout": 0.5, "range_noise_m": 0.02})
     drives = [tracks_after(50, scene_of(ROOM, legs), NOBODY, faults, (0.2, 0), k) for k in range(8)]
     assert np.mean([(tracks[:, 4] >= 0.3).any() for drive in drives for tracks in drive]) < 0.15
-
-
-@pytest.mark.parametrize(("dwell_s", "is_a_sign"), [(0.0, True), (1.0, False)])
-def test_lost_beams_are_no_sign_that_something_which_has_long_stood_there_moved(dwell_s, is_a_sign):
-    lost, pose = np.full(BINS, NO_RETURN_M), (0j, 1 + 0j, 0.0, 0.0)
-    image, found = lost.copy(), np.zeros(BINS, DETECTION)
-    image[70:75] = 1.5
-    assert detect(image, 7.0, found) == 1
-    found["dwell_s"] = dwell_s
-    scans = Scans((image, pose), ((lost, pose), (lost, pose)), 0.4, 0.01, 7.0)
-    assert was_free(scans, found[0]) == is_a_sign
 
 
 def test_tracks_outlast_a_via_and_a_jump_is_no_new_goal():

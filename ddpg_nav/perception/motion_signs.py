@@ -8,15 +8,13 @@ import cmath
 import math
 from typing import NamedTuple
 
-from ddpg_nav.perception.range_image import BIN_RAD, BINS, NO_RETURN_M
+from ddpg_nav.perception.range_image import BIN_RAD, BINS
 from ddpg_nav.perception.scan_delay import ScanPose
 from ddpg_nav.util.records import Record, Rows
 
 # An earlier scan must have seen this far past a place, plus `_FREE_MARGIN_SHARE` of its range.
 _FREE_MARGIN_M = 0.045
 _FREE_MARGIN_SHARE = 0.02
-# Where something has stood for this long, a beam with no return was lost and did not see through.
-_TAKEN_S = 0.3
 # The scans' delay is never known better than this.
 _LEAST_DELAY_SPREAD_S = 0.015
 # A beam was taken about this long before or after the middle of its scan.
@@ -47,7 +45,6 @@ class Scans(NamedTuple):
 def was_free(scans: Scans, detection: Record) -> bool:
     """Tell whether an earlier scan saw through the place of either end of a detection."""
     spread_s = max(scans.delay_spread_s, _LEAST_DELAY_SPREAD_S)
-    farthest_m = NO_RETURN_M / 2 if detection["dwell_s"] > _TAKEN_S else math.inf
     image, (origin, heading, mps, radps) = scans.newest
     for old_image, (old_origin, old_heading, old_mps, old_radps) in scans.earlier:
         # An error in the delay matters as much as the robot's velocity has changed since.
@@ -59,7 +56,7 @@ def was_free(scans: Scans, detection: Record) -> bool:
             range_m, bearing_rad = cmath.polar((place - old_origin) / old_heading)
             past_m = range_m * (1 + _FREE_MARGIN_SHARE) + margin_m
             seen_m = seen_towards(old_image, bearing_rad, reach, 0.0)
-            if past_m < seen_m < farthest_m and range_m < scans.max_range_m:
+            if past_m < seen_m < math.inf and range_m < scans.max_range_m:
                 return True
     return False
 
