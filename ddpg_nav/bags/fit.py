@@ -187,18 +187,22 @@ class _Attempt(NamedTuple):
 
 
 def _attempt(model: _Model, base: Robot, log_limits: Array) -> _Attempt:
-    count = len(_RESPONSE) + len(log_limits)
+    return _fit_from(
+        model, base, [np.r_[each, 0.05, 1, 1, log_limits] for each in _DELAY_GUESSES_S]
+    )
+
+
+def _fit_from(model: _Model, base: Robot, guesses: list[Array]) -> _Attempt:
+    """Fit the parameters, starting from the best of these guesses at them."""
+    count = len(guesses[0])
     lowest, highest = _LOWEST[:count], _HIGHEST[:count]
 
     def errors(values: Array) -> Array:
         return model.errors(changed(base, _named(values)))
 
-    guesses = [
-        np.clip([delay_s, 0.05, 1, 1, *log_limits], lowest, highest) for delay_s in _DELAY_GUESSES_S
-    ]
     found = least_squares(
         errors,
-        min(guesses, key=lambda values: np.abs(errors(values)).sum()),
+        min(np.clip(guesses, lowest, highest), key=lambda values: np.abs(errors(values)).sum()),
         bounds=(lowest, highest),
         loss="soft_l1",
         f_scale=0.05,
@@ -233,7 +237,11 @@ def _with_braking(best: _Attempt) -> _Attempt:
     # A fit that began far away may stop short, so the best one starts again from its own limits.
     limits = min(attempts, key=lambda each: each.cost).values[len(_RESPONSE) :]
     attempts.append(_attempt(best.model, best.base, limits))
-    return min(best, *attempts, key=lambda a: a.cost * (1 if a is best else _OTHER_BRAKING_PENALTY))
+    braking = min(attempts, key=lambda each: each.cost)
+    # The fit without them may have stopped short too, so it also starts from what that one found.
+    again = _fit_from(best.model, best.base, [braking.values[: len(best.values)]])
+    best = min(best, again, key=lambda each: each.cost)
+    return braking if braking.cost * _OTHER_BRAKING_PENALTY < best.cost else best
 
 
 def fit_response(drive: Drive, robot: Robot) -> Fit:
