@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,18 +15,21 @@ from scenes import scene_of
 from stand_in import FastLink, StandIn, guarded_goals
 
 from ddpg_nav import load_policy, make_policy
-from ddpg_nav.config.defaults import robot_defaults
+from ddpg_nav.config.defaults import default_steps, robot_defaults
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot, load_robot
 from ddpg_nav.config.settings import Split, load_settings
+from ddpg_nav.env.task import training_worlds
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.experiments.sweep import new_plan
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.sim.backend import BUILTIN
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.training.budget import with_budget
 from ddpg_nav.training.new_run import new_run
-from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.training.phase import plan_phases
+from ddpg_nav.worlds.catalogue import checked_worlds, load_world
 from ddpg_nav.worlds.episodes import Episodes
 
 RELEASED = ROOT / "test" / "release"
@@ -34,8 +38,8 @@ COURIER = load_robot("courier")
 ACCELS = np.array([COURIER.linear_accel_mps2, COURIER.angular_accel_radps2])
 
 
-def started(config="", over_ros=False, **given):
-    return new_run(load_settings(str(config), given), over_ros=over_ros)[0]
+def started(config="", **given):
+    return new_run(load_settings(str(config), given))[0]
 
 
 def budgeted(**given):
@@ -103,12 +107,29 @@ def test_a_textbook_preset_is_the_same_for_every_robot(preset, robot):
     assert not [key for key in differing if key.startswith(LEARNED_FROM)]
 
 
-def test_a_policy_brings_its_observation_and_its_robots_defaults_and_ros_gets_no_people(capsys):
-    settings = started(policy=["courier"], over_ros=True)
+@pytest.mark.parametrize(
+    ("name", "through_ros"),
+    [
+        ("burger", {"clutter", "rooms", "crowd"}),
+        ("courier", {"clutter", "rooms"}),
+        ("jackal", {"clutter", "rooms", "door", "bay"}),
+    ],
+)
+def test_the_first_phase_is_the_default_training_and_ros_gets_no_people(name, through_ros):
+    settings, robot = started(robot=name, pretrain=True), load_robot(name)
+    first, second = plan_phases(settings, replace(BUILTIN, batched=False))
+    worlds = checked_worlds(settings, robot)
+    assert first.steps == default_steps(robot)
+    assert training_worlds(worlds, first.factory) == worlds
+    assert "encounters" in {part.name for part in worlds[0].mixture}
+    (world,) = training_worlds(worlds, second.factory)
+    assert {part.name for part in world.mixture} == through_ros
+
+
+def test_a_policy_brings_its_observation_and_its_robots_defaults():
+    settings = started(policy=["courier"])
     assert settings.reward == started(robot="courier").reward
     assert settings.observation == read_policy("courier").layout.observation
-    assert settings.world == ["mixed"]
-    assert "the world is `mixed`" in capsys.readouterr().err
     old = started(policy=[str(RELEASED / "policy.npz")]).observation
     assert (old.tracks, old.motion_steps) == (False, 4)
 

@@ -46,6 +46,7 @@ def robot_defaults(robot: Robot) -> Flat:
         "reward.braking": round(-per_metre, 2),
         # A robot that reverses slowly pays for it in time, and must still back out of a bay.
         "reward.reverse": round(-per_metre * reverse_share, 2) if reverse_share else 0.0,
+        "ros.pretrain_steps": default_steps(robot),
         "agent.mirror": _is_symmetric(robot),
         # Planning the heading makes a step slow, so the second core has time for more updates.
         "train.updates_per_step": 2 if robot.is_like_a_turtlebot else 4,

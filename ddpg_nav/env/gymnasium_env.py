@@ -16,7 +16,7 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
 from ddpg_nav.env.factory import choose_backend
 from ddpg_nav.env.opening import EnvConfig
-from ddpg_nav.env.task import training_task
+from ddpg_nav.env.task import training_task, training_worlds
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.observation import BOUND
 from ddpg_nav.sim.rendering import render, snapshot
@@ -63,8 +63,8 @@ class NavigateVectorEnv(VectorEnv[Array, Array, Array]):
             raise UserError("A real robot is driven by `ddpg-nav eval --real` or `train --real`.")
         profile = load_robot(chosen.robot)
         factory = choose_backend(chosen)
-        chosen = training_task(chosen, profile, over_ros=not factory.batched)
-        loaded = checked_worlds(chosen, profile)
+        chosen = training_task(chosen, profile)
+        loaded = training_worlds(checked_worlds(chosen, profile), factory)
         if not factory.batched:  # Each robot has a simulator of its own.
             chosen = chosen.changed({"ros.instances": num_envs})
 

@@ -77,8 +77,7 @@ def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> Plan
     points: dict[str, Flat] = {}
     budgets: dict[str, int] = {}  # Of the points that were given none.
     for values, bare in zip(combinations, chosen, strict=True):
-        over_ros = bare.sim not in ("auto", "builtin")
-        point, robot, _ = new_run(bare, over_ros=over_ros, compared_with=chosen)
+        point, robot, _ = new_run(bare, compared_with=chosen)
         # The ranking goes by validation, so a small budget must not shorten that.
         usual = {"episodes": DEFAULT_TEST_EPISODES, "train.validations": point.train.validations}
         given = usual | with_absolute_files(point.given())
@@ -87,7 +86,7 @@ def new_plan(settings: Settings, grid: dict[str, list[Any]], seeds: int) -> Plan
         name = "-".join(re.sub(r"[^\w.]+", "_", str(value)).strip("_") for value in values)
         name = f"{len(points) + 1:03d}-{name[:_NAME_LENGTH] or 'default'}"
         points[name] = given
-        if not (point.steps or point.minutes or over_ros):
+        if bare.sim in ("auto", "builtin") and not (point.steps or point.minutes):
             budgets[name] = default_steps(robot)
     for name in budgets:  # Points compare fairly only on equal budgets.
         points[name]["steps"] = min(budgets.values())

@@ -13,7 +13,7 @@ from ddpg_nav.util.log import logger
 
 
 def new_run(
-    settings: Settings, *, over_ros: bool = False, compared_with: Sequence[Settings] = ()
+    settings: Settings, *, compared_with: Sequence[Settings] = ()
 ) -> tuple[Settings, Robot, PolicyFile | None]:
     """Return a new run's settings and robot, and the policy that it starts from.
 
@@ -37,9 +37,9 @@ def new_run(
         settings = policy.impose(shape, settings)
     if policy and not policy.is_for_another_robot(settings):
         settings, robot = policy.adopt(settings)
-        return training_task(settings, robot, over_ros=over_ros), robot, policy
+        return training_task(settings, robot), robot, policy
     robot = load_robot(settings.robot)
-    settings = training_task(settings, robot, over_ros=over_ros)
+    settings = training_task(settings, robot)
     return settings, robot, transferred(policy, settings, robot) if policy else None
 
 

@@ -58,7 +58,7 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
     else:
         factory = choose_backend(settings, node)
         given = factory.complete(settings)
-        settings, robot, policy = new_run(given, over_ros=not factory.batched)
+        settings, robot, policy = new_run(given)
         settings = _pinned(settings, robot, factory)
         settings = with_budget(settings, robot, given, over_ros=not factory.batched)
     if settings.train.tensorboard and not find_spec("tensorboard"):

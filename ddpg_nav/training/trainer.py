@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.settings import Split
 from ddpg_nav.env.opening import EnvConfig, MakeEnv
+from ddpg_nav.env.task import training_worlds
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.conditions import walkers_in
 from ddpg_nav.policy.loading import write_policy
@@ -97,6 +98,7 @@ class Trainer:
     def _run_phase(self, phase: Phase) -> None:
         config = replace(
             self._config,
+            worlds=training_worlds(self._config.worlds, phase.factory),
             bag=next_bag(self._folder.path),
             should_stop=lambda: self.stop.is_set() or self._progress(phase) >= 1,
             robots=phase.robots,

@@ -55,6 +55,7 @@ _EVERYTHING_FAST = {
 _EVERYTHING_ANY_BODY = {"clutter": 9, "rooms": 2, "door": 4, "bay": 2, "busy": 1, "encounters": 2}
 _AMONG_MOVERS_SLOW = {"crowd": 2}
 _AMONG_MOVERS_FAST = {"plaza": 1}  # A large body loses many of these, and more would make it timid.
+_WITH_PEOPLE = ("busy", "encounters", "plaza", "circle_crossing")
 _SLOWEST_FOR_FIXED_LIMIT_MPS = 0.2  # A slower robot could not cross `clutter` in the usual time.
 _BUSY_ROOMS_SHARE = 0.7  # The rest of `busy` is `clutter`.
 _BUSY_WALKERS_PER_M2 = (0.02, 0.12)
@@ -182,6 +183,12 @@ def absolute(name: str) -> str:
 def floor_test(scene: Scene) -> Callable[[Array], Array]:
     """Return a function that tells which points (n, 2), in metres, are on a scene's floor."""
     return scene.grid.is_free if scene.grid else Floor(scene, _WALL_BLUR_M).are_passable
+
+
+def without_people(world: World) -> World:
+    """Return a mixture without its families that have people, and any other world as it is."""
+    mixture = tuple(part for part in world.mixture if part.name not in _WITH_PEOPLE)
+    return World(world.name, mixture[0].floor, mixture=mixture) if mixture else world
 
 
 def _family(name: str, robot: Robot) -> World:

@@ -17,8 +17,8 @@ ARGUMENTS = {
     "dry_run": "With real, true shows the commands and sends none.",
     "max_speed": "A speed cap in m/s, on a robot or in a simulator.",
     "record": "true records a bag in the results' folder.",
-    "world": "mixed (the default), clutter, rooms, crowd, stage1 to stage4, an SDF file, "
-    "a map's YAML file, a folder of them, or [a, list].",
+    "world": "everything (the default to train), clutter, rooms, crowd, stage1 to stage4, "
+    "an SDF file, a map's YAML file, a folder of them, or [a, list].",
     "map": "A Nav2 map's YAML file, for an evaluation or a robot to plan on.",
     "robot": "burger, waffle_pi, turtlebot4, jackal or a YAML file. "
     "Default: the policy's, else burger.",
