@@ -13,6 +13,7 @@ from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import NO_FAULTS, Settings, Split
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.speckle import SpeckleFilter
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim import lidar_faults
@@ -65,6 +66,19 @@ def test_a_near_thing_in_every_second_beam_is_kept_as_merged_lidars_show_it():
     for _ in range(3):
         ranges = mended(mend, scene, **{f"b{beam}": 0.7 for beam in beams})
     assert ranges[beams].tolist() == pytest.approx([0.7] * len(beams))
+
+
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_a_return_that_was_only_put_back_is_in_the_way_but_is_no_contact(is_measured):
+    obstacles, post = NearbyObstacles(COURIER), (COURIER.nose_m + 0.03, 0, 0.004)
+    for x_m in (0, 0, 0, 0, 0.025, 0.025):
+        pose, posts = np.array([x_m, 0, 0]), [post] if is_measured or not x_m else []
+        scan = true_scan(scene_of(WALLS, posts), COURIER, pose)
+        ranges = np.ravel(scan.ranges).astype(float)
+        ranges[5] = np.nan  # A beam near the post is lost.
+        obstacles.add(replace(scan, ranges=ranges), pose)
+    assert obstacles.footprint.gaps(obstacles.points(pose)).min() < 0.01
+    assert (obstacles.clearance_m(pose) == 0) == is_measured
 
 
 def test_false_returns_that_happen_to_agree_beside_the_body_are_no_contact():

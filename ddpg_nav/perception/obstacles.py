@@ -61,6 +61,8 @@ class NearbyObstacles:
         # Each list has an item for each lidar. `_remembered` has one more, from off the plane.
         self._speckle = [SpeckleFilter(lidar) for lidar in self._lidars]
         self._recent: list[deque[Array]] = [deque(maxlen=_SCANS_KEPT) for _ in self._lidars]
+        # The same, without the returns that the speckle filter put back.
+        self._measured: list[deque[Array]] = [deque(maxlen=_SCANS_KEPT) for _ in self._lidars]
         self._remembered = [np.zeros((0, 2))] * (len(self._lidars) + 1)
         self._hidden = [np.zeros((0, 2)) for _ in self._lidars]
         self._poses: deque[tuple[float, Array]] = deque(maxlen=100)  # Of the last scans, by time.
@@ -68,7 +70,7 @@ class NearbyObstacles:
     def add(self, scan: Scan, pose: Array, index: int = 0, now_s: float = 0.0) -> None:
         """Take in a scan of the lidar `index`, with the pose (x, y, yaw) at which it was taken."""
         lidar, recent = self._lidars[index], self._recent[index]
-        scan = self._speckle[index](scan, np.zeros(1, int), pose[None])
+        raw, scan = scan, self._speckle[index](scan, np.zeros(1, int), pose[None])
         self._poses.append((now_s, pose))
         while self._poses[0][0] < now_s - _CONTACT_S:
             self._poses.popleft()
@@ -115,8 +117,18 @@ class NearbyObstacles:
         self._remembered[index] = thinned(known[is_kept], 0.01)
         self._hidden[index] = thinned(known[stays & at_edge & empty[known_bins]], 0.01)
 
-        near = np.flatnonzero(gaps < self._range_m)
-        recent.append(from_local(pose, thinned(points[near[np.argsort(gaps[near])]], 0.015)))
+        recent.append(places := self._nearest(points, gaps, pose))
+        raw_m, mended_m = np.asarray([raw.ranges, scan.ranges], np.float32)
+        was_measured = is_valid(raw) & (raw_m <= mended_m)
+        if (is_put_back := is_valid(scan) & ~was_measured).any():
+            scan = replace(scan, ranges=np.where(is_put_back, np.nan, mended_m), off_plane=None)
+            places = self._nearest(*self.outside_body(returns(scan, lidar)), pose)
+        self._measured[index].append(places)
+
+    def _nearest(self, points: Array, gaps_m: Array, pose: Array) -> Array:
+        """Return, in the odometry frame, the nearest point of each small cell within reach."""
+        near = np.flatnonzero(gaps_m < self._range_m)
+        return from_local(pose, thinned(points[near[np.argsort(gaps_m[near])]], 0.015))
 
     def add_off_plane(self, merged: Scan, pose: Array, now_s: float) -> None:
         """Take in what the clouds show off the plane, in all the scans merged for this pose."""
@@ -162,10 +174,10 @@ class NearbyObstacles:
         """Return the gap to the body, or zero for contact. One lone return may be noise.
 
         A remembered return may be someone who has left. So it is a contact only as the body
-        meets it, and after that it is just very near.
+        meets it, and after that it is just very near. A return that was put back is none.
         """
-        gaps = self.footprint.gaps(self.points(pose))
         remembered = np.vstack(self._remembered)
+        gaps = self.footprint.gaps(to_local(pose, np.vstack([remembered, *chain(*self._measured)])))
         before = self.footprint.gaps(
             to_local(self._poses[0][1] if self._poses else pose, remembered)
         )
