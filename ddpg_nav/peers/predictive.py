@@ -42,29 +42,29 @@ _kernel = jit.kernel(error_model="numpy", fastmath=True)
 class Tuning(NamedTuple):
     """The parameters, from `benchmarks/tune_peer.py`. Costs are in seconds of delay on the path."""
 
-    delay_s: float = 0.17  # Until a command takes effect, besides the profile's lag.
-    turn_gain: float = 1.5  # In rad/s, for each radian that the heading is off.
-    lead_m: float = 0.7  # It aims this far ahead along the path.
-    near_lead_m: float = 0.38  # At a wall, it aims this far.
-    margin_m: float = 0.023  # A manoeuvre is blocked where it comes this near to a wall.
-    margin_s: float = 0.043  # The margin grows by what the body covers in this time.
-    blocked_cost: float = 0.58  # That is the cost of being blocked after a second at top speed.
-    wall_cost: float = 0.52  # For each second at top speed along a wall.
-    wall_m: float = 0.31  # That cost has faded to nothing at this gap.
-    contact_cost: float = 34.0  # For each second in contact with a person.
-    person_m: float = 0.53  # That cost has faded to nothing at this gap.
-    stray: float = 0.14  # The gap grows by this share of the way that they have walked.
-    foresight_s: float = 2.1  # A contact that is this far ahead costs 1 / e as much.
+    delay_s: float = 0.086  # Until a command takes effect, besides the profile's lag.
+    turn_gain: float = 1.3  # In rad/s, for each radian that the heading is off.
+    lead_m: float = 0.84  # It aims this far ahead along the path.
+    near_lead_m: float = 0.21  # At a wall, it aims this far.
+    margin_m: float = 0.025  # A manoeuvre is blocked where it comes this near to a wall.
+    margin_s: float = 0.056  # The margin grows by what the body covers in this time.
+    blocked_cost: float = 0.51  # That is the cost of being blocked after a second at top speed.
+    wall_cost: float = 0.37  # For each second at top speed along a wall.
+    wall_m: float = 0.18  # That cost has faded to nothing at this gap.
+    contact_cost: float = 21.0  # For each second in contact with a person.
+    person_m: float = 0.29  # That cost has faded to nothing at this gap.
+    stray: float = 0.33  # The gap grows by this share of the way that they have walked.
+    foresight_s: float = 3.1  # A contact that is this far ahead costs 1 / e as much.
     moving_cost: float = 1.2  # A contact costs this share more for each m/s of the robot.
-    patience_s: float = 4.5  # It looks back over this time to tell whether it is held up.
-    boldness: float = 4.6  # It then keeps less room, by a factor of up to 1 plus this.
+    patience_s: float = 3.6  # It looks back over this time to tell whether it is held up.
+    boldness: float = 3.9  # It then keeps less room, by a factor of up to 1 plus this.
     heading_cost: float = 0.34  # For each radian that a manoeuvre ends up facing off the path.
     turning_cost: float = 0.19  # For each radian that it turns.
-    weaving_cost: float = 0.049  # For each rad/s by which its turn rate changes.
-    steering_cost: float = 0.1  # The same for the change from the last command.
-    speeding_cost: float = 0.14  # For a change from the last command by the top speed.
-    swerving_cost: float = 0.13  # For each radian of change from the last manoeuvre's heading.
-    reversing_cost: float = 0.32
+    weaving_cost: float = 0.044  # For each rad/s by which its turn rate changes.
+    steering_cost: float = 0.072  # The same for the change from the last command.
+    speeding_cost: float = 0.071  # For a change from the last command by the top speed.
+    swerving_cost: float = 0.14  # For each radian of change from the last manoeuvre's heading.
+    reversing_cost: float = 0.33
 
 
 class _Body(NamedTuple):
