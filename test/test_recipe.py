@@ -124,6 +124,7 @@ def test_the_first_phase_is_the_default_training_and_ros_gets_no_people(name, th
     assert "encounters" in {part.name for part in worlds[0].mixture}
     (world,) = training_worlds(worlds, second.factory)
     assert {part.name for part in world.mixture} == through_ros
+    assert world.name == "everything without people"
 
 
 def test_a_policy_brings_its_observation_and_its_robots_defaults():

@@ -247,7 +247,7 @@ def _summary(trainer: Trainer, settings: Settings, path: Path, tested: list[Epis
                 rows.append({"phase": record.name, "policy": label} | Score(**score).as_text())
     lines = []
     if rows:
-        measured_in = trainer.records[-1].measured_in
+        measured_in = "; then ".join(dict.fromkeys(each.measured_in for each in trainer.records))
         lines += [f"Validation of the best policy of each phase, with {measured_in}:", table(rows)]
     is_unbeaten = trainer.best.kept_from != trainer.records[-1].name
     if is_unbeaten and (settings.policy or len(trainer.records) > 1):

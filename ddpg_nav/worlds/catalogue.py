@@ -188,7 +188,8 @@ def floor_test(scene: Scene) -> Callable[[Array], Array]:
 def without_people(world: World) -> World:
     """Return a mixture without its families that have people, and any other world as it is."""
     mixture = tuple(part for part in world.mixture if part.name not in _WITH_PEOPLE)
-    return World(world.name, mixture[0].floor, mixture=mixture) if mixture else world
+    name = f"{world.name} without people"
+    return World(name, mixture[0].floor, mixture=mixture) if mixture else world
 
 
 def _family(name: str, robot: Robot) -> World:
