@@ -11,6 +11,7 @@ from ddpg_nav.config.files import Flat, flatten, keys_of
 from ddpg_nav.config.needs import Need
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import TRAINING_DEFAULTS, Settings
+from ddpg_nav.config.upgrade import STORED_UNUSED
 from ddpg_nav.env.factory import Kind, backend_kind
 from ddpg_nav.util.log import logger
 
@@ -96,8 +97,8 @@ def _changed_keys(settings: Settings, usual: Flat) -> list[str]:
     """Return the given keys whose values are neither their defaults nor the `usual` ones."""
     # Only the node has a first phase by default, and going without one needs nothing.
     defaults = flatten(Settings(mode=settings.mode, pretrain=False).model_dump())
-    given = settings.given()
-    return [key for key in given if given[key] not in (defaults[key], usual.get(key))]
+    given, unchosen = settings.given(), (defaults, usual, STORED_UNUSED)
+    return [key for key in given if given[key] not in [each.get(key) for each in unchosen]]
 
 
 def _warn_of_unmet(keys: list[str], is_met: dict[Need, object]) -> None:

@@ -398,7 +398,7 @@ class RosSettings(_Described):
     """A load on the simulated robot, which slows its response. No policy is told."""
     model: Annotated[str, Need.ATTACHED] = ""
     """With `attach`, the robot's name in Gazebo. Empty: the profile's."""
-    pretrain_steps: Annotated[int, Need.TRAIN, Need.PRETRAINING] = Field(default=1_500_000, ge=1)
+    pretrain_steps: Annotated[int, Need.TRAIN, Need.PRETRAINING] = Field(default=1_100_000, ge=1)
     """Budget of the built-in first phase."""
     updates_per_step: Annotated[int, Need.TRAIN] = Field(default=4, ge=1)
     """Updates each time a simulator or a robot steps."""

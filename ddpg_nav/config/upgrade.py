@@ -22,6 +22,8 @@ _NEW_IN_VERSION_2: Flat = {
     "randomise.mixed_pixels": 0.0,
     "randomise.sweep_s": 0.0,
 }
+# Every run of version 1 stored this, even one with no first phase, so it shows no user's choice.
+STORED_UNUSED: Flat = {"ros.pretrain_steps": 1_500_000}
 # What a setting was in version 1, wherever a file did not name it.
 _VERSION_1: Flat = _NEW_IN_VERSION_2 | {
     "observation.sectors": 36,
@@ -61,7 +63,7 @@ _VERSION_1: Flat = _NEW_IN_VERSION_2 | {
     "train.caution_ramp": 0.0,
     "train.validations": 4,
     "train.validation_episodes": 500,
-    "ros.pretrain_steps": 1_500_000,
+    **STORED_UNUSED,
 }
 _LAYOUT = ("observation.", "action.")
 
