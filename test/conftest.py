@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from collections import Counter
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -114,7 +115,7 @@ def cli(capfd, monkeypatch):
 
 @pytest.fixture
 def spawn():
-    """Starts Python with these arguments, and kills whatever is still running at the end."""
+    """Starts Python with these arguments, and ends whatever is still running at the end."""
     processes = []
 
     def start(*arguments, **options):
@@ -124,7 +125,11 @@ def spawn():
         return processes[-1]
 
     yield start
-    for process in processes:
+    # A node that is killed may leave a lock in DDS's shared memory, which hangs other tests.
+    for process in reversed(processes):
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
         process.kill()
         process.wait()
         if process.stdout:

@@ -581,3 +581,18 @@ def test_several_simulators_feed_one_learner_and_do_not_hear_each_other(burger, 
         for _ in range(5):
             next(experience)
     assert len(learner.replay) == 10
+
+
+@pytest.mark.parametrize("sim", SIMS)
+def test_a_simulator_closes_its_nodes_when_it_ends(burger, sim):
+    from ddpg_nav.ros.graph import spin_until
+    from ddpg_nav.ros.node import open_node
+
+    def publishers():
+        return watcher.count_publishers(f"/closing_{sim}/sim/odom")
+
+    with open_node("watcher", local=True) as watcher:
+        with opened(sim, burger, namespace=f"closing_{sim}"):
+            assert spin_until(watcher, publishers, 30)
+        # DDS drops a dead node only when its lease runs out, which takes 20 s in Fast DDS.
+        assert spin_until(watcher, lambda: not publishers(), 8)

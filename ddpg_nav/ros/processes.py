@@ -17,7 +17,11 @@ _TAIL_BYTES = 2000  # Of a log: enough for the last three lines, which an error 
 
 
 class ChildProcess:
-    """A program that runs until `close`, or until this process ends. Its output goes to a log."""
+    """A program that runs until `close`, or until this process ends. Its output goes to a log.
+
+    It then gets SIGTERM, on which it must close any ROS node. A node that just dies may hold a lock
+    in Fast DDS's shared memory, and any other node of this host may then hang or crash.
+    """
 
     def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self.name = name

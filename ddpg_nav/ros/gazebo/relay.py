@@ -7,7 +7,7 @@ blocking requests, a few requests in a hundred hang until their timeout.
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
-from threading import Lock
+from threading import Event, Lock
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ from ddpg_nav.ros import messages
 from ddpg_nav.ros.gazebo import upper_robots
 from ddpg_nav.ros.gazebo.models import on_storey, topic_in_gazebo
 from ddpg_nav.ros.gazebo.services import Bindings
+from ddpg_nav.ros.graph import spin_until
 from ddpg_nav.ros.node import open_plain_node
+from ddpg_nav.util.processes import signals_set
 
 
 def _time_s(message: Any) -> float:
@@ -122,7 +124,7 @@ class _UpperRelay:
 
 
 def relay(node: Node, bindings: Bindings, robots: int, robot: Robot) -> None:
-    """Forward commands to Gazebo, and its scans, odometry and true poses to ROS, for ever."""
+    """Forward commands to Gazebo, and its scans, odometry and true poses to ROS."""
     if robots > 1:
         _UpperRelay(node, bindings, robots - 1, [lidar.beams for lidar in robot.lidars])
     gazebo = bindings.node
@@ -150,11 +152,12 @@ def relay(node: Node, bindings: Bindings, robots: int, robot: Robot) -> None:
     )
     gazebo.subscribe(gz_odometry, "/odom", _odometry_forwarder(odometry, messages.ODOM_FRAME))
     gazebo.subscribe(gz_odometry, "/ground_truth", _odometry_forwarder(truth, messages.WORLD_FRAME))
-    node.executor.spin()
 
 
 if __name__ == "__main__":
     namespace, transport_package, messages_package, count, profile = sys.argv[1:]
-    with open_plain_node("gazebo_relay", namespace) as relay_node:
-        packages = transport_package, messages_package
-        relay(relay_node, Bindings(packages), int(count), Robot.model_validate_json(profile))
+    stop = Event()
+    with signals_set(stop), open_plain_node("gazebo_relay", namespace) as relay_node:
+        transport = Bindings((transport_package, messages_package))
+        relay(relay_node, transport, int(count), Robot.model_validate_json(profile))
+        spin_until(relay_node, stop.is_set)

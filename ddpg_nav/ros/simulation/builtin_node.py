@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from threading import Event
 
 import numpy as np
 from geometry_msgs.msg import Twist
@@ -13,13 +14,14 @@ from std_msgs.msg import Empty, String
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import RandomiseSettings, Settings
 from ddpg_nav.ros import messages
+from ddpg_nav.ros.graph import spin_until
 from ddpg_nav.ros.isolation import local_environment
 from ddpg_nav.ros.node import open_plain_node
 from ddpg_nav.ros.simulation.handle import SimulatorHandle
 from ddpg_nav.ros.simulation.sensor_messages import sensor_message
 from ddpg_nav.sim.simulator import LONGEST_TICK_S, BuiltinSimulator
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.processes import python_module
+from ddpg_nav.util.processes import python_module, signals_set
 from ddpg_nav.worlds.people.tracks import COLUMNS, NOBODY, Tracks
 from ddpg_nav.worlds.scene import Scene
 
@@ -141,11 +143,12 @@ class BuiltinNode:
 
 if __name__ == "__main__":
     namespace, profile, randomise, period = sys.argv[1:]
-    with open_plain_node("builtin_simulator", namespace) as simulator_node:
+    stop = Event()
+    with signals_set(stop), open_plain_node("builtin_simulator", namespace) as simulator_node:
         BuiltinNode(
             simulator_node,
             Robot.model_validate_json(profile),
             RandomiseSettings.model_validate_json(randomise),
             float(period),
         )
-        simulator_node.executor.spin()
+        spin_until(simulator_node, stop.is_set)
