@@ -11,7 +11,7 @@ from scenes import scene_of
 
 from ddpg_nav import load_policy
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, Split
+from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, RandomiseSettings, Split
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.observation import mirror_of
@@ -64,6 +64,20 @@ def test_two_legs_are_one_detection_and_a_wall_is_none():
     whole = np.sort(found[~found["is_occluded"]], order="is_legs")
     np.testing.assert_allclose(whole["centre"], [-2 + 1j, 1.55], atol=0.06)
     assert whole["is_legs"].tolist() == [False, True]
+
+
+def test_the_far_returns_of_a_corridors_walls_are_seldom_taken_for_walkers():
+    rng, with_tracks = np.random.default_rng(0), []
+    for half_m in np.linspace(0.5, 1.2, 8):
+        simulator = BuiltinSimulator(COURIER, RandomiseSettings(), 0.2, 1)
+        navigator = navigator_of(COURIER)
+        walls = [(0, side * half_m, 0, 60, 0.1) for side in (-1, 1)]
+        simulator.place(0, scene_of(walls), np.zeros(3), 0.0, rng.integers(999))
+        for _ in range(25):
+            navigator.observe(simulator.readings(), Goals.at((9, 0)))
+            simulator.drive(np.array([[0.9, 0]]))
+            with_tracks.append(len(navigator.tracks_of(0)) > 0)
+    assert np.mean(with_tracks) < 0.2
 
 
 def test_something_slow_that_passes_a_pillar_is_not_taken_for_its_other_leg():
@@ -249,17 +263,17 @@ def test_someone_who_holds_the_robot_up_keeps_their_room(heading_rad):
     assert navigator.surroundings[0, BINS // 2] < 0.75 - 0.29
 
 
-def test_two_false_returns_in_a_row_leave_no_walker_behind():
+def test_two_false_returns_in_a_row_are_no_walker_and_three_leave_none_behind():
     simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
     simulator.place(0, scene_of([(0, 6, 0, 12, 0.1)]), np.zeros(3), 0.0, 0)
     counts = []
-    for false_m in [0] * 6 + [3.8, 3.6, 0]:
+    for false_m in [0] * 6 + [4.0, 3.8, 3.6, 0]:
         readings = simulator.readings()
         readings.scan.ranges[0, 90] = false_m or readings.scan.ranges[0, 90]
         navigator.observe(readings, Goals.at((6, 0)))
         simulator.drive(np.zeros((1, 2)))
         counts.append(len(navigator.tracks_of(0)))
-    assert counts[-2:] == [1, 0]
+    assert counts[-3:] == [0, 1, 0]
 
 
 def test_the_end_of_a_wall_that_looks_like_one_leg_gets_no_room():

@@ -31,6 +31,10 @@ _WIDEST_LEG_M = 0.145
 _LONGEST_STRIDE_M = 0.5
 _MOST_SEGMENTS_BETWEEN_LEGS = 2
 _CENTRE_DEPTH = 0.39  # A disc's centre lies this share of its width behind its mean return.
+# A wall is looked for in each of these pairs of bins beside a return, since a beam may be lost.
+_BESIDE = ((1, 2), (1, 3), (2, 3), (-1, -2), (-1, -3), (-2, -3))
+# The return may be out of line with them by this many bins.
+_OUT_OF_LINE = 0.4
 
 
 def detect(image: Array, max_range_m: float, found: Rows) -> int:
@@ -43,6 +47,8 @@ def detect(image: Array, max_range_m: float, found: Rows) -> int:
             continue
         pair_legs(found, index, segments)
         first, last = detection["first_bin"], detection["last_bin"]
+        if first == last and continues_a_wall(image, first):
+            continue
         hidden_before = image[(first - 1) % BINS] < image[first % BINS]
         hidden_after = image[(last + 1) % BINS] < image[last % BINS]
         detection["is_occluded"] = hidden_before or hidden_after
@@ -97,6 +103,23 @@ def close_segment(
 def is_thinner(segment: Record, than_m: float) -> bool:
     """Tell whether a segment may be this thin. Every width may be out by that of one bin."""
     return bool(0 < segment["width_m"] < than_m + abs(segment["centre"]) * BIN_RAD)
+
+
+def continues_a_wall(image: Array, k: int) -> bool:
+    """Tell whether the return in bin `k` is in line with two nearer ones beside it.
+
+    Far along a corridor, a wall's returns lie so far apart that each is a segment. They slide along
+    the wall as the robot drives, and would pass for walkers.
+    """
+    range_m = float(image[k % BINS])
+    for inner, outer in _BESIDE:
+        inner_m, outer_m = float(image[(k + inner) % BINS]), float(image[(k + outer) % BINS])
+        if 0 < outer_m < inner_m < range_m:
+            # Along a straight wall, the inverse of the range changes evenly from bin to bin.
+            change = (1 / outer_m - 1 / inner_m) / abs(outer - inner)
+            if abs(1 / inner_m - abs(inner) * change - 1 / range_m) < _OUT_OF_LINE * change:
+                return True
+    return False
 
 
 def pair_legs(found: Rows, index: int, count: int) -> None:

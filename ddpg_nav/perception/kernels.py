@@ -32,6 +32,7 @@ jit.allow_in_kernels(direction_of, inline="always")
 jit.allow_in_kernels(danger.danger_of, inline="always")
 for _function in (
     *(detections.close_segment, detections.is_thinner, detections.pair_legs),
+    detections.continues_a_wall,
     *(scan_delay.scan_pose, scan_delay.refined),
     *(track_filter.start, track_filter.predict, track_filter.predict_covariance),
     track_filter.may_walk,

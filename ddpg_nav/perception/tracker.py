@@ -460,6 +460,8 @@ def renew(
             if abs(other["position"] - places[k]) < apart_m:
                 continue
         start(kept[count], found, k, places[k], by_delay[k])
-        kept[count]["signs"] = int(is_new(found[k]) and was_free(scans, found[k]))
+        # A single return may be a false one, and the next scan's may fall within its gate.
+        is_wider = found[k]["last_bin"] > found[k]["first_bin"]
+        kept[count]["signs"] = int(is_wider and is_new(found[k]) and was_free(scans, found[k]))
         count += 1
     tracker.counts[robot] = count
