@@ -131,13 +131,13 @@ def test_rolling_keeps_obstacles_in_their_place(burger, shift):
     assert not costmap.obstacles.any()
 
 
-def marks_after(robot, *scans):
+def marks_after(robot, *scans, radps=0.0):
     """Returns the costmap's marks after each scan. That is two range images and a yaw."""
     local_planner, clearing = planner.Planner(robot, 3.5, 1), Clearing(1)
     robots, marks = np.zeros(1, int), []
     for still, surroundings, yaw_rad in scans:
         images = still, surroundings, clearing(still, surroundings, robots, np.array([yaw_rad]))
-        percept = Percept(np.array([[0, 0, yaw_rad]]), None, *images, *[None] * 5)
+        percept = Percept(np.array([[0, 0, yaw_rad]]), np.array([[0, radps]]), *images, *[None] * 5)
         local_planner.subgoals(percept, np.array([[3.0, 0]]), robots, np.array([not marks]))
         marks.append(local_planner.costmap.obstacles.sum())
     return marks
@@ -149,6 +149,13 @@ def test_a_post_that_is_wrongly_taken_to_move_stays_in_the_costmap(burger, range
     post[0, 80], left_out[0, 80] = range_m, np.inf
     scans = (post, post, 0), (left_out, post, 0), *[(NOTHING, NOTHING, 0)] * 2
     assert marks_after(burger, *scans) == [1, 1, 1, 0]
+
+
+@pytest.mark.parametrize(("radps", "marks"), [(0.3, 2), (1.5, 1), (-1.5, 1)])
+def test_a_robot_that_spins_marks_only_what_is_near(burger, radps, marks):
+    posts = NOTHING.copy()
+    posts[0, 80], posts[0, 20] = 0.5, 2.5
+    assert marks_after(burger, (posts, posts, 0), radps=radps) == [marks]
 
 
 @pytest.mark.parametrize("turn_bins", [0, 9, -100])

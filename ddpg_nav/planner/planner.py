@@ -35,6 +35,9 @@ _MAX_DETOUR = 50  # How far a plan's window follows obstacles beyond the robot a
 _WINDOW_MARGIN = 9  # Leaves a way around the outermost obstacles.
 _SWEEPS = 16  # Four rounds of the four directions: enough for a path with several turns.
 _CELLS_PER_STEP = 16_000  # The sweeps of one control step cover about this many.
+# A return is not marked while the robot's turn moves it faster than this. A scan's time is never
+# exact, so it would be smeared across a corridor, and the plan would turn the robot round again.
+_FASTEST_SPIN_MPS = 1.2
 
 RAYS = 72  # The sub-goal is chosen on straight rays from the robot, 5 degrees apart.
 RAY_CELLS = 24  # The length of each.
@@ -114,12 +117,18 @@ class Planner:
                 plans.windows[robot] -= np.tile(shift, 2)
 
         subgoals = goals.astype(float)
-        images = percept.range_image, percept.clearing
+        images = _sure_returns(percept), percept.clearing
         self._plan_step(costmap, plans, robots, *images, percept.pose, subgoals)
         smoothed = ~first & (subgoals != goals).any(axis=1)
         subgoals += _SMOOTHING * smoothed[:, None] * (self._subgoals[robots] - subgoals)
         self._subgoals[robots] = subgoals
         return subgoals
+
+
+def _sure_returns(percept: Percept) -> Array:
+    """Return the range images of what is still, without what a turn may have put out of place."""
+    spins_mps = percept.range_image * np.abs(percept.velocity[:, 1:]).clip(min=1e-3)
+    return np.where(spins_mps < _FASTEST_SPIN_MPS, percept.range_image, np.float32(np.inf))
 
 
 def plan_step(
