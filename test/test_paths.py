@@ -154,3 +154,22 @@ def test_a_grid_path_keeps_to_open_cells_and_is_nearly_straight_where_it_can_be(
     path = cheapest_path(np.ones((60, 60)), is_open, start, goal)
     assert is_open[tuple(path.T)].all()
     assert path[[0, -1]].tolist() == [start.tolist(), goal.tolist()]
+
+
+def test_a_return_in_one_scan_does_not_block_the_path_and_one_in_two_does(burger):
+    post = NOTHING.copy()
+    post[BINS // 2] = 2.0
+    follower, blocked = PathFollower(burger), []
+    follower.follow(np.array([[0.0, 0], [9, 0]]))
+    for image in (NOTHING, post, NOTHING, post, post, NOTHING):
+        follower.local_goal(np.zeros(3), image)
+        blocked.append(follower.is_blocked)
+    assert blocked == [False] * 4 + [True] * 2
+
+
+def test_a_fast_robot_does_not_cut_the_last_bend_of_a_path():
+    follower, pose = PathFollower(read_policy("courier").layout.robot), np.zeros(3)
+    follower.follow(np.array([[0.0, 0], [1.3, 0], [1.6, 0.3]]))
+    end = follower.local_goal(pose, NOTHING)
+    assert follower.aims_at_end
+    assert follower.close_goal(pose, np.zeros(2), NOTHING) == pytest.approx((np.hypot(*end), 0))

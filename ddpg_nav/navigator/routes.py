@@ -78,7 +78,8 @@ class Routes:
                 follower = self._followers[index]
                 follower.follow(goals.paths[index])
                 leads[index] = self._lead(index, follower, follower.local_goal(pose, image))
-                if (point := follower.close_goal(pose, image)) is not None:
+                point = follower.close_goal(pose, percept.velocity[row], image)
+                if point is not None:
                     leads[index] = leads[index]._replace(point=(float(point[0]), float(point[1])))
             elif self._planners:
                 planner, origin = self._planners[index], self._origins[index]

@@ -20,13 +20,24 @@ _BLOCKED_SHARE = 0.6  # A return blocks the path within this share of the robot'
 _HIDDEN_M = 2.0  # On a new path, a point behind a wall counts as this much farther away,
 _AS_NEAR_M = 0.3  # and the robot starts from the first that is within this of the nearest.
 # To keep close to a path, a robot steers for the point that it would reach in this time,
-_CLOSE_S = 1.5
+_CLOSE_S = 1.25
 # or for one this far along, if that is farther.
 _LEAST_CLOSE_M = 0.3
 # An actor may keep to one side. So that point is moved across the path, by the robot's own offset
 # times this over its top speed. A fast robot would weave with more.
 _PULL_MPS = 0.55
 _MOST_PULL_M = 0.25
+# That point's bearing is taken as it will be after this long, when the command takes effect.
+_DELAY_S = 0.18
+# A fast robot's actor turns too gently to hold a bend. So that bearing grows by this share for each
+# m/s of its top speed, up to 1 m/s.
+_GAIN_PER_MPS = 0.4
+# Those two change the bearing by at most this.
+_MOST_ADDED_RAD = 0.4
+# This near to the path's end, the robot makes straight for it.
+_LAST_STRETCH_M = 0.5
+# The path's last direction is taken over this many steps, since the last one may be very short.
+_END_STEPS = 2
 _SAME_SHAPE_M = 1e-3
 DETOUR_M = 2.0  # A new path that is this much longer than the rest of the last is a detour.
 LONGEST_PATH_M = 5_000.0  # A longer path is a mistake in its units, and would be slow.
@@ -41,6 +52,7 @@ class PathFollower:
         self._blocked_m = _BLOCKED_SHARE * robot.half_width_m
         self._close_m = max(_CLOSE_S * robot.max_linear_mps, _LEAST_CLOSE_M * robot.scale)
         self._pull = _PULL_MPS / robot.max_linear_mps
+        self._gain = 1 + _GAIN_PER_MPS * min(robot.max_linear_mps, 1)
         self._along_m = np.zeros(0)  # Of each point of the path as it was given.
         self._points = np.zeros((0, 2))
         self._is_new = True
@@ -49,6 +61,7 @@ class PathFollower:
         # These are indices of `_points`: the robot's place, and the local goal.
         self._reached = self._aimed = 0
         self._last_blocked = -1  # This one is of the farthest point that had a return on it.
+        self._is_met = True  # Whether the last scan had a return on the path.
 
     @property
     def ahead(self) -> Array:
@@ -97,7 +110,8 @@ class PathFollower:
         straight = _straight_steps(ahead[: self._far + 1])
         steps = max(self._aimed - self._reached, self._near, straight)
         blocked = self._blocked(to_local(pose, ahead[: steps + self._near]), range_image)
-        if len(blocked):
+        was_met, self._is_met = self._is_met, bool(len(blocked))
+        if was_met and self._is_met:  # A return in one scan alone may be a false one.
             steps = max(steps, blocked[-1] + self._near)
             self._last_blocked = max(self._last_blocked, self._reached + blocked[-1])
         self._aimed = self._reached + min(steps, len(ahead) - 1)
@@ -106,22 +120,35 @@ class PathFollower:
         self._last_goal = goal
         return goal
 
-    def close_goal(self, pose: Array, range_image: Array) -> Array | None:
+    def close_goal(self, pose: Array, velocity: Array, range_image: Array) -> Array | None:
         """Return the last local goal, turned about the robot so that it cuts no corners.
 
         It stays as far away, or the robot would slow down for it. None means that no turn is due.
+        `velocity` is the robot's m/s and rad/s.
         """
+        here, far = to_local(pose, self._points[[self._reached, self._aimed]]) @ (1, 1j)
         # From beside the path it looks farther ahead, and so comes back gently.
-        close_m = self._close_m + math.dist(pose[:2], self.ahead[0])
-        close = self._reached + round(close_m / STEP_M)
-        if self.is_blocked or close >= self._aimed:
+        close_m = self._close_m + abs(here)
+        is_close_enough = abs(far) < (_LAST_STRETCH_M if self.aims_at_end else close_m)
+        if self.is_blocked or is_close_enough or len(self.ahead) <= _END_STEPS:
             return None
-        points = self._points[[self._reached, close, self._aimed]]
-        here, near, far = to_local(pose, points) @ (1, 1j)
+        near = to_local(pose, self._point_ahead(close_m)) @ (1, 1j)
         near += 1j * np.clip(self._pull * here.imag, -_MOST_PULL_M, _MOST_PULL_M)
-        way = np.exp(1j * np.angle(near))
+        bearing_rad = np.angle(near)
+        soon_rad = np.angle(near - _DELAY_S * velocity[0]) - _DELAY_S * velocity[1]
+        added_rad = np.clip(self._gain * soon_rad - bearing_rad, -_MOST_ADDED_RAD, _MOST_ADDED_RAD)
+        way = np.exp(1j * (bearing_rad + added_rad))
         free_m = ranges_towards(range_image, np.array([way]))[0] - self._close_m
-        return from_local(pose, to_xy(way * max(min(abs(far), free_m), abs(near))))
+        return from_local(pose, to_xy(way * min(abs(far), max(free_m, abs(near)))))
+
+    def _point_ahead(self, along_m: float) -> Array:
+        """Return the point this far along the path ahead, which runs straight on at its end."""
+        ahead = self.ahead
+        if (steps := round(along_m / STEP_M)) < len(ahead):
+            return ahead[steps]
+        last = ahead[-1] - ahead[-1 - _END_STEPS]
+        beyond_m = along_m - STEP_M * (len(ahead) - 1)
+        return ahead[-1] + beyond_m * last / max(np.hypot(*last), STEP_M)
 
     def _blocked(self, points: Array, range_image: Array) -> Array:
         """Return the indices of those points, in the robot's frame, that have a return on them."""
