@@ -154,8 +154,8 @@ def test_a_post_that_is_wrongly_taken_to_move_stays_in_the_costmap(burger, range
 @pytest.mark.parametrize(("radps", "marks"), [(0.3, 2), (1.5, 1), (-1.5, 1)])
 def test_a_robot_that_spins_marks_only_what_is_near(burger, radps, marks):
     posts = NOTHING.copy()
-    posts[0, 80], posts[0, 20] = 0.5, 2.5
-    assert marks_after(burger, (posts, posts, 0), radps=radps) == [marks]
+    posts[0, 80], posts[0, 20] = 0.95, 2.5
+    assert marks_after(burger, *[(posts, posts, 0)] * 2, radps=radps) == [marks] * 2
 
 
 @pytest.mark.parametrize("turn_bins", [0, 9, -100])

@@ -16,6 +16,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept
 from ddpg_nav.planner.costmap import (
     FREE_COST,
+    NEAR_RANGE,
     SIZE,
     Costmap,
     clear,
@@ -37,7 +38,7 @@ _SWEEPS = 16  # Four rounds of the four directions: enough for a path with sever
 _CELLS_PER_STEP = 16_000  # The sweeps of one control step cover about this many.
 # A return is not marked while the robot's turn moves it faster than this. A scan's time is never
 # exact, so it would be smeared across a corridor, and the plan would turn the robot round again.
-_FASTEST_SPIN_MPS = 1.2
+_FASTEST_SPIN_MPS = 2.0
 
 RAYS = 72  # The sub-goal is chosen on straight rays from the robot, 5 degrees apart.
 RAY_CELLS = 24  # The length of each.
@@ -117,7 +118,7 @@ class Planner:
                 plans.windows[robot] -= np.tile(shift, 2)
 
         subgoals = goals.astype(float)
-        images = _sure_returns(percept), percept.clearing
+        images = _sure_returns(percept, costmap), percept.clearing
         self._plan_step(costmap, plans, robots, *images, percept.pose, subgoals)
         smoothed = ~first & (subgoals != goals).any(axis=1)
         subgoals += _SMOOTHING * smoothed[:, None] * (self._subgoals[robots] - subgoals)
@@ -125,10 +126,12 @@ class Planner:
         return subgoals
 
 
-def _sure_returns(percept: Percept) -> Array:
+def _sure_returns(percept: Percept, costmap: Costmap) -> Array:
     """Return the range images of what is still, without what a turn may have put out of place."""
-    spins_mps = percept.range_image * np.abs(percept.velocity[:, 1:]).clip(min=1e-3)
-    return np.where(spins_mps < _FASTEST_SPIN_MPS, percept.range_image, np.float32(np.inf))
+    sure_m = _FASTEST_SPIN_MPS / np.abs(percept.velocity[:, 1:]).clip(min=1e-3)
+    # Every scan clears the near returns, so it must also mark them anew.
+    sure_m = sure_m.clip(min=(NEAR_RANGE + 1) * costmap.resolution_m)
+    return np.where(percept.range_image < sure_m, percept.range_image, np.float32(np.inf))
 
 
 def plan_step(
