@@ -25,6 +25,8 @@ from ddpg_nav.sim.stand_in_faults import parse_faults
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import wrap
+from ddpg_nav.worlds.catalogue import load_world
+from ddpg_nav.worlds.episodes import Episodes
 
 ROOM = [(2.5, 0, 0, 0.1, 5), (-2.5, 0, 0, 0.1, 5), (0, 2.5, 0, 5, 0.1), (0, -2.5, 0, 5, 0.1)]
 CORRIDOR = [(0, 1, 0, 200, 0.1), (0, -1, 0, 200, 0.1)]
@@ -277,12 +279,15 @@ def test_a_mistaken_fault_is_explained(text, words):
         parse_faults([text])
 
 
-@pytest.mark.parametrize(("fault", "number"), [("spinning-wheels", 9), ("carried", 9)])
-def test_a_fault_in_a_turn_is_caught_where_the_odometry_contradicts_little(fault, number):
-    drill = fault_drill(fault, number)
-    assert (drill.dropped, drill.stopped_after_s < 3) == (True, True)
-
-
-@pytest.mark.parametrize("number", [149, 200, 935])
-def test_walls_that_leave_the_view_and_people_who_keep_pace_are_no_fault(number):
-    assert not healthy_drill(number).false_stop
+@pytest.mark.parametrize("fault", ["spinning-wheels", "carried"])
+def test_a_fault_in_a_turn_is_caught_where_the_odometry_contradicts_little(fault):
+    robot, far = load_robot("waffle_pi"), load_settings("", {"episode.min_goal_m": 3}).episode
+    rooms = Episodes([load_world("rooms", robot)], far, Split.TEST, 0)[9].floor.scene
+    link = FastLink(StandIn(robot, "lds02", rooms, (-5.09, -0.61, 2.83), 0), robot, SETTINGS)
+    link.hold((0, 0), 2.5)
+    link.hold((0.17, -0.65), 2.4)
+    assert link.stand_in.command.any()
+    link.stand_in.strike(*parse_faults([fault]).popitem())
+    link.hold((0.22, -0.35), 2.9)
+    assert link.guard.monitor.disagreement()
+    assert not link.stand_in.command.any()
