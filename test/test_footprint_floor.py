@@ -78,7 +78,7 @@ def test_only_a_body_that_reverses_has_a_way_out_of_a_bay():
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("world", ["clutter", "door", "bay"])
+@pytest.mark.parametrize("world", ["clutter", "door", "passage", "bay"])
 def test_every_start_is_free_and_has_a_way_to_its_goal(name, world):
     robot = example_body(name)
     drawn = episodes(world, robot, Split.VALIDATION)

@@ -111,7 +111,7 @@ def test_a_textbook_preset_is_the_same_for_every_robot(preset, robot):
     ("name", "through_ros"),
     [
         ("burger", {"clutter", "rooms", "crowd"}),
-        ("courier", {"clutter", "rooms"}),
+        ("courier", {"clutter", "rooms", "door", "passage"}),
         ("jackal", {"clutter", "rooms", "door", "bay"}),
     ],
 )

@@ -34,7 +34,7 @@ from ddpg_nav.worlds.world import FixedEpisode, ReadLog, World
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = (
-    *("clutter", "rooms", "crowd", "mixed", "door", "bay"),
+    *("clutter", "rooms", "crowd", "mixed", "door", "passage", "bay"),
     *("busy", "plaza", "circle_crossing", "encounters", "driving_test", "everything"),
 )
 MIX = {"clutter": 0.3, "rooms": 0.1, "crowd": 0.6}  # Of episodes. Crowds take longest to learn.
@@ -50,6 +50,8 @@ _EVERYTHING_FAST = {
     "clutter": 6,
     "rooms": 1,
     "busy": 2,
+    "door": 1,
+    "passage": 2,
 }
 # The same for a robot that must mind its footprint, or what it cannot see.
 _EVERYTHING_ANY_BODY = {"clutter": 9, "rooms": 2, "door": 4, "bay": 2, "busy": 1, "encounters": 2}
@@ -197,7 +199,7 @@ def _family(name: str, robot: Robot) -> World:
         return _everything(robot)
     if name in ("encounters", "driving_test"):
         return (encounters if name == "encounters" else driving_test)(robot)
-    if name in ("door", "bay"):
+    if name in ("door", "passage", "bay"):
         return narrow_world(name, robot)
     if name in ("plaza", "circle_crossing"):
         return (plaza if name == "plaza" else circle_crossing)(robot.enclosing_radius_m)

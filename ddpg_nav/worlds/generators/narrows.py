@@ -1,4 +1,4 @@
-"""Generates `door` and `bay`, which are only a little wider than the robot.
+"""Generates `door`, `passage` and `bay`, which are only a little wider than the robot.
 
 Each scene is laid out along x and then turned at random, so that no grid lines up with its walls.
 """
@@ -20,10 +20,12 @@ from ddpg_nav.worlds.world import FixedEpisode, World
 
 DOOR_SPARE_M = 0.1  # On each side of the body.
 BAY_SPARE_M = 0.15
+_PASSAGE_SPARE_M = 0.15  # Beside the circle in which it turns.
 _TRAINING_SPARE_SHARES = (0.8, 1.8)  # Of those.
 _TRAINING_SCENES = 64  # Making a scene costs more than driving in it, so training reuses these.
 _ROOM_M = (3.0, 4.0)  # Along x and y, for a robot whose `scale` is 1.
 _WALL_M = (0.08, 0.2)
+_PASSAGE_M = (3.0, 6.0)  # Its length.
 _OUTER_WALL_M = 0.15
 _BEHIND_MOUTH_M = 0.3  # A parked robot's tail is this far inside the bay,
 _BEFORE_END_M = 0.4  # and its nose this far from the end.
@@ -38,6 +40,7 @@ class _Layout(NamedTuple):
     route: Route
     parked: Array | None = None  # The pose in the bay, before turning.
     way_in: Route | None = None  # To that pose.
+    middle: Array | None = None  # That of a passage, before turning.
 
 
 def can_leave_a_bay(robot: Robot) -> bool:
@@ -47,10 +50,10 @@ def can_leave_a_bay(robot: Robot) -> bool:
 
 
 def narrow_world(name: str, robot: Robot) -> World:
-    """Return the world `door` or `bay`, made to this robot's size."""
+    """Return the world `door`, `passage` or `bay`, made to this robot's size."""
     if name == "bay" and not can_leave_a_bay(robot):
         raise UserError(f"A {robot.name} can neither turn in a bay nor reverse out of it.")
-    lay_out = partial(_bay if name == "bay" else _door, robot)
+    lay_out = partial({"door": _door, "passage": _passage, "bay": _bay}[name], robot)
 
     @lru_cache(maxsize=_TRAINING_SCENES)
     def for_training(index: int) -> _Layout:
@@ -61,7 +64,8 @@ def narrow_world(name: str, robot: Robot) -> World:
         is_training = split == Split.TRAIN
         layout = for_training(rng.integers(_TRAINING_SCENES)) if is_training else lay_out(rng, 1.0)
         if layout.parked is None or layout.way_in:
-            start = np.append(_in_room(robot, rng), rng.uniform(-np.pi, np.pi))
+            place = _in_room(robot, rng) if layout.middle is None else layout.middle
+            start = np.append(place, rng.uniform(-np.pi, np.pi))
         else:
             start = layout.parked + rng.uniform(-1, 1, 3) * _PARKING_ERRORS
         start = np.append(from_local(layout.frame, start), start[2] + layout.frame[2])
@@ -78,6 +82,16 @@ def _door(robot: Robot, rng: np.random.Generator, spare_share: float) -> _Layout
     frame, floor = _floor(robot, rng, door_y, spare_share * DOOR_SPARE_M, wall_m, depth_m + wall_m)
     goal = _in_room(robot, rng) + np.array([depth_m + wall_m, 0])
     return _Layout(frame, floor, _route(floor, frame, goal, robot))
+
+
+def _passage(robot: Robot, rng: np.random.Generator, spare_share: float) -> _Layout:
+    """The robot starts halfway along a narrow corridor, facing any way, and drives to a room."""
+    y_m = rng.uniform(-1, 1) * (robot.scale * _ROOM_M[1]) / 4
+    length_m = robot.scale * rng.uniform(*_PASSAGE_M)
+    spare_m = robot.enclosing_radius_m - robot.half_width_m + spare_share * _PASSAGE_SPARE_M
+    frame, floor = _floor(robot, rng, y_m, spare_m, length_m, length_m)
+    route = _route(floor, frame, _in_room(robot, rng), robot)
+    return _Layout(frame, floor, route, middle=np.array([length_m / 2, y_m]))
 
 
 def _bay(robot: Robot, rng: np.random.Generator, spare_share: float) -> _Layout:
