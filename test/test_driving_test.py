@@ -17,7 +17,7 @@ from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.catalogue import load_world
 
 
-@pytest.mark.parametrize("name", ["burger", "waffle_pi", "turtlebot4"])
+@pytest.mark.parametrize("name", ["burger", "waffle_pi", "turtlebot4", "courier"])
 def test_a_shipped_policy_passes_it(name):
     results = take_driving_test(read_policy(name).path)
     assert (len(results), failed_manoeuvres(results)) == (25, [])
