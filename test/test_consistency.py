@@ -291,3 +291,8 @@ def test_a_fault_in_a_turn_is_caught_where_the_odometry_contradicts_little(fault
     link.hold((0.22, -0.35), 2.9)
     assert link.guard.monitor.disagreement()
     assert not link.stand_in.command.any()
+
+
+@pytest.mark.parametrize("number", [149, 200, 935])
+def test_walls_that_leave_the_view_and_people_who_keep_pace_are_no_fault(number):
+    assert not healthy_drill(number).false_stop
