@@ -10,12 +10,10 @@ from helpers import QUICK, ROOT, rows, write_map
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split, load_settings
-from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.failures import read_failures
-from ddpg_nav.training.learner import TrainingEpisode
 from ddpg_nav.training.practice import Practice
 from ddpg_nav.worlds.catalogue import checked_worlds
 from ddpg_nav.worlds.episodes import Episodes
@@ -47,7 +45,7 @@ def practice_of(**changes):
     config = EnvConfig(settings, BURGER, checked_worlds(settings, BURGER))
     practice = Practice(settings, BURGER, read_failures(settings, BURGER, config.worlds))
     make_env = practice.mixed_into(lambda *arguments: make_builtin_env(config, *arguments))
-    return practice, lambda split: make_env(split, 1, 0).backend.episodes
+    return make_env, lambda split: make_env(split, 1, 0).backend.episodes
 
 
 def practised(source, count):
@@ -114,13 +112,12 @@ def test_trials_are_practised_with_other_starts_and_goals(cli):
 
 def test_a_practice_episode_that_fails_is_played_twice_more(cli):
     evaluated(cli, {"world": "clutter"})
-    practice, episodes_of = practice_of()
-    source = episodes_of(Split.TRAIN)
+    backend = practice_of()[0](Split.TRAIN, 1, 0).backend
 
     def play(number, outcome):
-        seed = source[number].seed
-        practice.note([TrainingEpisode(EpisodeResult(number, "", outcome, 0, 0, 0, 0, 0))])
-        return seed
+        backend.reset(0, number, onward=False)
+        backend.end(0, outcome)
+        return backend.playing[0].seed
 
     usual, won, lost = (
         play(0, Outcome.COLLISION),

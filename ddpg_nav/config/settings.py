@@ -76,6 +76,8 @@ class ObservationSettings(_Described):
     """For older policies: show what has moved in this many steps; 0 for none."""
     tracks: bool = True
     """Track what moves, and show how dangerous that makes each candidate velocity."""
+    people: int = Field(default=0, ge=0, le=40)
+    """Show the place and the velocity of this many of the nearest tracks."""
     footprint: bool = True
     """Go by the real body: sectors hold gaps to it, and the planner gives waypoints."""
     blind_spots: bool = True
@@ -193,6 +195,8 @@ class RewardSettings(_Described):
     """For each metre that the robot is told to drive backwards."""
     braking: float = -7.11
     """For each metre of the body's motion that `action.brake` cuts."""
+    off_path: float = -8.0
+    """For each second and each metre beside a path that the episode must keep to."""
 
 
 class RandomiseSettings(_Described):
@@ -348,8 +352,10 @@ class TrainSettings(_Described):
 
     robots: Annotated[int, Need.BATCH] = Field(default=128, ge=1, le=4096)
     """Robots stepping together in the built-in simulator."""
+    workers: Annotated[int, Need.BATCH, Need.DDPG] = Field(default=1, ge=1, le=256)
+    """Processes that each step that many robots. With more than one, this process only learns."""
     updates_per_step: Annotated[int, Need.BATCH, Need.REPLAY] = Field(default=2, ge=1)
-    """Updates each time the batch of robots steps."""
+    """Updates each time one such batch of robots steps."""
     margin_m: Annotated[float, Need.BATCH] = Field(default=0.01, ge=0, le=1)
     """The built-in simulator trains a body this much larger, so that it keeps its distance."""
     max_goal_m: float = Field(default=6.0, gt=0, le=50)

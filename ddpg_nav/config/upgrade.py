@@ -17,6 +17,7 @@ _NEW_IN_VERSION_2: Flat = {
     "episode.stop_at_goal": False,
     "episode.notice_late": 0.0,
     "reward.drove_into": 0.0,
+    "reward.off_path": 0.0,
     "randomise.lost_run_deg": 0.0,
     "randomise.false_returns": 0.0,
     "randomise.mixed_pixels": 0.0,

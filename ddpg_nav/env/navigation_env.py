@@ -72,7 +72,8 @@ class NavigationEnv:
         See `observation.py`.
     Reward
         The sum of progress along the shortest free path, arrival, collision, time, nearness to
-        obstacles and to people, reversing, and what the stop check cut. See `reward.py`.
+        obstacles and to people, reversing, straying from a given path, and what the stop check
+        cut. See `reward.py`.
     Start
         In a simulator, at rest in free space, 1 to 10 m from a goal that it has a path to. A real
         robot starts where it stands, once it is sent a goal.
@@ -134,6 +135,11 @@ class NavigationEnv:
         self._speeds_mps = np.zeros(count)  # The higher of those before and after the last step.
         self._moving_gap_m = np.zeros(count)
         self._cuts = np.zeros(count, int)
+
+    @property
+    def has_new_goal(self) -> Array:
+        """Whether each robot's observation is its first of the goal that it has now."""
+        return self.navigator.steps == 1
 
     def reset(self, robots: Array | None = None) -> Array:
         """Start the next episodes on the robots of these indices, or on all.
@@ -274,9 +280,8 @@ class NavigationEnv:
         has_stopped = navigator.status == int(Status.ARRIVED)
         arrived &= has_stopped | ~goals.stops
         is_over = has_stopped | (self.steps * self.period_s >= self._limit_s)
-        is_over |= truth.off_path_m > ON_PATH_M
         if self._settings.stops_at_goal:
-            is_over |= navigator.status == int(Status.STUCK)
+            is_over |= (navigator.status == int(Status.STUCK)) | (truth.off_path_m > ON_PATH_M)
         outcome = judge(arrived, truth.clearance_m, is_over, truth.cut_short)
         outcome[self.broken] = Outcome.DROPPED
         return outcome

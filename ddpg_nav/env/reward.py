@@ -9,7 +9,7 @@ from ddpg_nav.util.arrays import Array
 
 TERMS = (
     *("progress", "arrival", "collision", "time", "proximity", "steering"),
-    *("personal_space", "reverse", "braking", "own"),
+    *("personal_space", "reverse", "braking", "off_path", "own"),
 )
 CAUTION_TERMS = [TERMS.index(name) for name in ("collision", "proximity", "personal_space")]
 
@@ -58,6 +58,7 @@ def reward_terms(
             np.broadcast_to(settings.personal_space * period_s * intrusion**2, len(outcome)),
             settings.reverse * period_s * np.maximum(-commands[:, 0], 0),
             settings.braking * period_s * braked_mps,
+            np.broadcast_to(settings.off_path * period_s * after.off_path_m, len(outcome)),
             np.zeros(len(outcome)),  # A user's own reward takes the place of all the others.
         ]
     )

@@ -159,6 +159,7 @@ class SimBackend:
 
     def end(self, index: int, outcome: Outcome) -> Outcome:
         """Return the outcome as it is, since it goes by the truth."""
+        self.episodes.note(self.playing[index], arrived=outcome == Outcome.ARRIVAL)
         return outcome
 
     def ground_truth(self) -> GroundTruth:

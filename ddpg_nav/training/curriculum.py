@@ -37,7 +37,8 @@ class Curriculum:
             _config(settings, robot, stage, number)
             for number, stage in enumerate([*stages, Stage()], 1)
         ]
-        episodes = max(_EPISODES_A_ROBOT * settings.train.robots, _FEWEST_EPISODES)
+        robots = settings.train.robots * settings.train.workers
+        episodes = max(_EPISODES_A_ROBOT * robots, _FEWEST_EPISODES)
         self._arrivals: deque[bool] = deque(maxlen=episodes)
 
     @property

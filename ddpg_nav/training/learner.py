@@ -20,6 +20,7 @@ from ddpg_nav.env.own_reward import OwnReward
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.navigator.observation import calm_of, mirror_of
 from ddpg_nav.policy.policy import Actor, Layout
+from ddpg_nav.training.workers import Workers
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.log import logger
@@ -104,7 +105,7 @@ class BaseLearner(ABC):
         self.acts_at_random = state["acts_at_random"]
 
     @abstractmethod
-    def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
+    def experience(self, env: NavigationEnv | Workers) -> Iterator[list[TrainingEpisode]]:
         """Step every robot for each `next`, and yield the episodes that ended."""
 
     @abstractmethod
@@ -186,7 +187,7 @@ class Learner(BaseLearner):
     def _actor_weights(self) -> Weights:
         return self.agent.actor_weights()
 
-    def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
+    def experience(self, env: NavigationEnv | Workers) -> Iterator[list[TrainingEpisode]]:
         """Step every robot once for each `next`, and yield the episodes that ended."""
         settings, agent = self._settings, self.agent
         exploration = Exploration(settings.noise, env.count, self._rng)
@@ -194,7 +195,7 @@ class Learner(BaseLearner):
         states = np.zeros((env.count, agent.state_size), np.float32)  # Of a recurrent actor.
 
         def observe() -> Array:
-            states[env.navigator.steps == 1] = 0  # As in driving, a new goal clears it.
+            states[env.has_new_goal] = 0  # As in driving, a new goal clears it.
             return np.hstack([env.observations, states])
 
         self.replay.break_episodes(id(env))

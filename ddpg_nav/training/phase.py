@@ -31,8 +31,11 @@ class Phase:
         self.validations = section.validations
         self.validation_episodes = section.validation_episodes
         self.updates_per_step = section.updates_per_step  # For each step of all the robots.
+        has_workers = factory.batched and not settings.agent.uses_sb3
+        self.workers = settings.train.workers if has_workers else 1
         if factory.batched:
-            self.robots = settings.train.robots
+            self.robots = settings.train.robots * self.workers
+            self.updates_per_step *= self.workers
         elif factory.real_time:
             self.robots = 1
         else:  # It may get fewer.

@@ -10,9 +10,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.env.opening import MakeEnv
-from ddpg_nav.env.termination import Outcome
 from ddpg_nav.sim.backend import SimBackend
-from ddpg_nav.training.learner import TrainingEpisode
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.catalogue import worlds_of
 from ddpg_nav.worlds.episodes import Episode, Episodes
@@ -33,7 +31,7 @@ class Practice:
             Split.TRAIN: self._sources_of(settings, larger, Split.TRAIN, settings.seed),
             Split.VALIDATION: self._sources_of(settings, robot, Split.VALIDATION, 0),
         }
-        self._first_tries: set[int] = set()  # The numbers of those that are under way.
+        self._first_tries: dict[Episode, int] = {}  # The numbers of those that are under way.
         self._retries: deque[int] = deque()
 
     def _sources_of(self, run: Settings, robot: Robot, split: Split, seed: int) -> list[Episodes]:
@@ -66,20 +64,20 @@ class Practice:
 
     def episode(self, split: Split, number: int) -> Episode:
         """Return the practice episode of this number, or in training one that is due again."""
-        if split == Split.TRAIN and self._retries:
-            number = self._retries.popleft()
-        elif split == Split.TRAIN:
-            self._first_tries.add(number)
+        is_retry = split == Split.TRAIN and bool(self._retries)
+        number = self._retries.popleft() if is_retry else number
         sources = self._sources[split]
         episode = sources[number // (2 * sources[0].starts_per_route) % len(sources)][number]
-        return replace(episode, name=f"practice in {Path(episode.world.name).name}")
+        episode = replace(episode, name=f"practice in {Path(episode.world.name).name}")
+        if split == Split.TRAIN and not is_retry:
+            self._first_tries[episode] = number
+        return episode
 
-    def note(self, episodes: list[TrainingEpisode]) -> None:
-        """Take in the training episodes that have just ended."""
-        for result, *_ in episodes:
-            if result.number in self._first_tries and result.outcome != Outcome.ARRIVAL:
-                self._retries.extend([result.number] * _RETRIES)
-            self._first_tries.discard(result.number)
+    def note(self, episode: Episode, *, arrived: bool) -> None:
+        """Take in how an episode ended."""
+        number = self._first_tries.pop(episode, None)
+        if number is not None and not arrived:
+            self._retries.extend([number] * _RETRIES)
 
 
 class _Mixed(Episodes):
@@ -94,3 +92,7 @@ class _Mixed(Episodes):
         if route % 2:
             return self._practice.episode(self.split, number)
         return super().__getitem__(route // 2 * self.starts_per_route + start)
+
+    def note(self, episode: Episode, *, arrived: bool) -> None:
+        """Take in how an episode ended."""
+        self._practice.note(episode, arrived=arrived)

@@ -18,6 +18,7 @@ from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.env.sb3_env import Sb3Env
 from ddpg_nav.training.learner import BaseLearner, TrainingEpisode
+from ddpg_nav.training.workers import Workers
 
 # These suit many robots and short runs. All else is our setting, or the library's default.
 _SAC: dict[str, Any] = {"ent_coef": "auto_0.1"}
@@ -76,8 +77,9 @@ class Sb3Learner(BaseLearner):
         self._env.reset()
         return self._env
 
-    def experience(self, env: NavigationEnv) -> Iterator[list[TrainingEpisode]]:
+    def experience(self, env: NavigationEnv | Workers) -> Iterator[list[TrainingEpisode]]:
         """For each `next`, step and update once. Yield the episodes that ended."""
+        assert isinstance(env, NavigationEnv)  # Its phases have no workers.
         model, self._env = self._model, env
         model.set_env(model.env, force_reset=True)
         if self._is_sac:  # No return may be summed across the break.

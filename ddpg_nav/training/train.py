@@ -131,6 +131,8 @@ def _check_backend(settings: Settings, phases: list[Phase]) -> None:
         raise UserError(
             "A curriculum needs the built-in simulator, alone or as the first phase with pretrain."
         )
+    if settings.train.live and phases[0].workers > 1:
+        raise UserError("--live cannot see the robots of train.workers. Drop one of them.")
     if settings.failures and not phases[-1].factory.batched:
         raise UserError("Failures are practised in the built-in simulator only.")
     if settings.agent.uses_sb3 and not phases[-1].factory.batched:

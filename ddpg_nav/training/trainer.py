@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from threading import Event
 from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.settings import Split
+from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.env.opening import EnvConfig, MakeEnv
 from ddpg_nav.env.task import training_worlds
 from ddpg_nav.env.termination import Outcome
@@ -23,6 +25,7 @@ from ddpg_nav.training.phase import Phase, PhaseRecord, caution
 from ddpg_nav.training.practice import Practice
 from ddpg_nav.training.run_folder import RunFolder
 from ddpg_nav.training.validation import BestPolicy, HeldOutValidation, OnlineValidation
+from ddpg_nav.training.workers import Workers
 from ddpg_nav.util.errors import RunError, StoppedError
 from ddpg_nav.util.files import next_bag
 from ddpg_nav.util.progress import ProgressLine
@@ -62,6 +65,7 @@ class Trainer:
         self._started = started
         self._curriculum = curriculum
         self._practice = practice
+        self._open_workers = ExitStack()
         self._over_ros = False
         self._log_sizes: dict[str, int] = {}  # Of the checkpoint that it resumes from.
         self._saved_s = self._logged_s = self._drawn_s = 0.0
@@ -106,7 +110,11 @@ class Trainer:
         record = self.records[-1]
         record.measured_in = task_of(config)
         try:
-            with phase.factory.open(config) as make_env, ThreadPoolExecutor(1) as background:
+            with (
+                phase.factory.open(config) as make_env,
+                ThreadPoolExecutor(1) as background,
+                self._open_workers,
+            ):
                 self._learn(phase, make_env, background)
         finally:  # A robot ends its phase by raising StoppedError.
             by_time = "time" if self._progress(phase) >= 1 else ""
@@ -125,7 +133,7 @@ class Trainer:
             if self._config.settings.policy and record.best is None:  # The clone must beat that.
                 validation.run(learner.actor())
             return
-        env = make_training_env(Split.TRAIN, phase.robots, self._config.settings.seed)
+        env = self._training_env(phase, make_training_env)
         experience = learner.experience(env)
         calibration = None
         # A moving robot could not wait for the fit, nor for the added steps.
@@ -144,18 +152,17 @@ class Trainer:
                 steps_before = learner.steps
                 episodes = next(experience)
                 self._log_step(episodes, learner.steps - steps_before)
-                if calibration:
-                    calibration.after_step(env, record.steps)
-                self._folder.show(env, learner.steps)
-                if not phase.factory.real_time:
-                    learner.learn(phase.updates_per_step)
-                elif updating.done():  # A robot skips updates rather than wait for the last ones.
-                    updating.result()
-                    updating = background.submit(learner.learn, phase.updates_per_step)
-                if practice:
-                    practice.note(episodes)
+                if isinstance(env, NavigationEnv):  # With workers, it has learned as they stepped.
+                    if calibration:
+                        calibration.after_step(env, record.steps)
+                    self._folder.show(env, learner.steps)
+                    if not phase.factory.real_time:
+                        learner.learn(phase.updates_per_step)
+                    elif updating.done():  # A robot skips updates rather than wait for them.
+                        updating.result()
+                        updating = background.submit(learner.learn, phase.updates_per_step)
                 if curriculum and curriculum.advances(episodes, learner.steps):
-                    env = make_training_env(Split.TRAIN, env.count, self._config.settings.seed)
+                    env = self._training_env(phase, make_training_env)
                     experience = learner.experience(env)
 
                 progress = self._progress(phase)
@@ -180,6 +187,15 @@ class Trainer:
                     if progress < 1:
                         self._save()
                 self._save_and_redraw_if_due(progress)
+
+    def _training_env(self, phase: Phase, make_env: MakeEnv) -> NavigationEnv | Workers:
+        count = phase.robots // phase.workers
+        make = partial(make_env, Split.TRAIN, count, self._config.settings.seed)
+        if phase.workers == 1:
+            return make()
+        self._open_workers.close()  # Those of a curriculum's last stage.
+        learn = partial(self._learner.learn, phase.updates_per_step)
+        return self._open_workers.enter_context(closing(Workers(make, phase.workers, count, learn)))
 
     def _validation(self, phase: Phase, make_env: MakeEnv) -> HeldOutValidation | OnlineValidation:
         record = self.records[-1]

@@ -1,6 +1,7 @@
 """Shares the robots of one kernel call among all the cores that the process may use."""
 
 import inspect
+import multiprocessing
 import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -30,6 +31,8 @@ def leave_a_core_to(work: Future[Any]) -> None:
 
 
 def _free_cores() -> int:
+    if multiprocessing.parent_process():  # The other workers have the other cores.
+        return 1
     return usable_cores() - sum(not work.done() for work in list(_other_work))
 
 

@@ -24,6 +24,7 @@ from ddpg_nav.worlds.generators.clutter import clutter, crowd
 from ddpg_nav.worlds.generators.driving_test import driving_test
 from ddpg_nav.worlds.generators.narrows import can_leave_a_bay, narrow_world
 from ddpg_nav.worlds.generators.own import own_generator
+from ddpg_nav.worlds.generators.path import path_world
 from ddpg_nav.worlds.generators.rooms import rooms
 from ddpg_nav.worlds.people.circle_crossing import circle_crossing
 from ddpg_nav.worlds.people.encounters import encounters
@@ -34,7 +35,7 @@ from ddpg_nav.worlds.world import FixedEpisode, ReadLog, World
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = (
-    *("clutter", "rooms", "crowd", "mixed", "door", "passage", "bay"),
+    *("clutter", "rooms", "crowd", "mixed", "door", "passage", "bay", "path"),
     *("busy", "plaza", "circle_crossing", "encounters", "driving_test", "everything"),
 )
 MIX = {"clutter": 0.3, "rooms": 0.1, "crowd": 0.6}  # Of episodes. Crowds take longest to learn.
@@ -44,19 +45,21 @@ SDF_SUFFIXES = (".sdf", ".world")
 # How many of each family take their turns in `everything`, for a slow robot and a fast one.
 _EVERYTHING_SLOW = {"crowd": 15, "clutter": 6, "rooms": 2, "busy": 1, "encounters": 1}
 _EVERYTHING_FAST = {
-    "encounters": 8,
+    "encounters": 10,
     "plaza": 3,
-    "circle_crossing": 3,
+    "circle_crossing": 2,
     "clutter": 6,
     "rooms": 1,
-    "busy": 2,
+    "busy": 4,
     "door": 1,
     "passage": 2,
+    "path": 2,
 }
 # The same for a robot that must mind its footprint, or what it cannot see.
 _EVERYTHING_ANY_BODY = {"clutter": 9, "rooms": 2, "door": 4, "bay": 2, "busy": 1, "encounters": 2}
 _AMONG_MOVERS_SLOW = {"crowd": 2}
 _AMONG_MOVERS_FAST = {"plaza": 1}  # A large body loses many of these, and more would make it timid.
+_FROM_THE_ROBOT = {"encounters": encounters, "driving_test": driving_test, "path": path_world}
 _WITH_PEOPLE = ("busy", "encounters", "plaza", "circle_crossing")
 _SLOWEST_FOR_FIXED_LIMIT_MPS = 0.2  # A slower robot could not cross `clutter` in the usual time.
 _BUSY_ROOMS_SHARE = 0.7  # The rest of `busy` is `clutter`.
@@ -197,8 +200,8 @@ def without_people(world: World) -> World:
 def _family(name: str, robot: Robot) -> World:
     if name == "everything":
         return _everything(robot)
-    if name in ("encounters", "driving_test"):
-        return (encounters if name == "encounters" else driving_test)(robot)
+    if name in _FROM_THE_ROBOT:
+        return _FROM_THE_ROBOT[name](robot)
     if name in ("door", "passage", "bay"):
         return narrow_world(name, robot)
     if name in ("plaza", "circle_crossing"):
