@@ -26,6 +26,7 @@
       arrival: 2.0
       collision: -5.0
       drove_into: 0.0
+      off_path: 0.0
       time: -0.1
       proximity: -0.6
       proximity_m: 0.12

@@ -31,6 +31,7 @@
       arrival: 120.0
       collision: -100.0
       drove_into: 0.0
+      off_path: 0.0
       time: 0.0
       proximity: 0.0
       proximity_m: 0.12

@@ -43,3 +43,18 @@ def test_a_run_names_what_its_policy_failed_as_an_evaluation_does(cli):
     assert failed
     assert said in trained.stdout
     assert said in cli("eval", "--policy", "run", "--world", "driving_test").stdout
+
+
+def test_in_training_a_robot_beside_its_path_drives_on_and_pays_for_each_metre():
+    robot = load_robot("burger")
+    config = EnvConfig(Settings(world=["path"]), robot, [load_world("path", robot)])
+    env = make_builtin_env(config, Split.TRAIN, 8, 0)
+    env.reset()
+    metre_seconds = np.zeros(env.count)
+    for _ in range(50):
+        env.step(np.tile((1, 0), (env.count, 1)))
+        metre_seconds += env.period_s * env.ground_truth.off_path_m
+    assert env.ground_truth.off_path_m.max() > 0.3
+    assert not env.outcome.any()
+    paid = [env.result(index).terms["off_path"] for index in range(env.count)]
+    assert paid == pytest.approx(-8 * metre_seconds)

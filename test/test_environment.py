@@ -75,6 +75,7 @@ def test_straight_line_progress_adds_up_to_the_distance_gained():
         "steering": 0,
         "reverse": 0,
         "braking": 0,
+        "off_path": 0,
     }
     env = gymnasium.make(ID, world="stage2", settings=layout_of("burger") | {"reward": reward})
     start_m = env.reset(seed=3)[1]["goal_distance_m"]

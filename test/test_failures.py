@@ -45,12 +45,12 @@ def practice_of(**changes):
     config = EnvConfig(settings, BURGER, checked_worlds(settings, BURGER))
     practice = Practice(settings, BURGER, read_failures(settings, BURGER, config.worlds))
     make_env = practice.mixed_into(lambda *arguments: make_builtin_env(config, *arguments))
-    return make_env, lambda split: make_env(split, 1, 0).backend.episodes
+    return practice, lambda split: make_env(split, 1, 0).backend
 
 
-def practised(source, count):
+def practised(backend, count):
     """Return the practice among the first episodes, which must be half of them."""
-    drawn = [source[number] for number in range(count)]
+    drawn = [backend.episodes[number] for number in range(count)]
     assert sum(episode.world.name == "stage1" for episode in drawn) == count // 2
     return [episode for episode in drawn if episode.world.name != "stage1"]
 
@@ -64,9 +64,9 @@ def places_of_people(episode):
 def test_half_of_training_and_validation_is_practice_and_none_of_it_a_test(cli, world, people):
     name = hall() if world == "hall" else world
     tests = evaluated(cli, {"world": name, "episode.people": people})
-    _, episodes_of = practice_of()
-    for episode in practised(episodes_of(Split.TRAIN), 96) + practised(
-        episodes_of(Split.VALIDATION), 8
+    _, backend_of = practice_of()
+    for episode in practised(backend_of(Split.TRAIN), 96) + practised(
+        backend_of(Split.VALIDATION), 8
     ):
         assert Path(episode.world.name).name == name
         assert (episode.people is None) == (tests[0].people is None)
@@ -112,7 +112,7 @@ def test_trials_are_practised_with_other_starts_and_goals(cli):
 
 def test_a_practice_episode_that_fails_is_played_twice_more(cli):
     evaluated(cli, {"world": "clutter"})
-    backend = practice_of()[0](Split.TRAIN, 1, 0).backend
+    backend = practice_of()[1](Split.TRAIN)
 
     def play(number, outcome):
         backend.reset(0, number, onward=False)
