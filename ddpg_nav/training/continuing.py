@@ -34,7 +34,6 @@ def _critic_holds(checkpoint: dict[str, Any], policy: PolicyFile, now: Settings)
         return False
     then = Settings.model_validate_json(checkpoint["settings"])
     same_learner = (then.device == "cpu") == (now.device == "cpu")
-    then = then.changed({"agent.critic_warmup": now.agent.critic_warmup})  # It shapes nothing.
     return same_learner and all(
         getattr(then, name).model_dump() == getattr(now, name).model_dump()
         for name in _SHAPING_THE_CRITIC

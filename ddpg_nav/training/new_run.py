@@ -11,14 +11,6 @@ from ddpg_nav.training.transfer import transferred
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.log import logger
 
-_PRACTICE_DEFAULTS = {
-    # It takes one long validation to show a gain in half of its episodes.
-    "train.validations": 1,
-    "train.validation_episodes": 1000,
-    # A new critic sees half as much of the usual worlds. The actor would else unlearn rare skills.
-    "agent.critic_warmup": 4000,
-}
-
 
 def new_run(
     settings: Settings, *, compared_with: Sequence[Settings] = ()
@@ -36,8 +28,8 @@ def new_run(
     if settings.demo and settings.imitation.method == "gail":
         reason = "the planner would choose the way, and the demonstrations' style would not"
         settings = _switched_off(settings, "observation.memory", reason)
-    if settings.failures:
-        settings = settings.with_defaults(_PRACTICE_DEFAULTS)
+    if settings.failures:  # It takes one long validation to show a gain in half of its episodes.
+        settings = settings.with_defaults({"train.validations": 1})
 
     policy = _starting_policy(settings) if settings.policy else None
     if policy and not policy.actor.is_own:

@@ -25,13 +25,15 @@ def path_world(robot: Robot) -> World:
     floor = floor_for(corridors([_ROOM], complex(robot.scale)), robot, walled=True)
     goal_m = robot.scale * _GOAL_M
     route = floor.route_to(np.array([goal_m, 0]), goal_m + robot.scale, tight=True)
+    # A robot with a blind side must set off straight ahead, so it could not correct its heading.
+    noise_rad = _START_NOISE_RAD if robot.sees_all_round else 0.0
     shares = np.linspace(0, 1, _POINTS)
     waves = np.sin(np.pi * np.outer(1 + np.arange(len(_AMPLITUDES_M)), shares))
 
     def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
         aside_m = rng.uniform(-_AMPLITUDES_M, _AMPLITUDES_M) @ waves
         path = robot.scale * (_GOAL_M * shares + 1j * aside_m)
-        yaw_rad = np.angle(path[1]) + rng.uniform(-_START_NOISE_RAD, _START_NOISE_RAD)
+        yaw_rad = np.angle(path[1]) + rng.uniform(-noise_rad, noise_rad)
         return FixedEpisode("path", floor, route, np.array([0, 0, yaw_rad]), path=to_xy(path))
 
     return World("path", lambda _: floor, fixed_episode=episode)
