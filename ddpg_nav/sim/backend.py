@@ -1,5 +1,6 @@
 """The backend that plays numbered episodes in a simulator, and judges them by its truth."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -52,6 +53,7 @@ class SimBackend:
         self._passed_via = np.zeros(count, bool)  # In the last step.
         self.placing = np.zeros(count, bool)
         self.episodes = episodes
+        self.on_end: Callable[[Episode, Outcome], None] = lambda episode, outcome: None
         self.playing: dict[int, Episode] = {}  # By the robot's index.
         self._simulator = simulator
         self.true_goals = np.zeros((count, 3))  # x, y and yaw, in the frame of the scene.
@@ -159,7 +161,7 @@ class SimBackend:
 
     def end(self, index: int, outcome: Outcome) -> Outcome:
         """Return the outcome as it is, since it goes by the truth."""
-        self.episodes.note(self.playing[index], arrived=outcome == Outcome.ARRIVAL)
+        self.on_end(self.playing[index], outcome)
         return outcome
 
     def ground_truth(self) -> GroundTruth:

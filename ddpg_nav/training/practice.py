@@ -10,6 +10,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.navigation_env import NavigationEnv
 from ddpg_nav.env.opening import MakeEnv
+from ddpg_nav.env.termination import Outcome
 from ddpg_nav.sim.backend import SimBackend
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.catalogue import worlds_of
@@ -58,6 +59,7 @@ class Practice:
             env = make_env(split, count, seed)
             assert isinstance(env.backend, SimBackend)
             env.backend.episodes = _Mixed(env.backend.episodes, self)
+            env.backend.on_end = self._note
             return env
 
         return make_mixed
@@ -73,10 +75,9 @@ class Practice:
             self._first_tries[episode] = number
         return episode
 
-    def note(self, episode: Episode, *, arrived: bool) -> None:
-        """Take in how an episode ended."""
+    def _note(self, episode: Episode, outcome: Outcome) -> None:
         number = self._first_tries.pop(episode, None)
-        if number is not None and not arrived:
+        if number is not None and outcome != Outcome.ARRIVAL:
             self._retries.extend([number] * _RETRIES)
 
 
@@ -92,7 +93,3 @@ class _Mixed(Episodes):
         if route % 2:
             return self._practice.episode(self.split, number)
         return super().__getitem__(route // 2 * self.starts_per_route + start)
-
-    def note(self, episode: Episode, *, arrived: bool) -> None:
-        """Take in how an episode ended."""
-        self._practice.note(episode, arrived=arrived)

@@ -110,9 +110,6 @@ class Episodes:
             "robot's trip. Ask for fewer people, or use a larger world."
         )
 
-    def note(self, episode: Episode, *, arrived: bool) -> None:
-        """Take in how an episode ended. Only practice, which replays failures, has use for it."""
-
     def _with_heading(self, episode: Episode) -> Episode:
         """Give the goal a heading at which the robot has room there, unless it has one."""
         route = episode.route
