@@ -14,8 +14,6 @@ from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.failures import read_failures
-from ddpg_nav.training.learners import make_learner
-from ddpg_nav.training.new_run import new_run
 from ddpg_nav.training.practice import Practice
 from ddpg_nav.worlds.catalogue import checked_worlds
 from ddpg_nav.worlds.episodes import Episodes
@@ -185,19 +183,3 @@ def test_a_run_goes_on_practising_after_its_evaluation_has_gone(cli, monkeypatch
     worlds = {Path(row["world"]).name for row in rows("episodes.csv")[before:]}
     assert worlds == {"stage1", "practice in hall.yaml"}
     assert "cannot change that" in cli("train", "--resume", ".", "--failures", "other").stderr
-
-
-@pytest.mark.parametrize(("failures", "imitated"), [("eval", 8 * 10), ("", 0)])
-def test_in_practice_the_actor_imitates_what_it_drove_while_its_critic_was_new(failures, imitated):
-    given = {"policy": "burger", "failures": failures, "world": "stage1", "agent.critic_warmup": 10}
-    settings, robot, policy = new_run(load_settings("", given | {"agent.batch_size": 8}))
-    learner = make_learner(settings, robot, policy)
-    config = EnvConfig(settings, robot, checked_worlds(settings, robot))
-    experience = learner.experience(make_builtin_env(config, Split.TRAIN, 8, 0))
-    for _ in range(20):
-        next(experience)
-        learner.learn(1)
-    resumed = make_learner(settings, robot, None)
-    resumed.load_state_dict(learner.state_dict())
-    cloning = resumed.replay.transitions(np.arange(8 * 20)).cloning
-    assert np.flatnonzero(cloning).tolist() == list(range(imitated))

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     calm: Any  # and that loss's weight, from 0 to 1. Without the loss, these two have no rows.
     # Each of the rest has rows only where its method is in use.
     importance: Any = NO_ROWS  # Prioritised replay's weight on the critic's loss.
-    cloning: Any = NO_ROWS  # The weight of the cloning loss, which is 0 but for imitated steps.
+    cloning: Any = NO_ROWS  # The weight of the cloning loss, which is 0 but for demonstrations.
     follows: Any = NO_ROWS  # For a recurrent actor: 1 if it is the step after the row before.
 
 

@@ -13,7 +13,6 @@ from ddpg_nav.util.errors import UserError
 MAX_BYTES = 16 * 2**30  # A larger buffer is more likely a slip of the finger than a plan.
 NO_SUCCESSOR = -1  # In place of a row, where a step has no successor.
 FAVOURED_WEIGHT = 20  # A slow simulator's steps are few, and would else be lost among the others.
-CLONING_WEIGHT = 0.5  # Of the loss for a step that is imitated, beside Q.
 
 
 def check_replay_size(capacity: int, observation_size: int) -> None:
@@ -49,7 +48,6 @@ class Replay:
         # If set, it adds to the reward of sampled rows, from their observations and actions.
         self.learned_reward: Callable[[Any, Any], Any] | None = None
         self.favoured = 0  # This many of the newest steps weigh `FAVOURED_WEIGHT` in a draw.
-        self.imitated = 0  # The actor imitates this many of the first steps, while they are held.
         self._calm_of = calm_of
         self._mirror = mirror and (store(mirror[0]), store(mirror[1]))
         self._settings = settings
@@ -150,9 +148,6 @@ class Replay:
             columns["next_observation"][first[:with_following]],
             self._calm_of(observations[:with_following]),
         )
-        if self.imitated:
-            is_imitated = (rows < self.imitated) & (rows >= self._added - self._capacity)
-            batch = batch._replace(cloning=self._store(np.float32(CLONING_WEIGHT) * is_imitated))
         if self._mirror:
             order, signs = self._mirror
             batch.actions[::2, 1] *= -1

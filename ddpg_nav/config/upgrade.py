@@ -86,8 +86,7 @@ def upgrade_settings(keys: Flat, source: object) -> Flat:
 def upgrade_checkpoint(tree: dict[str, Any]) -> dict[str, Any]:
     """Return a checkpoint's tree. Its settings name every one that its release had."""
     settings = json.dumps(nest(_VERSION_1 | dotted(json.loads(tree["settings"]))))
-    learner = {"imitated": 0} | tree["learner"]
-    return {"inherited_merits": []} | tree | {"settings": settings, "learner": learner}
+    return {"inherited_merits": []} | tree | {"settings": settings}
 
 
 def upgrade_layout(layout: str, version: int) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ddpg_nav.agent.agent import NO_ROWS, Batch
-from ddpg_nav.agent.replay import CLONING_WEIGHT, Replay
+from ddpg_nav.agent.replay import Replay
 from ddpg_nav.bags.demonstrations import Demonstrations, read_demonstrations
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
@@ -29,7 +29,8 @@ _CRITIC_WARMUP = 200  # Updates that the cloned actor waits for its critic.
 _DEMONSTRATED_SHARE = 0.25  # Of each batch.
 _AGREEING_SHARE = 0.15  # Commands agree if both parts are within this share of their limits.
 _CORRECTION_WEIGHT = 4.0  # A correction is drawn this many times as often as another step.
-_STYLE_REWARD = 1.0  # For each second, where `imitation.weight` is 1.
+_CLONING_WEIGHT = 0.5  # Of the loss, beside Q, where `imitation.weight` is 1.
+_STYLE_REWARD = 1.0  # For each second, likewise.
 
 
 class DemoLearner(Learner):
@@ -121,7 +122,7 @@ class DemoLearner(Learner):
         demonstrated = self._demonstrated(batches * count)
         if self._discriminator:
             self._train_discriminator(self._discriminator, demonstrated, own)
-        weight = CLONING_WEIGHT * self._settings.imitation.weight * size / count
+        weight = _CLONING_WEIGHT * self._settings.imitation.weight * size / count
         own = own._replace(cloning=np.zeros_like(own.returns))
         demonstrated = demonstrated._replace(cloning=np.full_like(demonstrated.returns, weight))
         if len(own.importance):

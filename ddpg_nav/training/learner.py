@@ -235,10 +235,6 @@ class Learner(BaseLearner):
         if len(self.replay) < self.steps_before_updates:
             return
         self.agent.progress = self.progress
-        # A new critic knows little of rare skills, such as backing out of a bay. So in practice the
-        # actor imitates the steps that it drove while it waited, unless the critic knows better.
-        if self._settings.failures and self.agent.updates < self.agent.actor_waits_until:
-            self.replay.imitated = len(self.replay)
         together = max(_ROWS_AT_ONCE // self._settings.agent.batch_size, 1)
         for done in range(0, updates, together):
             self.agent.update(self._sample(min(together, updates - done)))
@@ -251,7 +247,6 @@ class Learner(BaseLearner):
         return super().state_dict() | {
             "agent": self.agent.state_dict(),
             "replay": self.replay.state_dict(),
-            "imitated": self.replay.imitated,
             "rng": self._rng.bit_generator.state,
         }
 
@@ -260,5 +255,4 @@ class Learner(BaseLearner):
         super().load_state_dict(state)
         self.agent.load_state_dict(state["agent"])
         self.replay.load_state_dict(state["replay"])
-        self.replay.imitated = state["imitated"]
         self._rng.bit_generator.state = state["rng"]
