@@ -22,5 +22,5 @@
     train:
       robots: 256
       workers: 2
-      caution_ramp: 0.12
+      caution_ramp: 0.13
       checkpoint_s: 600.0
