@@ -8,12 +8,7 @@ from commands import evaluate_all, train
 from ddpg_nav.util.tables import read_rows
 
 SEEDS = range(3)
-FLAGS = {
-    "burger": ("--steps", 2_000_000),
-    "waffle_pi": ("--steps", 2_000_000),
-    "turtlebot4": ("--steps", 2_800_000),
-    "courier": ("--steps", 14_000_000, "--config", "long"),
-}
+STEPS = {"burger": 2_000_000, "waffle_pi": 2_000_000, "turtlebot4": 2_800_000, "courier": 2_800_000}
 _LAST_POLICY = ("--set", "train.validations=1", "--set", "train.validation_episodes=100")
 _DEFAULT_TASKS = {
     "clutter": ("--world", "clutter"),
@@ -27,13 +22,13 @@ def trained(options: Namespace, robot: str) -> list[Path]:
     """Train a robot's policy with each seed, unless that is done, and return the run folders."""
     runs = [options.out / f"{robot}-{seed}" for seed in SEEDS]
     for seed, run in zip(SEEDS, runs, strict=True):
-        train(run, "--robot", robot, "--seed", seed, *FLAGS[robot], *_LAST_POLICY)
+        train(run, "--robot", robot, "--seed", seed, "--steps", STEPS[robot], *_LAST_POLICY)
     return runs
 
 
 def training(options: Namespace) -> dict[str, list[dict]]:
     """The runs whose policies the other parts score, and from which the shipped ones are taken."""
-    return {robot: [train(run) for run in trained(options, robot)] for robot in FLAGS}
+    return {robot: [train(run) for run in trained(options, robot)] for robot in STEPS}
 
 
 def default(options: Namespace) -> dict[str, list[dict]]:

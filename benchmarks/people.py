@@ -69,7 +69,7 @@ def people(options: Namespace) -> list[dict]:
     courier_tasks = dict(COURIER_TASKS)
     for name in _RECORDINGS if options.data else ():
         courier_tasks[name] = {"world": str(options.data / "pedestrians" / f"{name}.txt")}
-    entrants = {robot: learning.trained(options, robot) for robot in learning.FLAGS}
+    entrants = {robot: learning.trained(options, robot) for robot in learning.STEPS}
     entrants |= {f"courier, by {peer}": [peer] for peer in ("mppi", "predictive")}
     rows = []
     with multiprocessing.get_context("spawn").Pool() as pool:

@@ -3,7 +3,6 @@
 import numpy as np
 import people
 import pytest
-from helpers import ROOT
 from meetings import COURIER, meeting, walker
 
 from ddpg_nav.config.limits import VelocityLimits
@@ -75,10 +74,10 @@ def test_it_serves_our_policies_outside_training_and_no_peer():
         assert not open_driver(peer).adopt(load_settings())[0].looks_ahead
 
 
-def test_with_it_a_briefly_trained_courier_gets_past_more_people_and_steers_less():
-    policy, task = str(ROOT / "test" / "policies" / "short_run.npz"), {"world": "encounters"}
+def test_with_it_the_courier_gets_past_more_people_and_steers_less():
+    task = {"world": "encounters"}
     alone, helped = (
-        people.score(policy, task | {"drive.look_ahead": acts}, Split.VALIDATION, 270)
+        people.score("courier", task | {"drive.look_ahead": acts}, Split.VALIDATION, 270)
         for acts in (False, True)
     )
     assert helped["success_rate"] > alone["success_rate"] + 0.03

@@ -146,7 +146,6 @@ def test_a_walker_leaves_no_ghosts_in_the_costmap_and_bends_no_sub_goal():
     "changes",
     [
         {"tracks": True, "motion_steps": 0},
-        {"people": 2},
         {"motion_steps": 4, "sectors": 9, "history": 2, "goal": "polar", "velocity": False},
         {"sectors": 10, "field_of_view_deg": 183, "previous_action": False},
     ],
@@ -160,18 +159,6 @@ def test_the_mirror_image_of_an_observation_is_that_of_the_mirrored_world(change
     order, signs = mirror_of(settings)
     assert np.abs(seen[0] - seen[1]).max() > 0.5
     np.testing.assert_allclose(seen[0][order] * signs, seen[1], atol=0.2)
-
-
-def test_the_observation_lists_the_nearest_tracks_first_and_then_nobody():
-    scene = scene_of([], [], [walker(-3 + 2j, 0.5), walker(3 - 1j, -0.8)])
-    _, seen = watch(scene, [(0, 0)] * 10, ObservationSettings(people=3))
-    near, far = 1.4 - 1j, -2 + 2j  # After those two seconds.
-    expected = [
-        (2 / (1 + abs(near)), near.real / 2, near.imag / 2, -0.8, 0),
-        (2 / (1 + abs(far)), far.real / 2, far.imag / 2, 0.5, 0),
-        (0, 0, 0, 0, 0),
-    ]
-    np.testing.assert_allclose(seen[DANGER.stop :][:15].reshape(3, 5), expected, atol=0.1)
 
 
 def walking(start, velocity, until_s=np.inf):

@@ -29,7 +29,7 @@ from ddpg_nav.config.yaml_text import parse_yaml
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import shipped
 
-PRESETS = ("sparse10", "dense360", "barn", "long", "legacy")
+PRESETS = ("sparse10", "dense360", "barn", "legacy")
 # Training meets all three kinds of walker: those who make way, notice late, or never notice.
 TRAINING_DEFAULTS = {"episode.make_way": 0.3, "episode.notice_late": 0.3}
 # On a real robot, exploration must be gentle, and episodes are slow.
@@ -76,8 +76,6 @@ class ObservationSettings(_Described):
     """For older policies: show what has moved in this many steps; 0 for none."""
     tracks: bool = True
     """Track what moves, and show how dangerous that makes each candidate velocity."""
-    people: int = Field(default=0, ge=0, le=40)
-    """Show the place and the velocity of this many tracks, which takes a long run to learn."""
     footprint: bool = True
     """Go by the real body: sectors hold gaps to it, and the planner gives waypoints."""
     blind_spots: bool = True

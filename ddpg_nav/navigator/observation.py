@@ -9,9 +9,8 @@ from ddpg_nav.config.settings import ObservationSettings
 from ddpg_nav.navigator.old_observations import motion
 from ddpg_nav.perception import danger
 from ddpg_nav.perception.perception import Percept
-from ddpg_nav.perception.tracker import movers_from
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import to_local, to_xy
+from ddpg_nav.util.frames import to_local
 
 BOUND = 3.0  # No value of an observation is larger, either way.
 FARTHEST_GOAL_M = 5.0  # Farther goals look alike, so that a large world holds no surprise.
@@ -21,9 +20,6 @@ _HALF_NEAR_M = 0.2  # A gap to the body of this size reads as half as near as co
 _NEAR_WAYPOINT_M = 0.4  # The unit of the near waypoint's place, for a robot whose `scale` is 1.
 _WAYPOINT_SIGNS = [1, -1, 1, -1, 1, -1]  # Of their values, when left and right are swapped.
 _NEAREST_RANGE_M = 1e-3  # Keeps a reciprocal finite.
-_PERSON_SIGNS = [1, 1, -1, 1, -1]  # Of one person's values, when left and right are swapped.
-_PERSON_UNIT_M = 2.0  # The unit of a person's place.
-_SOON_S = 1.0  # People are ranked by their distances now and after this long.
 
 
 def block_sizes(settings: ObservationSettings) -> dict[str, int]:
@@ -32,7 +28,6 @@ def block_sizes(settings: ObservationSettings) -> dict[str, int]:
         "sectors": settings.sectors * settings.history,
         "motion": 2 * motion.SECTORS if settings.motion_steps else 0,
         "danger": danger.CANDIDATES if settings.tracks else 0,
-        "people": len(_PERSON_SIGNS) * settings.people,
         "waypoints": len(_WAYPOINT_SIGNS) if settings.footprint else 0,
         "goal": 3 if settings.goal == "sincos" else 2,
         "velocity": 2 if settings.velocity else 0,
@@ -65,7 +60,7 @@ def mirror_of(settings: ObservationSettings) -> tuple[Array, Array]:
         blocks += [(np.arange(motion.SECTORS)[::-1], sign) for sign in (1, -1)]
     if settings.tracks:
         blocks.append((danger.mirrored_candidates(), 1))
-    signs = _PERSON_SIGNS * settings.people + _WAYPOINT_SIGNS * settings.footprint
+    signs = _WAYPOINT_SIGNS * settings.footprint
     signs += [1, -1, 1] if settings.goal == "sincos" else [1, -1]
     signs += [1, -1] * (settings.velocity + settings.previous_action)
     blocks += [(np.zeros(1, int), sign) for sign in signs]
@@ -82,7 +77,7 @@ class ObservationBuilder:
     """Lays out the observations of a batch of robots, and keeps their earlier sectors.
 
     In order: the sectors of each scan (newest scan first, sectors counter-clockwise), motion,
-    danger, people, waypoints, goal distance, goal bearing, velocity and previous action.
+    danger, waypoints, goal distance, goal bearing, velocity and previous action.
     `docs/formats.md` gives each scale.
     """
 
@@ -116,8 +111,6 @@ class ObservationBuilder:
             parts.append(shifts * self._diameter_m)
         if percept.danger is not None:
             parts.append(percept.danger * _DANGER_SCALE)
-        if settings.people:
-            parts.append(_nearest_people(percept, settings.people))
         if settings.footprint:
             parts.append(self._waypoints(waypoints, percept.pose, goals))
 
@@ -158,15 +151,3 @@ class ObservationBuilder:
         older = np.where(first[:, None, None], newest[:, None], self._history[robots, :-1])
         self._history[robots] = scans = np.concatenate([newest[:, None], older], axis=1)
         return scans.reshape(len(scans), -1)
-
-
-def _nearest_people(percept: Percept, count: int) -> Array:
-    """Return the nearness, place and velocity of the nearest tracks, with zeros for nobody."""
-    places, velocities, _ = movers_from(percept.pose, percept.tracks).transpose(2, 0, 1)
-    is_someone = percept.tracks[:, : places.shape[1], 4] > 0
-    soon = places + _SOON_S * (velocities - percept.velocity[:, :1])
-    order = np.where(is_someone, np.abs(places) + np.abs(soon), np.inf).argsort(axis=1)[:, :count]
-    nearness = 2 / (1 + np.abs(places))
-    values = np.dstack([nearness, to_xy(places / _PERSON_UNIT_M), to_xy(velocities)])
-    nearest = np.take_along_axis(values * is_someone[..., None], order[..., None], axis=1)
-    return np.pad(nearest, [(0, 0), (0, count - order.shape[1]), (0, 0)]).reshape(len(places), -1)
