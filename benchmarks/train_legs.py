@@ -1,9 +1,10 @@
-"""Trains the network that tells legs from furniture, on scans of the built-in simulator alone.
+"""Trains the networks of `perception/legs.py`, on scans of the built-in simulator alone.
 
-Usage: python benchmarks/train_legs.py [OUT]
+Usage: python benchmarks/train_legs.py legs|bodies [OUT]
 """
 
 import sys
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -18,18 +19,20 @@ from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.range_image import BINS
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.util.files import shipped
-from ddpg_nav.util.frames import to_local
+from ddpg_nav.util.frames import to_local, to_xy
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.episodes import Episodes
 from ddpg_nav.worlds.scene import Scene
 
 BEAMS = (220, 360, 360, 720, 1080)
-SCENES = 21_000  # For each of those lidars.
+SCENES = {"legs": 21_000, "bodies": 12_000}  # For each of those lidars.
 EPOCHS = 20
 _CLUTTER_EVERY = 3  # One scene in this many is a training world of `clutter`.
 _OF_IT_M = 0.25  # A detection this near is of a person or a post, or lies between two posts.
 _THIN_M = 0.03  # In radius.
 _LEG_RADII_M = (0.045, 0.085)  # A pillar of this size cannot be told from someone's side.
+_BODY_M = 0.35  # A detection this near to the middle of a walker is theirs.
+_APART_M = 0.55  # No two walkers are nearer to each other.
 _OWN_ROOM_M = 0.7  # No furniture is centred nearer to a person.
 
 
@@ -86,6 +89,39 @@ def random_scene(rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
     return scene, people
 
 
+def _walker(rng: np.random.Generator) -> list[tuple[complex, float]]:
+    """Two legs at any point of a stride or, for a high lidar or another robot, one disc."""
+    if rng.random() < 0.15:
+        return [(0j, rng.uniform(0.1, 0.35))]
+    stride_m = 0.25 * np.sin(rng.uniform(0, 2 * np.pi)) * rng.random() ** 0.3
+    radius_m, foot = rng.uniform(0.05, 0.08), complex(stride_m, rng.uniform(0.07, 0.14))
+    oval_m = rng.uniform(0, 0.035) * rng.integers(2)
+    return [(side * foot + end * oval_m, radius_m) for side in (-1, 1) for end in (-1, 1)]
+
+
+def crowded_scene(rng: np.random.Generator) -> tuple[Scene, np.ndarray]:
+    """Return a scene of walkers, of whom some are beside others or a wall, and their places."""
+
+    def turns(count: int) -> np.ndarray:
+        return np.exp(2j * np.pi * rng.random(count))
+
+    people = rng.uniform(0.5, 7, count := rng.integers(3, 11)) * turns(count)
+    people = np.append(people, people[::2] + rng.uniform(_APART_M, 1.1) * turns(count)[::2])
+    has_room = ~np.triu(np.abs(people[:, None] - people) < _APART_M, 1).any(axis=0)
+    people = people[has_room & (np.abs(people) > 0.45)]
+    walls = [(at.real, at.imag, np.angle(1j * at), 20, 0.1) for at in 7.5 * 1j ** np.arange(4)]
+    walls = walls[: rng.integers(5)]
+    for place, side in zip(people, turns(rng.integers(4)), strict=False):
+        length_m = rng.uniform(0.5, 6)
+        at = place + side * complex(rng.uniform(0.33, 0.8), rng.uniform(-0.6, 0.6) * length_m)
+        others = (np.append(people, 0) - at) / side
+        if ((np.abs(others.real) > 0.3) | (np.abs(others.imag) > length_m / 2 + 0.25)).all():
+            walls.append((at.real, at.imag, np.angle(1j * side), length_m, 0.1))
+    parts = zip(people, turns(len(people)), strict=True)
+    discs = [(at + turn * part, size) for at, turn in parts for part, size in _walker(rng)]
+    return scene_of(walls, [(at.real, at.imag, radius_m) for at, radius_m in discs]), people
+
+
 @cache
 def _clutter() -> Episodes:
     return Episodes(
@@ -93,41 +129,70 @@ def _clutter() -> Episodes:
     )
 
 
-def examples(robot: Robot, count: int, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return the inputs for all that the tracker detects in `count` scenes, and their labels."""
+Look = Callable[[Scene, np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def leg_examples(number: int, look: Look, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Return the inputs for one scene's detections, and whether each is a person, post or leg."""
+    (scene, people), pose = random_scene(rng), np.zeros(3)
+    if number % _CLUTTER_EVERY == 0:  # Its pillars and the ends of its walls are nobody.
+        episode = _clutter()[int(rng.integers(2**31))]
+        scene, pose, people = episode.floor.scene, episode.start, people[:0]
+    discs, radii_m = to_local(pose, scene.circles) @ (1, 1j), scene.circles[:, 2]
+    posts = discs[radii_m <= _THIN_M]
+    is_lone = (np.abs(discs[:, None] - discs) < _OF_IT_M).sum(axis=1) == 1
+    pillars = discs[is_lone & (_LEG_RADII_M[0] < radii_m) & (radii_m < _LEG_RADII_M[1])]
+    centres, inputs = look(scene, pose)
+    is_person, is_post, is_pillar = (
+        np.abs(centres[:, None] - each).min(axis=1, initial=9) < _OF_IT_M
+        for each in (people, posts, pillars)
+    )
+    labels = np.column_stack([is_person, is_post & ~is_person, is_person | is_pillar])
+    is_near = np.abs(centres) < legs.FARTHEST_M
+    return inputs[is_near], labels[is_near]
+
+
+def body_examples(number: int, look: Look, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Return the inputs for one scene's walkers, and their middles along and across the ray."""
+    scene, people = crowded_scene(rng)
+    centres, inputs = look(scene, np.zeros(3))
+    to_body = people[np.abs(centres[:, None] - people).argmin(axis=1)] - centres
+    is_theirs = np.abs(to_body) < _BODY_M
+    labels = to_xy(to_body * np.exp(-1j * np.angle(centres))) / legs.BODY_UNIT_M
+    return inputs[is_theirs], labels[is_theirs]
+
+
+def examples(network: str, robot: Robot, count: int, rng: np.random.Generator) -> list[tuple]:
+    """Return the inputs and labels of each of `count` scenes, as this robot's lidar sees them."""
     simulator, pooling = BuiltinSimulator(robot, RandomiseSettings(), 0.2, 1), Pooling(robot)
-    inputs, labels, found = [], [], np.zeros(BINS, DETECTION)
-    for number in range(count):
-        (scene, people), pose = random_scene(rng), np.zeros(3)
-        if number % _CLUTTER_EVERY == 0:  # Its pillars and the ends of its walls are nobody.
-            episode = _clutter()[int(rng.integers(2**31))]
-            scene, pose, people = episode.floor.scene, episode.start, people[:0]
-        discs, radii_m = to_local(pose, scene.circles) @ (1, 1j), scene.circles[:, 2]
-        posts = discs[radii_m <= _THIN_M]
-        is_lone = (np.abs(discs[:, None] - discs) < _OF_IT_M).sum(axis=1) == 1
-        pillars = discs[is_lone & (_LEG_RADII_M[0] < radii_m) & (radii_m < _LEG_RADII_M[1])]
+    found = np.zeros(BINS, DETECTION)
+
+    def look(scene: Scene, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         simulator.place(0, scene, pose, 0.0, int(rng.integers(2**62)))
         scan = simulator.readings().scan
         centres = found[: detect(pooling.images(scan)[0], 7.0, found)]["centre"]
-        centres = centres[np.abs(centres) < legs.FARTHEST_M]
-        inputs.append(legs.cutouts(scan, robot.lidar, np.zeros(len(centres), int), centres))
-        is_person, is_post, is_pillar = (
-            np.abs(centres[:, None] - each).min(axis=1, initial=9) < _OF_IT_M
-            for each in (people, posts, pillars)
-        )
-        labels.append(np.column_stack([is_person, is_post & ~is_person, is_person | is_pillar]))
-    return [np.concatenate(inputs), np.concatenate(labels).astype(np.float32)]
+        return centres, legs.cutouts(scan, robot.lidar, np.zeros(len(centres), int), centres)
+
+    of_scene = leg_examples if network == "legs" else body_examples
+    return [of_scene(number, look, rng) for number in range(count)]
 
 
-def all_examples(count: int, seed: int) -> list[torch.Tensor]:
+def all_examples(network: str, count: int, seed: int) -> list[torch.Tensor]:
     """Return those of every lidar."""
     courier, rng = load_robot("courier"), np.random.default_rng(seed)
     lidars = [courier.lidar.model_copy(update={"beams": beams}) for beams in BEAMS]
-    parts = [examples(courier.with_lidars([lidar]), count, rng) for lidar in lidars]
-    return [torch.from_numpy(np.concatenate(each)) for each in zip(*parts, strict=True)]
+    robots = [courier.with_lidars([lidar]) for lidar in lidars]
+    parts = [part for robot in robots for part in examples(network, robot, count, rng)]
+    return [torch.from_numpy(np.concatenate(each)).float() for each in zip(*parts, strict=True)]
 
 
-def train(inputs: torch.Tensor, labels: torch.Tensor) -> torch.nn.Sequential:
+def gaussian_loss(outputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return the negative log likelihood. The last output is the log of the standard deviation."""
+    squares, log_noise = ((outputs[:, :2] - labels) ** 2).sum(dim=1), outputs[:, 2]
+    return (squares * torch.exp(-2 * log_noise) / 2 + 2 * log_noise).mean()
+
+
+def train(inputs: torch.Tensor, labels: torch.Tensor, loss: Callable) -> torch.nn.Sequential:
     """Return a network that has been fitted to the examples."""
     torch.manual_seed(0)
     nn = torch.nn
@@ -138,28 +203,36 @@ def train(inputs: torch.Tensor, labels: torch.Tensor) -> torch.nn.Sequential:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, EPOCHS)
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(inputs)).split(512):
-            odds = network(inputs[batch])
             optimiser.zero_grad()
-            nn.functional.binary_cross_entropy_with_logits(odds, labels[batch]).backward()
+            loss(network(inputs[batch]), labels[batch]).backward()
             optimiser.step()
         schedule.step()
     return network
 
 
+def report(network: str, outputs: torch.Tensor, labels: torch.Tensor) -> None:
+    """Print how well a network does on examples that it has not seen."""
+    if network == "bodies":
+        errors = (labels, outputs[:, :2] - labels)
+        before_m, after_m = (legs.BODY_UNIT_M * each.norm(dim=1).median() for each in errors)
+        print(f"The median error of a middle falls from {before_m:.3f} to {after_m:.3f} m.")
+        return
+    kinds = "people", "posts", "legs"
+    for kind, is_taken, is_one in zip(kinds, outputs.T > 0, labels.T > 0, strict=True):
+        found, wrong = (is_taken[rows].float().mean() for rows in (is_one, ~is_one))
+        print(f"One scan finds {found:.1%} of the {kind}, and mistakes {wrong:.1%} of the rest.")
+
+
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    trained = train(*all_examples(SCENES, seed=0))
+    name, *out = sys.argv[1:]
+    its_loss = torch.nn.BCEWithLogitsLoss() if name == "legs" else gaussian_loss
+    trained = train(*all_examples(name, SCENES[name], seed=0), its_loss)
     weights = {
-        f"{name}{index}": value.detach().numpy()
+        f"{kind}{index}": value.detach().numpy()
         for index, layer in enumerate(trained[::2])
-        for name, value in layer.named_parameters()
+        for kind, value in layer.named_parameters()
     }
-    np.savez(sys.argv[1] if sys.argv[1:] else shipped("models") / "legs.npz", **weights)
-    held_out, labels = all_examples(SCENES // 10, seed=1)
-    for kind, is_taken, is_one in zip(
-        ("people", "posts", "legs"), (trained(held_out) > 0).T, labels.T > 0, strict=True
-    ):
-        found, wrong = (is_taken[rows].float().mean() for rows in (is_one, ~is_one))
-        print(
-            f"One scan finds {found:.1%} of the {kind}, and takes {wrong:.1%} of the rest for them."
-        )
+    np.savez(out[0] if out else shipped("models") / f"{name}.npz", **weights)
+    held_out, truth = all_examples(name, SCENES[name] // 10, seed=1)
+    report(name, trained(held_out).detach(), truth)

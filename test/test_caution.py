@@ -16,7 +16,7 @@ CORRIDOR = [(0, 1, 0, 20, 0.1), (0, -1, 0, 20, 0.1)]
 
 def near(place, velocity, sign=1):
     person = np.array([[(place, velocity, 0.3)]], complex)
-    return speeds_near_people(person, np.array([sign]), np.array([sign * 0.5]), 0.3)[0]
+    return speeds_near_people(person, np.array([sign]), np.array([sign * 0.5]), 0.3, 1.0)[0]
 
 
 def at_corners(boxes, lost=()):
@@ -26,7 +26,7 @@ def at_corners(boxes, lost=()):
 
 
 def test_it_closes_the_more_slowly_the_nearer_someone_is():
-    speeds_mps = [near(ahead_m, 0.2j) for ahead_m in (2.5, 1.5, 1.1, 0.7)]
+    speeds_mps = [near(ahead_m, 0.2j) for ahead_m in (2.7, 1.8, 1.3, 0.7)]
     assert speeds_mps[0] > 1 > speeds_mps[1] > speeds_mps[2] > speeds_mps[3] > 0.1
 
 

@@ -22,7 +22,7 @@ from ddpg_nav.peers import mppi_kernels
 from ddpg_nav.peers.local_costmap import CELL_M, HEADINGS, LocalCostmap
 from ddpg_nav.peers.mppi import Mppi
 from ddpg_nav.perception.footprint import along_arc
-from ddpg_nav.perception.tracker import movers_from
+from ddpg_nav.perception.tracker import seen_from
 from ddpg_nav.policy import drivers
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.sim.backend import BUILTIN
@@ -114,7 +114,7 @@ def test_predictive_gets_out_of_the_way_of_someone_who_walks_at_it():
 
     def look(time_s):
         navigator.tracks[0, 0] = 7 - 1.2 * time_s, 0, -1.2, 0, 0.3
-        navigator.movers = movers_from(navigator.poses, navigator.tracks)
+        navigator.people = seen_from(navigator.poses, navigator.tracks)
         gaps_m.append(np.hypot(*(navigator.tracks[0, 0, :2] - navigator.poses[0, :2])) - 0.6)
 
     driven = drive(peer, navigator, 30, look)

@@ -137,7 +137,7 @@ def marks_after(robot, *scans, radps=0.0):
     robots, marks = np.zeros(1, int), []
     for still, surroundings, yaw_rad in scans:
         images = still, surroundings, clearing(still, surroundings, robots, np.array([yaw_rad]))
-        percept = Percept(np.array([[0, 0, yaw_rad]]), np.array([[0, radps]]), *images, *[None] * 5)
+        percept = Percept(np.array([[0, 0, yaw_rad]]), np.array([[0, radps]]), *images, *[None] * 6)
         local_planner.subgoals(percept, np.array([[3.0, 0]]), robots, np.array([not marks]))
         marks.append(local_planner.costmap.obstacles.sum())
     return marks

@@ -40,6 +40,7 @@ class Brake:
         self._unfollowed_s = np.minimum(lag_s - np.arange(0, lag_s, period_s), period_s)
         self._sent = np.zeros((count, len(self._unfollowed_s), 2))
         self._radius_m = max(robot.nose_m, robot.half_width_m)
+        self._top_mps = robot.max_linear_mps
         self._late_s = _IN_FLIGHT_S + lag_s
         self._lookahead_s = period_s + _SPARE_S
         self._leaving_mps = min(_LEAVING_MPS, robot.max_linear_mps / 2)
@@ -60,16 +61,16 @@ class Brake:
         poses: Array,
         velocities: Array,
         images: Array,
-        movers: Array,
+        people: Array,
         ground: SeenGround | None,
     ) -> Array:
         """Return safe commands for these, of shape (robots, 2), in m/s and rad/s.
 
         Each is for the robot whose index is in its row of `robots`. `images` are the range images
-        of all that is known to be around those robots, and `movers` are from `movers_from`.
+        of all that is known to be around those robots, and `people` are from `seen_from`.
         """
-        commands = self._cautious(commands, velocities, images, movers)
-        returns, people = points_in(images), self._people_in(movers)
+        commands = self._cautious(commands, velocities, images, people)
+        returns, walkers = points_in(images), self._walkers_in(people)
         in_flight = velocities * _IN_FLIGHT_S + self._unfollowed_s @ self._sent[robots]
         margins_m = MARGIN_M + _MARGIN_S * self.footprint.speed_mps(velocities)
         unseen = returns[:, :0]
@@ -77,7 +78,7 @@ class Brake:
         def checked(wanted: Array, rows: Array | slice) -> Array:
             motion, around = (velocities[rows], in_flight[rows]), (returns[rows], unseen[rows])
             room = margins_m[rows], self._lookahead_s
-            return self._check(wanted, *motion, *around, *room, people[rows])
+            return self._check(wanted, *motion, *around, *room, walkers[rows])
 
         if not ground:
             return checked(commands, slice(None))
@@ -121,7 +122,7 @@ class Brake:
         turns = np.abs(turned[:, 1]) > np.abs(wanted[:, 1]) / 3
         return np.select([turns[:, None], goes_ahead[:, None]], [turned, ahead], safe)
 
-    def _cautious(self, commands: Array, velocities: Array, images: Array, movers: Array) -> Array:
+    def _cautious(self, commands: Array, velocities: Array, images: Array, people: Array) -> Array:
         """Return the commands within the top speeds at corners and close to people.
 
         The turn is left alone, since that is how the robot gets out of someone's way.
@@ -129,13 +130,15 @@ class Brake:
         mps = commands[:, 0]
         if (mps > CORNER_MPS).any():
             mps = np.minimum(mps, speeds_at_corners(images, self._radius_m))
-        if movers.size:
-            top_mps = speeds_near_people(movers, np.sign(mps), velocities[:, 0], self._radius_m)
+        if people.size:
+            motion = np.sign(mps), velocities[:, 0]
+            top_mps = speeds_near_people(people, *motion, self._radius_m, self._top_mps)
             mps = mps.clip(-top_mps, top_mps)
         return np.column_stack([mps, commands[:, 1]])
 
-    def _people_in(self, movers: Array) -> Array:
-        """Return the movers that may be people, as the stop check takes them."""
-        places, velocities, radii_m = movers.transpose(2, 0, 1)
-        radii_m = (radii_m + STRAY_MPS * self._late_s) * (radii_m.real >= PERSON_RADIUS_M)
+    def _walkers_in(self, people: Array) -> Array:
+        """Return those who walk, as the stop check takes them. The rest are among the returns."""
+        places, velocities, radii_m = people.transpose(2, 0, 1)
+        walks = (radii_m.real >= PERSON_RADIUS_M) & (velocities != 0)
+        radii_m = (radii_m + STRAY_MPS * self._late_s) * walks
         return np.stack([places + self._late_s * velocities, velocities, radii_m], axis=-1)

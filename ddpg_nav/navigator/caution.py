@@ -12,16 +12,18 @@ from ddpg_nav.perception.track_filter import PERSON_RADIUS_M, WALKING_MPS
 from ddpg_nav.planner.stop_check import BRISK_MPS
 from ddpg_nav.util.arrays import Array
 
-# The robot closes on a person no faster than would bring it within `_GAP_M` in `_CLOSING_S`.
-_GAP_M, _CLOSING_S = 0.15, 1.2
+# The robot closes on a person no faster than would bring it within a gap in this time.
+_CLOSING_S = 1.6
+# That gap is `_GAP_M`, plus the way that it covers at its top speed in `_GAP_S`.
+_GAP_M, _GAP_S = 0.1, 0.17
 # It may always close at this speed on someone who stands, or both could wait for ever.
 _NUDGE_MPS = 0.25
 # This share of its speed counts as closing even when it passes them, since they may step aside.
 _PASSING_SHARE = 0.1
 # They are judged where they are, and where they will be after this long.
 _SOON_S = 0.4
-# It must dodge a walker who would come within `_GAP_M` in this time, if it stopped.
-_DODGING_S = 3.0
+# It must dodge a walker who would come within `_DODGING_M` in `_DODGING_S`, if it stopped.
+_DODGING_M, _DODGING_S = 0.15, 3.0
 # It would stop in the distance that it covers in this time.
 _STOPPING_S = 0.5
 
@@ -37,22 +39,25 @@ _ROOM_M, _ROOM_S = 0.5, 1.6
 CORNER_MPS = 0.55
 
 
-def speeds_near_people(people: Array, signs: Array, speeds_mps: Array, radius_m: float) -> Array:
+def speeds_near_people(
+    people: Array, signs: Array, speeds_mps: Array, radius_m: float, top_mps: float
+) -> Array:
     """Return each robot's top speed, forwards or backwards as its sign says.
 
-    `people` are as `tracker.movers_from` gives them, and `speeds_mps` are the robots' own.
+    `people` are as `tracker.seen_from` gives them, and `speeds_mps` are the robots' own.
     """
     places, velocities, radii_m = people.transpose(2, 0, 1)
-    reach_m, walking_mps = radius_m + PERSON_RADIUS_M + _GAP_M, np.abs(velocities)
+    reach_m, walking_mps = radius_m + PERSON_RADIUS_M, np.abs(velocities)
     from_rest = places - _STOPPING_S * speeds_mps[:, None]
     nearest_s = -(from_rest * velocities.conjugate()).real / (walking_mps**2 + 1e-6)
     misses_m = np.abs(from_rest + np.minimum(nearest_s, _DODGING_S) * velocities)
-    must_dodge = (walking_mps > WALKING_MPS) & (nearest_s > 0) & (misses_m < reach_m)
+    must_dodge = (walking_mps > WALKING_MPS) & (nearest_s > 0) & (misses_m < reach_m + _DODGING_M)
 
     places = np.stack([places, places + _SOON_S * velocities])
     ranges_m = np.abs(places) + 1e-6
     nudge_mps = _NUDGE_MPS * np.maximum(1 - walking_mps / BRISK_MPS, 0)
-    closing_mps = np.maximum((ranges_m - reach_m) / _CLOSING_S, nudge_mps)
+    spare_m = ranges_m - reach_m - _GAP_M - _GAP_S * top_mps
+    closing_mps = np.maximum(spare_m / _CLOSING_S, nudge_mps)
     shares = np.minimum(signs[:, None] * places.real / ranges_m + _PASSING_SHARE, 1)
     counts = (radii_m != 0) & ~must_dodge & (shares > 0)
     return (closing_mps / np.maximum(shares, 1e-6)).min(axis=(0, 2), initial=np.inf, where=counts)

@@ -64,14 +64,14 @@ class Creeping:
         yaws_rad: Array,
         subgoals: Array,
         images: Array,
-        movers: Array,
+        people: Array,
     ) -> None:
-        """Take in one step of the robots of these indices. `movers` are from `movers_from`."""
+        """Take in one step of the robots of these indices. `people` are from `seen_from`."""
         self._since_s[robots] += self._period_s
         begins = (stalled_s > _STALL_S) & (self._since_s[robots] > _CREEPING_S + _RETRY_S)
         self._since_s[robots[begins]], self._ways_rad[robots[begins]] = 0, yaws_rad[begins]
         for row in np.flatnonzero(self.is_on[robots]):
-            has_company = ((np.abs(movers[row, :, 0]) < _MOVER_M) & (movers[row, :, 2] != 0)).any()
+            has_company = ((np.abs(people[row, :, 0]) < _MOVER_M) & (people[row, :, 1] != 0)).any()
             if has_company or not self._is_tight(images[row], subgoals[row]):
                 self._since_s[robots[row]] = _CREEPING_S
 

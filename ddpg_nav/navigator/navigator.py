@@ -24,7 +24,7 @@ from ddpg_nav.navigator.routes import Routes
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept, Perception
 from ddpg_nav.perception.range_image import BINS, points_in
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.perception.tracker import MOST_TRACKS, movers_from
+from ddpg_nav.perception.tracker import MOST_TRACKS, seen_from
 from ddpg_nav.planner.lattice import LatticePlanner
 from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
@@ -101,13 +101,14 @@ class Navigator:
         self.commands = np.zeros((count, 2))  # The last ones, in m/s and rad/s.
         self.braked_mps = np.zeros(count)  # How much of the body's motion the stop check cut.
         self.speed_limits_mps = np.full(count, self.limits.linear_mps)  # Lower near a slow zone.
-        # These five are as in the last `Percept`.
+        # These six are as in the last `Percept`.
         self.poses = np.zeros((count, 3))
         self.velocities = np.zeros((count, 2))
         self.surroundings = np.full((count, BINS), np.inf, np.float32)
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
         self.tracks = np.zeros((count, MOST_TRACKS, 5))
-        self.movers = movers_from(self.poses, self.tracks)  # As each robot sees them.
+        self._doubted = np.zeros_like(self.tracks)
+        self.people = seen_from(self.poses, self.tracks)  # Both of those, as each robot sees them.
 
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal after any wait."""
@@ -222,7 +223,8 @@ class Navigator:
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         self.tracks[robots], self._still[robots] = percept.tracks, percept.range_image
-        self.movers = movers_from(self.poses, self.tracks)
+        self._doubted[robots] = percept.doubted
+        self.people = seen_from(self.poses, np.hstack([self.tracks, self._doubted]))
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])
@@ -310,7 +312,7 @@ class Navigator:
             self._back_away(robots)
         if self._may_creep:
             stalled_s, yaws_rad = progress.stalled_s[robots], self.poses[robots, 2]
-            around = self._aims[robots], self.surroundings[robots], self.movers[robots]
+            around = self._aims[robots], self.surroundings[robots], self.people[robots]
             self._creeping.update(robots, stalled_s, yaws_rad, *around)
 
     def _approach(self, index: int) -> None:
@@ -353,14 +355,14 @@ class Navigator:
         aims = self._aims[robots]
         way = self.poses[robots, 2], aims, np.maximum(self.left_m[robots], np.abs(aims))
         is_held_up = self._progress.held_up_s[robots] > 0
-        around = is_held_up, self._still[robots], self.movers[robots]
+        around = is_held_up, self._still[robots], self.people[robots]
         return Scene(proposals, self.commands[robots], *way, *around)
 
     def _checked(self, commands: Array, robots: Array | int) -> Array:
         """Return the commands as the stop check leaves them. Each is for the robot of its row."""
         robots = np.broadcast_to(robots, len(commands))
         motion = self.poses[robots], self.velocities[robots]
-        around = self.surroundings[robots], self.movers[robots]
+        around = self.surroundings[robots], self.people[robots]
         ground = self.perception.seen_ground
         return self.limits.bound(self._brake(commands, robots, *motion, *around, ground))
 

@@ -131,8 +131,8 @@ class Predictive(Peer):
         return np.array([mps, radps])
 
     def _scene(self, navigator: Navigator, index: int, facing: complex) -> _Scene:
-        movers = navigator.movers[index]
-        places, velocities, radii_m = movers[movers[:, 2] != 0].T
+        seen = navigator.people[index]
+        places, velocities, radii_m = seen[seen[:, 1] != 0].T  # Whoever stands is among the walls.
         delay_s = self._tuning.delay_s + navigator.robot.response.lag_s
         people = np.column_stack([places + delay_s * velocities, velocities, radii_m])
 

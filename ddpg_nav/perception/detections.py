@@ -6,6 +6,7 @@ functions, so they keep to what Numba knows.
 
 import numpy as np
 
+from ddpg_nav.perception.legs import ENOUGH_EVIDENCE
 from ddpg_nav.perception.range_image import BIN_RAD, BINS, DIRECTIONS
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.records import Record, Rows, unpacked
@@ -19,6 +20,10 @@ DETECTION = np.dtype(
         ("last_bin", int),  # Past the last bin of the image, the count goes on.
         ("is_legs", bool),
         ("is_occluded", bool),  # Something nearer may hide a part of it.
+        # `legs.py` fills in these three.
+        ("evidence", float, len(ENOUGH_EVIDENCE)),  # What this sighting adds to that of a track.
+        ("to_body", complex),  # From the centre to the middle of a walker, if it is one.
+        ("body_noise_m", float),  # The standard deviation of that.
     ],
     align=True,
 )

@@ -35,9 +35,11 @@ for _function in (
     detections.continues_a_wall,
     *(scan_delay.scan_pose, scan_delay.refined),
     *(track_filter.start, track_filter.predict, track_filter.predict_covariance),
-    track_filter.may_walk,
+    *(track_filter.may_walk, track_filter.add_evidence),
+    *(track_filter.start_on_body, track_filter.body_variance, track_filter.is_stepping),
+    *(track_filter.is_walking, track_filter.measured, track_filter.allow_for_a_swerve),
     *(track_filter.noise_m, track_filter.correct, track_filter.correct_turn),
-    *(tracker.remember, tracker.correct_delay),
+    *(tracker.remember, tracker.correct_delay, tracker.write_row),
     *(tracker.classify, tracker.body_radius_m, track_filter.is_moving),
     *(track_filter.looks_like, track_filter.is_post, track_filter.stands),
     *(standing.room_of, standing.may_be_legs),
@@ -92,6 +94,7 @@ def _gaps_by_bin(outline: footprint.Outline, images: Array, gaps_m: Array) -> No
 KERNELS: Kernels = {
     range_image.pool: _pool,
     footprint.gaps_by_bin: _gaps_by_bin,
+    tracker.detect_step: _kernel(tracker.detect_step),
     tracker.report: _kernel(tracker.report),
     tracker.track_step: in_threads(
         _kernel(tracker.track_step),
@@ -108,7 +111,6 @@ KERNELS: Kernels = {
 
 
 @jit.replaces(records.unpacked)
-@jit.replaces(records.blank)
 def _itself(array: Array) -> Array:
     return array
 

@@ -1,7 +1,8 @@
-"""Tells a pair of legs from furniture by its shape, and a thin post from a walker's leg.
+"""Tells a pair of legs from furniture by its shape, and finds the middle of a walker.
 
-So someone who stands is a person too, and a chair is none. A small network looks at the beams
-around a detection. `benchmarks/train_legs.py` trains it on the built-in simulator's scans.
+So someone who stands is a person too, a chair is none, and a track does not swing with the legs.
+Two small networks look at the beams around a detection, one for each job.
+`benchmarks/train_legs.py` trains them on the built-in simulator's scans.
 Points are complex numbers x + iy, in metres in the robot's frame.
 """
 
@@ -21,8 +22,8 @@ FARTHEST_M = 5.5
 PERSON, POST, LEG, CLEAR_PAIR = range(4)
 # With this much, the track is one.
 ENOUGH_EVIDENCE = (4.0, 1.5, 4.0, 4.0)
-_MOST_EVIDENCE = 14.0
-# The network has an output for the first three. This is the one that each goes by,
+MOST_EVIDENCE = 14.0
+# The first network has an output for the first three. This is the one that each goes by,
 _OUTPUTS = [PERSON, POST, LEG, PERSON]
 # and this is added to its log odds. To miss a person is worse than to see one too many.
 _PRIOR_ODDS = np.array([0.8, 0.0, 2.0, -1.0])
@@ -30,14 +31,15 @@ _PRIOR_ODDS = np.array([0.8, 0.0, 2.0, -1.0])
 _MOST_A_SIGHTING = 4.0
 # Odds against count in full only at this size, since from the side one leg hides the other.
 _CLEAR_ODDS = 3.0
-# The network sees the beams that pass the detection's centre at these distances.
+# Each network sees the beams that pass the detection's centre at these distances.
 _ACROSS_M = np.linspace(-0.45, 0.45, 41, dtype=np.float32)
 # It sees ranges up to this much nearer or farther than that centre.
 _DEPTH_M = 0.4
+BODY_UNIT_M = 0.1  # The unit of the second network's outputs.
 
 
 def cutouts(scan: Scan, lidar: Lidar, rows: Array, centres: Array) -> Array:
-    """Return the network's inputs for each centre, from its row of a scan's (robots, beams)."""
+    """Return the networks' inputs for each centre, from its row of a scan's (robots, beams)."""
     rays = (centres - complex(*(scan.mount or lidar.mount)[:2]))[:, None].astype(np.complex64)
     ranges_m, step_rad = np.abs(rays) + 1e-6, abs(scan.angle_increment)
     beams = beams_towards(scan, lidar, np.angle(rays) + _ACROSS_M / ranges_m)
@@ -50,21 +52,28 @@ def cutouts(scan: Scan, lidar: Lidar, rows: Array, centres: Array) -> Array:
 
 
 @cache
-def _layers() -> list[tuple[Array, Array]]:
-    with np.load(shipped("models") / "legs.npz") as file:
+def _layers(network: str) -> list[tuple[Array, Array]]:
+    with np.load(shipped("models") / f"{network}.npz") as file:
         return [(file[f"weight{k}"], file[f"bias{k}"]) for k in range(len(file) // 2)]
 
 
-def log_odds(inputs: Array) -> Array:
-    """Return the log odds of `PERSON`, `POST` and `LEG` for each row of `cutouts`."""
-    for weight, bias in _layers():
+def _outputs(network: str, inputs: Array) -> Array:
+    for weight, bias in _layers(network):
         outputs = inputs @ weight.T + bias
         inputs = np.maximum(outputs, 0)
     return outputs
 
 
-def with_sighting(evidence: Array, inputs: Array) -> Array:
-    """Return the evidence of some tracks, of shape (tracks, 4), after one more sighting of each."""
-    odds = log_odds(inputs)[:, _OUTPUTS] + _PRIOR_ODDS
+def evidence_in(inputs: Array, centres: Array) -> Array:
+    """Return what each row of `cutouts` adds to a track's evidence, with shape (rows, 4)."""
+    odds = _outputs("legs", inputs)[:, _OUTPUTS] + _PRIOR_ODDS
     added = np.where(odds > 0, np.minimum(odds, _MOST_A_SIGHTING), -(odds**2) / _CLEAR_ODDS)
-    return np.clip(evidence + added, 0, _MOST_EVIDENCE)
+    return added * (np.abs(centres) < FARTHEST_M)[:, None]
+
+
+def bodies_in(inputs: Array, centres: Array) -> tuple[Array, Array]:
+    """Return the way from each centre to the middle of a walker, and its standard deviation."""
+    # A product's last digits depend on the size of the batch. Spare ones are dropped for that.
+    along, across, log_noise = _outputs("bodies", inputs.astype(float)).round(3).T
+    rays = np.exp(1j * np.angle(centres))
+    return BODY_UNIT_M * (along + 1j * across) * rays, BODY_UNIT_M * np.exp(log_noise)

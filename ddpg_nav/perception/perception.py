@@ -48,6 +48,7 @@ class Percept(NamedTuple):
     gaps_m: Array | None  # Each sector's least gap to the body, if the settings ask for that.
     danger: Array | None  # Shape (robots, danger.CANDIDATES), likewise.
     tracks: Array  # Shape (robots, MOST_TRACKS, 5), as `tracker.report` fills it. The rest is zero.
+    doubted: Array  # Likewise: what may be someone who stands, but has less room than that.
 
 
 class Perception:
@@ -109,12 +110,13 @@ class Perception:
 
         moving, scan_pose = np.zeros(image.shape, bool), np.empty(pose.shape)
         elapsed_s = pause_s or self.tracker.period_s
+        self._kernel(tracker.detect_step)(self.tracker, robots, image)
+        tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
         track = self._kernel(tracker.track_step)
         track(self.tracker, robots, steps, elapsed_s, image, pose, velocity, moving, scan_pose)
-        tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
-        tracks = np.zeros((len(robots), tracker.MOST_TRACKS, 5))
+        tracks, doubted = np.zeros((2, len(robots), tracker.MOST_TRACKS, 5))
         rooms = np.zeros((len(robots), tracker.MOST_TRACKS, 3))
-        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, rooms)
+        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, rooms, doubted)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
@@ -144,9 +146,8 @@ class Perception:
             rate = self._kernel(danger.rate_danger)
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
         clearing = self._clearing(still, surroundings, robots, pose[:, 2])
-        return Percept(
-            pose, velocity, still, surroundings, clearing, image, sectors_m, gaps_m, dangers, tracks
-        )
+        images = still, surroundings, clearing, image
+        return Percept(pose, velocity, *images, sectors_m, gaps_m, dangers, tracks, doubted)
 
     def _remember(
         self, index: int, seen: Array, image: Array, pose: Array, elapsed_s: float

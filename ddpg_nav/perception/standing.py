@@ -2,7 +2,7 @@
 
 From the side one leg hides the other, so a person looks like a pillar. In the open, both get a
 person's room. Near other things, or once it is held up, the robot keeps clear only of where the
-shoulder would be. It looks again as it goes round: a person then shows their second leg.
+shoulder would be. It goes round slowly, and looks again: a person then shows their second leg.
 
 Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles these
 functions, so they keep to what Numba knows.
@@ -94,10 +94,10 @@ def room_of(
         return place, 0.0
     if track["is_alone"] and (is_pair or not is_held_up):
         return place, _BODY_RADIUS_M
-    if track["leg_width_m"] > _WIDEST_LEG_M:
-        return place, 0.0
     if track["second_leg"] >= _ENOUGH_SIGHTINGS:
         return place, _BODY_RADIUS_M
+    if track["leg_width_m"] > _WIDEST_LEG_M:
+        return place, 0.0
     shoulder = place + max(_SHOULDER_M, _SWERVE_M - body_m) * track["leg_side"]
     is_patient = track["close_s"] < max(_PATIENCE_S, _PATIENCE_M / top_mps)
     return shoulder, _SHOULDER_RADIUS_M if is_patient else 0.0

@@ -13,10 +13,11 @@ functions, so they keep to what Numba knows.
 """
 
 import cmath
+import math
 
 import numpy as np
 
-from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, PERSON, POST
+from ddpg_nav.perception.legs import ENOUGH_EVIDENCE, LEG, MOST_EVIDENCE, PERSON, POST
 from ddpg_nav.util.records import Record, Rows
 
 TRACK = np.dtype(
@@ -36,6 +37,7 @@ TRACK = np.dtype(
         ("signs", int),  # Up for each sighting in space that had been free, and down for others.
         ("still_s", float),  # Since those last showed that it moves.
         ("is_person", bool),
+        ("follows_body", bool),  # Its position is the middle of a walker, and not of what is seen.
         ("evidence", float, len(ENOUGH_EVIDENCE)),  # As `legs.py` sums it up.
         ("close_s", float),  # For how long it has stood close to the robot.
         ("is_alone", bool),  # Nothing stands near it. This is known only while it has a leg side.
@@ -63,18 +65,30 @@ _NOISE_SHARE = 0.014
 _LEGS_NOISE_M = 0.04
 # A part that may be hidden adds this.
 _OCCLUDED_NOISE_M = 0.06
+# The middle of a walker is this many times as uncertain as `legs.py` says, since scans are skewed.
+_BODY_DOUBT = 1.3
+# The scan's pose adds this share of its range, and as much again as at 1 m.
+_BODY_NOISE_SHARE = 0.01
 # A change in width shows that two things have merged, and adds this share of itself.
 _WIDTH_NOISE_SHARE = 0.7
 _KNOWN_WIDTH_SIGHTINGS = 3
 # These are the standard deviations of a new track's speed and acceleration.
 _SPEED_SPREAD_MPS = 1.0
 _ACCEL_SPREAD_MPS2 = 0.15
+# This is that of its speed if it may be a walker.
+_WALKER_SPREAD_MPS = 1.5
 # The process noise of a person is this, plus `_WALKER_ACCEL_PER_S` times their speed.
 _WALKER_ACCEL_MPS2 = 0.3
 _WALKER_ACCEL_PER_S = 0.6
 # These are the process noises of anything slower, and of its acceleration.
 _SLOW_ACCEL_MPS2 = 0.04
 _SLOW_JERK_MPS3 = 0.05
+# A track with fewer sightings has no velocity to go by.
+_YOUNG_SIGHTINGS = 3
+# An error beyond this many standard deviations is a swerve, which began `_SWERVE_S` ago.
+_SWERVE_SPREADS, _SWERVE_S = 1.5, 0.25
+# A place is new ground until something has stood there for this long.
+_NEW_GROUND_S = 0.25
 # With fewer sightings, the course is too uncertain to tell a turn.
 _TURN_SIGHTINGS = 4
 # The course of anything slower than this is mostly noise.
@@ -93,11 +107,26 @@ def start(track: Record, found: Rows, k: int, place: complex, by_delay: complex)
     for kind in range(len(ENOUGH_EVIDENCE)):
         track["evidence"][kind] = 0.0
     track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]
+    add_evidence(track, found[k])
     track["sightings"] = track["whole_sightings"] = 1
     track["still_s"] = 2 * MOVING_S
-    track["is_person"] = track["is_alone"] = False
+    track["is_person"] = track["follows_body"] = track["is_alone"] = False
     track["leg_side"], track["leg_width_m"], track["second_leg"] = 0j, 0.0, 0
     track["detection"], track["seen_at"] = k, found[k]["centre"]
+
+
+def start_on_body(track: Record, detection: Record, heading: complex) -> None:
+    """Take a new track for a walker. `heading` is the robot's, when the scan was taken."""
+    track["follows_body"] = True
+    track["position"] += heading * detection["to_body"]
+    track["pp"], track["vv"] = body_variance(detection), _WALKER_SPREAD_MPS**2
+
+
+def add_evidence(track: Record, detection: Record) -> None:
+    """Add one more sighting to a track's evidence of what it is."""
+    for kind in range(len(ENOUGH_EVIDENCE)):
+        total = track["evidence"][kind] + detection["evidence"][kind]
+        track["evidence"][kind] = min(max(total, 0.0), MOST_EVIDENCE)
 
 
 def is_moving(track: Record) -> bool:
@@ -120,9 +149,20 @@ def stands(track: Record) -> bool:
     return bool(track["still_s"] > MOVING_S and abs(track["velocity"]) < _STANDING_MPS)
 
 
+def is_walking(track: Record) -> bool:
+    """Tell whether a track follows someone's middle, and has shown that it moves."""
+    return bool(track["is_person"] or (track["follows_body"] and track["signs"] > 0))
+
+
 def may_walk(track: Record) -> bool:
     """Tell whether a track is a person, or looks a little like one, and so may set off at once."""
     return bool(track["is_person"] or track["evidence"][PERSON] > 0)
+
+
+def is_stepping(track: Record) -> bool:
+    """Tell whether a track looks a little like a leg, and has just moved on to new ground."""
+    has_moved = track["signs"] > 0 and track["dwell_s"] < _NEW_GROUND_S
+    return bool(has_moved and track["evidence"][LEG] > 0 and not is_post(track))
 
 
 def predict(tracks: Rows, period_s: float) -> None:
@@ -142,7 +182,7 @@ def predict_covariance(track: Record, period_s: float) -> None:
     """Move a track's covariance on by one step, and add the process noise."""
     speed_mps = abs(track["velocity"])
     accel_mps2 = _SLOW_ACCEL_MPS2
-    if may_walk(track) or speed_mps > WALKING_MPS:
+    if may_walk(track) or is_stepping(track) or speed_mps > WALKING_MPS:
         accel_mps2 = _WALKER_ACCEL_MPS2 + _WALKER_ACCEL_PER_S * speed_mps
     if track["is_person"]:
         track["pa"] = track["va"] = track["aa"] = 0.0
@@ -169,17 +209,62 @@ def noise_m(detection: Record, is_person: bool) -> float:
     return _NOISE_M + _NOISE_SHARE * abs(detection["centre"]) + legs_m + occluded_m
 
 
-def correct(tracks: Rows, found: Rows, places: Rows, by_delay: Rows) -> tuple[float, float]:
-    """Correct each track by its detection. Return their evidence of the delay, as surfaces do."""
+def body_variance(detection: Record) -> float:
+    """Return the variance of the middle of a walker, as a detection gives it."""
+    pose_m = _BODY_NOISE_SHARE * (1 + abs(detection["centre"]))
+    return (_BODY_DOUBT * detection["body_noise_m"]) ** 2 + pose_m**2
+
+
+def measured(
+    track: Record, detection: Record, place: complex, heading: complex
+) -> tuple[complex, float]:
+    """Return how far a detection at `place` is from its track, and the variance of the detection.
+
+    The track of a walker follows their middle, since the legs that are seen swing.
+    """
+    is_young = track["follows_body"] and track["sightings"] < _YOUNG_SIGHTINGS
+    follows_body = track["is_person"] or abs(track["velocity"]) > WALKING_MPS or is_young
+    to_body = heading * detection["to_body"]
+    # To change from one kind of position to the other is no motion.
+    track["position"] += to_body * (int(follows_body) - int(track["follows_body"]))
+    track["follows_body"] = follows_body
+    if follows_body:
+        return place + to_body - track["position"], body_variance(detection)
+    variance = noise_m(detection, False) ** 2
+    if track["whole_sightings"] >= _KNOWN_WIDTH_SIGHTINGS:
+        variance += (_WIDTH_NOISE_SHARE * (detection["width_m"] - 2 * track["radius_m"])) ** 2
+    return place - track["position"], variance
+
+
+def allow_for_a_swerve(track: Record, detection: Record, error_m: float, noise_m2: float) -> None:
+    """Widen the covariance of what may be a walker, if it shows up far from where it was expected.
+
+    Otherwise the track would lag for half a second behind someone who turns or sets off.
+    """
+    may_be_walker = track["follows_body"] or track["evidence"][LEG] > 0
+    is_on_new_ground = detection["dwell_s"] < _NEW_GROUND_S
+    if may_be_walker and is_on_new_ground and track["sightings"] >= _YOUNG_SIGHTINGS:
+        swerve_m = max(error_m - _SWERVE_SPREADS * math.sqrt(track["pp"] + noise_m2), 0.0)
+        track["pp"] += swerve_m**2
+        track["pv"] += swerve_m**2 / _SWERVE_S
+        track["vv"] += (swerve_m / _SWERVE_S) ** 2
+
+
+def correct(
+    tracks: Rows, found: Rows, places: Rows, by_delay: Rows, heading: complex
+) -> tuple[float, float]:
+    """Correct each track by its detection. Return their evidence of the delay, as surfaces do.
+
+    `heading` is the robot's, when the scan was taken.
+    """
     weight = pull = 0.0
     for track in tracks:
         k = track["detection"]
         if k < 0:
             continue
-        variance = track["pp"] + noise_m(found[k], track["is_person"]) ** 2
-        if not track["is_person"] and track["whole_sightings"] >= _KNOWN_WIDTH_SIGHTINGS:
-            variance += (_WIDTH_NOISE_SHARE * (found[k]["width_m"] - 2 * track["radius_m"])) ** 2
-        error = places[k] - track["position"]
+        error, noise_m2 = measured(track, found[k], places[k], heading)
+        allow_for_a_swerve(track, found[k], abs(error), noise_m2)
+        variance = track["pp"] + noise_m2
         error_by_delay = by_delay[k] - track["position_by_delay"]
         weight += abs(error_by_delay) ** 2 / variance
         pull -= (error * error_by_delay.conjugate()).real / variance

@@ -44,18 +44,22 @@ from ddpg_nav.perception.track_filter import (
     PERSON_RADIUS_M,
     TRACK,
     WALKING_MPS,
+    add_evidence,
     correct,
     is_moving,
     is_post,
+    is_stepping,
+    is_walking,
     looks_like,
     may_walk,
     noise_m,
     predict,
     stands,
     start,
+    start_on_body,
 )
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.records import Record, Rows, blank, pack, unpacked
+from ddpg_nav.util.records import Record, Rows, pack, unpacked
 
 MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
@@ -66,6 +70,7 @@ _CLOSE_M = 0.45  # A track is close within this of the body.
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
 _GATES_M = (0.25, 0.8)  # but between these.
 _LEAST_APART_M = 0.45  # A detection this near to a person starts no track of its own.
+_WALKER_CLAIM = 0.45  # When tracks compete, a walker's distance counts as this share of itself.
 _COAST_S = 1.1  # An unseen track is dropped after this long,
 _STILL_COAST_S = 0.3  # or after this if it was not moving.
 _SURE_SIGHTINGS = 4  # One that moves is dropped at once, unless it has been seen this often.
@@ -100,7 +105,8 @@ class Tracker(NamedTuple):
     delay_weight: Array  # Shape (robots,): the inverse of that estimate's variance.
     images: Array  # Shape (robots, steps kept, BINS): a ring of range images, by step.
     motions: Array  # Shape (robots, steps kept), of `MOTION`: a ring like it.
-    detections: Array  # Shape (robots, BINS), of `DETECTION`: room to work in.
+    detections: Array  # Shape (robots, BINS), of `DETECTION`: those of the newest image.
+    detected: Array  # Shape (robots,): how many of those there are.
     dwell: Dwell
 
 
@@ -120,6 +126,7 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         images=np.zeros((count, ages.max() + 1, BINS), np.float32),
         motions=np.zeros((count, ages.max() + 1), MOTION),
         detections=np.zeros((count, BINS), DETECTION),
+        detected=np.zeros(count, int),
         dwell=make_dwell(count),
     )
 
@@ -131,20 +138,29 @@ def forget(tracker: Tracker, robots: Array) -> None:
     tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
 
 
+def detect_step(tracker: Tracker, robots: Array, images: Array) -> None:
+    """Find the detections in one range image of each of these robots."""
+    for row in range(len(robots)):
+        robot = robots[row]
+        found = unpacked(tracker.detections[robot])
+        tracker.detected[robot] = detect(images[row], tracker.max_range_m, found)
+        for k in range(tracker.detected[robot]):
+            pack(tracker.detections[robot], k, found[k])
+
+
 def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> None:
-    """Weigh the shape of each track that `track_step` has just seen in these robots' scans."""
-    tracks = tracker.tracks
-    is_in_use = np.arange(MOST_TRACKS) < tracker.counts[robots, None]
-    rows, slots = np.nonzero(is_in_use & (tracks["detection"][robots] >= 0))
-    centres = tracks["seen_at"][robots[rows], slots]
-    near = np.abs(centres) < legs.FARTHEST_M
-    seen = robots[rows[near]], slots[near]
-    inputs = legs.cutouts(scan, lidar, rows[near], centres[near])
-    evidence = tracks["evidence"]
-    evidence[seen] = legs.with_sighting(evidence[seen], inputs)
+    """Judge the shape of each detection that `detect_step` has just found in these scans."""
+    rows, slots = np.nonzero(np.arange(BINS) < tracker.detected[robots, None])
+    found, seen = tracker.detections, (robots[rows], slots)
+    centres = found["centre"][seen]
+    inputs = legs.cutouts(scan, lidar, rows, centres)
+    found["evidence"][seen] = legs.evidence_in(inputs, centres)
+    found["to_body"][seen], found["body_noise_m"][seen] = legs.bodies_in(inputs, centres)
 
 
-def report(tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, rooms: Array) -> None:
+def report(
+    tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, rooms: Array, doubted: Array
+) -> None:
     """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
 
     A row holds x and y in metres as they are now, their velocities, and the radius to keep out of.
@@ -152,39 +168,46 @@ def report(tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, ro
 
     `rooms`, of shape (robots, MOST_TRACKS, 3), gets x, y and radius of the disc that each track
     needs while it stands. `is_held_up` tells of each robot whether it has lately found no way on.
+    It then gives some tracks less room. Those may still be people, and go into `doubted`, which is
+    laid out like `moving`.
     """
+    size = tracker.radius_m, tracker.top_mps
     for row in range(len(robots)):
         count, tracks = 0, tracks_of(tracker, robots[row])
         for index in range(len(tracks)):
             track = tracks[index]
             if stands(track):
-                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
+                centre, room_m = room_of(track, is_held_up[row], *size)
                 room = rooms[row, index]
                 room[0], room[1], room[2] = centre.real, centre.imag, room_m
+                if is_held_up[row] and room_m < room_of(track, False, *size)[1]:
+                    write_row(doubted[row, index], track["position"], 0j, PERSON_RADIUS_M)
             # For what looks like legs, one sign of motion is enough.
-            if (
-                is_moving(track)
-                or looks_like(track, PERSON)
-                or (may_walk(track) and track["signs"])
-            ):
-                velocity, found = 0j if stands(track) else track["velocity"], moving[row, count]
+            sets_off = may_walk(track) or (is_stepping(track) and track["sightings"] > 1)
+            if is_moving(track) or looks_like(track, PERSON) or (sets_off and track["signs"]):
+                velocity = 0j if stands(track) else track["velocity"]
                 place = track["position"] + tracker.delay_s[robots[row]] * velocity
-                found[0], found[1], found[4] = place.real, place.imag, body_radius_m(track)
-                found[2], found[3] = velocity.real, velocity.imag
+                write_row(moving[row, count], place, velocity, body_radius_m(track))
                 count += 1
 
 
-def movers_from(poses: Array, reported: Array) -> Array:
-    """Return the tracks that `report` gave and that move, as the robots at `poses` see them.
+def write_row(row: Array, place: complex, velocity: complex, radius_m: float) -> None:
+    """Fill one of the rows that `report` gives."""
+    row[0], row[1], row[4] = place.real, place.imag, radius_m
+    row[2], row[3] = velocity.real, velocity.imag
+
+
+def seen_from(poses: Array, reported: Array) -> Array:
+    """Return the rows that `report` gave, as the robots at `poses` see them.
 
     It has shape (robots, k, 3), and is complex: each one's place, its velocity, and its radius,
-    which is zero for nobody. Whoever stands is among the returns.
+    which is zero for nobody.
     """
-    reported = reported[:, : np.count_nonzero(reported[..., 4].any(axis=0))]
+    reported = reported[:, reported[..., 4].any(axis=0)]
     turns = np.exp(-1j * poses[:, 2:])
     places = (reported[..., :2] - poses[:, None, :2]) @ (1, 1j) * turns
     velocities = reported[..., 2:4] @ (1, 1j) * turns
-    return np.stack([places, velocities, reported[..., 4] * (velocities != 0)], axis=-1)
+    return np.stack([places, velocities, reported[..., 4]], axis=-1)
 
 
 def tracks_of(tracker: Tracker, robot: int) -> Rows:
@@ -213,8 +236,7 @@ def track_step(
         if step == 0 or elapsed_s > _COAST_S:
             tracker.counts[robot] = 0
         remember(tracker, robot, step, elapsed_s, images[row], poses[row], velocities[row])
-        found = blank(tracker.detections[robot])
-        found = found[: detect(images[row], tracker.max_range_m, found)]
+        found = unpacked(tracker.detections[robot, : tracker.detected[robot]])
 
         # Where each detection lies, and how much that would change with the delay.
         now = pose_at(tracker, robot, step)
@@ -229,7 +251,7 @@ def track_step(
         tracks = tracks_of(tracker, robot)
         predict(tracks, elapsed_s)
         associate(tracks, found, places, unpacked(by_delay), float(tracker.delay_weight[robot]))
-        weight, pull = correct(tracks, found, unpacked(places), unpacked(by_delay))
+        weight, pull = correct(tracks, found, unpacked(places), unpacked(by_delay), heading)
         if step and elapsed_s == tracker.period_s:
             last_image = tracker.images[robot, (step - 1) % tracker.images.shape[1]]
             walls = images[row].copy()  # Whatever is small may be moving, and would mislead.
@@ -351,6 +373,10 @@ def associate(
         return
     apart = positions_of(tracks)[:, None] - places
     apart_m2 = apart.real**2 + apart.imag**2
+    # A walker has the first claim, or a track of their other leg would take them over.
+    is_fresh = np.array([each["dwell_s"] < _FIXED_DWELL_S for each in found])
+    walks = np.array([is_walking(each) for each in tracks])
+    apart_m2 *= np.where(walks[:, None] & is_fresh, _WALKER_CLAIM**2, 1.0)
     detections, owners = unpacked(apart_m2.argmin(1)), unpacked(apart_m2.argmin(0))
     for index in range(len(tracks)):
         track, k = tracks[index], detections[index]
@@ -364,7 +390,7 @@ def associate(
             continue
         variance = track["pp"] + noise_m(found[k], track["is_person"]) ** 2
         variance += abs(by_delay[k] - track["position_by_delay"]) ** 2 / delay_weight
-        least_m = _LEAST_APART_M if may_walk(track) else _GATES_M[0]
+        least_m = _LEAST_APART_M if may_walk(track) or walks[index] else _GATES_M[0]
         gate_m = min(max(_GATE_SPREADS * math.sqrt(variance), least_m), _GATES_M[1])
         if abs(places[k] - track["position"]) < gate_m:
             track["detection"] = k
@@ -388,8 +414,9 @@ def classify(scans: Scans, track: Record, detection: Record, moving_bins: Array)
     per_m = _LEAST_MPS_PER_M + radps * scans.delay_spread_s / _TURNING_IN_S
     is_fast = speed_mps > _LEAST_MPS + per_m * abs(detection["centre"])
     track["dwell_s"] = detection["dwell_s"]
-    # At this speed it would have left its place long ago.
-    if speed_mps * detection["dwell_s"] > _LONGEST_DWELL_M:
+    # At this speed it would have left its place long ago. But people walk where others just have.
+    follows_others = track["is_person"] and detection["dwell_s"] < _FIXED_DWELL_S
+    if speed_mps * detection["dwell_s"] > _LONGEST_DWELL_M and not follows_others:
         is_fast, track["velocity"] = False, 0j
     is_sign = is_fast and (is_new(detection) or may_walk(track)) and not is_post(track)
     if is_sign and not was_free(scans, detection):
@@ -412,7 +439,7 @@ def classify(scans: Scans, track: Record, detection: Record, moving_bins: Array)
 
 def body_radius_m(track: Record) -> float:
     """Return the radius to keep out of: a person's for whatever may be one, and else its own."""
-    walks = track["is_person"] or abs(track["velocity"]) > WALKING_MPS
+    walks = track["is_person"] or abs(track["velocity"]) > WALKING_MPS or is_stepping(track)
     return PERSON_RADIUS_M if walks or looks_like(track, PERSON) else track["radius_m"]
 
 
@@ -448,6 +475,7 @@ def renew(
         track = tracks[index]
         if track["detection"] >= 0:
             is_taken[track["detection"]] = True
+            add_evidence(track, found[track["detection"]])
         if not is_lost(track, dwells_s[index]):
             pack(kept, count, track)
             count += 1
@@ -456,12 +484,14 @@ def renew(
             continue
         if count:  # A person's second leg is no new thing.
             other = kept[np.abs(kept["position"][:count] - places[k]).argmin()]
-            apart_m = _LEAST_APART_M if other["is_person"] else _GATES_M[0] * abs(other["leg_side"])
+            apart_m = _LEAST_APART_M if is_walking(other) else _GATES_M[0] * abs(other["leg_side"])
             if abs(other["position"] - places[k]) < apart_m:
                 continue
         start(kept[count], found, k, places[k], by_delay[k])
         # A single return may be a false one, and the next scan's may fall within its gate.
         is_wider = found[k]["last_bin"] > found[k]["first_bin"]
         kept[count]["signs"] = int(is_wider and is_new(found[k]) and was_free(scans, found[k]))
+        if kept[count]["signs"] or may_walk(kept[count]):
+            start_on_body(kept[count], found[k], scans.newest[1][1])
         count += 1
     tracker.counts[robot] = count

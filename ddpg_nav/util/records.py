@@ -19,11 +19,6 @@ def unpacked(array: Array) -> Rows:
     return array.tolist()
 
 
-def blank(array: Array) -> Rows:
-    """Return as many records as an array has, to be filled in and later thrown away."""
-    return [{} for _ in range(len(array))]
-
-
 def pack(array: Array, index: int, record: Record) -> None:
     """Write a record that was `unpacked` into an array of its kind."""
     array[index] = tuple(record.values())
