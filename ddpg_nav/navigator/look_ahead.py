@@ -1,11 +1,11 @@
 """The look-ahead, which corrects the actor's command while someone walks near the robot.
 
-It rolls out manoeuvres for a few seconds, and takes people to walk straight on. Each manoeuvre
-turns to a heading at some speed, and some then make for the sub-goal again. One costs less the more
-it begins as the actor wants, and as the last one did. The robot drives the start of the cheapest.
+It rolls out manoeuvres for a few seconds. Each turns to a heading at some speed, and later runs
+towards the sub-goal again. One costs less the smaller its chance of a contact, and the more it
+begins as the actor wants, and as the last one did. The robot drives the start of the cheapest.
 
 Points are complex numbers x + iy, in metres in the robot's frame. The arrays of a roll-out have
-shape (robots, manoeuvres, steps), or one that broadcasts to it.
+shape (steps, robots, manoeuvres), or one that broadcasts to it.
 """
 
 from itertools import product
@@ -16,49 +16,52 @@ import numpy as np
 from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.navigator.action import says_to_stand
-from ddpg_nav.perception.range_image import BINS, DIRECTIONS, bins_of
+from ddpg_nav.navigator.contact_risk import contact_costs
+from ddpg_nav.perception.range_image import DIRECTIONS, bins_of
 from ddpg_nav.perception.track_filter import WALKING_MPS
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
 
-_STEPS = 12
+_STEPS = 14
 _MOST_PEOPLE = 6  # Those who will come nearest.
 # A manoeuvre has one of each of these three: a turn from the last manoeuvre's heading, a share of
-# the top speed, and whether it later makes for the sub-goal.
-_TURNS_RAD = np.radians([0, *np.outer((4, 9, 16, 25, 37, 52, 72, 100, 140), (-1, 1)).flat])
-_MANOEUVRES = list(product(_TURNS_RAD, (1, 0.65, 0.3, 0, -1), (False, True)))
-_TURN_RAD, _SHARE, _GOES_ON = np.array(_MANOEUVRES, np.float32).T[..., None]
-# Walls are looked at in bins of twice the usual width. This is the turn from each to each other.
-_BETWEEN_BINS = (DIRECTIONS[::2, None] / DIRECTIONS[::2]).astype(np.complex64)
+# the top speed, and the steps for which it holds those. One more begins as the actor wants.
+_TURNS_RAD = np.radians([0, *np.outer((5, 12, 21, 33, 48, 68, 95, 135), (-1, 1)).flat])
+_MANOEUVRES = [(0, 0, 2), *product(_TURNS_RAD, (1, 0.55, 0, -1), (2, 4, 7, _STEPS))]
+_TURN_RAD, _SHARE, _HELD_STEPS = np.array(_MANOEUVRES, np.float32).T
+_ACTORS = 0
+# This is the turn from each bin of a range image to each other.
+_BETWEEN_BINS = (DIRECTIONS[:, None] / DIRECTIONS).astype(np.complex64)
+# The robot stands still to turn while its heading is off by more than this.
+_ASKEW_RAD = 1.55
+# A bin shows a slanted wall nearer than it is. So beyond `_SHARP_M`, a return is kept off by less:
+# by `_BLUR_SHARE` of the rest of its range.
+_SHARP_M, _BLUR_SHARE = 0.5, 0.027
+_FARTHEST_WALL_M = 5.0
 
 
 class Tuning(NamedTuple):
     """The parameters, chosen on validation episodes. Costs are in seconds of delay."""
 
-    near_m: float = 1.5  # It acts if a walker is about to pass within this of the body,
-    lasting_s: float = 2.5  # and for this long afterwards.
-    goal_s: float = 2.0  # It holds back this near to the goal, and while the robot is held up.
-    hit_m: float = 0.1  # These two then take the place of the first two.
+    near_m: float = 1.9  # It acts if a walker is about to pass within this of the body,
+    lasting_s: float = 2.4  # and for this long afterwards.
+    goal_s: float = 1.5  # It holds back this near to the goal, and while the robot is held up.
+    hit_m: float = 0.18  # These two then take the place of the first two.
     briefly_s: float = 0.5
+    boldness: float = 2.0  # While the robot is held up, people's costs are divided by this.
     delay_s: float = 0.12  # Until a command takes effect, besides the profile's lag.
     step_s: float = 0.28
-    held_steps: int = 4  # After these, a manoeuvre may make for the sub-goal.
-    turn_gain: float = 1.3  # In rad/s, for each radian that the heading is off.
+    turn_gain: float = 1.7  # In rad/s, for each radian that the heading is off.
     margin_m: float = 0.03  # A manoeuvre is blocked where it comes this near to a wall.
-    blocked_cost: float = 2.0  # That is the cost of being blocked after a second at top speed.
-    contact_cost: float = 70.0  # For each second in contact with a person.
-    person_m: float = 0.5  # That cost has faded to nothing at this gap.
-    stray: float = 0.13  # The gap grows by this share of the way that they have walked.
-    foresight_s: float = 2.1  # A contact that is this far ahead costs 1 / e as much.
-    moving_cost: float = 2.0  # A contact costs this share more for each m/s of the robot.
-    aside_share: float = 0.3  # A metre beside the way to the sub-goal counts as this much of it.
+    blocked_cost: float = 1.0  # That is the cost of being blocked after a second at top speed.
+    aside_share: float = 0.17  # A metre beside the way to the sub-goal counts as this much of it.
     heading_cost: float = 0.45  # For each radian that a manoeuvre ends up facing off that way.
-    turning_cost: float = 0.12  # For each radian that it turns.
-    swerving_cost: float = 0.13  # For each radian from the last manoeuvre's heading.
-    reversing_cost: float = 0.4
+    turning_cost: float = 0.075  # For each radian that it turns.
+    swerving_cost: float = 0.14  # For each radian from the last manoeuvre's heading.
+    reversing_cost: float = 0.28
     # These two are for a change by the top speed, and by 1 rad/s: from the last command,
-    change_costs: tuple[float, float] = (0.3, 2.6)
-    actor_costs: tuple[float, float] = (4.0, 3.0)  # and from the actor's.
+    change_costs: tuple[float, float] = (0.12, 0.9)
+    actor_costs: tuple[float, float] = (1.0, 0.5)  # and from the actor's.
 
 
 class Scene(NamedTuple):
@@ -77,11 +80,12 @@ class Scene(NamedTuple):
 class _Motion(NamedTuple):
     """How the robots move in each manoeuvre."""
 
-    first: Array  # Shape (robots, manoeuvres, 2): the command that begins it.
+    asked_mps: Array
+    turns_radps: Array
     headings_rad: Array
-    speeds_mps: Array
-    places: Array
-    is_blocked: Array
+    moves: Array  # In each step.
+    places: Array  # After it.
+    blocked_mps: Array  # The speed that a wall takes away in a step.
 
 
 class LookAhead:
@@ -91,8 +95,9 @@ class LookAhead:
         self._limits, self._period_s = limits, period_s
         self._half_width_m, self._accel_mps2 = robot.half_width_m, robot.linear_accel_mps2
         self._tuning = tuning = Tuning()
-        self._times_s = tuning.step_s * np.arange(1, _STEPS + 1, dtype=np.float32)
         self._delay_s = tuning.delay_s + robot.response.lag_s
+        steps = np.arange(1, _STEPS + 1, dtype=np.float32)[:, None, None]
+        self._times_s = self._delay_s + tuning.step_s * steps
         self._braking_mps2 = float(robot.braking(np.ones(2))[0])
         self._turn_gain = min(tuning.turn_gain, limits.angular_radps)
         self._ways_rad = np.full(count, np.nan)  # The last headings, in the odometry frame.
@@ -129,110 +134,98 @@ class LookAhead:
         """Return how near each person comes if the robot drives straight on, as (robots, k)."""
         places, closing = scene.people[..., 0], scene.commands[:, :1] - scene.people[..., 1]
         times_s = (places * closing.conjugate()).real / (np.abs(closing) ** 2 + 1e-6)
-        misses_m = np.abs(places - times_s.clip(0, self._times_s[-1]) * closing)
+        misses_m = np.abs(places - times_s.clip(0, self._times_s.max()) * closing)
         return np.where(scene.people[..., 2], misses_m, np.inf)
 
     def _cheapest(self, scene: Scene, robots: Array) -> Array:
+        tuning, limits = self._tuning, self._limits
+        wanted_mps, wanted_rad = scene.proposals[:, 0], scene.proposals[:, 1] / self._turn_gain
         last_rad = self._ways_rad[robots] - scene.yaws_rad
-        last_rad = np.where(np.isnan(last_rad), scene.proposals[:, 1] / self._turn_gain, last_rad)
-        ways_rad = _single(wrap(_column(last_rad) + _TURN_RAD))
-        motion = self._rolled_out(scene, ways_rad)
-        by_step = self._wall_costs(motion) + self._people_costs(scene, motion)
-        costs = self._trip_costs(scene, motion, by_step) + self._command_costs(scene, motion.first)
+        last_rad = _column(np.where(np.isnan(last_rad), wanted_rad, last_rad))
+        ways_rad, shares = last_rad + _TURN_RAD, np.tile(_SHARE, (len(robots), 1))
+        ways_rad[:, _ACTORS] = wanted_rad
+        tops_mps = np.where(wanted_mps < 0, limits.reverse_mps, limits.linear_mps)
+        shares[:, _ACTORS] = wanted_mps / tops_mps
+
+        motion = self._rolled_out(scene, ways_rad, shares)
+        first = np.dstack([motion.asked_mps[0], motion.turns_radps[0]])
+        costs, is_under_way = self._trip_costs(scene, motion)
+        costs += self._command_costs(scene, first)
+        costs += tuning.swerving_cost * np.abs(wrap(ways_rad - last_rad))
+        paths = motion.places, motion.moves, is_under_way, self._times_s
+        risks = contact_costs(*paths, scene.people, scene.subgoals, self._half_width_m)
+        costs += risks / _column(np.where(scene.is_held_up, tuning.boldness, 1))
         rows, best = np.arange(len(robots)), costs.argmin(axis=1)
-        self._ways_rad[robots] = scene.yaws_rad + ways_rad[rows, best, 0]
-        return motion.first[rows, best]
+        self._ways_rad[robots] = scene.yaws_rad + ways_rad[rows, best]
+        return limits.bound(first[rows, best])
 
-    def _rolled_out(self, scene: Scene, ways_rad: Array) -> _Motion:
-        tuning, times_s = self._tuning, self._times_s
+    def _rolled_out(self, scene: Scene, ways_rad: Array, shares: Array) -> _Motion:
+        step_s, ahead_rad = self._tuning.step_s, _column(np.angle(scene.subgoals))
         mps, radps = _column(scene.commands[:, 0]), _column(scene.commands[:, 1])
-        turns_rad = ways_rad - radps * self._delay_s
-        # The error of the heading dies away, first towards the way and then towards the sub-goal.
-        errors_rad = turns_rad * np.exp(-self._turn_gain * times_s)
-        headings_rad = ways_rad - errors_rad
-        held = tuning.held_steps
-        ahead_rad = _column(np.angle(scene.subgoals))
-        back_rad = _single(wrap(ahead_rad - headings_rad[..., held - 1 : held]))
-        back_rad = back_rad * np.exp(-self._turn_gain * (times_s - times_s[held - 1]).clip(min=0))
-        goes_on = (_GOES_ON > 0) & (np.arange(_STEPS) >= held)
-        headings_rad = np.where(goes_on, ahead_rad - back_rad, headings_rad)
-        errors_rad = np.where(goes_on, back_rad, errors_rad)
+        place, heading_rad = mps * self._delay_s, radps * self._delay_s
+        free_m, rows = self._free_m(scene.still), np.arange(len(mps))[:, None]
+        steps = []
+        for step in range(_STEPS):
+            is_held = step < _HELD_STEPS
+            errors_rad = wrap(np.where(is_held, ways_rad, ahead_rad) - heading_rad)
+            asked_mps, radps = self._steered(errors_rad, np.where(is_held, shares, 1))
+            slowest_mps = mps - self._braking_mps2 * step_s
+            next_mps = asked_mps.clip(slowest_mps, mps + self._accel_mps2 * step_s)
+            middle_rad, heading_rad = heading_rad + radps * step_s / 2, heading_rad + radps * step_s
+            move = (mps + next_mps) * step_s / 2 * (np.cos(middle_rad) + 1j * np.sin(middle_rad))
+            # At a wall it stands, and may then turn and drive on along it.
+            is_free = np.abs(place + move) <= free_m[rows, bins_of(place + move)]
+            move, mps = move * is_free, next_mps * is_free
+            place = place + move
+            steps.append((asked_mps, radps, heading_rad, move, place, np.abs(next_mps - mps)))
+        return _Motion(*map(np.array, zip(*steps, strict=True)))
 
-        wanted_mps = self._speeds_mps(np.where(goes_on, np.float32(1), _SHARE), errors_rad)
-        slowest_mps = mps - self._braking_mps2 * times_s
-        speeds_mps = wanted_mps.clip(slowest_mps, mps + self._accel_mps2 * times_s)
-        moves = tuning.step_s * speeds_mps * (np.cos(headings_rad) + 1j * np.sin(headings_rad))
-        places = mps * self._delay_s + moves.cumsum(axis=2)
-        hits = self._is_past_a_wall(scene, places) & (speeds_mps != 0)
-        is_blocked = np.logical_or.accumulate(hits, axis=2)
-        places = mps * self._delay_s + (moves * ~is_blocked).cumsum(axis=2)
-        first = np.dstack([self._speeds_mps(_SHARE, turns_rad), self._turn_gain * turns_rad])
-        return _Motion(self._limits.bound(first), headings_rad, speeds_mps, places, is_blocked)
-
-    def _speeds_mps(self, shares: Array, errors_rad: Array) -> Array:
-        """Return the speeds for these shares of the top speed. The robot slows down to turn."""
+    def _steered(self, errors_rad: Array, shares: Array) -> tuple[Array, Array]:
+        """Return m/s and rad/s for these shares of the top speed. The robot slows down to turn."""
         limits = self._limits
-        turning_mps = self._turn_gain * np.abs(errors_rad) * limits.half_track_m
-        top_mps = np.minimum(limits.linear_mps * np.cos(errors_rad), limits.wheel_mps - turning_mps)
-        return shares * np.where(shares > 0, top_mps.clip(min=0), np.float32(limits.reverse_mps))
+        radps = (self._turn_gain * errors_rad).clip(-limits.angular_radps, limits.angular_radps)
+        aligned_mps = limits.linear_mps * (1 - (errors_rad / _ASKEW_RAD) ** 2)
+        top_mps = np.minimum(aligned_mps, limits.wheel_mps - np.abs(radps) * limits.half_track_m)
+        return shares * np.where(shares > 0, top_mps.clip(min=0), limits.reverse_mps), radps
 
-    def _is_past_a_wall(self, scene: Scene, places: Array) -> Array:
-        """Tell which places the body cannot reach in a straight line, with its margin."""
-        ranges_m = scene.still.reshape(-1, BINS // 2, 2).min(axis=2).clip(max=99)[..., None]
+    def _free_m(self, still: Array) -> Array:
+        """Return how far the body can go in a straight line towards each bin, with its margin."""
+        ranges_m = np.where(still < _FARTHEST_WALL_M, still, np.float32(99))[..., None]
+        blurs_m = _BLUR_SHARE * (ranges_m - _SHARP_M).clip(min=0)
         # From within the margin, the robot may still move away.
-        radii_m = np.minimum(self._half_width_m + self._tuning.margin_m, ranges_m - 1e-3)
+        radii_m = (self._half_width_m + self._tuning.margin_m - blurs_m).clip(0, ranges_m - 1e-3)
         half_chords_m2 = radii_m**2 - (ranges_m * _BETWEEN_BINS.imag) ** 2
         is_in_way = (half_chords_m2 > 0) & (_BETWEEN_BINS.real > 0)
         reached_m = ranges_m * _BETWEEN_BINS.real - np.sqrt(np.abs(half_chords_m2))
-        free_m = np.where(is_in_way, reached_m, np.float32(np.inf)).min(axis=1)
-        return np.abs(places) > free_m[np.arange(len(places))[:, None, None], bins_of(places) // 2]
+        return reached_m.min(axis=1, initial=np.inf, where=is_in_way)
 
-    def _wall_costs(self, motion: _Motion) -> Array:
-        tuning, paces = self._tuning, np.abs(motion.speeds_mps) / self._limits.linear_mps
-        hits = np.diff(motion.is_blocked, axis=2, prepend=False)
-        return tuning.blocked_cost * paces / self._times_s * hits
-
-    def _people_costs(self, scene: Scene, motion: _Motion) -> Array:
-        tuning, nearness = self._tuning, np.zeros(motion.places.shape, np.float32)
-        for place, velocity, radius in scene.people.astype(np.complex64).T.swapaxes(0, 1):
-            walked = velocity[:, None, None] * (self._times_s + self._delay_s)
-            reach_m = _column(radius.real + self._half_width_m)
-            gaps_m = np.abs(place[:, None, None] + walked - motion.places) - reach_m
-            room_m = tuning.person_m + tuning.stray * np.abs(walked)
-            nearness += (1 - gaps_m / room_m).clip(0, 2) ** 2 * _column(radius.real > 0)
-        # It fades to nothing, or waiting would pay by putting a meeting just out of sight.
-        urgency = np.exp(-self._times_s / tuning.foresight_s)
-        urgency *= 1 - (self._times_s / self._times_s[-1]) ** 4
-        blame = 1 + tuning.moving_cost * np.abs(motion.speeds_mps) * ~motion.is_blocked
-        return tuning.contact_cost * tuning.step_s * urgency * nearness * blame
-
-    def _trip_costs(self, scene: Scene, motion: _Motion, by_step: Array) -> Array:
-        """Add the delay to the costs of each step, and sum them up as far as the goal."""
+    def _trip_costs(self, scene: Scene, motion: _Motion) -> tuple[Array, Array]:
+        """Return the costs of delay, turns and walls, and which steps come before the goal."""
         tuning, top_mps = self._tuning, self._limits.linear_mps
         ahead_rad, left_m = _column(np.angle(scene.subgoals)), _column(scene.left_m)
         gained = motion.places * np.exp(-1j * ahead_rad)
-        behind_m = np.minimum(top_mps * self._times_s, left_m) - gained.real
-        behind_m += tuning.aside_share * np.abs(gained.imag)
-        by_step = by_step + behind_m / top_mps * 2 / _STEPS
-        is_there = np.logical_or.accumulate(gained.real > left_m - top_mps * tuning.step_s, axis=2)
-        askew_rad = np.abs(wrap(motion.headings_rad[..., -1] - ahead_rad[..., 0]))
-        turned_rad = np.abs(wrap(np.diff(motion.headings_rad, axis=2, prepend=0))).sum(axis=2)
-        costs = by_step[..., 0] + (by_step[..., 1:] * ~is_there[..., :-1]).sum(axis=2)
-        costs += tuning.heading_cost * askew_rad * ~is_there[..., -1]
-        return costs + tuning.turning_cost * turned_rad
+        is_there = gained.real > left_m - top_mps * tuning.step_s
+        is_under_way = _is_until_first(is_there)
+        behind_m = (np.minimum(top_mps * self._times_s, left_m) - gained.real).clip(min=0)
+        costs = (behind_m + tuning.aside_share * np.abs(gained.imag)) / top_mps * 2 / _STEPS
+        costs += tuning.turning_cost * np.abs(motion.turns_radps) * tuning.step_s
+        blocked_mps = motion.blocked_mps * _is_until_first(motion.blocked_mps > 0)
+        costs += tuning.blocked_cost * blocked_mps / top_mps / self._times_s
+        askew_rad = np.abs(wrap(motion.headings_rad[-1] - ahead_rad)) * ~is_there.any(axis=0)
+        return (costs * is_under_way).sum(axis=0) + tuning.heading_cost * askew_rad, is_under_way
 
     def _command_costs(self, scene: Scene, first: Array) -> Array:
         tuning, scales = self._tuning, np.array([self._limits.linear_mps, 1])
         costs = np.abs(first - scene.commands[:, None]) / scales @ tuning.change_costs
         costs += np.abs(first - scene.proposals[:, None]) / scales @ tuning.actor_costs
-        costs += tuning.reversing_cost * (first[..., 0] < 0)
-        return costs + tuning.swerving_cost * np.abs(_TURN_RAD[:, 0])
+        return costs + tuning.reversing_cost * (first[..., 0] < 0)
 
 
-def _single(values: Array) -> Array:
-    return values.astype(np.float32)  # Single precision halves the time.
+def _is_until_first(is_so: Array) -> Array:
+    """Tell which steps come no later than the first one for which something is so."""
+    return is_so.cumsum(axis=0, dtype=np.int8) <= is_so
 
 
 def _column(values: Array) -> Array:
-    """Give a value for each robot the shape (robots, 1, 1)."""
-    return _single(values)[:, None, None]
+    """Give a value for each robot the shape (robots, 1). Single precision halves the time."""
+    return values.astype(np.float32)[:, None]
