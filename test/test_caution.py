@@ -40,9 +40,10 @@ def test_it_keeps_its_speed_to_dodge_someone_who_would_walk_into_it():
     assert near(1.5 + 0.9j, -1) < 1
 
 
-def test_it_passes_close_to_a_walker_only_slowly_whatever_its_driver_asks():
+@pytest.mark.parametrize(("ahead_m", "mps"), [(5, -0.5), (3, 0)])
+def test_it_passes_close_to_anyone_only_slowly_whatever_its_driver_asks(ahead_m, mps):
     def speed_as_they_meet(aside_m):
-        env, ahead = meeting(1.0, walker((5, aside_m), (-0.5, 0)), **{"action.brake": True})
+        env, ahead = meeting(1.0, walker((ahead_m, aside_m), (mps, 0)), **{"action.brake": True})
         seen = []
 
         def note():

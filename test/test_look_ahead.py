@@ -9,6 +9,7 @@ from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.settings import ActionSettings, Split, load_settings
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
+from ddpg_nav.navigator.contact_risk import contact_costs
 from ddpg_nav.navigator.look_ahead import LookAhead, Scene
 from ddpg_nav.perception.range_image import BINS, DIRECTIONS
 from ddpg_nav.policy.drivers import open_driver
@@ -53,6 +54,28 @@ def test_it_passes_on_the_side_that_has_no_wall(side):
     across = side * DIRECTIONS.imag
     wall = np.where(across > 0, 0.5 / across, np.inf).astype(np.float32)
     assert side * corrected([(2.5, -1)], wall[None])[0, 1] < 0
+
+
+def risk_of_standing(*people):
+    places = np.zeros((14, 1, 1), complex)
+    times_s = 0.3 * np.arange(1, 15)[:, None, None]
+    rows = np.array([[(*each, 0.3) for each in people]], complex)
+    return contact_costs(places, places, places == 0, times_s, rows, np.ones(1), 0.3)[0, 0]
+
+
+def test_the_risk_falls_with_the_gap_alike_on_both_sides_and_however_fast_someone_passes():
+    for mps in (0.8, 1.3, 2.5):
+        left, right = (
+            [risk_of_standing((mps + side * aside_m, -mps)) for aside_m in (0, 0.4, 0.7, 1, 2)]
+            for side in (1j, -1j)
+        )
+        assert left == pytest.approx(right)
+        assert (np.diff(left) < 0).all()
+        assert left[-1] < 0.01 * left[0]
+
+
+def test_it_is_riskier_to_graze_two_people_than_to_stand_in_the_way_of_one():
+    assert risk_of_standing((1 + 0.4j, -1), (1 - 0.4j, -1)) > risk_of_standing((1, -1))
 
 
 def test_each_robot_of_a_batch_gets_what_it_would_alone_and_within_the_limits():

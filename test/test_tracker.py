@@ -192,6 +192,26 @@ def test_someone_who_walks_away_through_a_door_is_tracked():
     assert found[-1][0] == pytest.approx([4.3, 0, 1, 0, 0.3], abs=0.25)
 
 
+@pytest.mark.parametrize(
+    ("start", "velocity"), [(2.5 - 2j, 1.2j), (5 + 0.5j, -1.2), (4 - 2j, -1 + 1j)]
+)
+def test_a_track_follows_a_walkers_middle_and_not_their_swinging_legs(start, velocity):
+    rows = np.array(
+        [each[0] for each in tracks_after(18, scene_of(ROOM), walking(start, velocity))[6:]]
+    )
+    errors_mps = np.abs(rows[:, 2:4] @ (1, 1j) - velocity)
+    assert errors_mps.mean() < 0.08
+
+
+@pytest.mark.parametrize("velocity", [-1.2 + 0j, 1.2j, -0.8 - 0.8j])
+def test_someone_who_sets_off_is_a_walker_within_three_scans(velocity):
+    walker = walking(2 - 3 * velocity, velocity)
+    walker.samples[:40] = walker.samples[40]  # They stand for the first three seconds.
+    (row,) = tracks_after(19, scene_of(ROOM), walker)[-1]
+    assert abs(row[2:4] @ (1, 1j) - velocity) < 0.35
+    assert row[4] == 0.3
+
+
 def test_someone_who_stops_keeps_a_persons_room():
     found = tracks_after(50, scene_of(ROOM), walking(2 - 2j, 1j, until_s=2.5))
     assert found[-1] == pytest.approx(np.array([[2, 0.5, 0, 0, 0.3]]), abs=0.12)
@@ -289,6 +309,17 @@ def test_a_pillar_of_a_legs_size_keeps_only_a_shoulders_room_once_it_holds_the_r
         navigator.observe(simulator.readings(), Goals.at((6, 0)))
         ranges_m.append(navigator.surroundings[0, BINS // 2])
     assert (ranges_m[5], ranges_m[-1]) == pytest.approx((0.6, 0.73), abs=0.04)
+
+
+@pytest.mark.parametrize("radius_m", [0.06, 0.1])
+def test_a_pillar_that_has_lost_a_persons_room_is_neared_only_slowly(radius_m):
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene_of(ROOM, [(1.3, 0.3, radius_m)]), np.zeros(3), 0.0, 4)
+    for _ in range(20):
+        navigator.observe(simulator.readings(), Goals.at((6, 0)))
+        commands = navigator.command(np.array([[1.0, 0]]))
+    assert 0.2 < commands[0, 0] < 0.35
+    assert len(navigator.tracks_of(0)) == 0
 
 
 @pytest.mark.parametrize(
