@@ -79,6 +79,11 @@ def may_be_legs(track: Record) -> bool:
     return bool(has_a_sign and track["sightings"] > 1 and not is_post(track))
 
 
+def is_lone_leg(track: Record) -> bool:
+    """Tell whether a track stands in the open, and has looked like one leg from some side."""
+    return bool(track["leg_side"] != 0 and track["is_alone"] and not is_post(track))
+
+
 def room_of(
     track: Record, is_held_up: bool, body_m: float, top_mps: float
 ) -> tuple[complex, float]:

@@ -38,7 +38,7 @@ from ddpg_nav.perception.scan_delay import (
     scan_pose,
     surface_evidence,
 )
-from ddpg_nav.perception.standing import look_for_second_leg, room_of
+from ddpg_nav.perception.standing import is_lone_leg, look_for_second_leg, room_of
 from ddpg_nav.perception.track_filter import (
     MOVING_S,
     PERSON_RADIUS_M,
@@ -65,6 +65,7 @@ MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
+_URGENT_M = 2.5  # Within this range, a single leg counts from its first sign of motion.
 _CLOSE_M = 0.45  # A track is close within this of the body.
 
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
@@ -168,22 +169,22 @@ def report(
 
     `rooms`, of shape (robots, MOST_TRACKS, 3), gets x, y and radius of the disc that each track
     needs while it stands. `is_held_up` tells of each robot whether it has lately found no way on.
-    It then gives some tracks less room. Those may still be people, and go into `doubted`, which is
-    laid out like `moving`.
+    A lone leg that gets less than a person's room may still be one. It goes into `doubted`, which
+    is laid out like `moving`.
     """
-    size = tracker.radius_m, tracker.top_mps
     for row in range(len(robots)):
         count, tracks = 0, tracks_of(tracker, robots[row])
         for index in range(len(tracks)):
             track = tracks[index]
             if stands(track):
-                centre, room_m = room_of(track, is_held_up[row], *size)
+                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
                 room = rooms[row, index]
                 room[0], room[1], room[2] = centre.real, centre.imag, room_m
-                if is_held_up[row] and room_m < room_of(track, False, *size)[1]:
+                if room_m < PERSON_RADIUS_M and is_lone_leg(track):
                     write_row(doubted[row, index], track["position"], 0j, PERSON_RADIUS_M)
             # For what looks like legs, one sign of motion is enough.
-            sets_off = may_walk(track) or (is_stepping(track) and track["sightings"] > 1)
+            is_near = abs(track["seen_at"]) < _URGENT_M and track["sightings"] > 1
+            sets_off = may_walk(track) or (is_near and is_stepping(track))
             if is_moving(track) or looks_like(track, PERSON) or (sets_off and track["signs"]):
                 velocity = 0j if stands(track) else track["velocity"]
                 place = track["position"] + tracker.delay_s[robots[row]] * velocity
