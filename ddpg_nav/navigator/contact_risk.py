@@ -16,8 +16,8 @@ _CONTACT_COST = 40.0  # Of one that is sure, and about to happen.
 _MOVING_SHARE = 0.8  # It costs this share more for each m/s of the robot,
 _DEPTH_SHARE = 0.5  # and this share more for each metre of overlap.
 _FORESIGHT_S = 6.0  # One that is this far ahead costs 1 / e as much.
-_CLOSE_COST = 0.45  # For passing with no gap, even where that is safe.
-_CLOSE_M = 0.7  # That cost has faded to nothing at this gap.
+_CLOSE_COST = 6.0  # For passing with no gap, even where that is safe.
+_CLOSE_M = 0.8  # That cost has faded to nothing at this gap.
 _BODY_SHARE = 0.87  # Of a track's radius, which is that of a large person.
 
 _SPREAD_M = 0.13  # The standard deviation of someone's place now.
