@@ -107,8 +107,8 @@ class Navigator:
         self.surroundings = np.full((count, BINS), np.inf, np.float32)
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
         self.tracks = np.zeros((count, MOST_TRACKS, 5))
-        self._doubted = np.zeros_like(self.tracks)
-        self.people = seen_from(self.poses, self.tracks)  # Both of those, as each robot sees them.
+        self._standing = np.zeros_like(self.tracks)
+        self.people = seen_from(self.poses, self.tracks)  # Who moves or stands, as each sees them.
 
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal after any wait."""
@@ -223,8 +223,9 @@ class Navigator:
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         self.tracks[robots], self._still[robots] = percept.tracks, percept.range_image
-        self._doubted[robots] = percept.doubted
-        self.people = seen_from(self.poses, np.hstack([self.tracks, self._doubted]))
+        self._standing[robots] = percept.standing
+        moving = self.tracks * self.tracks[..., 2:4].any(axis=2, keepdims=True)
+        self.people = seen_from(self.poses, np.hstack([moving, self._standing]))
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])

@@ -42,7 +42,7 @@ for _function in (
     *(tracker.remember, tracker.correct_delay, tracker.write_row),
     *(tracker.classify, tracker.body_radius_m, track_filter.is_moving),
     *(track_filter.looks_like, track_filter.is_post, track_filter.stands),
-    *(standing.room_of, standing.may_be_legs, standing.is_lone_leg),
+    *(standing.room_of, standing.may_be_legs, standing.needs_care),
     *(tracker.is_shadowed_wall, tracker.is_lost),
     *(motion_signs.was_free, motion_signs.has_left),
     *(motion_signs.seen_towards, tracker.is_new),

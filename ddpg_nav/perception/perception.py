@@ -48,7 +48,7 @@ class Percept(NamedTuple):
     gaps_m: Array | None  # Each sector's least gap to the body, if the settings ask for that.
     danger: Array | None  # Shape (robots, danger.CANDIDATES), likewise.
     tracks: Array  # Shape (robots, MOST_TRACKS, 5), as `tracker.report` fills it. The rest is zero.
-    doubted: Array  # Likewise: what may be someone who stands, but has less room than that.
+    standing: Array  # Likewise: whoever may be standing, and is to be passed slowly.
 
 
 class Perception:
@@ -114,9 +114,9 @@ class Perception:
         tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
         track = self._kernel(tracker.track_step)
         track(self.tracker, robots, steps, elapsed_s, image, pose, velocity, moving, scan_pose)
-        tracks, doubted = np.zeros((2, len(robots), tracker.MOST_TRACKS, 5))
+        tracks, standing = np.zeros((2, len(robots), tracker.MOST_TRACKS, 5))
         rooms = np.zeros((len(robots), tracker.MOST_TRACKS, 3))
-        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, rooms, doubted)
+        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, rooms, standing)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
@@ -147,7 +147,7 @@ class Perception:
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
         clearing = self._clearing(still, surroundings, robots, pose[:, 2])
         images = still, surroundings, clearing, image
-        return Percept(pose, velocity, *images, sectors_m, gaps_m, dangers, tracks, doubted)
+        return Percept(pose, velocity, *images, sectors_m, gaps_m, dangers, tracks, standing)
 
     def _remember(
         self, index: int, seen: Array, image: Array, pose: Array, elapsed_s: float

@@ -58,7 +58,7 @@ class SpeckleFilter:
         self._stamps_s = np.full(count, -np.inf)  # It is NaN for a scan with no stamp.
         # By bin, the places in the odometry frame of those that are true. The rest is NaN.
         self._true = np.full((count, BINS), np.nan, complex)
-        self._last_m = np.full((count, 0), np.nan, np.float32)  # The last mended scans.
+        self._last_m = np.full((count, 0), np.nan, np.float32)  # The last scans' true returns.
         self._scans = np.zeros(count, int)  # Since each robot last forgot.
 
     @property
@@ -112,7 +112,8 @@ class SpeckleFilter:
         self._true[robots] = np.nan
         self._true[robots[lost_rows], bins_of(lost)] = lost_places
         self._true[robots[rows[is_true]], bins_of(points[is_true])] = places[is_true]
-        self._last_m[robots] = ranges_m
+        # What was moved back may be the tip of a post, which is all that the next scan shows of it.
+        self._last_m[robots] = np.fmin(ranges_m, valid_m)
         return replace(scan, ranges=ranges_m.reshape(np.shape(scan.ranges)))
 
     def _remember(self, stamp_s: float | None, robots: Array, poses: Array) -> None:

@@ -79,9 +79,15 @@ def may_be_legs(track: Record) -> bool:
     return bool(has_a_sign and track["sightings"] > 1 and not is_post(track))
 
 
-def is_lone_leg(track: Record) -> bool:
-    """Tell whether a track stands in the open, and has looked like one leg from some side."""
-    return bool(track["leg_side"] != 0 and track["is_alone"] and not is_post(track))
+def needs_care(track: Record, room_m: float, is_held_up: bool) -> bool:
+    """Tell whether a track that gets this much room must be passed slowly.
+
+    A lone leg that held the robot up, and has lost a person's room, may still be one. Legs among
+    other things do not count, or the robot would crawl through every row of posts.
+    """
+    is_lone_leg = track["leg_side"] != 0 and track["is_alone"] and not is_post(track)
+    is_at_risk = looks_like(track, PERSON) or (is_held_up and room_m < _BODY_RADIUS_M)
+    return bool(track["is_person"] or (is_lone_leg and is_at_risk))
 
 
 def room_of(

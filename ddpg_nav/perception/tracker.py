@@ -38,7 +38,7 @@ from ddpg_nav.perception.scan_delay import (
     scan_pose,
     surface_evidence,
 )
-from ddpg_nav.perception.standing import is_lone_leg, look_for_second_leg, room_of
+from ddpg_nav.perception.standing import look_for_second_leg, needs_care, room_of
 from ddpg_nav.perception.track_filter import (
     MOVING_S,
     PERSON_RADIUS_M,
@@ -160,7 +160,7 @@ def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> 
 
 
 def report(
-    tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, rooms: Array, doubted: Array
+    tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, rooms: Array, standing: Array
 ) -> None:
     """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
 
@@ -169,8 +169,7 @@ def report(
 
     `rooms`, of shape (robots, MOST_TRACKS, 3), gets x, y and radius of the disc that each track
     needs while it stands. `is_held_up` tells of each robot whether it has lately found no way on.
-    A lone leg that gets less than a person's room may still be one. It goes into `doubted`, which
-    is laid out like `moving`.
+    `standing` is laid out like `moving`, and gets those that the robot must pass only slowly.
     """
     for row in range(len(robots)):
         count, tracks = 0, tracks_of(tracker, robots[row])
@@ -180,8 +179,8 @@ def report(
                 centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
                 room = rooms[row, index]
                 room[0], room[1], room[2] = centre.real, centre.imag, room_m
-                if room_m < PERSON_RADIUS_M and is_lone_leg(track):
-                    write_row(doubted[row, index], track["position"], 0j, PERSON_RADIUS_M)
+                if needs_care(track, room_m, is_held_up[row]):
+                    write_row(standing[row, index], track["position"], 0j, PERSON_RADIUS_M)
             # For what looks like legs, one sign of motion is enough.
             is_near = abs(track["seen_at"]) < _URGENT_M and track["sightings"] > 1
             sets_off = may_walk(track) or (is_near and is_stepping(track))
