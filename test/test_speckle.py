@@ -54,6 +54,13 @@ def test_a_thing_that_narrows_to_one_beam_stays():
         assert mended(mend, scene, b91=0.39)[91] == pytest.approx(0.39)
 
 
+def test_the_tip_of_a_post_stays_when_the_next_scan_shows_nothing_else_of_it():
+    mend, scene = SpeckleFilter(COURIER.lidar), scene_of(WALLS)
+    post = {f"b{beam}": 0.77 for beam in range(17, 24)}
+    mended(mend, scene, **post | {"b20": 0.7})
+    assert mended(mend, scene, b20=0.7)[20] == pytest.approx(0.7)
+
+
 def test_a_wall_that_is_seen_at_a_slant_is_whole_in_the_first_scan():
     scene = scene_of([(0, 0.4, 0, 3.6, 0.1), (1.8, 0, 0, 0.1, 2), (-1.8, 0, 0, 0.1, 2)])
     coarse = COURIER.model_copy(update={"lidar": COURIER.lidar.model_copy(update={"beams": 180})})
