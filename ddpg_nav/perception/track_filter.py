@@ -75,6 +75,8 @@ _KNOWN_WIDTH_SIGHTINGS = 3
 # These are the standard deviations of a new track's speed and acceleration.
 _SPEED_SPREAD_MPS = 1.0
 _ACCEL_SPREAD_MPS2 = 0.15
+# This is that of its speed if it may be a walker.
+_WALKER_SPREAD_MPS = 1.5
 # The process noise of a person is this, plus `_WALKER_ACCEL_PER_S` times their speed.
 _WALKER_ACCEL_MPS2 = 0.3
 _WALKER_ACCEL_PER_S = 0.6
@@ -117,7 +119,7 @@ def start_on_body(track: Record, detection: Record, heading: complex) -> None:
     """Take a new track for a walker. `heading` is the robot's, when the scan was taken."""
     track["follows_body"] = True
     track["position"] += heading * detection["to_body"]
-    track["pp"] = body_variance(detection)
+    track["pp"], track["vv"] = body_variance(detection), _WALKER_SPREAD_MPS**2
 
 
 def add_evidence(track: Record, detection: Record) -> None:

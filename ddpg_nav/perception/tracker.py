@@ -491,7 +491,7 @@ def renew(
         # A single return may be a false one, and the next scan's may fall within its gate.
         is_wider = found[k]["last_bin"] > found[k]["first_bin"]
         kept[count]["signs"] = int(is_wider and is_new(found[k]) and was_free(scans, found[k]))
-        if kept[count]["signs"] or may_walk(kept[count]):
+        if is_stepping(kept[count]) or may_walk(kept[count]):
             start_on_body(kept[count], found[k], scans.newest[1][1])
         count += 1
     tracker.counts[robot] = count
