@@ -1,7 +1,7 @@
 """What the look-ahead's manoeuvres risk, where each comes nearest to each person.
 
 People are expected to walk straight on, but the farther they walk, the less sure their place is.
-The cost follows the chance of a contact, and so levels off. With a cost that kept growing, the
+The cost follows the chance of a contact, and so nearly levels off. With a steeper one, the
 robot would rather graze two people for certain than hope that one of them makes way.
 
 Points are complex numbers x + iy, in metres in the robot's frame. Costs are in seconds of delay.

@@ -2,7 +2,7 @@
 
 From the side one leg hides the other, so a person looks like a pillar. In the open, both get a
 person's room. Near other things, or once it is held up, the robot keeps clear only of where the
-shoulder would be. It goes round slowly, and looks again: a person then shows their second leg.
+shoulder would be. It looks again as it goes round: a person then shows their second leg.
 
 Points are complex numbers x + iy, in metres in the odometry frame. The simulator compiles these
 functions, so they keep to what Numba knows.
