@@ -393,7 +393,9 @@ def test_a_loaded_actor_waits_for_a_new_critic_and_a_worse_policy_is_not_kept(ok
     ok("train", "--policy", "burger", "--steps", 4000, *QUICK)
     assert read_checkpoint(Path("runs/001"))["learner"]["agent"]["updates"] > 0
     assert np.array_equal(latest_weights("runs/001"), weights("burger"))
-    wreck = ["--set", "agent.critic_warmup=0", "--set", "agent.actor_lr=0.5"]
+    # The two penalties would pull the actor back to something that drives.
+    changes = "critic_warmup=0", "actor_lr=0.5", "smoothness=0", "saturation_penalty=0"
+    wreck = [word for change in changes for word in ("--set", f"agent.{change}")]
     wrecked = ok("train", "--policy", "burger", "--steps", 4000, *wreck, *QUICK)
     assert not np.allclose(latest_weights("runs/002"), weights("burger"), atol=0.1)
     inherited, learned = (float(row["success_rate"]) for row in rows("runs/002/validation.csv"))
