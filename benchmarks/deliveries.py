@@ -1,4 +1,4 @@
-"""Long deliveries in real buildings: with a true map, with one that is wrong, and with none."""
+"""Long deliveries in real buildings: with a true map, a wrong one or none, and among people."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -17,7 +17,13 @@ MAPS = {
     "MIT basement": "maps/mit_basement/basement_fixed.map.yaml",
     "depot": "maps/nav2_depot/depot.yaml",
 }
-POLICIES = {"turtlebot4": "turtlebot4", "cart": ROOT / "examples" / "bodies" / "cart.npz"}
+_CART = ROOT / "examples" / "bodies" / "cart.npz"
+# Each driver has its flags, and the cases that it meets. One shows what a map is worth.
+_DRIVERS = {
+    "turtlebot4": (("--policy", "turtlebot4"), ("true map", "people", "wrong map", "no map")),
+    "mppi": (("--policy", "mppi", "--robot", "turtlebot4"), ("true map", "people")),
+    "cart": (("--policy", _CART), ("true map", "wrong map")),
+}
 TRIPS = "--episodes", 200, "--set", "episode.min_goal_m=20", "--set", "episode.max_goal_m=50"
 _FLOOR_PER_BOX_M2 = 25.0
 _BOX_M = (0.3, 0.6)
@@ -83,13 +89,12 @@ def deliveries(options: Namespace) -> list[dict] | None:
         wrong = "--world", changed_building(file, folder), "--map", file
         cases = {
             "true map": ("--map", file),
+            "people": ("--map", file, "--people", 12),
             "wrong map": (*wrong, "--set", "episode.localisation_error_m=0.1"),
             "no map": ("--world", file),
         }
-        for robot, policy in POLICIES.items():
-            for case, flags in cases.items():
-                if case == "no map" and robot != "turtlebot4":
-                    continue  # One robot shows what a map is worth, and these are the slowest runs.
-                rows.append({"navigator": robot, "label": f"{building}, {case}"})
-                commands.append((folder / f"{robot}, {case}", "--policy", policy, *flags, *TRIPS))
+        for driver, (flags, its_cases) in _DRIVERS.items():
+            for case in its_cases:
+                rows.append({"navigator": driver, "label": f"{building}, {case}"})
+                commands.append((folder / f"{driver}, {case}", *flags, *cases[case], *TRIPS))
     return [score | row for row, score in zip(rows, evaluate_all(commands), strict=True)]

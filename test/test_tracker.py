@@ -344,3 +344,15 @@ def test_a_row_of_posts_that_is_seen_from_its_side_is_nobody(count, turn_rad):
     row = 2 + 0.212 * (np.arange(count) - (count - 1) / 2) * np.exp(1j * turn_rad)
     scene = scene_of(ROOM, [(post.real, post.imag, 0.075) for post in row])
     assert len(after_watching(scene).tracks_of(0)) == 0
+
+
+@pytest.mark.parametrize("radius_m", [0.1, 0.11])
+def test_what_is_as_wide_as_two_legs_keeps_its_room_though_no_other_leg_shows(radius_m):
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene_of(ROOM, [(0, 1.3, radius_m)]), np.zeros(3), 0.0, 4)
+    ranges_m = []
+    for _ in range(20):
+        navigator.observe(simulator.readings(), Goals.at((0, 2.6)))
+        simulator.drive(np.array([[0.65, 0.5]]))  # This leads round it.
+        ranges_m.append(navigator.surroundings[0].min())
+    assert max(ranges_m[3:]) < 1.3 - 0.25

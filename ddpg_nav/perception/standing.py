@@ -60,7 +60,9 @@ def look_for_second_leg(
     elif turned_rad < _MAY_SHOW_RAD:
         track["leg_width_m"] += _WIDTH_GAIN * (detection["width_m"] - track["leg_width_m"])
     else:
-        must_show = turned_rad > _MUST_SHOW_RAD and not detection["is_occluded"]
+        # If both legs showed from the start, no other will.
+        was_one_leg = track["leg_width_m"] < _WIDEST_LEG_M
+        must_show = was_one_leg and turned_rad > _MUST_SHOW_RAD and not detection["is_occluded"]
         if detection["is_legs"] or detection["width_m"] > track["leg_width_m"] + _WIDER_M:
             track["second_leg"] = min(track["second_leg"] + 1, _MOST_SIGHTINGS)
             if track["second_leg"] > _ENOUGH_SIGHTINGS:  # That renews the robot's patience.
