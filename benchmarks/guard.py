@@ -5,6 +5,7 @@ Usage: python benchmarks/guard.py goals|people|bad [EPISODES] [test|validation] 
 
 import sys
 from collections import Counter
+from collections.abc import Iterable
 
 import numpy as np
 from stand_in import BAD_POLICIES, bad_episodes, guarded_goals
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Split
+from ddpg_nav.env.episode import DROVE_INTO
 from ddpg_nav.safety.guard import State
 
 RIGS = (
@@ -23,21 +25,27 @@ RIGS = (
 )
 
 
-def goals(
-    count: int, split: Split, robots: list[str], rigs: tuple = RIGS, world: str = "clutter"
-) -> None:
-    for robot, lidar in (rig for rig in rigs if rig[0] in robots):
-        tally: Counter[str] = Counter()
-        for result, link, _ in guarded_goals(robot, lidar, range(count), split, world):
-            tally[result.outcome.name.lower()] += 1
-            tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
-            tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
-            tally["blocked"] += State.BLOCKED in link.states
-        print(robot, lidar, dict(tally), flush=True)
+def _tally(drives: Iterable[tuple]) -> dict[str, int]:
+    tally: Counter[str] = Counter()
+    for result, link, _ in drives:
+        tally[result.outcome.name.lower()] += 1
+        tally["true contact"] += bool(link.stand_in.least_clearance_m == 0)
+        tally["drove into"] += result.person_contact == DROVE_INTO
+        tally["slowed or blocked"] += bool(link.states & {State.SLOWED, State.BLOCKED})
+        tally["blocked"] += State.BLOCKED in link.states
+    return dict(tally)
+
+
+def goals(count: int, split: Split, robots: list[str]) -> None:
+    for robot, lidar in (rig for rig in RIGS if rig[0] in robots):
+        print(robot, lidar, _tally(guarded_goals(robot, lidar, range(count), split)), flush=True)
 
 
 def people(count: int, split: Split, _: list[str]) -> None:
-    goals(count, split, ["courier"], (("courier", ""),), "circle_crossing")
+    """The courier's trips are so long that its goals are localised, or they would drift away."""
+    for world in ("encounters", "circle_crossing"):
+        drives = guarded_goals("courier", "", range(count), split, world, localised=True)
+        print(world, _tally(drives), flush=True)
 
 
 def bad(count: int, split: Split, robots: list[str]) -> None:
@@ -61,7 +69,7 @@ def bad(count: int, split: Split, robots: list[str]) -> None:
 
 if __name__ == "__main__":
     threadpool_limits(1)
-    run, default_count = {"goals": (goals, 40), "people": (people, 50), "bad": (bad, 500)}[
+    run, default_count = {"goals": (goals, 40), "people": (people, 540), "bad": (bad, 500)}[
         sys.argv[1]
     ]
     episodes = int(sys.argv[2]) if len(sys.argv) > 2 else default_count

@@ -11,7 +11,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.perception.monitor import SensorMonitor
 from ddpg_nav.policy.loading import read_policy
-from ddpg_nav.robot.backend import NEEDS_A_LOOK, RobotBackend
+from ddpg_nav.robot.backend import NEEDS_A_LOOK, RobotBackend, TruePeople
 from ddpg_nav.robot.goals import Goal, GoalQueue, fixed_goal
 from ddpg_nav.safety.guard import TICK_S, Guard, State, Verdict
 from ddpg_nav.sim.stand_in import StandIn
@@ -26,7 +26,7 @@ class FastLink:
     def __init__(self, stand_in, robot, settings):
         self.stand_in, self.guard = stand_in, Guard(robot, settings)
         self.monitor = SensorMonitor(robot, settings.guard)
-        self.bumps, self.states = 0, set()
+        self.bumps, self.states, self.people = 0, set(), TruePeople()
         self.scans_flow = self.odometry_flows = True
         self._verdict, self._due_s = Verdict(State.IDLE), 0.0
 
@@ -46,6 +46,9 @@ class FastLink:
                 if self._verdict.command is not None:
                     stand_in.command = self._verdict.command
             odometry, *scans = stand_in.step()
+            if stand_in.has_people:  # Only their encounters are scored, and not their places.
+                self.people.states = np.zeros((0, 5))
+                self.people.encounters.append(tuple(stand_in.encounter))
             for monitor in filter(None, (self.monitor, self.guard.monitor)):
                 if odometry and self.odometry_flows:
                     monitor.on_odometry(*odometry, self.now_s())
@@ -66,16 +69,10 @@ def env_over(link, policy, settings, should_stop=lambda: False, journal=None, **
     collecting = logging.Handler()
     collecting.emit = lambda record: told.append(record.getMessage())
     logger.handlers[1:] = [collecting]
-    return (
-        NavigationEnv(
-            RobotBackend(link, goal_queue, settings, robot, should_stop, **on_map),
-            settings,
-            robot,
-            journal,
-        ),
-        goal_queue,
-        told,
+    backend = RobotBackend(
+        link, goal_queue, settings, robot, should_stop, people=link.people, **on_map
     )
+    return NavigationEnv(backend, settings, robot, journal), goal_queue, told
 
 
 def play_goal(actor, env, goal):
@@ -120,7 +117,9 @@ def guarded_goals(policy, lidar, numbers, split, world="clutter", localised=Fals
     settings = load_settings("", {"mode": "eval", "episode.max_steps": 400})
     stored = read_policy(policy)
     robot = stored.layout.robot
-    episodes = Episodes([load_world(world, robot)], settings.episode, split, 0)
+    world = load_world(world, robot)
+    rules = settings.changed(dict(world.rules_in(split))).episode
+    episodes = Episodes([world], rules, split, 0)
     for number in numbers:
         link = _linked(robot, lidar, episodes[number], settings, faults)
         env, _, told = env_over(link, policy, settings)

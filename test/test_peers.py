@@ -22,7 +22,7 @@ from ddpg_nav.peers import mppi_kernels
 from ddpg_nav.peers.local_costmap import CELL_M, HEADINGS, LocalCostmap
 from ddpg_nav.peers.mppi import Mppi
 from ddpg_nav.perception.footprint import along_arc
-from ddpg_nav.perception.tracker import seen_from
+from ddpg_nav.perception.track_report import seen_from
 from ddpg_nav.policy import drivers
 from ddpg_nav.policy.drivers import open_driver
 from ddpg_nav.sim.backend import BUILTIN

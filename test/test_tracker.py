@@ -8,10 +8,17 @@ import real_scans
 import standing
 from helpers import navigator_of
 from scenes import scene_of
+from stand_in import FastLink, StandIn
 
 from ddpg_nav import load_policy
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, RandomiseSettings, Split
+from ddpg_nav.config.settings import (
+    NO_FAULTS,
+    ObservationSettings,
+    RandomiseSettings,
+    Settings,
+    Split,
+)
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.observation import mirror_of
@@ -109,6 +116,28 @@ def test_the_scans_delay_is_found_so_that_weaving_moves_nothing(late_s):
     navigator, observation = watch(scene_of(ROOM, PILLARS), weaving, late_s=late_s)
     assert navigator.perception.tracker.delay_s[0] == pytest.approx(late_s, abs=0.025)
     assert not observation[DANGER].any()
+
+
+@pytest.mark.parametrize("lidar", ["", "lds01", "lds02", "rplidar"])
+def test_on_a_robot_a_walker_is_reported_where_they_are_and_not_where_a_late_scan_saw_them(lidar):
+    start, velocity = 2 - 3j, 1.4j
+    stand_in = StandIn(COURIER, lidar, scene_of(ROOM, [], [walker(start, velocity)]), (0, 0, 0))
+    link, navigator, errors = FastLink(stand_in, COURIER, Settings()), navigator_of(COURIER), []
+    link.hold((0, 0), 0.4)
+    for step in range(18):
+        link.hold((0, np.sin(step / 1.5)), 0.2)  # Turns show how much of the age is left.
+        navigator.observe(link.monitor.readings(), Goals.at((6, 0)))
+        places, velocities, _ = navigator.people[0].T
+        places = places[np.abs(velocities) > 1] * np.exp(1j * stand_in.true_pose[2])
+        errors.extend(places - start - velocity * stand_in.elapsed_s)
+    assert np.abs(np.mean(errors[-8:])) < 0.1
+
+
+@pytest.mark.parametrize("radius_m", [0.08, 0.1])
+def test_something_small_that_keeps_moving_slowly_is_not_given_a_walkers_radius(radius_m):
+    scene = scene_of(ROOM, [], [walker(1.5 - 1j, 0.28j, radius_m)])
+    radii_m = [watch(scene, [(0, 0)] * steps)[0].tracks_of(0)[0, 4] for steps in range(15, 25)]
+    assert max(radii_m) < 0.15
 
 
 def test_the_turn_of_something_slow_is_found():

@@ -57,8 +57,9 @@ def _sampled(recording: Recording, episode: Episode, period_s: float) -> Iterato
     # The command in force as a step begins answered an earlier one. A base may keep it for ever.
     commands = latest(recording.command_times_s, recording.commands, times_s + period_s / 2)
     goals = Goals.at(episode.goal, episode.arrival_m)
-    elapsed_s = np.diff(times_s, prepend=times_s[:1])
+    elapsed_s, ages_s = np.diff(times_s, prepend=times_s[:1]), times_s - scans.times_s[indices]
     for k, index in enumerate(indices.tolist()):
-        scan = seen_from(poses[k], scans.filtered[index], poses_then[k], recording.robot.lidar)
+        taken = scans.filtered[index], poses_then[k], recording.robot.lidar
+        scan = seen_from(poses[k], *taken, float(ages_s[k]))
         readings = SensorReadings.of_one(scan, poses[k], velocities[k])
         yield Step(times_s[k], readings, commands[k], goals, elapsed_s[k])

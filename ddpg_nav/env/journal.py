@@ -76,6 +76,7 @@ class _Step(_Entry):
     off_plane: Base64Bytes | None = None  # Likewise, as rows of x, y and z.
     range_min: float = 0.0
     range_max: float = 0.0
+    scan_age_s: _Number = 0.0
     elapsed_s: _Number = 0.0
     is_new_goal: bool = False
     docks: bool = False
@@ -132,6 +133,7 @@ def step_entry(navigator: Navigator, command: Array | None) -> dict[str, Any]:
         "off_plane": None if scan.off_plane is None else _encoded(scan.off_plane),
         "range_min": scan.range_min,
         "range_max": min(scan.range_max, _FARTHEST_M),
+        "scan_age_s": scan.age_s,
         "elapsed_s": navigator.elapsed_s,
         "is_new_goal": navigator.steps[0] == 1,
         "docks": goals.docks[0],
@@ -157,7 +159,8 @@ def scan_of(step: dict[str, Any]) -> Scan:
     ranges = _decoded(step["ranges"], 1).ravel()
     off_plane = None if step["off_plane"] is None else _decoded(step["off_plane"], 3)
     header = (step[key] for key in ("angle_min", "angle_increment", "range_min", "range_max"))
-    return Scan(ranges, *header, stamp=step["scan_stamp"], mount=step["mount"], off_plane=off_plane)
+    taken = {"stamp": step["scan_stamp"], "mount": step["mount"], "age_s": step["scan_age_s"]}
+    return Scan(ranges, *header, **taken, off_plane=off_plane)
 
 
 def goals_of(step: dict[str, Any], arrival_m: float) -> Goals:

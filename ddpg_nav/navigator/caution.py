@@ -44,7 +44,7 @@ def speeds_near_people(
 ) -> Array:
     """Return each robot's top speed, forwards or backwards as its sign says.
 
-    `people` are as `tracker.seen_from` gives them, and `speeds_mps` are the robots' own.
+    `people` are as `track_report.seen_from` gives them, and `speeds_mps` are the robots' own.
     """
     places, velocities, radii_m = people.transpose(2, 0, 1)
     reach_m, walking_mps = radius_m + PERSON_RADIUS_M, np.abs(velocities)

@@ -41,7 +41,7 @@ def contact_costs(
 
     The first three have shape (steps, robots, manoeuvres): where a robot of `radius_m` is after
     each step, how it moved in that, and whether the step counts. `times_s` has shape (steps, 1, 1),
-    and is evenly spaced. `people` are from `tracker.seen_from`.
+    and is evenly spaced. `people` are from `track_report.seen_from`.
     """
     step_s = times_s[1] - times_s[0]
     # These have shape (people, robots, 1), and all that follows (people, robots, manoeuvres).

@@ -74,7 +74,7 @@ class Scene(NamedTuple):
     left_m: Array  # To the goal.
     is_held_up: Array  # Whether it has lately found no way on.
     still: Array  # Shape (robots, BINS): the range images of what stands still.
-    people: Array  # Shape (robots, k, 3), complex, as `tracker.seen_from` gives them.
+    people: Array  # Shape (robots, k, 3), complex, as `track_report.seen_from` gives them.
 
 
 class _Motion(NamedTuple):

@@ -24,7 +24,8 @@ from ddpg_nav.navigator.routes import Routes
 from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept, Perception
 from ddpg_nav.perception.range_image import BINS, points_in
 from ddpg_nav.perception.scan import SensorReadings
-from ddpg_nav.perception.tracker import MOST_TRACKS, seen_from
+from ddpg_nav.perception.track_report import seen_from
+from ddpg_nav.perception.tracker import MOST_TRACKS
 from ddpg_nav.planner.lattice import LatticePlanner
 from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
@@ -107,8 +108,8 @@ class Navigator:
         self.surroundings = np.full((count, BINS), np.inf, np.float32)
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
         self.tracks = np.zeros((count, MOST_TRACKS, 5))
-        self._standing = np.zeros_like(self.tracks)
-        self.people = seen_from(self.poses, self.tracks)  # Who moves or stands, as each sees them.
+        self._heeded = np.zeros_like(self.tracks)
+        self.people = seen_from(self.poses, self._heeded)  # Those, as each robot sees them.
 
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal after any wait."""
@@ -223,9 +224,8 @@ class Navigator:
         self.poses[robots], self.velocities[robots] = percept.pose, percept.velocity
         self.surroundings[robots], self.sectors_m[robots] = percept.surroundings, percept.sectors_m
         self.tracks[robots], self._still[robots] = percept.tracks, percept.range_image
-        self._standing[robots] = percept.standing
-        moving = self.tracks * self.tracks[..., 2:4].any(axis=2, keepdims=True)
-        self.people = seen_from(self.poses, np.hstack([moving, self._standing]))
+        self._heeded[robots] = percept.heeded
+        self.people = seen_from(self.poses, self._heeded)
         # A new goal may come while the robot is moving, and in a pause it may have stopped.
         if (restarts := (scans == 0) | bool(pause_s)).any():
             self.commands[robots[restarts]] = self.limits.bound(percept.velocity[restarts])

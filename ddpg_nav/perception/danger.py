@@ -13,7 +13,8 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
 from ddpg_nav.perception.track_filter import is_moving
-from ddpg_nav.perception.tracker import MOST_TRACKS, Tracker, body_radius_m, tracks_of
+from ddpg_nav.perception.track_report import body_radius_m, scan_age_s
+from ddpg_nav.perception.tracker import MOST_TRACKS, Tracker, tracks_of
 from ddpg_nav.util.arrays import Array
 
 # Shares of the top speed, each with its number of headings, counter-clockwise from ahead.
@@ -114,7 +115,7 @@ def rate_danger(
             if not is_moving(track):
                 continue
             velocity, course = track["velocity"] * turn, courses[count]
-            course[0] = (track["position"] - origin) * turn + tracker.delay_s[robot] * velocity
+            course[0] = (track["position"] - origin) * turn + scan_age_s(tracker, robot) * velocity
             for knot in range(1, len(KNOTS)):
                 middle_s = time_scale_s * (KNOTS[knot] + KNOTS[knot - 1]) / 2
                 step_s = time_scale_s * (KNOTS[knot] - KNOTS[knot - 1])

@@ -18,6 +18,7 @@ from ddpg_nav.perception import (
     standing,
     surroundings,
     track_filter,
+    track_report,
     tracker,
 )
 from ddpg_nav.perception.perception import Kernels
@@ -39,8 +40,9 @@ for _function in (
     *(track_filter.start_on_body, track_filter.body_variance, track_filter.is_stepping),
     *(track_filter.is_walking, track_filter.measured, track_filter.allow_for_a_swerve),
     *(track_filter.noise_m, track_filter.correct, track_filter.correct_turn),
-    *(tracker.remember, tracker.correct_delay, tracker.write_row),
-    *(tracker.classify, tracker.body_radius_m, track_filter.is_moving),
+    *(tracker.remember, tracker.correct_delay, track_report.write_row),
+    *(track_report.scan_age_s, track_report.is_worth_reporting),
+    *(tracker.classify, track_report.body_radius_m, track_filter.is_moving),
     *(track_filter.looks_like, track_filter.is_post, track_filter.stands),
     *(standing.room_of, standing.may_be_legs, standing.needs_care),
     *(tracker.is_shadowed_wall, tracker.is_lost),
@@ -95,7 +97,7 @@ KERNELS: Kernels = {
     range_image.pool: _pool,
     footprint.gaps_by_bin: _gaps_by_bin,
     tracker.detect_step: _kernel(tracker.detect_step),
-    tracker.report: _kernel(tracker.report),
+    track_report.report: _kernel(track_report.report),
     tracker.track_step: in_threads(
         _kernel(tracker.track_step),
         *("robots", "steps", "images", "poses", "velocities", "moving_bins", "scan_poses"),

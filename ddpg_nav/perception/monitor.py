@@ -12,7 +12,7 @@ from ddpg_nav.config.settings import GuardSettings
 from ddpg_nav.perception.clouds import excused
 from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.obstacles import NearbyObstacles
-from ddpg_nav.perception.odometry import OdometryTrack
+from ddpg_nav.perception.odometry import OdometryTrack, PoseSample
 from ddpg_nav.perception.scan import Scan, SensorReadings, is_valid, seen_from
 from ddpg_nav.perception.scan_rules import trouble_with
 from ddpg_nav.perception.self_filter import SelfFilter
@@ -29,6 +29,7 @@ class LidarState:
         """The robot has only this lidar."""
         self.scan: Scan | None = None
         self.pose = np.zeros(3)  # At which the scan was taken.
+        self.taken_s = 0.0  # When that was, on the same clock as `arrival_s`.
         self.arrival_s = -math.inf
         self.nonsense: str | None = None
         self.self_filter = SelfFilter(robot)
@@ -48,13 +49,14 @@ class LidarState:
         if self.scan and scan.stamp and scan.stamp == self.scan.stamp:
             self.nonsense = "the lidar keeps sending the same scan"
 
-    def keep(self, scan: Scan, pose: Array, now_s: float) -> bool:
-        """Keep a sound scan that was taken at `pose`, and tell whether it repeats an earlier one.
+    def keep(self, scan: Scan, taken: PoseSample, now_s: float) -> bool:
+        """Keep a sound scan, and tell whether it repeats an earlier one.
 
         A repeat stays where it was first taken. Otherwise a frozen lidar would carry every
         obstacle along with the robot.
         """
-        self.scan, self.pose, self.arrival_s = scan, pose, now_s
+        self.scan, self.arrival_s = scan, now_s
+        self.pose, self.taken_s = taken.pose, taken.arrival_s
         self._seen = {
             key: seen for key, seen in self._seen.items() if now_s - seen[0] < _REPEATS_WITHIN_S
         }
@@ -63,7 +65,7 @@ class LidarState:
         if repeated:
             self.pose = self._seen[key][1]
         else:
-            self._seen[key] = now_s, pose
+            self._seen[key] = now_s, taken.pose
         return repeated
 
     def seen_from(self, pose: Array) -> Scan:
@@ -102,7 +104,7 @@ class SensorMonitor:
     def _accept(self, scan: Scan, now_s: float, index: int) -> bool:
         """Keep a sound scan, and tell whether it repeats an earlier one."""
         lidar = self.lidars[index]
-        repeated = lidar.keep(scan, self.odometry.pose_of_scan(scan.stamp, now_s), now_s)
+        repeated = lidar.keep(scan, self.odometry.sample_of_scan(scan.stamp, now_s), now_s)
         self.obstacles.add(scan, lidar.pose, index, now_s)
         if scan.off_plane is not None and all(each.scan for each in self.lidars):
             self.obstacles.add_off_plane(self.readings().scan, self.pose, now_s)
@@ -132,8 +134,10 @@ class SensorMonitor:
         """Return the newest readings as a batch of one. The scans are merged, their age undone."""
         first, *others = self.lidars
         assert first.scan is not None
+        assert self.odometry.newest is not None
         # They are merged where the first was taken, as a bag's are, so that a journal fits both.
         scans = [first.scan, *(lidar.seen_from(first.pose) for lidar in others)]
         merged = merge(scans, self.robot.lidars)
-        scan = seen_from(self.pose, merged, first.pose, self.robot.lidar)
+        age_s = max(self.odometry.newest.arrival_s - first.taken_s, 0.0)
+        scan = seen_from(self.pose, merged, first.pose, self.robot.lidar, age_s)
         return SensorReadings.of_one(scan, self.pose, self.odometry.velocity)

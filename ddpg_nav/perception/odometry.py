@@ -98,8 +98,8 @@ class OdometryTrack:
         self._samples.append(sample)
         self.velocity = np.where(np.abs(velocity) <= 3 * self._top_speeds, velocity, self.velocity)
 
-    def pose_of_scan(self, stamp_s: float | None, arrival_s: float) -> Array:
-        """Return where a scan was taken: by stamps if the clocks agree, else by arrival."""
+    def sample_of_scan(self, stamp_s: float | None, arrival_s: float) -> PoseSample:
+        """Return where and when a scan was taken: by stamps if the clocks agree, or by arrival."""
         newest = self._samples[-1]
         if (
             stamp_s
@@ -108,7 +108,12 @@ class OdometryTrack:
             clock, wanted_s = "stamp_s", stamp_s
         else:
             clock, wanted_s = "arrival_s", arrival_s - ASSUMED_SCAN_AGE_S
-        later = newest
+        age_s = getattr(newest, clock) - wanted_s
+        pose = self._pose_at(clock, wanted_s)
+        return PoseSample(newest.arrival_s - age_s, newest.stamp_s - age_s, pose)
+
+    def _pose_at(self, clock: str, wanted_s: float) -> Array:
+        later = self._samples[-1]
         for sample in reversed(self._samples):
             sample_s = getattr(sample, clock)
             if sample_s <= wanted_s:

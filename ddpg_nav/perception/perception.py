@@ -18,6 +18,7 @@ from ddpg_nav.perception.scan import SensorReadings, off_plane_returns
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.perception.speckle import SpeckleFilter
 from ddpg_nav.perception.surroundings import HIDDEN, MOVING, STILL, make_surroundings, surround
+from ddpg_nav.perception.track_report import report
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local
 
@@ -47,8 +48,9 @@ class Percept(NamedTuple):
     sectors_m: Array  # Shape (robots, sectors): the nearest return of that scan in each.
     gaps_m: Array | None  # Each sector's least gap to the body, if the settings ask for that.
     danger: Array | None  # Shape (robots, danger.CANDIDATES), likewise.
-    tracks: Array  # Shape (robots, MOST_TRACKS, 5), as `tracker.report` fills it. The rest is zero.
-    standing: Array  # Likewise: whoever may be standing, and is to be passed slowly.
+    # These two have shape (robots, MOST_TRACKS, 5), as `report` fills them. The rest is zero.
+    tracks: Array
+    heeded: Array
 
 
 class Perception:
@@ -112,11 +114,11 @@ class Perception:
         elapsed_s = pause_s or self.tracker.period_s
         self._kernel(tracker.detect_step)(self.tracker, robots, image)
         tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
-        track = self._kernel(tracker.track_step)
-        track(self.tracker, robots, steps, elapsed_s, image, pose, velocity, moving, scan_pose)
-        tracks, standing = np.zeros((2, len(robots), tracker.MOST_TRACKS, 5))
+        track, times_s = self._kernel(tracker.track_step), (elapsed_s, float(readings.scan.age_s))
+        track(self.tracker, robots, steps, *times_s, image, pose, velocity, moving, scan_pose)
+        tracks, heeded = np.zeros((2, len(robots), tracker.MOST_TRACKS, 5))
         rooms = np.zeros((len(robots), tracker.MOST_TRACKS, 3))
-        self._kernel(tracker.report)(self.tracker, robots, is_held_up, tracks, rooms, standing)
+        self._kernel(report)(self.tracker, robots, is_held_up, tracks, heeded, rooms)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
@@ -147,7 +149,7 @@ class Perception:
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
         clearing = self._clearing(still, surroundings, robots, pose[:, 2])
         images = still, surroundings, clearing, image
-        return Percept(pose, velocity, *images, sectors_m, gaps_m, dangers, tracks, standing)
+        return Percept(pose, velocity, *images, sectors_m, gaps_m, dangers, tracks, heeded)
 
     def _remember(
         self, index: int, seen: Array, image: Array, pose: Array, elapsed_s: float
@@ -175,7 +177,7 @@ def _add_off_plane(layers: Array, points: Array) -> None:
 
 
 def _add_standing_people(images: Array, rooms: Array, poses: Array, outline: Outline) -> None:
-    """Draw the discs of `tracker.report`, so that every later stage keeps out of them."""
+    """Draw the discs of `report`, so that every later stage keeps out of them."""
     rows, slots = np.nonzero(rooms[..., 2])
     if len(rows):
         centres = to_local(poses[rows], rooms[rows, slots, :2]) @ (1, 1j)

@@ -36,6 +36,7 @@ class Scan:
     _: KW_ONLY
     stamp: float | None = None
     mount: Mount | None = None
+    age_s: float = 0.0  # As far as `mount` has been moved to undo it. People have walked on since.
     # These two are only for a scan that was made of clouds. The first has shape (..., n, 3). It
     # holds the returns above and below the beams: x and y from `mount`, and z above the floor.
     # Rows of NaN fill up a batch.
@@ -176,8 +177,12 @@ def mounted(scan: Scan, pose: Array, upside_down: bool) -> Scan:
     return replace(scan, mount=(x, y, yaw), angle_min=first, angle_increment=step)
 
 
-def seen_from(pose: Array, scan: Scan, pose_then: Array, lidar: Lidar) -> Scan:
-    """Return a scan that was taken at `pose_then`, mounted so that it is right for `pose`."""
+def seen_from(pose: Array, scan: Scan, pose_then: Array, lidar: Lidar, age_s: float = 0.0) -> Scan:
+    """Return a scan that was taken at `pose_then`, mounted so that it is right for `pose`.
+
+    `age_s` is the time between those two poses.
+    """
     mount = lidar.mount if scan.mount is None else scan.mount
     x, y = to_local(pose, from_local(pose_then, np.array(mount[:2]))).tolist()
-    return replace(scan, mount=(x, y, float(wrap(mount[2] + pose_then[2] - pose[2]))))
+    yaw_rad = float(wrap(mount[2] + pose_then[2] - pose[2]))
+    return replace(scan, mount=(x, y, yaw_rad), age_s=age_s)

@@ -55,7 +55,9 @@ PERSON_RADIUS_M = 0.3  # Legs say little of the body above them.
 _STANDING_MPS = 0.3
 # Something counts as moving for this long after the last sign of it.
 MOVING_S = 1.5
-# Whatever moves this fast is taken for a person.
+# A track counts up to this many such signs.
+MOST_SIGNS = 4
+# Whatever then moves this fast is taken for a person.
 WALKING_MPS = 0.45
 
 # The standard deviation of a detection is this, plus `_NOISE_SHARE` of its range.
@@ -160,8 +162,11 @@ def may_walk(track: Record) -> bool:
 
 
 def is_stepping(track: Record) -> bool:
-    """Tell whether a track looks a little like a leg, and has just moved on to new ground."""
-    has_moved = track["signs"] > 0 and track["dwell_s"] < _NEW_GROUND_S
+    """Tell whether a track looks a little like a leg, and has just moved on to new ground.
+
+    Once it has kept moving, its speed tells whether it is a walker, or some small, slow thing.
+    """
+    has_moved = 0 < track["signs"] < MOST_SIGNS and track["dwell_s"] < _NEW_GROUND_S
     return bool(has_moved and track["evidence"][LEG] > 0 and not is_post(track))
 
 

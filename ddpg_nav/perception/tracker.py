@@ -38,8 +38,9 @@ from ddpg_nav.perception.scan_delay import (
     scan_pose,
     surface_evidence,
 )
-from ddpg_nav.perception.standing import look_for_second_leg, needs_care, room_of
+from ddpg_nav.perception.standing import look_for_second_leg
 from ddpg_nav.perception.track_filter import (
+    MOST_SIGNS,
     MOVING_S,
     PERSON_RADIUS_M,
     TRACK,
@@ -65,7 +66,6 @@ MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
-_URGENT_M = 2.5  # Within this range, a single leg counts from its first sign of motion.
 _CLOSE_M = 0.45  # A track is close within this of the body.
 
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
@@ -82,7 +82,6 @@ _LEAST_MPS_PER_M = 0.03  # plus this for each metre of range.
 # While the scan's delay is uncertain, a turn that builds up in this time seems to move things too.
 _TURNING_IN_S = 0.25
 _MOVING_SIGNS = 2  # One alone may come of a beam that dropped out.
-_PERSON_SIGNS = 4
 # A place is taken by something fixed once it has been hit for this long.
 _FIXED_DWELL_S = 0.8
 # Something thinner than this, beside the width of a bin, is fixed after `_THIN_DWELL_S` already.
@@ -102,7 +101,8 @@ class Tracker(NamedTuple):
     ages: Array  # In steps, of the past scans that are looked at.
     tracks: Array  # Shape (robots, MOST_TRACKS), of `TRACK`.
     counts: Array  # Shape (robots,): how many of each robot's are in use.
-    delay_s: Array  # Shape (robots,): the estimated age of a scan.
+    known_age_s: Array  # Shape (robots,): the newest scan's `age_s`.
+    delay_s: Array  # Shape (robots,): the estimated age of a scan, beyond that.
     delay_weight: Array  # Shape (robots,): the inverse of that estimate's variance.
     images: Array  # Shape (robots, steps kept, BINS): a ring of range images, by step.
     motions: Array  # Shape (robots, steps kept), of `MOTION`: a ring like it.
@@ -122,6 +122,7 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         ages=ages,
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
+        known_age_s=np.zeros(count),
         delay_s=np.full(count, USUAL_DELAY_S),
         delay_weight=np.full(count, FIRST_WEIGHT),
         images=np.zeros((count, ages.max() + 1, BINS), np.float32),
@@ -159,57 +160,6 @@ def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> 
     found["to_body"][seen], found["body_noise_m"][seen] = legs.bodies_in(inputs, centres)
 
 
-def report(
-    tracker: Tracker, robots: Array, is_held_up: Array, moving: Array, rooms: Array, standing: Array
-) -> None:
-    """Fill `moving`, of shape (robots, MOST_TRACKS, 5), with the people and all else that moves.
-
-    A row holds x and y in metres as they are now, their velocities, and the radius to keep out of.
-    Someone who stands has a velocity of exactly zero. The other rows stay as they were.
-
-    `rooms`, of shape (robots, MOST_TRACKS, 3), gets x, y and radius of the disc that each track
-    needs while it stands. `is_held_up` tells of each robot whether it has lately found no way on.
-    `standing` is laid out like `moving`, and gets those that the robot must pass only slowly.
-    """
-    for row in range(len(robots)):
-        count, tracks = 0, tracks_of(tracker, robots[row])
-        for index in range(len(tracks)):
-            track = tracks[index]
-            if stands(track):
-                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
-                room = rooms[row, index]
-                room[0], room[1], room[2] = centre.real, centre.imag, room_m
-                if needs_care(track, room_m, is_held_up[row]):
-                    write_row(standing[row, index], track["position"], 0j, PERSON_RADIUS_M)
-            # For what looks like legs, one sign of motion is enough.
-            is_near = abs(track["seen_at"]) < _URGENT_M and track["sightings"] > 1
-            sets_off = may_walk(track) or (is_near and is_stepping(track))
-            if is_moving(track) or looks_like(track, PERSON) or (sets_off and track["signs"]):
-                velocity = 0j if stands(track) else track["velocity"]
-                place = track["position"] + tracker.delay_s[robots[row]] * velocity
-                write_row(moving[row, count], place, velocity, body_radius_m(track))
-                count += 1
-
-
-def write_row(row: Array, place: complex, velocity: complex, radius_m: float) -> None:
-    """Fill one of the rows that `report` gives."""
-    row[0], row[1], row[4] = place.real, place.imag, radius_m
-    row[2], row[3] = velocity.real, velocity.imag
-
-
-def seen_from(poses: Array, reported: Array) -> Array:
-    """Return the rows that `report` gave, as the robots at `poses` see them.
-
-    It has shape (robots, k, 3), and is complex: each one's place, its velocity, and its radius,
-    which is zero for nobody.
-    """
-    reported = reported[:, reported[..., 4].any(axis=0)]
-    turns = np.exp(-1j * poses[:, 2:])
-    places = (reported[..., :2] - poses[:, None, :2]) @ (1, 1j) * turns
-    velocities = reported[..., 2:4] @ (1, 1j) * turns
-    return np.stack([places, velocities, reported[..., 4]], axis=-1)
-
-
 def tracks_of(tracker: Tracker, robot: int) -> Rows:
     """Return the tracks that one robot has, `unpacked`."""
     return unpacked(tracker.tracks[robot, : tracker.counts[robot]])
@@ -220,6 +170,7 @@ def track_step(
     robots: Array,
     steps: Array,
     elapsed_s: float,
+    age_s: float,
     images: Array,
     poses: Array,
     velocities: Array,
@@ -228,8 +179,9 @@ def track_step(
 ) -> None:
     """Take in one range image of each of these robots, `steps` after a fresh start.
 
-    `elapsed_s` is the time since the last image. `moving_bins`, of shape (robots, BINS), is set
-    true wherever a moving thing is seen. `scan_poses` is set to where each image was taken.
+    `elapsed_s` is the time since the last step, and `age_s` is the scan's. `moving_bins`, of shape
+    (robots, BINS), is set true wherever a moving thing is seen. `scan_poses` is set to where each
+    image was taken.
     """
     for row in range(len(robots)):
         robot, step = robots[row], steps[row]
@@ -249,7 +201,9 @@ def track_step(
         note_dwell(tracker, robot, images[row], origin, heading, found)
 
         tracks = tracks_of(tracker, robot)
-        predict(tracks, elapsed_s)
+        # A lidar keeps its own pace, so its scans are not one step apart.
+        predict(tracks, max(elapsed_s - age_s + tracker.known_age_s[robot], 0.0))
+        tracker.known_age_s[robot] = age_s
         associate(tracks, found, places, unpacked(by_delay), float(tracker.delay_weight[robot]))
         weight, pull = correct(tracks, found, unpacked(places), unpacked(by_delay), heading)
         if step and elapsed_s == tracker.period_s:
@@ -421,10 +375,10 @@ def classify(scans: Scans, track: Record, detection: Record, moving_bins: Array)
     is_sign = is_fast and (is_new(detection) or may_walk(track)) and not is_post(track)
     if is_sign and not was_free(scans, detection):
         is_sign = has_left(scans, track)
-    track["signs"] = min(max(track["signs"] + (1 if is_sign else -1), 0), _PERSON_SIGNS)
+    track["signs"] = min(max(track["signs"] + (1 if is_sign else -1), 0), MOST_SIGNS)
     if is_sign and track["signs"] >= _MOVING_SIGNS:
         track["still_s"] = 0.0
-    if track["signs"] == _PERSON_SIGNS and speed_mps > WALKING_MPS:
+    if track["signs"] == MOST_SIGNS and speed_mps > WALKING_MPS:
         track["is_person"] = True
     elif stands(track) and looks_like(track, POST) and not track["evidence"][LEG]:
         track["is_person"] = False  # It had only jumped from one leg of a chair to the next.
@@ -435,12 +389,6 @@ def classify(scans: Scans, track: Record, detection: Record, moving_bins: Array)
     if is_fast and track["still_s"] < MOVING_S:
         for k in range(detection["first_bin"], detection["last_bin"] + 1):
             moving_bins[k % BINS] = True
-
-
-def body_radius_m(track: Record) -> float:
-    """Return the radius to keep out of: a person's for whatever may be one, and else its own."""
-    walks = track["is_person"] or abs(track["velocity"]) > WALKING_MPS or is_stepping(track)
-    return PERSON_RADIUS_M if walks or looks_like(track, PERSON) else track["radius_m"]
 
 
 def is_lost(track: Record, dwell_s: float) -> bool:
