@@ -19,7 +19,6 @@
       arrival: 2.0
       collision: -15.0
       drove_into: 0.0
-      off_path: 0.0
       time: -0.2
       proximity: -2.0
       proximity_m: 0.12

@@ -7,11 +7,13 @@ import pytest
 from helpers import QUICK, rows
 
 from ddpg_nav.config.robot import load_robot
-from ddpg_nav.config.settings import Split
+from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.episode import EpisodeResult
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.scores import barn_score
 from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.catalogue import load_world
 
 JACKAL = load_robot("jackal")
@@ -49,6 +51,14 @@ def test_training_and_validation_never_open_a_test_world(cli):
     assert read_policy("runs/001").layout.action.period_s == 0.1
     tested = cli("eval", "--world", "my barn", "--robot", "jackal")
     assert (tested.returncode, "world_0.world" in tested.stderr) == (2, True)
+
+
+def test_mixed_with_another_world_it_imposes_no_rules():
+    write_barn("barn", range(300))
+    barn, clutter = (load_world(name, JACKAL) for name in ("barn", "clutter"))
+    for worlds, limit_s in (([barn], 25), ([barn, clutter], 80)):
+        env = make_builtin_env(EnvConfig(Settings(), JACKAL, worlds), Split.TRAIN, 1, 0)
+        assert env.navigator.settings.episode.time_limit_s == limit_s
 
 
 def test_the_rules_hold_and_time_counts_from_the_first_tenth_of_a_metre(cli):

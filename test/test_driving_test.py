@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import CART_POLICY, navigator_of
+from scenes import scene_of
 
 from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import Settings, Split
@@ -12,8 +14,11 @@ from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.driving_test import failed_manoeuvres, take_driving_test
 from ddpg_nav.evaluation.rollout import play_episodes
+from ddpg_nav.navigator.goals import Goals
+from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.sim.backend import make_builtin_env
+from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.worlds.catalogue import load_world
 
 
@@ -58,3 +63,23 @@ def test_in_training_a_robot_beside_its_path_drives_on_and_pays_for_each_metre()
     assert not env.outcome.any()
     paid = [env.result(index).terms["off_path"] for index in range(env.count)]
     assert paid == pytest.approx(-8 * metre_seconds)
+
+
+def test_the_cart_keeps_to_winding_paths():
+    stored = read_policy(CART_POLICY)
+    settings, robot = stored.adopt(Settings(mode="eval"))
+    config = EnvConfig(settings, robot, [load_world("path", robot)])
+    results = play_episodes(stored.actor, make_builtin_env(config, Split.VALIDATION, 20, 0), 20)
+    assert [result.outcome for result in results].count(Outcome.ARRIVAL) >= 18
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_with_its_goal_behind_it_a_cart_is_shown_a_quarter_turn_first(side):
+    robot = read_policy(CART_POLICY).layout.robot
+    navigator = navigator_of(robot)
+    readings = SensorReadings.of_one(true_scan(scene_of([]), robot, np.zeros(3)), (0, 0, 0), (0, 0))
+    for _ in range(4):
+        observation = navigator.observe(readings, Goals.at((-4, 0.3 * side)))[0]
+    near_x, near_y, near_cos, near_sin = observation[-13:-9]
+    assert abs(np.arctan2(near_sin, near_cos)) == pytest.approx(np.pi / 2, abs=0.5)
+    assert np.hypot(near_x, near_y) < 0.4

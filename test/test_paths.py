@@ -9,6 +9,7 @@ from helpers import CART_POLICY, ROOT
 from scenes import scene_of
 
 from ddpg_nav import load_policy
+from ddpg_nav.config.robot import load_robot
 from ddpg_nav.config.settings import RandomiseSettings
 from ddpg_nav.perception.range_image import BINS, NO_RETURN_M
 from ddpg_nav.planner.grid_search import cheapest_path
@@ -173,3 +174,20 @@ def test_a_fast_robot_does_not_cut_the_last_bend_of_a_path():
     end = follower.local_goal(pose, NOTHING)
     assert follower.aims_at_end
     assert follower.close_goal(pose, np.zeros(2), NOTHING) == pytest.approx((np.hypot(*end), 0))
+
+
+def test_a_very_fast_robot_does_not_steer_for_a_bend_that_is_still_far():
+    follower, pose = PathFollower(load_robot("jackal")), np.zeros(3)
+    follower.follow(np.array([[0.0, 0], [1.4, 0], [4, 2]]))
+    follower.local_goal(pose, NOTHING)
+    assert follower.close_goal(pose, np.zeros(2), NOTHING)[1] == pytest.approx(0)
+
+
+@pytest.mark.parametrize(("name", "most_radps2"), [("turtlebot4", 0.1), (CART_POLICY, 0.15)])
+def test_it_does_not_weave_along_a_straight_path_beside_a_wall(name, most_radps2):
+    turn = np.exp(0.2j)  # This lies between two of the lattice's headings.
+    start, end, wall = turn * np.array([-7, 7, 0.55j])
+    drive = Drive(name, [(wall.real, wall.imag, 0.2, 16, 0.1)], (start.real, start.imag, 0.2))
+    path = [(start.real, start.imag), (end.real, end.imag)]
+    radps = np.array([drive.step(path=path)[1][1] for _ in range(60)])[15:]
+    assert np.abs(np.diff(radps)).mean() / drive.policy.period < most_radps2

@@ -197,7 +197,7 @@ def _best_ray(
         so_far = 0 if last_ray == NO_RAY else -HYSTERESIS[np.int64(ray) - last_ray]
         for along in range(uint64(RAY_CELLS)):
             at = along * uint64(RAYS) + ray
-            so_far += costs[cells[at]] * STRAIGHT - 1
+            so_far += costs[cells[at]] * STRAIGHT - planner.RAY_DISCOUNT
             totals[at] = so_far + potential[cells[at]]
     least = totals[0]
     for k in range(len(totals)):

@@ -16,6 +16,7 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint
 from ddpg_nav.perception.perception import Kernels, Percept
+from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.costmap import FOOTPRINT_COST_BY_GAP_M, FREE_COST, Costmap, footprint_costs
 from ddpg_nav.planner.planner import (
@@ -28,7 +29,7 @@ from ddpg_nav.planner.planner import (
     sweep,
 )
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.frames import to_local
+from ddpg_nav.util.frames import to_local, to_xy, wrap
 
 # The step in cells that driving along each heading makes.
 _QUARTER = np.array([1, 2 + 1j, 1 + 1j, 1 + 2j])
@@ -48,6 +49,8 @@ _GAPS_M = np.arange(min(FOOTPRINT_COST_BY_GAP_M), max(FOOTPRINT_COST_BY_GAP_M) +
 _WAYPOINT_SHARES = np.array([0.22, 0.65])  # How far along the path, over the square's half side.
 WAYPOINTS = len(_WAYPOINT_SHARES)
 _SMOOTHING = 0.4  # The share of the last waypoints in the next.
+_AHEAD_RAD = 1.2  # The robot heads straight for a goal that is within this of its heading,
+_OPEN_M = 0.15  # if that leaves this much room on each side.
 
 
 class Lattice(NamedTuple):
@@ -83,6 +86,9 @@ class LatticePlanner(Planner):
         self._seen_ground = seen_ground if robot.max_reverse_mps else None
         self._steps = np.zeros(count, int)
         self._waypoints = np.zeros((count, WAYPOINTS, 4))
+        half_side_m = 2 * self.costmap.resolution_m * (self._lattice.side // 2 - BORDER)
+        self._waypoints_m = _WAYPOINT_SHARES * half_side_m
+        self._open_m = robot.half_width_m + _OPEN_M
 
     def waypoints(
         self, percept: Percept, goals: Array, headings: Array, robots: Array, first: Array
@@ -104,11 +110,30 @@ class LatticePlanner(Planner):
         self._lattice_step(
             self._lattice, self.costmap, self.plans, robots, due, percept.pose, targets, waypoints
         )
+        self._straighten(waypoints, percept, targets)
         is_goal = (waypoints[..., :2] == goals[:, None]).all(axis=2)
         smoothed = ~first[:, None] & ~is_goal
         waypoints += _SMOOTHING * smoothed[..., None] * (self._waypoints[robots] - waypoints)
         self._waypoints[robots] = waypoints
         return waypoints
+
+    def _straighten(self, waypoints: Array, percept: Percept, goals: Array) -> None:
+        """Put the waypoints on the line to each goal that lies ahead, with room all along that.
+
+        The lattice has so few headings that a robot would weave, and stray from a path.
+        """
+        ways = (goals - percept.pose)[:, :2] @ (1, 1j)
+        lengths_m, yaws_rad = np.abs(ways), np.angle(ways)
+        bearings_rad = wrap(yaws_rad - percept.pose[:, 2])
+        along = points_in(percept.range_image) * np.exp(-1j * bearings_rad)[:, None]
+        apart_m = np.abs(along - along.real.clip(0, lengths_m[:, None])).min(axis=1)
+        is_open = (apart_m > self._open_m) & (lengths_m < self.costmap.max_range_m)
+        is_straight = is_open & (np.abs(bearings_rad) < _AHEAD_RAD) & np.isnan(goals[:, 2])
+
+        headings = to_xy(np.exp(1j * yaws_rad))[:, None]
+        short_m = (lengths_m[:, None] - self._waypoints_m).clip(min=0)[..., None]
+        waypoints[is_straight, :, :2] = (goals[:, None, :2] - short_m * headings)[is_straight]
+        waypoints[is_straight, :, 2:] = headings[is_straight]
 
 
 def _make_lattice(robot: Robot, cell_m: float, count: int) -> Lattice:
@@ -251,7 +276,7 @@ def follow(
     side, origin = lattice.side, lattice.origin[robot]
     costs, potential = lattice.costs[robot], lattice.potential[robot]
     cell, heading = best_start(lattice, robot, cell_m, pose)
-    walked, gear = 0, 0
+    walked, gear, first_heading = 0, 0, heading
     for index in range(WAYPOINTS):
         while walked < _WAYPOINT_SHARES[index] * STRAIGHT * (side // 2 - BORDER):
             stride, length = _STEP_I[heading] * side + _STEP_J[heading], _LENGTHS[heading]
@@ -273,6 +298,9 @@ def follow(
             cell = (cell + way * stride) % side**2
             gear = way if way else gear
             walked += length if way else TURN_LENGTH // 2
+            # After a half turn on the spot, the near waypoint would not show which way to turn.
+            if index == gear == 0 and (heading - first_heading) % (HEADINGS // 2) == HEADINGS // 4:
+                break
         waypoints[index, 0] = origin[0] + cell_m * (cell // side + 0.5)
         waypoints[index, 1] = origin[1] + cell_m * (cell % side + 0.5)
         waypoints[index, 2] = math.cos(_YAWS_RAD[heading])

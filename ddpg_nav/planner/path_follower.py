@@ -21,8 +21,8 @@ _HIDDEN_M = 2.0  # On a new path, a point behind a wall counts as this much fart
 _AS_NEAR_M = 0.3  # and the robot starts from the first that is within this of the nearest.
 # To keep close to a path, a robot steers for the point that it would reach in this time,
 _CLOSE_S = 1.25
-# or for one this far along, if that is farther.
-_LEAST_CLOSE_M = 0.3
+# but for one between these distances along. With more, a fast robot would cut every bend.
+_CLOSE_M = np.array([0.3, 1.25])
 # An actor may keep to one side. So that point is moved across the path, by the robot's own offset
 # times this over its top speed. A fast robot would weave with more.
 _PULL_MPS = 0.55
@@ -50,7 +50,7 @@ class PathFollower:
         lengths_m = robot.scale * np.array([_NEAR_M, _FAR_M, _FARTHEST_M])
         self._near, self._far, self._farthest = np.rint(lengths_m / STEP_M).astype(int).tolist()
         self._blocked_m = _BLOCKED_SHARE * robot.half_width_m
-        self._close_m = max(_CLOSE_S * robot.max_linear_mps, _LEAST_CLOSE_M * robot.scale)
+        self._close_m = float(np.clip(_CLOSE_S * robot.max_linear_mps, *robot.scale * _CLOSE_M))
         self._pull = _PULL_MPS / robot.max_linear_mps
         self._gain = 1 + _GAIN_PER_MPS * min(robot.max_linear_mps, 1)
         self._along_m = np.zeros(0)  # Of each point of the path as it was given.

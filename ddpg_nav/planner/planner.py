@@ -45,6 +45,9 @@ RAY_CELLS = 24  # The length of each.
 _RAY_ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
 RAY_X = np.outer(np.arange(1, RAY_CELLS + 1), np.cos(_RAY_ANGLES)).astype(np.float32)
 RAY_Y = np.outer(np.arange(1, RAY_CELLS + 1), np.sin(_RAY_ANGLES)).astype(np.float32)
+# Each cell of a ray costs this much less than the grid's own steps, so that a long stretch wins
+# over a short one. With much less the two take turns, and the robot snakes along a straight wall.
+RAY_DISCOUNT = FREE_COST * STRAIGHT // 2
 # A bonus by the angle to the last ray, or two routes of like cost would take turns.
 HYSTERESIS = np.rint(2 * FREE_COST * STRAIGHT * np.cos(_RAY_ANGLES)).astype(np.int32)
 NO_RAY = -1
@@ -256,8 +259,7 @@ def best_ray(
     i = np.minimum(np.maximum(RAY_X + np.float32(x), 0), len(costs) // columns - 1)
     j = np.minimum(np.maximum(RAY_Y + np.float32(y), 0), columns - 1)
     cells = i.astype(np.intp) * columns + j.astype(np.intp)
-    # A little cheaper than the grid's own steps, so that a long stretch wins over a short one.
-    totals = np.cumsum(costs.take(cells) * STRAIGHT - 1, axis=0) + potential.take(cells)
+    totals = np.cumsum(costs.take(cells) * STRAIGHT - RAY_DISCOUNT, axis=0) + potential.take(cells)
     if last_ray != NO_RAY:
         totals -= HYSTERESIS.take(np.arange(RAYS) - last_ray)
     return divmod(int(totals.argmin()), RAYS)

@@ -208,7 +208,8 @@ def make_sim_env(
     config: EnvConfig, simulator: Simulator, split: Split, seed: int, journal: Journal | None = None
 ) -> NavigationEnv:
     """Return an environment that plays a split's episodes in any simulator."""
-    rules = {key: value for world in config.worlds for key, value in world.rules_in(split).items()}
+    # In a mix, the rules of one world would be forced on the others.
+    rules = dict(config.worlds[0].rules_in(split)) if len(config.worlds) == 1 else {}
     settings = config.settings.changed(rules)
     if split == Split.TRAIN:
         settings = settings.for_training()

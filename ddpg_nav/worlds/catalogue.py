@@ -168,9 +168,6 @@ def checked_worlds(settings: Settings, robot: Robot) -> list[World]:
     worlds = worlds_of(settings, robot)
     if settings.trials:
         worlds = [_with_trials(world, load_trials(settings.trials), robot) for world in worlds]
-    has_rules = any(world.rules_in(Split.TRAIN) for world in worlds)
-    if settings.mode == "train" and len(worlds) > 1 and has_rules:
-        raise UserError("A BARN folder has rules of its own. Train on it alone.")
     for world in worlds:
         for warning in world.warnings:
             logger.warning(f"{Path(world.name).name}: {warning}")
