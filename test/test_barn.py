@@ -56,9 +56,9 @@ def test_training_and_validation_never_open_a_test_world(cli):
 def test_mixed_with_another_world_it_imposes_no_rules():
     write_barn("barn", range(300))
     barn, clutter = (load_world(name, JACKAL) for name in ("barn", "clutter"))
-    for worlds, limit_s in (([barn], 25), ([barn, clutter], 80)):
-        env = make_builtin_env(EnvConfig(Settings(), JACKAL, worlds), Split.TRAIN, 1, 0)
-        assert env.navigator.settings.episode.time_limit_s == limit_s
+    for worlds, arrival_m in (([barn], 1.0), ([barn, clutter], 0.2)):
+        env = make_builtin_env(EnvConfig(Settings(), JACKAL, worlds), Split.VALIDATION, 1, 0)
+        assert env.navigator.settings.episode.arrival_m == arrival_m
 
 
 def test_the_rules_hold_and_time_counts_from_the_first_tenth_of_a_metre(cli):

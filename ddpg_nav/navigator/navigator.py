@@ -256,8 +256,8 @@ class Navigator:
         first = (self.steps[robots] == 0) | (self._scans[robots] == 0)
         waypoints = None
         if self.planner:
-            keep_to_paths = [index for index, lead in leads.items() if not lead.is_blocked]
-            self.planner.forbid_detours(keep_to_paths)
+            unblocked = [index for index, lead in leads.items() if not lead.is_blocked]
+            self.planner.keep_to_paths(unblocked)
         if isinstance(self.planner, LatticePlanner):
             headings = np.where(self.goals.docks[robots], targets[robots, 2], np.nan)
             waypoints = self.planner.waypoints(percept, places, headings, robots, first)

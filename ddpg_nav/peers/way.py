@@ -6,7 +6,7 @@ import numpy as np
 
 import ddpg_nav.planner.kernels  # noqa: F401 - It lets a kernel call the planner's functions.
 from ddpg_nav.navigator.navigator import Navigator
-from ddpg_nav.planner.planner import NO_RAY, RAY_X, RAY_Y, Plans, best_ray, plan_of
+from ddpg_nav.planner.planner import NO_RAY, RAY_DISCOUNT, RAY_X, RAY_Y, Plans, best_ray, plan_of
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local
@@ -52,6 +52,6 @@ def _descent(plans: Plans, robot: int, start: Array) -> Array:
             return corners[:count]
         corners[count] = x + window[0], y + window[1]
         last = potential[int(x) * columns + int(y)]
-        along, ray = best_ray(potential, costs, columns, x, y, ray)
+        along, ray = best_ray(potential, costs, columns, x, y, ray, RAY_DISCOUNT)
         x, y, ray = x + RAY_X[along, ray], y + RAY_Y[along, ray], NO_RAY
     return corners

@@ -103,7 +103,7 @@ class Tracker(NamedTuple):
     counts: Array  # Shape (robots,): how many of each robot's are in use.
     known_age_s: Array  # Shape (robots,): the newest scan's `age_s`.
     delay_s: Array  # Shape (robots,): the estimated age of a scan, beyond that.
-    delay_weight: Array  # Shape (robots,): the inverse of that estimate's variance.
+    delay_weight: Array  # Shape (robots,): the inverse of that estimate's variance, or 0 at first.
     images: Array  # Shape (robots, steps kept, BINS): a ring of range images, by step.
     motions: Array  # Shape (robots, steps kept), of `MOTION`: a ring like it.
     detections: Array  # Shape (robots, BINS), of `DETECTION`: those of the newest image.
@@ -123,8 +123,8 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
         known_age_s=np.zeros(count),
-        delay_s=np.full(count, USUAL_DELAY_S),
-        delay_weight=np.full(count, FIRST_WEIGHT),
+        delay_s=np.zeros(count),
+        delay_weight=np.zeros(count),
         images=np.zeros((count, ages.max() + 1, BINS), np.float32),
         motions=np.zeros((count, ages.max() + 1), MOTION),
         detections=np.zeros((count, BINS), DETECTION),
@@ -134,10 +134,10 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
 
 
 def forget(tracker: Tracker, robots: Array) -> None:
-    """Drop the tracks of the robots of these indices, and go back to the first guess of delay."""
+    """Drop the tracks of the robots of these indices, and their estimates of the delay."""
     tracker.counts[robots] = 0
     let_all_fade(tracker.dwell, robots)
-    tracker.delay_s[robots], tracker.delay_weight[robots] = USUAL_DELAY_S, FIRST_WEIGHT
+    tracker.delay_weight[robots] = 0
 
 
 def detect_step(tracker: Tracker, robots: Array, images: Array) -> None:
@@ -187,6 +187,9 @@ def track_step(
         robot, step = robots[row], steps[row]
         if step == 0 or elapsed_s > _COAST_S:
             tracker.counts[robot] = 0
+        if tracker.delay_weight[robot] == 0:  # Where an age is known, little delay is left.
+            tracker.delay_s[robot] = 0.0 if age_s else USUAL_DELAY_S
+            tracker.delay_weight[robot] = FIRST_WEIGHT
         remember(tracker, robot, step, elapsed_s, images[row], poses[row], velocities[row])
         found = unpacked(tracker.detections[robot, : tracker.detected[robot]])
 

@@ -184,7 +184,7 @@ def _relax(potential: Array, neighbour: Array, costs: Array, length: np.int32, c
 
 @jit.replaces(planner.best_ray, error_model="numpy")
 def _best_ray(
-    potential: Array, costs: Array, columns: int, x: float, y: float, last_ray: int
+    potential: Array, costs: Array, columns: int, x: float, y: float, last_ray: int, discount: int
 ) -> tuple[int, int]:
     last_i, last_j = np.float32(len(costs) // columns - 1), np.float32(columns - 1)
     cells = np.empty(RAY_CELLS * RAYS, np.uint32)
@@ -197,7 +197,7 @@ def _best_ray(
         so_far = 0 if last_ray == NO_RAY else -HYSTERESIS[np.int64(ray) - last_ray]
         for along in range(uint64(RAY_CELLS)):
             at = along * uint64(RAYS) + ray
-            so_far += costs[cells[at]] * STRAIGHT - planner.RAY_DISCOUNT
+            so_far += costs[cells[at]] * STRAIGHT - discount
             totals[at] = so_far + potential[cells[at]]
     least = totals[0]
     for k in range(len(totals)):

@@ -46,8 +46,8 @@ _RAY_ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
 RAY_X = np.outer(np.arange(1, RAY_CELLS + 1), np.cos(_RAY_ANGLES)).astype(np.float32)
 RAY_Y = np.outer(np.arange(1, RAY_CELLS + 1), np.sin(_RAY_ANGLES)).astype(np.float32)
 # Each cell of a ray costs this much less than the grid's own steps, so that a long stretch wins
-# over a short one. With much less the two take turns, and the robot snakes along a straight wall.
-RAY_DISCOUNT = FREE_COST * STRAIGHT // 2
+# over a short one. On a path it takes more, or the two take turns, and the robot snakes along.
+RAY_DISCOUNT, _PATH_DISCOUNT = 1, FREE_COST * STRAIGHT // 2
 # A bonus by the angle to the last ray, or two routes of like cost would take turns.
 HYSTERESIS = np.rint(2 * FREE_COST * STRAIGHT * np.cos(_RAY_ANGLES)).astype(np.int32)
 NO_RAY = -1
@@ -65,7 +65,7 @@ class Plans(NamedTuple):
     pending: Array  # Shape (robots,): which of the two is being made.
     progress: Array  # Shape (robots,): 0 before that plan starts, then 1 plus its sweeps so far.
     last_ray: Array  # Shape (robots,): the ray of the last sub-goal, or NO_RAY.
-    max_detour: Array  # Shape (robots,): `_MAX_DETOUR`, or 0 for a robot that keeps to a path.
+    is_on_path: Array  # Shape (robots,): whether its goal leads it along a path that is free.
 
 
 class Planner:
@@ -89,17 +89,17 @@ class Planner:
             pending=np.zeros(count, np.int64),
             progress=np.zeros(count, np.int64),
             last_ray=np.zeros(count, np.int64),
-            max_detour=np.full(count, _MAX_DETOUR),
+            is_on_path=np.zeros(count, bool),
         )
         self._subgoals = np.zeros((count, 2))
 
-    def forbid_detours(self, robots: list[int]) -> None:
+    def keep_to_paths(self, robots: list[int]) -> None:
         """Keep the plans of these robots, and of no others, near the lines to their goals.
 
         Unknown space counts as free, so they would leave a sound path to look for a wider way.
         """
-        self.plans.max_detour[:] = _MAX_DETOUR
-        self.plans.max_detour[robots] = 0
+        self.plans.is_on_path[:] = False
+        self.plans.is_on_path[robots] = True
 
     def drop_plans(self, robot: int) -> None:
         """Make one robot plan afresh. Its old plan would lead to its old goal for some seconds."""
@@ -178,8 +178,9 @@ def plan_step(
         window, costs, potential, columns = plan_of(plans, robot, 1 - plans.pending[robot])
         if not (window[0] + 1 < x < window[2] - 2 and window[1] + 1 < y < window[3] - 1):
             continue  # There is no plan yet, or the robot has left it.
-        last_ray = plans.last_ray[robot]
-        along, ray = best_ray(potential, costs, columns, x - window[0], y - window[1], last_ray)
+        start, last_ray = (x - window[0], y - window[1]), plans.last_ray[robot]
+        discount = _PATH_DISCOUNT if plans.is_on_path[robot] else RAY_DISCOUNT
+        along, ray = best_ray(potential, costs, columns, start[0], start[1], last_ray, discount)
         plans.last_ray[robot] = ray
         ray_x, ray_y = RAY_X[along, ray], RAY_Y[along, ray]
         if math.hypot(ray_x - dx, ray_y - dy) > _GOAL_TOLERANCE:
@@ -200,11 +201,11 @@ def start_plan(
 ) -> None:
     """Begin a plan, on a window around the start, the goal and the obstacles near them."""
     window = plans.windows[robot, plans.pending[robot]]
-    bounds = costmap.bounds[robot]
+    bounds, detour = costmap.bounds[robot], 0 if plans.is_on_path[robot] else _MAX_DETOUR
     for axis in range(2):
         low, high = min(start[axis], goal[axis]), max(start[axis], goal[axis])
-        low = min(low, max(bounds[axis], low - plans.max_detour[robot]))
-        high = max(high, min(bounds[axis + 2], high + plans.max_detour[robot]))
+        low = min(low, max(bounds[axis], low - detour))
+        high = max(high, min(bounds[axis + 2], high + detour))
         window[axis] = max(low - _WINDOW_MARGIN, 0)
         window[axis + 2] = min(high + _WINDOW_MARGIN, SIZE)
     _, costs, potential, columns = plan_of(plans, robot, plans.pending[robot])
@@ -253,13 +254,13 @@ def sweep(potential: Array, costs: Array, stride: int, down_length: int, up_leng
 
 
 def best_ray(
-    potential: Array, costs: Array, columns: int, x: float, y: float, last_ray: int
+    potential: Array, costs: Array, columns: int, x: float, y: float, last_ray: int, discount: int
 ) -> tuple[int, int]:
     """Return the index into `RAY_X` of the best cell to drive straight to from (x, y)."""
     i = np.minimum(np.maximum(RAY_X + np.float32(x), 0), len(costs) // columns - 1)
     j = np.minimum(np.maximum(RAY_Y + np.float32(y), 0), columns - 1)
     cells = i.astype(np.intp) * columns + j.astype(np.intp)
-    totals = np.cumsum(costs.take(cells) * STRAIGHT - RAY_DISCOUNT, axis=0) + potential.take(cells)
+    totals = np.cumsum(costs.take(cells) * STRAIGHT - discount, axis=0) + potential.take(cells)
     if last_ray != NO_RAY:
         totals -= HYSTERESIS.take(np.arange(RAYS) - last_ray)
     return divmod(int(totals.argmin()), RAYS)
