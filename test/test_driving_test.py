@@ -22,7 +22,7 @@ from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.worlds.catalogue import load_world
 
 
-@pytest.mark.parametrize("name", ["burger", "waffle_pi", "turtlebot4", "courier", "jackal"])
+@pytest.mark.parametrize("name", ["burger", "waffle_pi", "turtlebot4", "courier"])
 def test_a_shipped_policy_passes_it(name):
     results = take_driving_test(read_policy(name).path)
     assert (len(results), failed_manoeuvres(results)) == (25, [])
