@@ -109,7 +109,7 @@ class Navigator:
         self.sectors_m = np.zeros((count, seeing.sectors), np.float32)
         self.tracks = np.zeros((count, MOST_TRACKS, 5))
         self._heeded = np.zeros_like(self.tracks)
-        self.people = seen_from(self.poses, self._heeded)  # Those, as each robot sees them.
+        self.people = seen_from(self.poses, self._heeded)  # Whom each robot must mind.
 
     def reset(self, robots: Array | None = None) -> None:
         """Make the robots of these indices, or all, ready for a new goal after any wait."""

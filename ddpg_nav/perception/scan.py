@@ -36,7 +36,8 @@ class Scan:
     _: KW_ONLY
     stamp: float | None = None
     mount: Mount | None = None
-    age_s: float = 0.0  # As far as `mount` has been moved to undo it. People have walked on since.
+    # `mount` has been moved to make up for this much of the scan's age, in which people walked on.
+    age_s: float = 0.0
     # These two are only for a scan that was made of clouds. The first has shape (..., n, 3). It
     # holds the returns above and below the beams: x and y from `mount`, and z above the floor.
     # Rows of NaN fill up a batch.
