@@ -25,6 +25,7 @@ from ddpg_nav.worlds.world import FixedEpisode, World
 
 _WALLS = [(3, -2.5, 0, 8, 0.1), (3, 2.5, 0, 8, 0.1), (-1, 0, 0, 0.1, 5), (7, 0, 0, 0.1, 5)]
 _CHAIR_LEGS = 0.21 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
+_THICK_RADII_M = (0.07, 0.12)
 _SPARE_M = 0.2  # Beside a leg, a passage is this much wider than the robot. A body closes that gap.
 
 
@@ -34,28 +35,50 @@ def hall(robot: Robot, kind: str) -> World:
     def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
         poses = rng.uniform((-0.1, -0.6, -np.pi), (0.1, 0.6, np.pi), (3, 3))
         poses[:, 0] += (1.5, 3, 4.5)
-        legs = (poses[:, :2] @ (1, 1j))[:, None] + np.exp(1j * poses[:, 2:]) * _CHAIR_LEGS
-        posts = [(leg.real, leg.imag, 0.015) for leg in legs.ravel() if kind == "chairs"]
+        posts = _chair_legs(poses) if kind == "chairs" else []
         return _crossing(robot, _WALLS, posts, poses if kind == "people" else None)
 
     return _world(kind, episode)
 
 
 def passage(robot: Robot, kind: str) -> World:
-    """Someone stands `side-on` in the middle of a passage, or a `pillar` of one leg's size does.
+    """Someone stands in the middle of a passage, `side-on` or `turned` anywhere, or a pillar does.
 
-    From the start, the two look alike. The robot should wait for the one, and pass the other.
+    A `pillar` has one leg's size, and a `thick` one that of two. From the start, they may look like
+    the person. The robot should wait for the one, and pass the others.
     """
     side_m = LEG_RADIUS_M + 2 * robot.half_width_m + _SPARE_M + 0.05
     walls = [(3, side_m, 0, 8, 0.1), (3, -side_m, 0, 8, 0.1), *_WALLS[2:]]
 
     def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
         pose = rng.uniform((2.5, 0, np.pi / 2 - 0.1), (3.5, 0, np.pi / 2 + 0.1))
-        if kind == "pillar":
-            return _crossing(robot, walls, [(pose[0], 0, LEG_RADIUS_M)], None)
+        if kind == "turned":
+            pose[2] = rng.uniform(-np.pi, np.pi)
+        if kind in ("pillar", "thick"):
+            radius_m = LEG_RADIUS_M if kind == "pillar" else rng.uniform(*_THICK_RADII_M)
+            return _crossing(robot, walls, [(pose[0], 0, radius_m)], None)
         return _crossing(robot, walls, [], pose)
 
     return _world(kind, episode)
+
+
+def doorway(robot: Robot, kind: str) -> World:
+    """Someone stands in the only door, facing anywhere, and two chairs flank the way to it."""
+    middle_m = LEG_RADIUS_M + 2 * robot.half_width_m + _SPARE_M + 1
+    walls = [*_WALLS, (3, middle_m, 0, 0.1, 2), (3, -middle_m, 0, 0.1, 2)]
+
+    def episode(split: Split, number: int, rng: np.random.Generator) -> FixedEpisode:
+        chairs = rng.uniform((1.5, 1.3, -np.pi), (2.4, 1.8, np.pi), (2, 3))
+        chairs[1, 1] *= -1
+        pose = rng.uniform((2.8, 0, -np.pi), (3.2, 0, np.pi))
+        return _crossing(robot, walls, _chair_legs(chairs), pose)
+
+    return _world(kind, episode)
+
+
+def _chair_legs(poses: np.ndarray) -> list:
+    legs = (poses[:, :2] @ (1, 1j))[:, None] + np.exp(1j * poses[:, 2:]) * _CHAIR_LEGS
+    return [(leg.real, leg.imag, 0.015) for leg in legs.ravel()]
 
 
 def _crossing(robot: Robot, walls: list, posts: list, poses: np.ndarray | None) -> FixedEpisode:
@@ -70,7 +93,8 @@ def _world(name: str, episode: Callable[..., FixedEpisode]) -> World:
     return World(name, lambda _: first.floor, fixed_episode=episode)
 
 
-_WORLDS = {"people": hall, "chairs": hall, "side-on": passage, "pillar": passage}
+_WORLDS = {"people": hall, "chairs": hall, "doorway": doorway}
+_WORLDS |= dict.fromkeys(("side-on", "turned", "pillar", "thick"), passage)
 
 
 def cross(policy: str, kind: str, count: int, split: Split) -> tuple[list[EpisodeResult], float]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import real_scans
 import standing
-from helpers import navigator_of
+from helpers import CART_POLICY, navigator_of
 from scenes import scene_of
 from stand_in import FastLink, StandIn
 
@@ -23,8 +23,10 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.goals import Goals
 from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.perception.detections import DETECTION, detect
+from ddpg_nav.perception.legs import cutouts, legs_in
 from ddpg_nav.perception.range_image import BINS
-from ddpg_nav.perception.tracker import MOVING_S
+from ddpg_nav.perception.standing import has_two_legs
+from ddpg_nav.perception.tracker import MOVING_S, tracks_of
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.worlds.people.tracks import COLUMNS, HEADING, NOBODY, RADIUS, Tracks, X, Y
@@ -358,6 +360,42 @@ def test_a_pillar_that_has_lost_a_persons_room_is_neared_only_slowly(radius_m):
 def test_in_a_passage_it_waits_for_someone_side_on_and_passes_a_pillar(robot, kind, outcome):
     results, _ = standing.cross(robot, kind, 20, Split.VALIDATION)
     assert [result.outcome for result in results].count(outcome) >= 17
+
+
+@pytest.mark.parametrize("kind", ["turned", "doorway"])
+@pytest.mark.parametrize("robot", ["burger", "turtlebot4", pytest.param(CART_POLICY, id="cart")])
+def test_it_waits_for_someone_who_blocks_the_way_whichever_way_they_face(robot, kind):
+    results, _ = standing.cross(robot, kind, 40, Split.VALIDATION)
+    assert [result.outcome for result in results].count(Outcome.TIMEOUT) >= 38
+
+
+def legs_counted(scene, people=NOBODY):
+    """Returns how many legs show at the spot 1 m ahead."""
+    simulator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1)
+    simulator.place(0, scene, np.zeros(3), 0.0, 4, people)
+    inputs = cutouts(simulator.readings().scan, COURIER.lidar, np.array([0]), np.array([1 + 0j]))
+    return legs_in(inputs).item()
+
+
+@pytest.mark.parametrize(("heading_rad", "legs"), [(0, 2), (0.6, 2), (1.1, 2), (np.pi / 2, 1)])
+def test_two_legs_are_counted_unless_one_hides_the_other(heading_rad, legs):
+    assert legs_counted(scene_of(ROOM), stands_at(1 + 0j, heading_rad)) == legs
+
+
+@pytest.mark.parametrize("radius_m", [0.04, 0.06, 0.1, 0.12])
+def test_a_pillar_of_any_thickness_counts_as_one_leg(radius_m):
+    assert legs_counted(scene_of(ROOM, [(1, 0, radius_m)])) == 1
+
+
+@pytest.mark.parametrize(("others", "is_someone"), [(0, True), (3, True), (8, False)])
+def test_a_pair_is_taken_for_chance_only_among_many_pillars(others, is_someone):
+    places = 1.5 * np.exp(1j * (1.2 + 0.55 * np.arange(others)))
+    scene = scene_of(ROOM, [(place.real, place.imag, 0.09) for place in places])
+    simulator, navigator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1), navigator_of(COURIER)
+    simulator.place(0, scene, np.zeros(3), 0.0, 4, stands_at(1 + 0j, 1.0))
+    for _ in range(10):
+        navigator.observe(simulator.readings(), Goals.at((6, 0)))
+    assert any(map(has_two_legs, tracks_of(navigator.perception.tracker, 0))) == is_someone
 
 
 @pytest.mark.parametrize("turn_rad", [0.0, 0.4, 0.8])

@@ -20,7 +20,9 @@ DETECTION = np.dtype(
         ("last_bin", int),  # Past the last bin of the image, the count goes on.
         ("is_legs", bool),
         ("is_occluded", bool),  # Something nearer may hide a part of it.
-        # `legs.py` fills in these three.
+        # `legs.py` fills in the rest.
+        ("to_lidar", complex),  # The direction from the centre to the lidar.
+        ("legs", int),  # How many legs it shows from there, or 0 if that cannot be told.
         ("evidence", float, len(ENOUGH_EVIDENCE)),  # What this sighting adds to that of a track.
         ("to_body", complex),  # From the centre to the middle of a walker, if it is one.
         ("body_noise_m", float),  # The standard deviation of that.

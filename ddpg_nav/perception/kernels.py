@@ -45,6 +45,7 @@ for _function in (
     *(tracker.classify, track_report.body_radius_m, track_filter.is_moving),
     *(track_filter.looks_like, track_filter.is_post, track_filter.stands),
     *(standing.room_of, standing.may_be_legs, standing.needs_care),
+    *(standing.keeps_its_place, standing.has_two_legs, standing.is_among_pillars),
     *(tracker.is_shadowed_wall, tracker.is_lost),
     *(motion_signs.was_free, motion_signs.has_left),
     *(motion_signs.seen_towards, tracker.is_new),

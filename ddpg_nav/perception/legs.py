@@ -1,7 +1,8 @@
 """Tells a pair of legs from furniture by its shape, and finds the middle of a walker.
 
 So someone who stands is a person too, a chair is none, and a track does not swing with the legs.
-Two small networks look at the beams around a detection, one for each job.
+Two small networks look at the beams around a detection, one for each job. From nearby, the same
+beams also tell how many legs show.
 `benchmarks/train_legs.py` trains them on the built-in simulator's scans.
 Points are complex numbers x + iy, in metres in the robot's frame.
 """
@@ -36,19 +37,58 @@ _ACROSS_M = np.linspace(-0.45, 0.45, 41, dtype=np.float32)
 # It sees ranges up to this much nearer or farther than that centre.
 _DEPTH_M = 0.4
 BODY_UNIT_M = 0.1  # The unit of the second network's outputs.
+_ACROSS_STEP_M = _ACROSS_M[1] - _ACROSS_M[0]
+# Both legs lie within this distance of a detection's centre, even if that is one leg's.
+_STANCE_M = 0.28
+# The edge of a leg lies at least this much nearer than the leg that shows behind it.
+_LEG_STEP_M = 0.08
+# Returns that span less than this are of one leg, even if lost beams part them.
+_ONE_LEG_M = 0.17
+# Legs are counted while the beams pass them at most this far apart.
+_FINE_M = 0.028
+
+
+def rays_to(centres: Array, scan: Scan, lidar: Lidar) -> Array:
+    """Return the way from the lidar to each centre."""
+    return centres - complex(*(scan.mount or lidar.mount)[:2])
 
 
 def cutouts(scan: Scan, lidar: Lidar, rows: Array, centres: Array) -> Array:
     """Return the networks' inputs for each centre, from its row of a scan's (robots, beams)."""
-    rays = (centres - complex(*(scan.mount or lidar.mount)[:2]))[:, None].astype(np.complex64)
+    rays = rays_to(centres, scan, lidar)[:, None].astype(np.complex64)
     ranges_m, step_rad = np.abs(rays) + 1e-6, abs(scan.angle_increment)
     beams = beams_towards(scan, lidar, np.angle(rays) + _ACROSS_M / ranges_m)
     valid_m = np.where(is_valid(scan), np.asarray(scan.ranges, np.float32), np.inf)
     seen_m = valid_m.take(rows[:, None] * valid_m.shape[1] + beams)
     is_missing = (beams < 0) | (seen_m == np.inf)
     depths = np.where(is_missing, 1, np.clip((seen_m - ranges_m) / _DEPTH_M, -1, 1))
-    coarseness = step_rad * ranges_m / (_ACROSS_M[1] - _ACROSS_M[0])
+    coarseness = step_rad * ranges_m / _ACROSS_STEP_M
     return np.hstack([depths, is_missing, coarseness, ranges_m / FARTHEST_M], dtype=np.float32)
+
+
+def legs_in(inputs: Array) -> Array:
+    """Return how many legs each row of `cutouts` shows: 1, 2, or 0 if that cannot be told.
+
+    The network answers for single scans, and cannot be sure. This count is for a track's many.
+    """
+    depths, is_missing = np.split(inputs[:, :-2], 2, axis=1)
+    spacing_m, ranges_m = inputs[:, -2] * _ACROSS_STEP_M, inputs[:, -1:] * FARTHEST_M
+    # A lost beam takes its neighbour's depth, or it would cut a leg in two.
+    depths_m = _DEPTH_M * np.where(is_missing, np.roll(depths, 1, axis=1), depths)
+    from_centre = (ranges_m + depths_m) * np.exp(1j * _ACROSS_M / ranges_m) - ranges_m
+    is_near = np.abs(from_centre) < _STANCE_M
+    # A leg is a run of neighbouring beams that end near the centre, at about the same depth.
+    is_joined = is_near[:, 1:] & is_near[:, :-1] & (np.abs(np.diff(depths_m)) < _LEG_STEP_M)
+    runs = (np.diff(is_joined.astype(int), prepend=0) > 0).sum(axis=1)
+    runs = np.where(_span_m(from_centre, is_near) < _ONE_LEG_M, np.minimum(runs, 1), runs)
+    return np.where((spacing_m < _FINE_M) & (runs <= 2), runs, 0)
+
+
+def _span_m(points: Array, is_counted: Array) -> Array:
+    """Return the diagonal of the box around each row's counted points."""
+    first = np.take_along_axis(points, is_counted.argmax(axis=1, keepdims=True), axis=1)
+    counted = np.where(is_counted, points, first)
+    return np.hypot(np.ptp(counted.real, axis=1), np.ptp(counted.imag, axis=1))
 
 
 @cache

@@ -7,7 +7,7 @@ and what it calls, so those keep to what Numba knows.
 import numpy as np
 
 from ddpg_nav.perception.legs import PERSON
-from ddpg_nav.perception.standing import needs_care, room_of
+from ddpg_nav.perception.standing import keeps_its_place, needs_care, room_of
 from ddpg_nav.perception.track_filter import (
     PERSON_RADIUS_M,
     WALKING_MPS,
@@ -47,11 +47,11 @@ def report(
                 count += 1
                 if velocity:
                     write_row(heeded[row, index], place, velocity, body_radius_m(track))
-            if stands(track):
-                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
+            if keeps_its_place(track):
+                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m)
                 room = rooms[row, index]
                 room[0], room[1], room[2] = centre.real, centre.imag, room_m
-                if needs_care(track, room_m, is_held_up[row]):
+                if stands(track) and needs_care(track, room_m, is_held_up[row]):
                     write_row(heeded[row, index], place, velocity, PERSON_RADIUS_M)
 
 

@@ -38,7 +38,7 @@ from ddpg_nav.perception.scan_delay import (
     scan_pose,
     surface_evidence,
 )
-from ddpg_nav.perception.standing import look_for_second_leg
+from ddpg_nav.perception.standing import has_two_legs, keeps_its_place, look_for_second_leg
 from ddpg_nav.perception.track_filter import (
     MOST_SIGNS,
     MOVING_S,
@@ -65,8 +65,6 @@ from ddpg_nav.util.records import Record, Rows, pack, unpacked
 MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
-
-_CLOSE_M = 0.45  # A track is close within this of the body.
 
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
 _GATES_M = (0.25, 0.8)  # but between these.
@@ -97,7 +95,6 @@ class Tracker(NamedTuple):
     period_s: float
     max_range_m: float
     radius_m: float  # Of the circle around the robot's body.
-    top_mps: float
     ages: Array  # In steps, of the past scans that are looked at.
     tracks: Array  # Shape (robots, MOST_TRACKS), of `TRACK`.
     counts: Array  # Shape (robots,): how many of each robot's are in use.
@@ -118,7 +115,6 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         period_s=period_s,
         max_range_m=min(_FARTHEST_M, robot.lidar.range_max_m - _RANGE_MARGIN_M),
         radius_m=robot.enclosing_radius_m,
-        top_mps=robot.max_linear_mps,
         ages=ages,
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
@@ -156,6 +152,8 @@ def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> 
     found, seen = tracker.detections, (robots[rows], slots)
     centres = found["centre"][seen]
     inputs = legs.cutouts(scan, lidar, rows, centres)
+    found["to_lidar"][seen] = -np.exp(1j * np.angle(legs.rays_to(centres, scan, lidar)))
+    found["legs"][seen] = legs.legs_in(inputs)
     found["evidence"][seen] = legs.evidence_in(inputs, centres)
     found["to_body"][seen], found["body_noise_m"][seen] = legs.bodies_in(inputs, centres)
 
@@ -226,10 +224,8 @@ def track_step(
             detection = found[track["detection"]]
             classify(scans, track, detection, moving_bins[row])
             # At the limit of the lidar's range, any piece of a wall seems to stand alone.
-            if stands(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
-                is_close = abs(track["seen_at"]) < tracker.radius_m + _CLOSE_M
-                track["close_s"] += tracker.period_s * is_close
-                look_for_second_leg(track, detection, origin, tracker.dwell, robot)
+            if keeps_its_place(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
+                look_for_second_leg(track, tracks, detection, heading, tracker.dwell, robot)
             else:
                 track["leg_side"], track["second_leg"] = 0j, 0
         renew(tracker, robot, scans, tracks, found, places, by_delay)
@@ -402,7 +398,8 @@ def is_lost(track: Record, dwell_s: float) -> bool:
     if not track["unseen_s"]:
         return False
     is_in_a_wall = dwell_s > track["dwell_s"] + _FIXED_DWELL_S
-    coast_s = _COAST_S if is_moving(track) or looks_like(track, PERSON) else _STILL_COAST_S
+    is_someone = looks_like(track, PERSON) or has_two_legs(track)
+    coast_s = _COAST_S if is_moving(track) or is_someone else _STILL_COAST_S
     # False returns that happen to follow each other look like a walker for a scan or two.
     if is_moving(track) and track["sightings"] < _SURE_SIGHTINGS:
         coast_s = 0.0
