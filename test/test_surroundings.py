@@ -150,21 +150,15 @@ def test_a_robot_that_sees_all_round_reverses_at_once():
     assert rig.pose[0] < -0.7
 
 
-def least_gap_under_random_commands_m(name, seed, post_m):
-    rng = np.random.default_rng(seed)
-    posts = [(x, y, 0.5, post_m, post_m) for x in (-2, 1.6) for y in (-1.5, 0, 1.5)]
-    rig = Rig([*ROOM, *posts], (0, 0, seed), example_body(name), delay_s=0.1, memory=False)
-    for _ in range(20):
-        rig.drive(rng.uniform((-0.3, -1.2), (1.5, 1.2)), 1.6)
-    return rig.least_m
-
-
 @pytest.mark.parametrize("name", ["cart", "rear_axle", "corner_lidars"])
 @pytest.mark.parametrize("seed", range(5))
 def test_the_brake_keeps_random_commands_off_the_walls(name, seed):
-    assert 0 < least_gap_under_random_commands_m(name, seed, post_m=0.05) < 0.15
-    # A post of a leg's size may be someone who stands side-on, so the robot may stay farther off.
-    assert least_gap_under_random_commands_m(name, seed, post_m=0.1) > 0
+    rng = np.random.default_rng(seed)
+    posts = [(x, y, 0.5, 0.1, 0.1) for x in (-2, 1.6) for y in (-1.5, 0, 1.5)]
+    rig = Rig([*ROOM, *posts], (0, 0, seed), example_body(name), delay_s=0.1, memory=False)
+    for _ in range(20):
+        rig.drive(rng.uniform((-0.3, -1.2), (1.5, 1.2)), 1.6)
+    assert 0 < rig.least_m < 0.15
 
 
 @pytest.mark.parametrize("name", ["cart", "rear_axle", "small_disc"])

@@ -387,6 +387,12 @@ def test_a_pillar_of_any_thickness_counts_as_one_leg(radius_m):
     assert legs_counted(scene_of(ROOM, [(1, 0, radius_m)])) == 1
 
 
+def test_a_pillar_makes_no_pair_with_the_end_of_a_wall_or_with_a_box():
+    assert legs_counted(scene_of([*ROOM, (1.1, 0.1, 0, 0.05, 0.3)], [(1, -0.15, 0.06)])) == 0
+    assert legs_counted(scene_of([*ROOM, (1, 0.65, 0, 0.1, 1)], [(1, -0.05, 0.06)])) == 0
+    assert legs_counted(scene_of(ROOM, [(1, -0.05, 0.06), (1, 0.19, 0.06)])) == 2
+
+
 @pytest.mark.parametrize(("others", "is_someone"), [(0, True), (3, True), (8, False)])
 def test_a_pair_is_taken_for_chance_only_among_many_pillars(others, is_someone):
     places = 1.5 * np.exp(1j * (1.2 + 0.55 * np.arange(others)))

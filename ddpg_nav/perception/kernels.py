@@ -44,7 +44,7 @@ for _function in (
     *(track_report.scan_age_s, track_report.is_worth_reporting),
     *(tracker.classify, track_report.body_radius_m, track_filter.is_moving),
     *(track_filter.looks_like, track_filter.is_post, track_filter.stands),
-    *(standing.room_of, standing.may_be_legs, standing.needs_care),
+    *(standing.room_of, standing.may_be_legs, standing.needs_care, standing.hints_at_leg),
     *(standing.keeps_its_place, standing.has_two_legs, standing.is_among_pillars),
     *(tracker.is_shadowed_wall, tracker.is_lost),
     *(motion_signs.was_free, motion_signs.has_left),

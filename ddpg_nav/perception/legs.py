@@ -44,6 +44,7 @@ _STANCE_M = 0.28
 _LEG_STEP_M = 0.08
 # Returns that span less than this are of one leg, even if lost beams part them.
 _ONE_LEG_M = 0.17
+_THICKEST_LEG_M = 0.21
 # Legs are counted while the beams pass them at most this far apart.
 _FINE_M = 0.028
 
@@ -78,10 +79,25 @@ def legs_in(inputs: Array) -> Array:
     from_centre = (ranges_m + depths_m) * np.exp(1j * _ACROSS_M / ranges_m) - ranges_m
     is_near = np.abs(from_centre) < _STANCE_M
     # A leg is a run of neighbouring beams that end near the centre, at about the same depth.
-    is_joined = is_near[:, 1:] & is_near[:, :-1] & (np.abs(np.diff(depths_m)) < _LEG_STEP_M)
+    is_smooth = np.abs(np.diff(depths_m)) < _LEG_STEP_M
+    is_joined = is_near[:, 1:] & is_near[:, :-1] & is_smooth
     runs = (np.diff(is_joined.astype(int), prepend=0) > 0).sum(axis=1)
     runs = np.where(_span_m(from_centre, is_near) < _ONE_LEG_M, np.minimum(runs, 1), runs)
-    return np.where((spacing_m < _FINE_M) & (runs <= 2), runs, 0)
+    # A run that goes on beyond the stance, or is too long for a leg, is no part of a pair.
+    is_in_view = np.abs(depths_m) < _DEPTH_M
+    goes_on = np.diff(is_near) & is_smooth & is_in_view[:, 1:] & is_in_view[:, :-1]
+    is_too_long = _longest_run_m(from_centre, is_joined) > _THICKEST_LEG_M
+    most = np.where(goes_on.any(axis=1) | is_too_long, 1, 2)
+    return np.where((spacing_m < _FINE_M) & (runs <= most), runs, 0)
+
+
+def _longest_run_m(points: Array, is_joined: Array) -> Array:
+    """Return how far each row's points lie, at most, from the first of their run.
+
+    `is_joined` tells whether each point but the first belongs to the run of the one before.
+    """
+    starts = np.maximum.accumulate(np.where(is_joined, 0, np.arange(1, points.shape[1])), axis=1)
+    return np.abs(points[:, 1:] - np.take_along_axis(points, starts, axis=1)).max(axis=1)
 
 
 def _span_m(points: Array, is_counted: Array) -> Array:

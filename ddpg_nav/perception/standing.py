@@ -23,10 +23,16 @@ _SHOULDER_M = 0.17
 _SHOULDER_RADIUS_M = 0.04
 # It holds a small robot's middle this far off, or that would swerve too late to see behind the leg.
 _SWERVE_M = 0.38
-# Anything wider than this may be two legs that touch, which no view tells apart.
+# It is ignored once the robot has been close for this long, or a pillar could block a door.
+_PATIENCE_S = 5.0
+# A slow robot waits until it could have driven this far.
+_PATIENCE_M = 2.2
+# Anything wider than this may be two legs that touch, and so count as one.
 _WIDEST_LEG_M = 0.18
 # Two legs that overlap are between these widths.
 _OVERLAPPING_M = (0.12, 0.26)
+# With this much evidence, a track looks a little like a leg.
+_SOME_EVIDENCE = 1.0
 # A second leg must show once the view has turned by this angle.
 _MUST_SHOW_RAD = 0.7
 # This many more sightings for a second leg than against it make a person, and the reverse a pillar.
@@ -50,6 +56,11 @@ def has_two_legs(track: Record) -> bool:
     return bool(track["second_leg"] >= _ENOUGH_SIGHTINGS)
 
 
+def hints_at_leg(track: Record) -> bool:
+    """Tell whether the network finds a track at least a little like a leg."""
+    return bool(track["evidence"][LEG] > _SOME_EVIDENCE)
+
+
 def is_among_pillars(track: Record, tracks: Rows) -> bool:
     """Tell whether many of a robot's other tracks may be pillars."""
     count = 0
@@ -70,7 +81,8 @@ def look_for_second_leg(
     shows_two = detection["legs"] == 2
     if (shows_two or track["second_leg"] > 0) and is_among_pillars(track, tracks):
         shows_two, track["second_leg"] = False, min(track["second_leg"], 0)
-    if has_two_legs(track):  # One may hide the other again, so no later sighting counts against it.
+    # One leg may hide the other again. That counts against a pair only if it looks like no leg.
+    if has_two_legs(track) and (shows_two or hints_at_leg(track)):
         return
     side = heading * detection["to_lidar"]
     is_leg = looks_like(track, LEG) and track["evidence"][LEG] > track["evidence"][POST]
@@ -86,7 +98,7 @@ def look_for_second_leg(
     must_show = has_turned and not detection["is_occluded"]
     if shows_two:
         track["second_leg"] += 1
-    elif detection["legs"] == 1 and (must_show or track["second_leg"] > 0):
+    elif track["second_leg"] > 0 or (must_show and detection["legs"] == 1):
         track["second_leg"] = max(track["second_leg"] - 1, -2 * _ENOUGH_SIGHTINGS)
 
 
@@ -96,7 +108,7 @@ def may_be_legs(track: Record) -> bool:
     The network cannot tell those from a thick pillar, so waiting for its verdict takes too long.
     """
     is_that_wide = _OVERLAPPING_M[0] < 2 * track["radius_m"] < _OVERLAPPING_M[1]
-    has_a_sign = is_that_wide or track["evidence"][LEG] > 1
+    has_a_sign = is_that_wide or hints_at_leg(track)
     return bool(has_a_sign and track["sightings"] > 1 and not is_post(track))
 
 
@@ -111,22 +123,28 @@ def needs_care(track: Record, room_m: float, is_held_up: bool) -> bool:
     return bool(track["is_person"] or (is_lone_leg and is_at_risk))
 
 
-def room_of(track: Record, is_held_up: bool, body_m: float) -> tuple[complex, float]:
+def room_of(
+    track: Record, is_held_up: bool, body_m: float, top_mps: float
+) -> tuple[complex, float]:
     """Return the centre and the radius of the disc to keep out of. The radius is zero for none.
 
-    `body_m` is the robot's own radius.
+    `body_m` is the robot's own radius, and `top_mps` its top speed.
     """
     place, is_pair = track["position"], looks_like(track, PERSON)
-    is_certain = track["is_person"] or looks_like(track, CLEAR_PAIR) or track["second_leg"] > 0
-    if is_certain or (is_pair and not is_held_up):
+    # The first sighting of a second leg counts at once, since the robot is close by then.
+    shows_two = has_two_legs(track) or (track["second_leg"] > 0 and hints_at_leg(track))
+    is_someone = track["is_person"] or looks_like(track, CLEAR_PAIR) or shows_two
+    if is_someone or (is_pair and not is_held_up):
         return place, _BODY_RADIUS_M
     if not track["leg_side"] or is_post(track):
         return place, 0.0
     is_in_the_open = track["is_alone"] and (is_pair or not is_held_up)
-    if track["second_leg"] <= -_ENOUGH_SIGHTINGS:
-        may_be_touching = is_in_the_open and 2 * track["radius_m"] > _WIDEST_LEG_M
-        return place, _BODY_RADIUS_M if may_be_touching else 0.0
-    if is_in_the_open:
+    is_wide = 2 * track["radius_m"] > _WIDEST_LEG_M
+    is_pillar = track["second_leg"] <= -_ENOUGH_SIGHTINGS
+    if is_in_the_open and (is_wide or not is_pillar):
         return place, _BODY_RADIUS_M
+    if is_pillar or 2 * track["radius_m"] > _OVERLAPPING_M[1]:  # That hides no second leg.
+        return place, 0.0
     shoulder = place + max(_SHOULDER_M, _SWERVE_M - body_m) * track["leg_side"]
-    return shoulder, _SHOULDER_RADIUS_M
+    is_patient = track["close_s"] < max(_PATIENCE_S, _PATIENCE_M / top_mps)
+    return shoulder, _SHOULDER_RADIUS_M if is_patient else 0.0

@@ -39,6 +39,7 @@ TRACK = np.dtype(
         ("is_person", bool),
         ("follows_body", bool),  # Its position is the middle of a walker, and not of what is seen.
         ("evidence", float, len(ENOUGH_EVIDENCE)),  # As `legs.py` sums it up.
+        ("close_s", float),  # For how long it has stood close to the robot.
         ("is_alone", bool),  # Nothing stands near it. This is known only while it has a leg side.
         ("leg_side", complex),  # The direction from which it first looked like a lone leg, or 0.
         ("second_leg", int),  # Up for each sighting of two legs, and down for those of one.
@@ -103,7 +104,7 @@ def start(track: Record, found: Rows, k: int, place: complex, by_delay: complex)
     track["pp"] = noise_m(found[k], False) ** 2
     track["vv"], track["aa"] = _SPEED_SPREAD_MPS**2, _ACCEL_SPREAD_MPS2**2
     track["pv"] = track["pa"] = track["va"] = 0.0
-    track["unseen_s"] = track["turn_radps"] = 0.0
+    track["unseen_s"] = track["turn_radps"] = track["close_s"] = 0.0
     for kind in range(len(ENOUGH_EVIDENCE)):
         track["evidence"][kind] = 0.0
     track["radius_m"], track["dwell_s"] = found[k]["width_m"] / 2, found[k]["dwell_s"]

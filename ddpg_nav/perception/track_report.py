@@ -48,7 +48,7 @@ def report(
                 if velocity:
                     write_row(heeded[row, index], place, velocity, body_radius_m(track))
             if keeps_its_place(track):
-                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m)
+                centre, room_m = room_of(track, is_held_up[row], tracker.radius_m, tracker.top_mps)
                 room = rooms[row, index]
                 room[0], room[1], room[2] = centre.real, centre.imag, room_m
                 if stands(track) and needs_care(track, room_m, is_held_up[row]):

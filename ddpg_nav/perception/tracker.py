@@ -66,6 +66,8 @@ MOST_TRACKS = 40
 _FARTHEST_M = 7.0  # Farther away, a leg is thinner than the gap between two beams.
 _RANGE_MARGIN_M = 0.2  # At the lidar's limit, a return cannot be told from a miss.
 
+_CLOSE_M = 0.45  # A track is close within this of the body.
+
 _GATE_SPREADS = 3.0  # A detection belongs to a track within this many standard deviations,
 _GATES_M = (0.25, 0.8)  # but between these.
 _LEAST_APART_M = 0.45  # A detection this near to a person starts no track of its own.
@@ -95,6 +97,7 @@ class Tracker(NamedTuple):
     period_s: float
     max_range_m: float
     radius_m: float  # Of the circle around the robot's body.
+    top_mps: float
     ages: Array  # In steps, of the past scans that are looked at.
     tracks: Array  # Shape (robots, MOST_TRACKS), of `TRACK`.
     counts: Array  # Shape (robots,): how many of each robot's are in use.
@@ -115,6 +118,7 @@ def make_tracker(robot: Robot, period_s: float, count: int) -> Tracker:
         period_s=period_s,
         max_range_m=min(_FARTHEST_M, robot.lidar.range_max_m - _RANGE_MARGIN_M),
         radius_m=robot.enclosing_radius_m,
+        top_mps=robot.max_linear_mps,
         ages=ages,
         tracks=np.zeros((count, MOST_TRACKS), TRACK),
         counts=np.zeros(count, int),
@@ -225,6 +229,8 @@ def track_step(
             classify(scans, track, detection, moving_bins[row])
             # At the limit of the lidar's range, any piece of a wall seems to stand alone.
             if keeps_its_place(track) and abs(track["seen_at"]) + ALONE_M <= tracker.max_range_m:
+                is_close = abs(track["seen_at"]) < tracker.radius_m + _CLOSE_M
+                track["close_s"] += tracker.period_s * is_close
                 look_for_second_leg(track, tracks, detection, heading, tracker.dwell, robot)
             else:
                 track["leg_side"], track["second_leg"] = 0j, 0
