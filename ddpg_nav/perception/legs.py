@@ -44,6 +44,7 @@ _STANCE_M = 0.28
 _LEG_STEP_M = 0.08
 # Returns that span less than this are of one leg, even if lost beams part them.
 _ONE_LEG_M = 0.17
+# Neither leg of a pair is thicker than this.
 _THICKEST_LEG_M = 0.21
 # Legs are counted while the beams pass them at most this far apart.
 _FINE_M = 0.028
@@ -68,12 +69,17 @@ def cutouts(scan: Scan, lidar: Lidar, rows: Array, centres: Array) -> Array:
 
 
 def legs_in(inputs: Array) -> Array:
-    """Return how many legs each row of `cutouts` shows: 1, 2, or 0 if that cannot be told.
+    """Return how many legs each row of `cutouts` shows: 1, 2, or 0 if that cannot be told."""
+    is_fine = inputs[:, -2] * _ACROSS_STEP_M < _FINE_M
+    counts = np.zeros(len(inputs), int)
+    counts[is_fine] = _count_legs(inputs[is_fine])
+    return counts
 
-    The network answers for single scans, and cannot be sure. This count is for a track's many.
-    """
+
+def _count_legs(inputs: Array) -> Array:
+    """Do the work of `legs_in` for rows whose beams lie close enough together."""
     depths, is_missing = np.split(inputs[:, :-2], 2, axis=1)
-    spacing_m, ranges_m = inputs[:, -2] * _ACROSS_STEP_M, inputs[:, -1:] * FARTHEST_M
+    ranges_m = inputs[:, -1:] * FARTHEST_M
     # A lost beam takes its neighbour's depth, or it would cut a leg in two.
     depths_m = _DEPTH_M * np.where(is_missing, np.roll(depths, 1, axis=1), depths)
     from_centre = (ranges_m + depths_m) * np.exp(1j * _ACROSS_M / ranges_m) - ranges_m
@@ -88,7 +94,7 @@ def legs_in(inputs: Array) -> Array:
     goes_on = np.diff(is_near) & is_smooth & is_in_view[:, 1:] & is_in_view[:, :-1]
     is_too_long = _longest_run_m(from_centre, is_joined) > _THICKEST_LEG_M
     most = np.where(goes_on.any(axis=1) | is_too_long, 1, 2)
-    return np.where((spacing_m < _FINE_M) & (runs <= most), runs, 0)
+    return np.where(runs <= most, runs, 0)
 
 
 def _longest_run_m(points: Array, is_joined: Array) -> Array:

@@ -42,7 +42,7 @@ TRACK = np.dtype(
         ("close_s", float),  # For how long it has stood close to the robot.
         ("is_alone", bool),  # Nothing stands near it. This is known only while it has a leg side.
         ("leg_side", complex),  # The direction from which it first looked like a lone leg, or 0.
-        ("second_leg", int),  # Up for each sighting of two legs, and down for those of one.
+        ("second_leg", int),  # Up for each sighting of two legs, and down for those against.
         ("detection", int),  # Its index among this step's detections, or -1.
         ("seen_at", complex),  # The centre of its last detection, in the robot's frame.
     ],
