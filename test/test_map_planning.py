@@ -1,10 +1,14 @@
 """Planning on a Nav2 map, in the simulator and on the stand-in."""
 
 import json
+import os
+import signal
+from concurrent.futures import Executor, Future
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from helpers import CART_POLICY, ROOT, rows, wait_until, write_map
 from PIL import Image
@@ -25,8 +29,9 @@ from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import LostGoalError
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.sim.stand_in import StandIn
-from ddpg_nav.util.errors import UserError
+from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.frames import frame_origin, from_local
+from ddpg_nav.util.processes import background_process
 from ddpg_nav.worlds.catalogue import checked_worlds, load_world
 
 # Rectangles, as x_min, y_min, x_max and y_max in metres. A wall has a near door and a far one.
@@ -139,6 +144,57 @@ def test_a_detour_ends_when_what_was_in_the_way_has_left(burger):
     assert farthest_aside_m(walls) < 0.15
 
 
+class HeldExecutor(Executor):
+    """It works only when the test says so."""
+
+    def __init__(self):
+        self.jobs = []
+
+    def submit(self, *call):
+        self.jobs.append((future := Future(), call))
+        return future
+
+    def finish(self):
+        future, (function, *arguments) = self.jobs.pop(0)
+        future.set_result(function(*arguments))
+
+
+def planner_behind_a_wall(robot, executor=None):
+    static_map = load_map(load_settings("", {"map": drawn("lab", [*WALL, NEAR_DOOR])}), robot)
+    return GlobalPlanner(robot, 3.5, 0.2, static_map, executor)
+
+
+def path_after_a_step(planner, goal=GOAL):
+    planner.update(np.array(START, float), *np.full((2, BINS), NO_RETURN_M), np.array(goal, float))
+    return planner.follower.ahead
+
+
+def test_no_step_waits_for_a_plan_and_a_plan_for_a_dropped_goal_is_never_followed(burger):
+    planner = planner_behind_a_wall(burger, executor := HeldExecutor())
+    for _ in range(30):
+        assert np.ptp(path_after_a_step(planner)[:, 1]) == 0  # It is the straight line.
+    assert len(executor.jobs) == 1
+    planner.reset()
+    path_after_a_step(planner, (8, 3))
+    executor.finish()
+    assert path_after_a_step(planner, (8, 3))[:, 1].max() == 3
+    executor.finish()
+    expected = path_after_a_step(planner_behind_a_wall(burger), (8, 3))
+    assert expected[:, 1].max() > 12
+    np.testing.assert_array_equal(path_after_a_step(planner, (8, 3)), expected)
+
+
+def test_another_process_makes_the_same_plan_and_its_death_is_a_clear_error(burger):
+    expected = path_after_a_step(planner_behind_a_wall(burger))
+    with background_process(GlobalPlanner.__module__) as executor:
+        planner = planner_behind_a_wall(burger, executor)
+        wait_until(lambda: np.array_equal(path_after_a_step(planner), expected))
+        os.kill(executor.submit(os.getpid).result(), signal.SIGKILL)
+        planner.reset()
+        with pytest.raises(RunError, match="planner's process has ended"):
+            wait_until(lambda: path_after_a_step(planner) is None)
+
+
 class Robot:
     """The stand-in behind its guard, in a building, with a localiser that is exact."""
 
@@ -211,6 +267,10 @@ def test_the_node_waits_for_a_pose_on_the_map_and_then_plans_there(spawn):
         assert np.hypot(*(rig.stand_in.true_pose[:2] - (1.5, 0))) < 0.35
         assert rig.stand_in.travelled_m > 2  # It went round the zone, where the floor is bare.
         assert "plan" in {marker.ns for drawing in drawings for marker in drawing.markers}
+        helpers = psutil.Process(rig.process.pid).children()
+        (planner,) = (each for each in helpers if "--multiprocessing-fork" in each.cmdline())
+        rig.process.terminate()
+        assert (rig.status(), planner.is_running(), "Traceback" in rig.said) == (0, False, False)
 
 
 def slow_zone(grey=77, name="slow", **keys):

@@ -13,6 +13,8 @@ from ddpg_nav.util.errors import require_planning_libraries
 from ddpg_nav.util.frames import from_local, pose_in, to_local
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from ddpg_nav.planner.global_planner import GlobalPlanner
     from ddpg_nav.planner.static_map import StaticMap
 
@@ -28,15 +30,24 @@ class Routes:
         self._origins = np.zeros((count, 3))  # Of the map, in each robot's odometry frame.
         self._left_m = np.full(count, np.inf)
 
-    def plan_on(self, static_map: "StaticMap | None", *, keep_costmap: bool) -> None:
-        """Plan each whole way from now on, if there is a map or what was seen is to be kept."""
+    def plan_on(
+        self,
+        static_map: "StaticMap | None",
+        *,
+        keep_costmap: bool,
+        executor: "Executor | None" = None,
+    ) -> None:
+        """Plan each whole way from now on, if there is a map or what was seen is to be kept.
+
+        A real robot cannot wait for a plan as a simulated one does, so it gives an `executor`.
+        """
         self.keeps_costmap = keep_costmap
         self._planners = []
         if static_map or keep_costmap:
             require_planning_libraries()
             from ddpg_nav.planner.global_planner import GlobalPlanner
 
-            arguments = self._robot, self._max_range_m, self._period_s, static_map
+            arguments = self._robot, self._max_range_m, self._period_s, static_map, executor
             self._planners = [GlobalPlanner(*arguments) for _ in self._origins]
 
     def reset(self, robots: Array) -> None:

@@ -5,6 +5,7 @@ lacks. With no map, all that it has not seen counts as free. It needs SciPy.
 """
 
 import math
+from concurrent.futures import BrokenExecutor, Executor, Future
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ddpg_nav.planner.grid_search import cheapest_path
 from ddpg_nav.planner.path_follower import DETOUR_M, STEP_M, PathFollower
 from ddpg_nav.planner.static_map import StaticMap
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.errors import RunError
 from ddpg_nav.util.frames import from_local, to_local, to_xy
 
 _WINDOW_M = 40.0  # A plan keeps within this of the rectangle around the robot and its goal.
@@ -42,13 +44,22 @@ class GlobalPlanner:
     """Plans for one robot. All places are in metres in the map frame, or else in odometry's."""
 
     def __init__(
-        self, robot: Robot, max_range_m: float, period_s: float, static_map: StaticMap | None
+        self,
+        robot: Robot,
+        max_range_m: float,
+        period_s: float,
+        static_map: StaticMap | None,
+        executor: Executor | None = None,
     ) -> None:
-        """`period_s` is the time between two calls of `update`."""
+        """`period_s` is the time between two calls of `update`.
+
+        With an `executor`, no call waits for a plan. The robot keeps to its last path meanwhile.
+        """
         costmap = make_costmap(robot, max_range_m, 0)
         self._resolution_m, self._inflation = costmap.resolution_m, costmap.inflation
         self._max_range_m = costmap.max_range_m
         self._robot, self._period_s, self._map = robot, period_s, static_map
+        self._executor = executor
         self.forget()
         self.reset()
 
@@ -66,6 +77,7 @@ class GlobalPlanner:
         self._goal = np.full(2, np.inf)
         self._avoided = np.zeros(0, complex)  # The cells that the last plan knew of.
         self._is_outdated = False
+        self._awaited: Future[Array] | None = None  # The plan that the executor is working on.
 
     def update(self, pose: Array, still: Array, clearing: Array, goal: Array) -> None:
         """Take in one step, and give `follower` a new path if the old one will not do.
@@ -75,8 +87,14 @@ class GlobalPlanner:
         self._now_s += self._period_s
         if self._now_s - self._looked_s > _LOOK_S - 1e-6:
             self._look(pose, still, clearing)
-        if self._now_s - self._planned_s > _REPLAN_S and self._needs_plan(pose, goal):
-            self._plan(pose[:2], goal)
+        try:
+            if self._awaited and self._awaited.done():
+                self._follow(self._awaited.result())
+            is_due = not self._awaited and self._now_s - self._planned_s > _REPLAN_S
+            if is_due and self._needs_plan(pose, goal):
+                self._plan(pose[:2], goal)
+        except BrokenExecutor as error:
+            raise RunError("The planner's process has ended, perhaps out of memory.") from error
 
     def _look(self, pose: Array, still: Array, clearing: Array) -> None:
         """Clear and mark obstacles, and note whether that outdates the path."""
@@ -122,30 +140,30 @@ class GlobalPlanner:
         return self._is_outdated or is_slow or math.dist(pose[:2], ahead[0]) > _STRAYED_M
 
     def _plan(self, position: Array, goal: Array) -> None:
-        coarse_m = 2 * self._resolution_m
         obstacles = np.vstack([self._centres(self._seen), *self._stalls])
         low, high = self._window(position, goal, obstacles)
         walls = np.zeros(2 * (high - low), bool)
         if self._map:
             walls = self._map.blocked(2 * low, 2 * high)
-        is_open = ~(walls[::2, ::2] | walls[1::2, ::2] | walls[::2, 1::2] | walls[1::2, 1::2])
-        # What the robot has seen is only dear to cross, so that there is always a plan.
-        marks = np.floor(obstacles / self._resolution_m).astype(int) - 2 * low
-        marks = marks[((marks >= 0) & (marks < walls.shape)).all(axis=1)]
-        walls[marks[:, 0], marks[:, 1]] = True
-        costs = np.zeros(is_open.shape, np.int32)
-        inflate(walls, np.array([0, 0, *costs.shape]), self._inflation, costs.ravel())
+        ends = np.array([position, goal])  # A copy, since the executor may read it later.
+        problem = walls, low, self._resolution_m, self._inflation, obstacles, ends
+        self._goal, self._planned_s = goal.copy(), self._now_s
+        self._avoided, self._is_outdated = self._seen, False
+        if not self._executor:
+            self._follow(_path(*problem))
+            return
+        self._awaited = self._executor.submit(_path, *problem)
+        if not len(self.follower.ahead):  # Until its first plan, it drives as it does with no map.
+            self.follower.follow(ends)
 
-        start, end = np.array([position, goal]) / coarse_m - 0.5 - low
-        path = coarse_m * (cheapest_path(costs, is_open, start, end) + low + 0.5)
+    def _follow(self, path: Array) -> None:
         before_m = STEP_M * len(self.follower.ahead)
-        self.follower.follow(np.vstack([position, path[1:], goal]))
+        self.follower.follow(path)
         after_m = STEP_M * len(self.follower.ahead)
         self._left_m += after_m - before_m  # A new plan is no progress.
         if after_m > before_m + DETOUR_M:
             self._progressed_s = self._now_s
-        self._goal, self._planned_s = goal.copy(), self._now_s
-        self._avoided, self._is_outdated = self._seen, False
+        self._awaited = None
 
     def _window(self, position: Array, goal: Array, obstacles: Array) -> tuple[Array, Array]:
         """Return the first coarse cell of a plan, and the one past its last."""
@@ -159,3 +177,25 @@ class GlobalPlanner:
         box = np.sort([position, goal], axis=0) + np.array([[-_WINDOW_M], [_WINDOW_M]])
         low, high = box.clip(known.min(axis=0), known.max(axis=0)) / (2 * self._resolution_m)
         return np.floor(low).astype(int), np.floor(high).astype(int) + 1
+
+
+def _path(
+    walls: Array, low: Array, resolution_m: float, inflation: Array, obstacles: Array, ends: Array
+) -> Array:
+    """Return the cheapest path (n, 2) between two `ends`, in metres.
+
+    `walls` are the fine cells that the map blocks, in a window that begins at coarse cell `low`.
+    `obstacles` (n, 2) are what the robot has seen.
+    """
+    is_open = ~(walls[::2, ::2] | walls[1::2, ::2] | walls[::2, 1::2] | walls[1::2, 1::2])
+    # What the robot has seen is only dear to cross, so that there is always a plan.
+    marks = np.floor(obstacles / resolution_m).astype(int) - 2 * low
+    marks = marks[((marks >= 0) & (marks < walls.shape)).all(axis=1)]
+    walls[marks[:, 0], marks[:, 1]] = True
+    costs = np.zeros(is_open.shape, np.int32)
+    inflate(walls, np.array([0, 0, *costs.shape]), inflation, costs.ravel())
+
+    coarse_m = 2 * resolution_m
+    start, end = ends / coarse_m - 0.5 - low
+    path = coarse_m * (cheapest_path(costs, is_open, start, end) + low + 0.5)
+    return np.vstack([ends[0], path[1:], ends[1]])

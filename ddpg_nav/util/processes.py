@@ -1,11 +1,14 @@
 """How our programs start, take signals and end."""
 
+import multiprocessing
 import os
 import signal
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from threading import Event, Thread
 
@@ -15,6 +18,7 @@ from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.log import logger
 
 _WATCH_EVERY_S = 0.05  # A robot drives on for this long after its launch has been killed.
+_BACKGROUND_NICENESS = 10  # On a busy computer, commands and the guard then come first.
 
 
 def python_module(module: str, *arguments: str) -> list[str]:
@@ -65,6 +69,25 @@ def end_with(launcher: int) -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
     Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def background_process(module: str) -> Iterator[Executor]:
+    """Yield an executor with one process, which has imported a module and ends with this one.
+
+    A thread would not do, since SciPy keeps Python's lock while it searches.
+    """
+    context = multiprocessing.get_context("spawn")  # A fork would copy ROS's threads badly.
+    with ProcessPoolExecutor(1, context, _prepare, (module, os.getpid())) as executor:
+        executor.submit(int).result()
+        yield executor
+
+
+def _prepare(module: str, parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends it.
+    end_with(parent)
+    os.nice(_BACKGROUND_NICENESS)
+    import_module(module)
 
 
 @contextmanager

@@ -34,8 +34,10 @@ from ddpg_nav.ros.rviz import open_rviz, remaps_like
 from ddpg_nav.safety.guard import TICK_S, State
 from ddpg_nav.util.errors import StoppedError, UserError, require_planning_libraries
 from ddpg_nav.util.log import logger
+from ddpg_nav.util.processes import background_process
 
 _STILL = np.zeros(2)
+_PLANNER_MODULE = "ddpg_nav.planner.global_planner"
 
 
 class Connection:
@@ -54,9 +56,10 @@ class Connection:
     def with_policy(self, settings: Settings) -> Settings:
         """Wait for the robot, and return settings that name its policy or its profile."""
         stored = None
-        if settings.policy or settings.robot:
-            named = settings.policy[0] if settings.policy else default_policy(settings.robot)
-            stored = open_driver(named, settings.parts.observation)
+        if settings.robot and not settings.policy:
+            settings = settings.changed({"policy": default_policy(settings.robot)})
+        if settings.policy:
+            stored = open_driver(settings.policy[0], settings.parts.observation)
             if (robot := stored.adopt(settings)[1]).lidar.is_cloud:  # No scan will come.
                 self.sensors.use_profile(robot)
         self.sensors.wait_for_robot(lambda: False)
@@ -73,7 +76,7 @@ class Connection:
             if not settings.robot:
                 raise UserError(f"Not driving: {mismatch}. If that is wrong, add --robot {name}.")
             logger.warning(f"{mismatch}.")
-        return settings.changed({"policy": settings.policy or name})
+        return settings
 
     @contextmanager
     def driving(
@@ -90,7 +93,11 @@ class Connection:
             static_map = load_map(settings, robot)
         sensors.use_profile(robot)
         _check_lidars(sensors.wait_for_robot(should_stop), settings, robot)
+        keep_costmap = settings.drive.keep_costmap
         with ExitStack() as stack:
+            planning = None
+            if static_map or keep_costmap:
+                planning = stack.enter_context(background_process(_PLANNER_MODULE))
             if settings.record:
                 stack.enter_context(sensors.recording(bag))
             if settings.rviz:
@@ -121,6 +128,7 @@ class Connection:
             top_mps = VelocityLimits.of(robot, settings.action).linear_mps
             actions.listen_for_speed_limits(node, backend, top_mps)
             env = NavigationEnv(backend, settings, robot, journal)
+            env.navigator.routes.plan_on(static_map, keep_costmap=keep_costmap, executor=planning)
             gc.freeze()  # Going through all that is loaded would hold up a command for 0.1 s.
             yield env
 
