@@ -45,6 +45,7 @@ PARTS = {
     "stability": learning.stability,
     "navigation": arrivals.navigation,
     "people": people.people,
+    "any": bodies.any_robot,
     "bodies": bodies.bodies,
     "cart": bodies.cart,
     "deliveries": deliveries.deliveries,

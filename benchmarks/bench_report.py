@@ -45,7 +45,7 @@ def _manners(found: list[dict]) -> str:
     return "".join(
         "; " + text.format(_spread([score[key] for score in found], form, scale))
         for key, (text, form, scale) in columns.items()
-        if all(score[key] is not None for score in found)
+        if all(score.get(key) is not None for score in found)
     )
 
 
@@ -70,9 +70,11 @@ def _rows(results: dict) -> Iterator[tuple[str, str, str]]:
         yield f"BARN, {score['sim']}", score["policy"], _scores([score])
     for row in results.get("people", []):
         yield row["task"], row["driver"], _scores(row["scores"]) + _manners(row["scores"])
-    for row in results.get("bodies", []):
-        yield "training", row["body"], _took(row["runs"])
-        yield from ((task, row["body"], _scores(found)) for task, found in row["scores"].items())
+    for row in results.get("any", []) + results.get("bodies", []):
+        if row["runs"]:
+            yield "training", row["body"], _took(row["runs"])
+        for task, found in row["scores"].items():
+            yield task, row["body"], _scores(found) + _manners(found)
     for task, tally in results.get("cart", {}).items():
         yield task, "cart", _scores([tally]) if "spl" in tally else str(tally)
     for row in results.get("deliveries", []):

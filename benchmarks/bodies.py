@@ -1,4 +1,4 @@
-"""Four robots that are no TurtleBot, each trained with the default settings."""
+"""Robots that the policy `any` never trained on, beside policies that were trained for them."""
 
 from argparse import Namespace
 from collections import Counter
@@ -8,14 +8,19 @@ from commands import evaluate, evaluate_all, train
 from learning import SEEDS
 from stand_in import guarded_goals
 
+from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
 from ddpg_nav.config.settings import Split
 from ddpg_nav.ros.gazebo.installed import modern_gazebo
+from ddpg_nav.worlds.generators.narrows import can_leave_a_bay
 
 ROOT = Path(__file__).resolve().parents[1]
-BODIES = ("cart", "rear_axle", "small_disc", "corner_lidars")
+# The cart was looked at while `any` was developed. The others were not.
+BODIES = ("burger", "turtlebot4", "jackal", "small_disc", "rear_axle", "corner_lidars", "cart")
 TASKS = {
     "clutter": ("--world", "clutter", "--episodes", 500),
     "rooms": ("--world", "rooms", "--episodes", 500),
+    "encounters": ("--world", "encounters", "--episodes", 540),
+    "driving test": ("--world", "driving_test"),
     "door": ("--world", "door", "--episodes", 200),
     "bay": ("--world", "bay", "--episodes", 200),
     "docking": ("--world", "clutter", "--episodes", 100, "--set", "episode.docking=true"),
@@ -25,23 +30,41 @@ _GAZEBO_EPISODES = 100
 _STAND_IN_EPISODES = 40
 
 
-def _trained(options: Namespace, body: str, seed: int) -> Path:
-    run = options.out / f"{body}-{seed}"
-    train(run, "--robot", ROOT / "examples" / "bodies" / f"{body}.yaml", "--seed", seed)
+def _profile(body: str) -> str | Path:
+    return body if body in SHIPPED_ROBOTS else ROOT / "examples" / "bodies" / f"{body}.yaml"
+
+
+def _trained(options: Namespace, body: str, seed: int, *flags: object) -> Path:
+    run = options.out / "-".join(map(str, (body, seed, *flags)))
+    train(run, "--robot", _profile(body), "--seed", seed, *flags)
     return run
 
 
+def _row(options: Namespace, body: str, label: str, policies: list) -> dict:
+    scores = {}
+    for task, flags in TASKS.items():
+        if task == "bay" and not can_leave_a_bay(load_robot(str(_profile(body)))):
+            continue
+        folder, flags = options.out / body / task, (*flags, "--robot", _profile(body))
+        commands = [(folder / Path(each).name, "--policy", each, *flags) for each in policies]
+        scores[task] = evaluate_all(commands)
+    runs = [train(each) for each in policies if isinstance(each, Path)]
+    return {"body": f"{body}, {label}", "runs": runs, "scores": scores}
+
+
+def any_robot(options: Namespace) -> list[dict]:
+    """Score the shipped policy `any` on each body."""
+    return [_row(options, body, "by any", ["any"]) for body in BODIES]
+
+
 def bodies(options: Namespace) -> list[dict]:
-    """Train each body with three seeds, one run at a time, and score them on each task."""
-    rows = []
-    for body in BODIES:
-        runs = [_trained(options, body, seed) for seed in SEEDS]
-        scores = {
-            task: evaluate_all([(run / task, "--policy", run, *flags) for run in runs])
-            for task, flags in TASKS.items()
-        }
-        rows.append({"body": body, "runs": [train(run) for run in runs], "scores": scores})
-    return rows
+    """Train each body with three seeds, for a minute from `any` and from nothing, and score it."""
+    starts = {"a minute from any": ("--policy", "any", "--minutes", 1), "from nothing": ()}
+    return [
+        _row(options, body, label, [_trained(options, body, seed, *flags) for seed in SEEDS])
+        for body in BODIES
+        for label, flags in starts.items()
+    ]
 
 
 def cart(options: Namespace) -> dict[str, dict]:

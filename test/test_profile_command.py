@@ -43,7 +43,7 @@ def test_the_file_loads_and_both_it_and_the_terminal_give_each_source(cli):
         assert re.search(r"max_linear_mps\W+0.5\W+GUESSED: ", text)
         assert re.search(r"beams\W+271\W+the URDF's Gazebo sensor on laser", text)
     assert (
-        "Check the 7 GUESSED value(s) in it. Train with: ddpg-nav train --robot 'my cart.yaml'"
+        "Check the 7 GUESSED value(s) in it. Try: ddpg-nav eval --robot 'my cart.yaml'"
         in done.stderr
     )
     assert Image.open("cart.png").format == "PNG"

@@ -56,6 +56,12 @@ def test_an_impossible_scan_is_an_error_that_names_the_cause(name):
     assert cause in monitor_refuses(scan)
 
 
+@pytest.mark.parametrize("age_s", [np.nan, -0.1, 80])
+def test_an_age_that_no_scan_can_have_is_an_error(age_s):
+    with pytest.raises(UserError, match="age_s is"):
+        GivenScans(BURGER, 0.2).merged(replace(SOUND, age_s=age_s), ORIGIN)
+
+
 @pytest.mark.parametrize("ranges", [None, "far", np.ones((2, 180)), 1.0])
 def test_ranges_that_are_no_row_of_numbers_are_an_error(ranges):
     with pytest.raises(UserError, match="one range for each beam"):

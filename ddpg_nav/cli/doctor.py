@@ -11,8 +11,8 @@ from typer import Exit, Option
 
 from ddpg_nav.cli import options
 from ddpg_nav.cli.running import robot_node, ros_arguments
-from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
-from ddpg_nav.policy.loading import read_policy
+from ddpg_nav.config.robot import load_robot
+from ddpg_nav.policy.loading import SHIPPED_POLICIES, read_policy
 from ddpg_nav.robot.doctor.findings import LISTEN_S, DoctorCommand, Finding
 from ddpg_nav.ros.gazebo.installed import classic_gazebo, modern_gazebo, outdated_bridge
 from ddpg_nav.util.errors import UserError, require_ros
@@ -63,7 +63,7 @@ def _check_installation() -> Iterator[Finding]:
             yield Finding("ok", f"all is installed for {purpose}")
     yield from _check_gazebos()
     try:
-        for name in SHIPPED_ROBOTS:
+        for name in SHIPPED_POLICIES:
             read_policy(name)
         yield Finding("ok", "the shipped policies load")
     except UserError as error:

@@ -19,8 +19,8 @@ def evaluate(
         list[str] | None,
         Option(
             metavar="P",
-            help="A file, a run folder, a robot's name, mppi, predictive, dwa, or module:name. "
-            "Repeat it to compare.",
+            help="A file, a run folder, a robot's name, any, mppi, predictive, dwa, or "
+            "module:name. Repeat it to compare.",
         ),
     ] = None,
     world: options.Worlds = None,
@@ -73,8 +73,11 @@ def evaluate(
 
 def export(
     policy: Annotated[
-        str, Option(metavar="P", help="A file, a run folder or a robot's name.")
+        str, Option(metavar="P", help="A file, a run folder, a robot's name, or any.")
     ] = "burger",
+    robot: Annotated[
+        str, Option(metavar="R", help="The robot that it is for, which `any` needs.")
+    ] = "",
     out: Annotated[Path, Option(metavar="F", help="The ONNX file to write.")] = Path("policy.onnx"),
 ) -> None:
     """Write a policy as ONNX: observations in, velocities out."""
@@ -82,10 +85,16 @@ def export(
         raise UserError("Exporting needs ONNX: pip install onnx")
     if out.suffix != ".onnx":
         raise UserError(f"{out} must end in .onnx.")
+    from ddpg_nav.config.robot import load_robot
     from ddpg_nav.policy.loading import read_policy
     from ddpg_nav.policy.onnx_export import to_onnx
 
     stored = read_policy(policy)
+    if not (robot or stored.trained_for):
+        raise UserError(f"{stored.path} drives a range of robots. Name one with --robot.")
+    if robot:
+        stored.check_serves(profile := load_robot(robot), robot)
+        stored = stored.for_robot(profile)
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(out) as file:
         file.write(to_onnx(stored.layout, stored.actor).SerializeToString())

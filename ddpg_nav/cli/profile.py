@@ -40,6 +40,7 @@ def profile(
     png = png and options.new_file(png, "--png", ".png")
     from ddpg_nav.description.picture import draw_profile
     from ddpg_nav.description.profile import build_profile
+    from ddpg_nav.policy.suitability import mismatch_with_range
 
     running = None
     if real:
@@ -67,8 +68,9 @@ def profile(
         file.write(built.draft.as_yaml().encode())
     guessed = sum(entry.guessed for entry in built.draft.values.values())
     check = f" Check the {guessed} GUESSED value(s) in it." if guessed else ""
-    command = shlex.join(["ddpg-nav", "train", "--robot", str(out)])
-    logger.info(f"Wrote {out}.{check} Train with: {command}")
+    step, verb = ("Train with", "train") if mismatch_with_range(built.robot) else ("Try", "eval")
+    command = shlex.join(["ddpg-nav", verb, "--robot", str(out)])
+    logger.info(f"Wrote {out}.{check} {step}: {command}")
 
 
 def _parse_xacro_argument(text: str) -> tuple[str, str]:

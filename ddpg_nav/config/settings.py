@@ -29,7 +29,7 @@ from ddpg_nav.config.yaml_text import parse_yaml
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import shipped
 
-PRESETS = ("sparse10", "dense360", "barn", "legacy")
+PRESETS = ("sparse10", "dense360", "barn", "any", "legacy")
 # Training meets all three kinds of walker: those who make way, notice late, or never notice.
 TRAINING_DEFAULTS = {"episode.make_way": 0.3, "episode.notice_late": 0.3}
 # On a real robot, exploration must be gentle, and episodes are slow.
@@ -92,6 +92,8 @@ class ObservationSettings(_Described):
     """Include the velocity from odometry."""
     previous_action: bool = True
     """Include the last action."""
+    body: bool = False
+    """Include the robot's size, speeds and view, and train on many robots, as `any` does."""
 
 
 class ActionSettings(_Described):

@@ -97,6 +97,8 @@ def draw_trajectories(
     )
     if any(track.episode.via for track in shown):
         legend += ", ring: first goal"
+    if any(track.episode.path is not None for track in shown):
+        legend += ", dashed: the path to keep to"
     figure.suptitle(f"{title}\n{legend}", parse_math=False, fontsize=11)
     for place, track in enumerate(shown, 1):
         _draw_track(figure.add_subplot(rows, columns, place), track, settings, robot)
@@ -114,6 +116,8 @@ def _draw_track(axes: Axes, track: Track, settings: Settings, robot: Robot) -> N
     axes.add_patch(Circle(tuple(goal), arrival_m, color=GOAL))
     if episode.via:
         axes.add_patch(Circle(tuple(episode.via.goal), arrival_m, color=GOAL, fill=False))
+    if episode.path is not None:
+        axes.plot(*episode.path.T, color=GOAL, linestyle="dashed", lw=1)
     if not math.isnan(yaw_rad := episode.route.goal_yaw_rad):
         tip = from_local(np.append(goal, yaw_rad), np.array([robot.nose_m + 2 * arrival_m, 0]))
         axes.annotate("", tuple(tip), tuple(goal), arrowprops={"arrowstyle": "->", "color": GOAL})

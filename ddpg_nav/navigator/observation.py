@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ddpg_nav.config import any_robot
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import ObservationSettings
 from ddpg_nav.navigator.old_observations import motion
@@ -32,6 +33,7 @@ def block_sizes(settings: ObservationSettings) -> dict[str, int]:
         "goal": 3 if settings.goal == "sincos" else 2,
         "velocity": 2 if settings.velocity else 0,
         "previous_action": 2 if settings.previous_action else 0,
+        "body": any_robot.INPUTS if settings.body else 0,
     }
 
 
@@ -63,6 +65,7 @@ def mirror_of(settings: ObservationSettings) -> tuple[Array, Array]:
     signs = _WAYPOINT_SIGNS * settings.footprint
     signs += [1, -1, 1] if settings.goal == "sincos" else [1, -1]
     signs += [1, -1] * (settings.velocity + settings.previous_action)
+    signs += [1] * any_robot.INPUTS * settings.body
     blocks += [(np.zeros(1, int), sign) for sign in signs]
 
     order: list[int] = []
@@ -77,7 +80,7 @@ class ObservationBuilder:
     """Lays out the observations of a batch of robots, and keeps their earlier sectors.
 
     In order: the sectors of each scan (newest scan first, sectors counter-clockwise), motion,
-    danger, waypoints, goal distance, goal bearing, velocity and previous action.
+    danger, waypoints, goal distance, goal bearing, velocity, previous action and body.
     `docs/formats.md` gives each scale.
     """
 
@@ -86,6 +89,7 @@ class ObservationBuilder:
         self._diameter_m = 2 * robot.enclosing_radius_m
         self._near_waypoint_m = _NEAR_WAYPOINT_M * robot.scale
         self._top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])
+        self._body = any_robot.body_inputs(robot) if settings.body else None
         self._history = np.zeros((count, settings.history, settings.sectors), np.float32)
         self._motion = motion.Motion(settings, count) if settings.motion_steps else None
 
@@ -127,6 +131,8 @@ class ObservationBuilder:
             parts.append(percept.velocity / self._top_speeds)
         if settings.previous_action:
             parts.append(previous_action)
+        if self._body is not None:
+            parts.append(np.tile(self._body, (len(robots), 1)))
         return np.column_stack(parts).astype(np.float32).clip(-BOUND, BOUND)
 
     def _waypoints(self, waypoints: Array | None, poses: Array, goals: Array) -> Array:

@@ -21,6 +21,7 @@ from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import pose_in
 from ddpg_nav.util.log import logger
 
+_OLDEST_S = 2.0  # A larger `age_s` was meant in milliseconds, or is a stamp.
 _STALE_S = 1.0  # A lidar whose stamp stays the same for longer has stopped.
 _SAME_MOUNT_M = 0.05
 _TELLING_M = 0.08  # After a move of this length, the scans may show which way each lidar faces.
@@ -144,6 +145,8 @@ def _checked(scan: Scan) -> Scan:
         ranges = np.array(scan.ranges, np.float32)
         scan = replace(scan, ranges=ranges.reshape(ranges.shape[-1]))
         impossible = impossible_in(scan) if ranges.size else None
+        if not 0 <= scan.age_s <= _OLDEST_S:
+            impossible = f"age_s is {scan.age_s:g}, and not from 0 to {_OLDEST_S:g} seconds"
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise UserError("Give a ddpg_nav.Scan of numbers, with one range for each beam.") from error
     if impossible:

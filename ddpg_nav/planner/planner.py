@@ -97,6 +97,7 @@ class Planner:
         """Keep the plans of these robots, and of no others, near the lines to their goals.
 
         Unknown space counts as free, so they would leave a sound path to look for a wider way.
+        Their sub-goals also go by `_PATH_DISCOUNT`, and their windows allow for no detour.
         """
         self.plans.is_on_path[:] = False
         self.plans.is_on_path[robots] = True

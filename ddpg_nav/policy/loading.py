@@ -3,12 +3,13 @@
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ddpg_nav.config import any_robot
 from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.files import Flat, flatten
 from ddpg_nav.config.limits import VelocityLimits
@@ -17,12 +18,14 @@ from ddpg_nav.config.settings import Settings, load_settings
 from ddpg_nav.config.upgrade import POLICY_VERSION, upgrade_layout
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.policy.policy import Actor, Layout, Policy
-from ddpg_nav.policy.suitability import mismatch
+from ddpg_nav.policy.suitability import mismatch, mismatch_with_range
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.files import atomic_write, check_format_version, shipped
 from ddpg_nav.util.npz import reading_npz
 
+ANY = "any"  # The shipped policy for every robot that has none of its own.
+SHIPPED_POLICIES = (*SHIPPED_ROBOTS, ANY)
 ROBOTS_AT_ONCE = 64  # The batch in which an evaluation plays its episodes.
 MAX_BYTES = 1_000_000_000  # Unpacked. The largest actor that the settings allow is half of it.
 
@@ -38,24 +41,57 @@ class PolicyFile:
     robots_at_once = ROBOTS_AT_ONCE
 
     @property
-    def trained_for(self) -> str:
-        """The name of the robot that it was trained for."""
-        return self.layout.robot.name
+    def trained_for(self) -> str | None:
+        """The name of the robot that it was trained for, or None if that was a range of them."""
+        return None if self.layout.observation.body else self.layout.robot.name
+
+    def for_robot(self, robot: Robot) -> "PolicyFile":
+        """Return a policy for a range of robots as an ordinary one for this robot alone.
+
+        The robot's own inputs never change, so their weights go into the first layer's bias.
+        Any other policy comes back as it is.
+        """
+        if self.trained_for:
+            return self
+        weights = self.actor.weights
+        others, of_body = np.hsplit(weights["weight0"], [-any_robot.INPUTS])
+        bias = weights["bias0"] + of_body @ any_robot.body_inputs(robot).astype(np.float32)
+        shared = Settings(observation=self.layout.observation, action=self.layout.action)
+        own = shared.changed(any_robot.task_settings(robot) | {"observation.body": False})
+        layout = Layout(robot=robot, observation=own.observation, action=own.action)
+        actor = Actor(weights | {"weight0": others.copy(), "bias0": bias})
+        return replace(self, layout=layout, actor=actor)
 
     def acting_on(self, navigator: Navigator) -> Callable[[Array], Array]:
         """Return the function from observations (robots, size) to actions (robots, 2)."""
-        return self.actor.acting_on(navigator)
+        return self.for_robot(navigator.robot).actor.acting_on(navigator)
 
     def serves(self, robot: Robot) -> bool:
         """Tell whether a robot is enough like the one that it was trained for."""
         return not self._mismatch(robot)
 
     def _mismatch(self, robot: Robot) -> str:
+        if not self.trained_for:
+            return mismatch_with_range(robot)
         return mismatch(self.layout.robot, robot, self.layout.observation.max_range_m)
 
     def is_for_another_robot(self, settings: Settings) -> bool:
         """Tell whether the settings name a robot that this policy does not serve."""
         return bool(settings.robot) and not self.serves(load_robot(settings.robot))
+
+    def check_serves(self, robot: Robot, named: str) -> None:
+        """Refuse a robot that it does not serve, and say how to train a policy for that."""
+        if not (how := self._mismatch(robot)):
+            return
+        command = ["ddpg-nav", "train", "--policy", str(self.path), "--robot", named]
+        if self.actor.is_own or self.layout.own_observation:  # These cannot be carried over.
+            del command[2:4]
+        why = f"{self.trained_for}, and {named} {how}"
+        if not self.trained_for:
+            why = f"a range of robots, and {named} is outside it: {how}"
+        raise UserError(
+            f"{self.path} was trained for {why}. Train one for it with: {shlex.join(command)}"
+        )
 
     def adopt(self, settings: Settings, robot: Robot | None = None) -> tuple[Settings, Robot]:
         """Return the settings and robot to run this policy with. Refuse any that contradict it.
@@ -64,15 +100,9 @@ class PolicyFile:
         """
         trained_for = self.layout.robot
         robot = robot or (load_robot(settings.robot) if settings.robot else trained_for)
-        if how := self._mismatch(robot):
-            named = settings.robot or robot.name
-            command = ["ddpg-nav", "train", "--policy", str(self.path), "--robot", named]
-            if self.actor.is_own or self.layout.own_observation:  # These cannot be carried over.
-                del command[2:4]
-            raise UserError(
-                f"{self.path} was trained for {trained_for.name}, and {named} {how}. "
-                f"Train one for it with: {shlex.join(command)}"
-            )
+        self.check_serves(robot, settings.robot or robot.name)
+        if not self.trained_for:
+            return self.for_robot(robot).adopt(settings, robot)
         needed = flatten(self.layout.model_dump(include={"observation", "action"}))
         # With a blind side, the brake keeps turns off unseen ground.
         needed["action.brake"] |= not robot.sees_all_round
@@ -125,16 +155,16 @@ def write_policy(path: Path, layout: Layout, actor: Actor) -> None:
 
 
 def read_policy(name: str | os.PathLike[str], observation: str = "") -> PolicyFile:
-    """Read a policy file, a run folder's policy, or a shipped policy by its robot's name."""
+    """Read a policy file, a run folder's policy, or a shipped policy by its name."""
     path = Path(name).expanduser()
-    if name in SHIPPED_ROBOTS:
+    if name in SHIPPED_POLICIES:
         path = shipped("policies") / f"{name}.npz"
     elif path.is_dir():
         path = path / "policy.npz"
     if not path.is_file():
         raise UserError(
             f"No policy at {path}. Give a policy file, a run folder, or one of: "
-            f"{', '.join(SHIPPED_ROBOTS)}."
+            f"{', '.join(SHIPPED_POLICIES)}."
         )
     with reading_npz(path, "policy", "Copy or train it again.", MAX_BYTES) as arrays:
         version = arrays.pop("format_version").item()
@@ -185,8 +215,7 @@ def make_policy(
 
 
 def default_policy(robot: str) -> str:
-    """Name the shipped policy for a robot, or for the shipped robot that its profile names."""
-    name = load_robot(robot).name
-    if name not in SHIPPED_ROBOTS:
-        raise UserError(f"No policy ships for {robot}. Train one, and name it with --policy.")
-    return name
+    """Name the shipped policy for a robot: that of the shipped robot that it is, or else `any`."""
+    profile = load_robot(robot)
+    is_shipped = profile.name in SHIPPED_ROBOTS and read_policy(profile.name).serves(profile)
+    return profile.name if is_shipped else ANY

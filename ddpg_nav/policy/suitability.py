@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ddpg_nav.config.any_robot import SHORTEST_RANGE_M, WIDEST_BLIND_M, outside_ranges
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.util.arrays import Array
 
@@ -47,6 +48,24 @@ def mismatch(trained_for: Robot, robot: Robot, range_m: float) -> str:
     if (apart_rad := _coarsest_rad(robot)) > max(_coarsest_rad(trained_for), _COARSEST_RAD) + 1e-6:
         return f"has a lidar whose beams are {math.degrees(apart_rad):.1f}° apart"
     return ""
+
+
+def mismatch_with_range(robot: Robot) -> str:
+    """Say how a robot lies outside the range that one policy learns, or else return no text."""
+    gains = robot.response.linear_gain, robot.response.angular_gain
+    if max(abs(gain - 1) for gain in gains) > _GAIN_SHARE:
+        return f"a gain in its response is more than {_GAIN_SHARE:.0%} from 1"
+    if robot.max_wheel_mps < (1 - _GAIN_SHARE) * robot.max_linear_mps:
+        return "its wheels' limit is well below its top speed"
+    # A camera beside a lidar only adds to what that sees.
+    lidars = [lidar for lidar in robot.lidars if not lidar.is_camera] or robot.lidars
+    if (range_m := min(lidar.range_max_m for lidar in lidars)) < SHORTEST_RANGE_M:
+        return f"a lidar sees only {range_m:g} m far, and not {SHORTEST_RANGE_M:g} m"
+    if (blind_m := max(lidar.widest_blind_m for lidar in lidars)) > WIDEST_BLIND_M:
+        return f"a lidar is blind within {blind_m:g} m, and not {WIDEST_BLIND_M:g} m"
+    if (apart_rad := _coarsest_rad(robot)) > _COARSEST_RAD + 1e-6:
+        return f"a lidar's beams are {math.degrees(apart_rad):.1f}° apart"
+    return outside_ranges(robot)
 
 
 def _ramps_s(robot: Robot) -> Array:

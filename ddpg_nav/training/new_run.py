@@ -35,6 +35,11 @@ def new_run(
     if policy and not policy.actor.is_own:
         shape = {"agent.hidden": policy.actor.hidden, "agent.layer_norm": policy.actor.layer_norm}
         settings = policy.impose(shape, settings)
+    if policy and not policy.trained_for:
+        robot = load_robot(settings.robot) if settings.robot else policy.layout.robot
+        if settings.observation.body:  # It goes on learning to drive them all.
+            return training_task(settings, robot), robot, policy
+        policy = policy.for_robot(robot)
     if policy and not policy.is_for_another_robot(settings):
         settings, robot = policy.adopt(settings)
         return training_task(settings, robot), robot, policy

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ddpg_nav.config.defaults import default_steps
-from ddpg_nav.config.robot import SHIPPED_ROBOTS, Robot
+from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.episode import EpisodeResult
 from ddpg_nav.env.factory import choose_backend
@@ -17,7 +17,9 @@ from ddpg_nav.evaluation.driving_test import failed_manoeuvres, take_driving_tes
 from ddpg_nav.evaluation.results import explaining_a_full_disk
 from ddpg_nav.evaluation.scores import Score
 from ddpg_nav.policy.drivers import PEERS
+from ddpg_nav.policy.loading import SHIPPED_POLICIES
 from ddpg_nav.sim.backend import make_builtin_env
+from ddpg_nav.training import drawn_robots
 from ddpg_nav.training.budget import with_budget
 from ddpg_nav.training.checkpoint import NAME, read_checkpoint
 from ddpg_nav.training.compiling import compiling
@@ -69,6 +71,8 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
         worlds = [] if factory.real_time else checked_worlds(settings, robot)
         phases = plan_phases(settings, factory)
         _check_backend(settings, phases)
+        if settings.observation.body:
+            drawn_robots.check_settings(settings, robot, is_builtin=factory.batched)
         curriculum = _curriculum(settings, robot, checkpoint)
         config = EnvConfig(settings, robot, worlds)
         practice = _practice(config, checkpoint)
@@ -255,7 +259,7 @@ def _summary(trainer: Trainer, settings: Settings, path: Path, tested: list[Epis
     if is_unbeaten and (settings.policy or len(trainer.records) > 1):
         lines.append(f"No later policy was shown to be better. The last is {path / 'latest.npz'}.")
     origin = f"from {trainer.best.kept_from}" if trainer.best.kept_from else "not validated"
-    is_taken = str(path) in (*SHIPPED_ROBOTS, *PEERS)  # --policy would read it as one of ours.
+    is_taken = str(path) in (*SHIPPED_POLICIES, *PEERS)  # --policy would read it as one of ours.
     command = ["ddpg-nav", "eval", "--policy", f"./{path}" if is_taken else str(path)]
     if settings.parts.observation:
         command += ["--set", f"parts.observation={settings.parts.observation}"]

@@ -20,6 +20,7 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.conditions import walkers_in
 from ddpg_nav.policy.loading import write_policy
 from ddpg_nav.policy.policy import Actor
+from ddpg_nav.training.drawn_robots import DrawnRobots
 from ddpg_nav.training.learner import BaseLearner, Learner, TrainingEpisode
 from ddpg_nav.training.phase import Phase, PhaseRecord, caution
 from ddpg_nav.training.practice import Practice
@@ -124,8 +125,12 @@ class Trainer:
     def _learn(self, phase: Phase, make_env: MakeEnv, background: Executor) -> None:
         """Step, update and validate until the phase's budget is spent."""
         learner, record = self._learner, self.records[-1]
-        curriculum = self._curriculum if phase.factory.batched else None
-        make_training_env = curriculum.make_env if curriculum else make_env
+        stages: Curriculum | DrawnRobots | None = (
+            self._curriculum if phase.factory.batched else None
+        )
+        if self._config.settings.observation.body:
+            stages = DrawnRobots(self._config.settings, learner.steps)
+        make_training_env = stages.make_env if stages else make_env
         if practice := self._practice:
             make_env, make_training_env = map(practice.mixed_into, (make_env, make_training_env))
         validation = self._validation(phase, make_env)
@@ -161,7 +166,7 @@ class Trainer:
                     elif updating.done():  # A robot skips updates rather than wait for them.
                         updating.result()
                         updating = background.submit(learner.learn, phase.updates_per_step)
-                if curriculum and curriculum.advances(episodes, learner.steps):
+                if stages and stages.advances(episodes, learner.steps):
                     env = self._training_env(phase, make_training_env)
                     experience = learner.experience(env)
 

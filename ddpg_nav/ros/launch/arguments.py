@@ -22,8 +22,8 @@ ARGUMENTS = {
     "map": "A Nav2 map's YAML file, for an evaluation or a robot to plan on.",
     "robot": "burger, waffle_pi, turtlebot4, jackal or a YAML file. "
     "Default: the policy's, else burger.",
-    "policy": "A policy file, a run folder, a robot's name, mppi, predictive, dwa, or module:name. "
-    "Evaluation defaults to the robot's.",
+    "policy": "A policy file, a run folder, a robot's name, any, mppi, predictive, dwa, or "
+    "module:name. Evaluation defaults to the robot's, or else to any.",
     "demo": "A bag of demonstrations to learn from, or [a, list].",
     "curriculum": "A YAML file of stages for the built-in simulator's phase.",
     "trials": "A trials file, whose starts and goals an evaluation plays.",

@@ -1,0 +1,15 @@
+# Trains the shipped policy `any`, which drives a range of robots. It is validated on the courier.
+/**:
+  ros__parameters:
+    format_version: 2
+    robot: courier
+    steps: 6000000
+    observation:
+      body: true
+    agent:
+      replay_size: 2000000  # It holds the steps of about 80 robots.
+    train:
+      updates_per_step: 4
+      caution_ramp: 0.25
+      validations: 1
+      checkpoint_s: 600.0  # A checkpoint has over a gigabyte.

@@ -1,0 +1,152 @@
+"""One policy for a range of robots: how it is trained, fitted to one robot, and refused."""
+
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from helpers import BODIES, QUICK, example_body
+
+from ddpg_nav import load_policy
+from ddpg_nav.config import any_robot
+from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot, save_robot
+from ddpg_nav.config.settings import Split, load_settings
+from ddpg_nav.env.opening import EnvConfig
+from ddpg_nav.navigator.observation import mirror_of
+from ddpg_nav.policy.loading import default_policy, read_policy
+from ddpg_nav.sim.backend import make_builtin_env
+from ddpg_nav.training.drawn_robots import DrawnRobots, draw_robot
+from ddpg_nav.util.errors import UserError
+from ddpg_nav.worlds.catalogue import checked_worlds
+
+CART = str(BODIES / "cart.yaml")
+SMALL = ["--set", "agent.replay_size=20000", "--set", "train.robots=8", *QUICK]
+
+
+def saved_cart(**changes):
+    robot = example_body("cart")
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            changes[key] = getattr(robot, key).model_copy(update=value)
+    save_robot(robot.model_copy(update=changes), Path("my robot.yaml"))
+    return "my robot.yaml"
+
+
+def test_the_drawn_robots_are_all_served_and_fill_the_range_that_is_promised():
+    policy, rng = read_policy("any"), np.random.default_rng(0)
+    robots = [draw_robot(rng) for _ in range(300)]
+    assert all(map(policy.serves, robots))
+    inputs = np.array([any_robot.body_inputs(robot) for robot in robots])
+    assert inputs.min(axis=0).max() < -0.6
+    assert inputs.max(axis=0).min() > 0.8
+
+
+def test_each_drawn_robot_trains_with_its_own_period_and_a_resumed_run_goes_on_with_the_next():
+    settings = load_settings("any", {"train.robots": 2, "world": "clutter"})
+    drawn, envs = DrawnRobots(settings, 0), []
+    for steps in range(0, 2400, 200):
+        if drawn.advances([], steps):
+            envs.append(drawn.make_env(Split.TRAIN, 1, 0))
+    assert len({env.robot.max_linear_mps for env in envs}) == len(envs) == 5
+    periods_s = [any_robot.task_settings(env.robot)["action.period_s"] for env in envs]
+    assert [env.period_s for env in envs] == periods_s
+    assert len(set(periods_s)) > 1
+    assert DrawnRobots(settings, 2200).make_env(Split.TRAIN, 1, 0).robot == envs[-1].robot
+
+
+@pytest.mark.parametrize("robot", ["burger", CART])
+def test_fitted_to_one_robot_it_acts_as_it_did_in_training(robot):
+    policy = read_policy("any")
+    settings, profile = policy.adopt(load_settings("", {"robot": robot, "world": "clutter"}))
+    worlds, seen = checked_worlds(settings, profile), []
+    for each in (settings, settings.changed({"observation.body": True})):
+        env = make_builtin_env(EnvConfig(each, profile, worlds), Split.VALIDATION, 16, 0)
+        env.reset()
+        seen.append(env.observations)
+    actions = policy.acting_on(env.navigator)(seen[0])
+    assert np.ptp(actions[:, 1]) > 0.5
+    np.testing.assert_allclose(actions, policy.actor(seen[1]), atol=1e-4)
+    order, signs = mirror_of(policy.layout.observation)
+    body = slice(-any_robot.INPUTS, None)
+    np.testing.assert_array_equal((seen[1][:, order] * signs)[:, body], seen[1][:, body])
+
+
+def test_it_is_the_default_for_every_robot_that_no_other_shipped_policy_serves():
+    assert [default_policy(name) for name in SHIPPED_ROBOTS] == list(SHIPPED_ROBOTS)
+    save_robot(load_robot("burger").model_copy(update={"radius_m": 0.05}), Path("wide.yaml"))
+    assert default_policy("wide.yaml") == default_policy(CART) == "any"
+    assert load_policy("any", settings={"robot": "burger"}).period == 0.2
+    assert load_policy("any", settings={"robot": "jackal"}).period == 0.11
+
+
+@pytest.mark.parametrize("body", ["rear_axle", "small_disc", "corner_lidars"])
+def test_a_new_robot_drives_with_no_training(cli, body):
+    done = cli("eval", "--robot", BODIES / f"{body}.yaml", "--episodes", 30, "--json")
+    assert done.returncode == 0, done.stderr
+    summary = json.loads(done.stdout)
+    assert (summary["policy"], summary["robot"], summary["collision_rate"]) == ("any", body, 0)
+    assert summary["success_rate"] >= 0.9
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"max_linear_mps": 2.2, "max_wheel_mps": 3}, "top speed in m/s is 2.2"),
+        ({"radius_m": 0.3}, "half width in metres is 0.55"),
+        ({"linear_decel_mps2": 0.4}, "time to brake"),
+        ({"response": {"delay_s": 0.4}}, "delay and time constant"),
+        ({"response": {"angular_gain": 0.5}}, "gain"),
+        ({"max_wheel_mps": 0.5}, "wheels' limit"),
+        ({"lidar": {"x_m": -0.35, "yaw_rad": np.pi}}, "view around the heading in degrees is 0"),
+        ({"lidar": {"angle_min_rad": -np.pi / 4, "field_of_view_deg": 90}}, "degrees is 90"),
+        ({"lidar": {"range_max_m": 2.0}}, "sees only 2 m"),
+        ({"lidar": {"range_min_m": 0.6}}, "blind within 0.6 m"),
+        ({"lidar": {"beams": 30}}, "9.3° apart"),
+    ],
+)
+def test_a_robot_outside_the_range_is_refused_with_the_cause(changes, cause):
+    with pytest.raises(UserError, match=cause):
+        load_policy("any", settings={"robot": saved_cart(**changes)})
+
+
+def test_the_command_in_a_refusal_trains_a_policy_for_that_robot_alone(cli):
+    robot = saved_cart(linear_decel_mps2=0.4)
+    refused = cli("eval", "--robot", robot)
+    assert refused.returncode == 2
+    command = shlex.split(refused.stderr.partition("ddpg-nav train")[2])
+    done = cli("train", *command, "--steps", 800, "--out", "run", *SMALL)
+    assert done.returncode == 0, done.stderr
+    policy = read_policy("run")
+    assert (policy.serves(load_robot(robot)), policy.serves(load_robot("burger"))) == (True, False)
+
+
+def test_a_run_on_many_robots_gives_a_policy_that_drives_others_and_can_go_on(cli):
+    done = cli("train", "--config", "any", "--steps", 4000, "--out", "run", *SMALL)
+    assert done.returncode == 0, done.stderr
+    done = cli("train", "--resume", "run", "--steps", 5000)
+    assert done.returncode == 0, done.stderr
+    assert read_policy("run").serves(example_body("cart"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--set", "action.period_s=0.5"], "each robot has its own action.period_s"),
+        (["--set", "parts.observation=json:loads"], "cannot learn with parts.observation"),
+    ],
+)
+def test_what_a_changing_robot_would_override_is_refused(cli, flags, cause):
+    done = cli("train", "--config", "any", *flags)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_it_is_exported_for_one_robot(cli):
+    assert "--robot" in cli("export", "--policy", "any").stderr
+    assert cli("export", "--policy", "any", "--robot", CART).returncode == 0
+    fitted = read_policy("any").for_robot(load_robot(CART))
+    seen = np.random.default_rng(0).uniform(0, 1, (8, fitted.layout.observation_size))
+    session = onnxruntime.InferenceSession("policy.onnx")
+    (actions,) = session.run(["action"], {"observation": seen.astype(np.float32)})
+    np.testing.assert_allclose(actions, fitted.actor(seen), atol=1e-4)
