@@ -93,3 +93,9 @@ def test_driving_into_someone_costs_more_than_being_walked_into():
 def test_results_tell_how_its_walkers_behaved():
     among = walkers_in([load_world("encounters", COURIER)], EpisodeSettings(notice_late=1))
     assert among == "its walkers, of whom 50% make way and 50% notice the robot late"
+
+
+def test_a_start_that_leaves_the_people_no_room_is_drawn_again():
+    slow = load_robot("burger").model_copy(update={"max_linear_mps": 0.15})
+    episodes = Episodes([load_world("encounters", slow)], EpisodeSettings(), Split.VALIDATION, 0)
+    assert episodes[134].name == "stream"

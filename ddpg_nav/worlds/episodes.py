@@ -106,8 +106,8 @@ class Episodes:
             except NoRoomError:
                 continue  # Another scene or start may have room.
         raise UserError(
-            f"{episode.world.name} has no room for {self.settings.people} walkers around the "
-            "robot's trip. Ask for fewer people, or use a larger world."
+            f"{episode.world.name} has no room for {self.settings.people or 'its'} walkers around "
+            "the robot's trip. Ask for fewer people, or use a larger world."
         )
 
     def _with_heading(self, episode: Episode) -> Episode:

@@ -13,7 +13,6 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import EpisodeSettings, Split
 from ddpg_nav.util.arrays import Array
-from ddpg_nav.util.errors import UserError
 from ddpg_nav.util.frames import to_xy
 from ddpg_nav.worlds.floor import Floor
 from ddpg_nav.worlds.footprint_floor import floor_for
@@ -22,7 +21,7 @@ from ddpg_nav.worlds.people.encounter_scenes import CORRIDOR_M, DOOR_M, SCENES, 
 from ddpg_nav.worlds.people.orca import OrcaCrowd, Rvo
 from ddpg_nav.worlds.people.steering import ORCA, RADII_M, Plans, draw_notice_m, walking_crowd
 from ddpg_nav.worlds.people.tracks import too_near
-from ddpg_nav.worlds.people.walkers import outlines_of
+from ddpg_nav.worlds.people.walkers import NoRoomError, outlines_of
 from ddpg_nav.worlds.world import FixedEpisode, World
 
 NAME = "encounters"
@@ -119,7 +118,7 @@ class _Layout:
             states = crowd.tracks(0.0, 0.0, np.append(start[:2], (0, 0))).at(0.0)
             if not too_near(states, start[:2], radius_m).any():
                 return crowd
-        raise UserError(f"The scenes of {NAME} have no room for both this robot and their people.")
+        raise NoRoomError
 
     def _start_of(self, walker: Walker) -> complex:
         """Return where someone starts, in order to be at their meeting place on time."""
