@@ -6,10 +6,13 @@
     steps: 6000000
     observation:
       body: true
+    reward:
+      off_path: -16.0  # With the usual weight, fast robots cut bends.
     agent:
+      hidden: [256, 192]
       replay_size: 2000000  # It holds the steps of about 80 robots.
     train:
       updates_per_step: 4
       caution_ramp: 0.25
       validations: 1
-      checkpoint_s: 600.0  # A checkpoint has over a gigabyte.
+      checkpoint_s: 300.0  # A checkpoint has over a gigabyte.

@@ -39,7 +39,7 @@ def test_the_drawn_robots_are_all_served_and_fill_the_range_that_is_promised():
     robots = [draw_robot(rng) for _ in range(300)]
     assert all(map(policy.serves, robots))
     inputs = np.array([any_robot.body_inputs(robot) for robot in robots])
-    assert inputs.min(axis=0).max() < -0.6
+    assert inputs.min(axis=0).max() < -0.5  # None speeds up in less than 0.1 s.
     assert inputs.max(axis=0).min() > 0.8
 
 

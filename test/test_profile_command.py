@@ -267,11 +267,11 @@ def test_with_no_robot_it_points_to_the_doctor(cli):
 def test_the_page_leads_from_a_urdf_to_a_first_episode(cli):
     shutil.copytree(ROOT / "examples" / "own_robot", ".", dirs_exist_ok=True)
     short = ["--set", "episode.max_steps=10"]
-    tiny = "--world stage1 --steps 120 --set noise.warmup_steps=100 --set train.robots=2 --set agent.hidden=[4] --set agent.batch_size=4"
+    tiny = "--world stage1 --steps 120 --set noise.warmup_steps=100 --set train.robots=2 --set agent.batch_size=4"
     budgets = {
         "robot": [],
-        "train": [*QUICK, *short, *tiny.split()],
         "eval": [*short, "--out", "scores"],
+        "train": [*QUICK, *short, *tiny.split()],
     }
     lines = re.findall(r"```bash\n(.*)\n```", (ROOT / "docs" / "own-robot.md").read_text())
     assert [line.split()[1] for line in lines] == list(budgets)

@@ -1,6 +1,7 @@
 """Trains one policy on many robots, by drawing another profile every few episodes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _draw(rng: np.random.Generator) -> Robot:
 
     half_width_m = between(0.07, 0.5)
     nose_m = tail_m = half_width_m
-    body: dict = {"radius_m": half_width_m}
+    body: dict[str, Any] = {"radius_m": half_width_m}
     if rng.random() < 0.6:
         length_m = 2 * half_width_m * between(0.75, 1.8)
         tail_m = length_m * rng.choice([0.5, rng.uniform(0.08, 0.8)])
@@ -103,7 +104,7 @@ def _draw(rng: np.random.Generator) -> Robot:
 
 def _draw_lidars(
     rng: np.random.Generator, nose_m: float, tail_m: float, corner_m: float
-) -> dict[str, Lidar]:
+) -> dict[str, Any]:
     """Return one lidar on top, one at the nose, or two at opposite corners, by profile key."""
     range_min_m = rng.uniform(0.05, WIDEST_BLIND_M)
     range_max_m = rng.choice([SHORTEST_RANGE_M, 8.0, 20.0])

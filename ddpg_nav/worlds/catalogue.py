@@ -61,8 +61,8 @@ _EVERYTHING_ANY_BODY = {
     "rooms": 2,
     "door": 3,
     "bay": 2,
-    "passage": 2,
-    "path": 2,
+    "passage": 4,
+    "path": 3,
     "busy": 1,
     "encounters": 3,
 }

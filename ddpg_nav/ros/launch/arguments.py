@@ -40,7 +40,7 @@ ARGUMENTS = {
     "rviz": "true opens RViz.",
     "namespace": "ROS namespace. A simulated run keeps its topics in `sim` below it.",
     "use_sim_time": "true takes the time from /clock, for a robot that is simulated.",
-    "params_file": "A YAML file of settings, or a preset: sparse10, dense360, barn or legacy.",
+    "params_file": "A YAML file of settings, or a preset: sparse10, dense360, barn, any or legacy.",
     "config": "The same as params_file. Use it in a launch file that also includes Nav2.",
     "set": 'Single settings, as "agent.tau=0.01 reward.time=0". '
     "Put a value with spaces in single quotes.",
