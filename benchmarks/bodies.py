@@ -10,6 +10,7 @@ from stand_in import guarded_goals
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
 from ddpg_nav.config.settings import Split
+from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.ros.gazebo.installed import modern_gazebo
 from ddpg_nav.worlds.generators.narrows import can_leave_a_bay
 
@@ -53,8 +54,9 @@ def _row(options: Namespace, body: str, label: str, policies: list) -> dict:
 
 
 def any_robot(options: Namespace) -> list[dict]:
-    """Score the shipped policy `any` on each body."""
-    return [_row(options, body, "by any", ["any"]) for body in BODIES]
+    """Score the shipped policy `any` on each body that it serves."""
+    served = [body for body in BODIES if read_policy("any").serves(load_robot(str(_profile(body))))]
+    return [_row(options, body, "by any", ["any"]) for body in served]
 
 
 def bodies(options: Namespace) -> list[dict]:

@@ -1,9 +1,11 @@
-# Trains the shipped policy `any`, which drives a range of robots. It is validated on the courier.
+# Trains a policy like `any`, which drives a range of robots. It is validated on the courier.
 /**:
   ros__parameters:
     format_version: 2
     robot: courier
     steps: 6000000
+    # Each of these gets one turn beside the 20 to 30 of `everything`.
+    world: [everything, passage, passage, passage, passage, path, path, path]
     observation:
       body: true
     reward:

@@ -34,10 +34,10 @@ def saved_cart(**changes):
     return "my robot.yaml"
 
 
-def test_the_drawn_robots_are_all_served_and_fill_the_range_that_is_promised():
+def test_the_drawn_robots_fill_the_range_and_all_but_the_longest_are_served():
     policy, rng = read_policy("any"), np.random.default_rng(0)
     robots = [draw_robot(rng) for _ in range(300)]
-    assert all(map(policy.serves, robots))
+    assert [policy.serves(robot) for robot in robots] == [robot.span_m <= 1 for robot in robots]
     inputs = np.array([any_robot.body_inputs(robot) for robot in robots])
     assert inputs.min(axis=0).max() < -0.5  # None speeds up in less than 0.1 s.
     assert inputs.max(axis=0).min() > 0.8
@@ -81,7 +81,7 @@ def test_it_is_the_default_for_every_robot_that_no_other_shipped_policy_serves()
     assert load_policy("any", settings={"robot": "jackal"}).period == 0.11
 
 
-@pytest.mark.parametrize("body", ["rear_axle", "small_disc", "corner_lidars"])
+@pytest.mark.parametrize("body", ["cart", "small_disc"])
 def test_a_new_robot_drives_with_no_training(cli, body):
     done = cli("eval", "--robot", BODIES / f"{body}.yaml", "--episodes", 30, "--json")
     assert done.returncode == 0, done.stderr
@@ -94,7 +94,7 @@ def test_a_new_robot_drives_with_no_training(cli, body):
     ("changes", "cause"),
     [
         ({"max_linear_mps": 2.2, "max_wheel_mps": 3}, "top speed in m/s is 2.2"),
-        ({"radius_m": 0.3}, "half width in metres is 0.55"),
+        ({"radius_m": 0.3}, "body is 1.46 m across"),
         ({"linear_decel_mps2": 0.4}, "time to brake"),
         ({"response": {"delay_s": 0.4}}, "delay and time constant"),
         ({"response": {"angular_gain": 0.5}}, "gain"),

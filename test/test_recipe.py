@@ -112,7 +112,7 @@ def test_a_textbook_preset_is_the_same_for_every_robot(preset, robot):
     [
         ("burger", {"clutter", "rooms", "crowd"}),
         ("courier", {"clutter", "rooms", "door", "passage", "path"}),
-        ("jackal", {"clutter", "rooms", "door", "bay", "passage", "path"}),
+        ("jackal", {"clutter", "rooms", "door", "bay"}),
     ],
 )
 def test_the_first_phase_is_the_default_training_and_ros_gets_no_people(name, through_ros):

@@ -56,16 +56,7 @@ _EVERYTHING_FAST = {
     "path": 2,
 }
 # The same for a robot that must mind its footprint, or what it cannot see.
-_EVERYTHING_ANY_BODY = {
-    "clutter": 8,
-    "rooms": 2,
-    "door": 3,
-    "bay": 2,
-    "passage": 4,
-    "path": 3,
-    "busy": 1,
-    "encounters": 3,
-}
+_EVERYTHING_ANY_BODY = {"clutter": 9, "rooms": 2, "door": 4, "bay": 2, "busy": 1, "encounters": 2}
 _AMONG_MOVERS_SLOW = {"crowd": 2}
 _AMONG_MOVERS_FAST = {"plaza": 1}  # A large body loses many of these, and more would make it timid.
 _FROM_THE_ROBOT = {"encounters": encounters, "driving_test": driving_test, "path": path_world}
