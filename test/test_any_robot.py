@@ -2,12 +2,14 @@
 
 import json
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 from helpers import BODIES, QUICK, example_body
+from rig import REAL, Rig
 
 from ddpg_nav import load_policy
 from ddpg_nav.config import any_robot
@@ -150,3 +152,13 @@ def test_it_is_exported_for_one_robot(cli):
     session = onnxruntime.InferenceSession("policy.onnx")
     (actions,) = session.run(["action"], {"observation": seen.astype(np.float32)})
     np.testing.assert_allclose(actions, fitted.actor(seen), atol=1e-4)
+
+
+@pytest.mark.ros
+def test_a_profile_is_all_that_a_real_robot_needs(spawn):
+    profile = str(BODIES / "small_disc.yaml")
+    with ExitStack() as stack:
+        rig = Rig(stack, spawn, robot=profile, lidar="")
+        rig.launch(*REAL, "--robot", profile).says("any.npz").says("Ready.")
+        rig.send((1.5, 0.5)).says("Arrived", 60)
+        assert np.hypot(*(rig.stand_in.true_pose[:2] - (1.5, 0.5))) < 0.35
