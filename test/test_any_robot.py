@@ -3,6 +3,7 @@
 import json
 import shlex
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -142,6 +143,14 @@ def test_a_run_on_many_robots_gives_a_policy_that_drives_others_and_can_go_on(cl
 def test_what_a_changing_robot_would_override_is_refused(cli, flags, cause):
     done = cli("train", "--config", "any", *flags)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_a_policy_for_a_robot_with_an_empty_name_is_not_taken_for_one_of_a_range():
+    policy = read_policy("burger")
+    robot = policy.layout.robot.model_copy(update={"name": ""})
+    policy = replace(policy, layout=policy.layout.model_copy(update={"robot": robot}))
+    assert policy.for_robot(robot) is policy
+    assert not policy.serves(example_body("cart"))
 
 
 def test_it_is_exported_for_one_robot(cli):

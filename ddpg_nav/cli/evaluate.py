@@ -90,7 +90,7 @@ def export(
     from ddpg_nav.policy.onnx_export import to_onnx
 
     stored = read_policy(policy)
-    if not (robot or stored.trained_for):
+    if stored.is_for_a_range and not robot:
         raise UserError(f"{stored.path} drives a range of robots. Name one with --robot.")
     if robot:
         stored.check_serves(profile := load_robot(robot), robot)

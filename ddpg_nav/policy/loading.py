@@ -41,9 +41,14 @@ class PolicyFile:
     robots_at_once = ROBOTS_AT_ONCE
 
     @property
+    def is_for_a_range(self) -> bool:
+        """Whether it was trained for a range of robots, as `any` was."""
+        return self.layout.observation.body
+
+    @property
     def trained_for(self) -> str | None:
         """The name of the robot that it was trained for, or None if that was a range of them."""
-        return None if self.layout.observation.body else self.layout.robot.name
+        return None if self.is_for_a_range else self.layout.robot.name
 
     def for_robot(self, robot: Robot) -> "PolicyFile":
         """Return a policy for a range of robots as an ordinary one for this robot alone.
@@ -51,7 +56,7 @@ class PolicyFile:
         The robot's own inputs never change, so their weights go into the first layer's bias.
         Any other policy comes back as it is.
         """
-        if self.trained_for:
+        if not self.is_for_a_range:
             return self
         weights = self.actor.weights
         others, of_body = np.hsplit(weights["weight0"], [-any_robot.INPUTS])
@@ -71,7 +76,7 @@ class PolicyFile:
         return not self._mismatch(robot)
 
     def _mismatch(self, robot: Robot) -> str:
-        if not self.trained_for:
+        if self.is_for_a_range:
             return mismatch_with_range(robot)
         return mismatch(self.layout.robot, robot, self.layout.observation.max_range_m)
 
@@ -87,7 +92,7 @@ class PolicyFile:
         if self.actor.is_own or self.layout.own_observation:  # These cannot be carried over.
             del command[2:4]
         why = f"{self.trained_for}, and {named} {how}"
-        if not self.trained_for:
+        if self.is_for_a_range:
             why = f"a range of robots, and {named} is outside it: {how}"
         raise UserError(
             f"{self.path} was trained for {why}. Train one for it with: {shlex.join(command)}"
@@ -101,7 +106,7 @@ class PolicyFile:
         trained_for = self.layout.robot
         robot = robot or (load_robot(settings.robot) if settings.robot else trained_for)
         self.check_serves(robot, settings.robot or robot.name)
-        if not self.trained_for:
+        if self.is_for_a_range:
             return self.for_robot(robot).adopt(settings, robot)
         needed = flatten(self.layout.model_dump(include={"observation", "action"}))
         # With a blind side, the brake keeps turns off unseen ground.

@@ -35,7 +35,7 @@ def new_run(
     if policy and not policy.actor.is_own:
         shape = {"agent.hidden": policy.actor.hidden, "agent.layer_norm": policy.actor.layer_norm}
         settings = policy.impose(shape, settings)
-    if policy and not policy.trained_for:
+    if policy and policy.is_for_a_range:
         robot = load_robot(settings.robot) if settings.robot else policy.layout.robot
         if settings.observation.body:  # It goes on learning to drive them all.
             return training_task(settings, robot), robot, policy
