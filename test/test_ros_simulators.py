@@ -22,7 +22,7 @@ from ddpg_nav.ros.isolation import claim, local_environment, simulation_namespac
 from ddpg_nav.sim.simulator import BuiltinSimulator
 from ddpg_nav.training.learner import Learner
 from ddpg_nav.util.errors import UserError
-from ddpg_nav.util.frames import to_local
+from ddpg_nav.util.frames import to_local, wrap
 from ddpg_nav.worlds.catalogue import load_world
 from ddpg_nav.worlds.scene import BOTH
 
@@ -147,22 +147,36 @@ def test_a_polyline_is_the_same_too(simulator, burger):
     assert_is_solid(simulator, Path("pen.sdf").absolute(), burger)
 
 
+def face_a_wall(simulator):
+    """Turn squarely to the flattest wide face. Off a corner, the robot may glance and drive on."""
+    ranges_m = simulator.readings().scan.ranges[0]
+    depths_m = [np.roll(ranges_m, aside) * np.cos(np.radians(aside)) for aside in range(-15, 16)]
+    unevenness_m = np.nan_to_num(np.ptp(depths_m, axis=0), nan=np.inf)
+    wanted_rad = simulator.truth()[0][0, 2] + np.radians(unevenness_m.argmin())
+    for _ in range(30):
+        left_rad = wrap(wanted_rad - simulator.truth()[0][0, 2])
+        simulator.drive(np.array([[0, np.clip(2 * left_rad, -1, 1)]]))
+
+
 def assert_is_solid(simulator, world, robot):
     """Modern Gazebo's lidar sees visuals, so a scan says nothing of the collisions."""
     if "built-in" in simulator.simulators[0].handle.name:
         return  # There, contact only ends the episode.
     task = env(simulator, world, robot)
     task.reset()
+    face_a_wall(simulator)
+    yaw_rad = simulator.truth()[0][0, 2]
     for _ in range(150):
         simulator.drive(np.array([[0.2, 0]]))
         if simulator.truth()[1][0] < 0.005:
             break
-    touched = simulator.truth()[0][0]
-    heading = np.array([np.cos(touched[2]), np.sin(touched[2])])
+    else:
+        pytest.fail("The robot never reached the wall.")
+    touched, heading = simulator.truth()[0][0], np.array([np.cos(yaw_rad), np.sin(yaw_rad)])
     for _ in range(10):
         simulator.drive(np.array([[0.2, 0]]))
-    assert (simulator.truth()[0][0] - touched)[:2] @ heading < 0.3
-    assert simulator.truth()[1][0] < 0.02
+        # It rocks against the wall, but gets no farther. Without the wall it would drive 0.4 m.
+        assert (simulator.truth()[0][0] - touched)[:2] @ heading < 0.1
 
 
 @pytest.mark.gazebo
