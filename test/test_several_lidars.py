@@ -25,7 +25,7 @@ from ddpg_nav.config.settings import NO_FAULTS, ObservationSettings, RandomiseSe
 from ddpg_nav.perception.merge import merge
 from ddpg_nav.perception.obstacles import NearbyObstacles
 from ddpg_nav.perception.perception import Perception
-from ddpg_nav.perception.range_image import BIN_COS
+from ddpg_nav.perception.range_image import BIN_COS, returns_of
 from ddpg_nav.perception.scan import SensorReadings, returns
 from ddpg_nav.safety.guard import State
 from ddpg_nav.sim.simulator import BuiltinSimulator
@@ -89,6 +89,39 @@ def test_the_merge_keeps_the_nearest_and_what_is_too_near_and_drops_what_is_miss
     behind = Scan([4.0, -np.inf], 0.0, math.pi, 0.1, 10, mount=(-0.5, 0, 0))
     points = returns(merge([ahead, behind], ROBOT.lidars), ROBOT.lidar)
     np.testing.assert_allclose(points, [(-0.6, 0), (2.5, 0)], atol=1e-5)
+
+
+def first_surroundings(scene):
+    """The points that the stop check gets from the first scans, as shapely's."""
+    readings, first = simulated(ROBOT, scene).readings(), np.zeros(1, int)
+    percept = Perception(ObservationSettings(), ROBOT).update(readings, first, first, first > 0)
+    points = returns_of(percept.surroundings[0], 3)
+    return shapely.multipoints(np.column_stack([points.real, points.imag]))
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("gap_m", [0.08, 0.14, 0.2])
+def test_a_wall_beside_the_body_has_no_hole_that_a_corner_could_swing_into(side, gap_m):
+    face_m = side * (0.4 + gap_m)
+    known = first_surroundings(scene_of([*ROOM, (0, face_m + side * 0.05, 0, 3, 0.1)]))
+    along = shapely.points(np.linspace(-0.7, 0.7, 50), face_m)
+    assert shapely.distance(known, along).max() < 0.04
+
+
+def test_a_face_that_a_corner_hides_from_both_lidars_is_known():
+    corner, along = np.array([0, 0.52]), np.array([-math.cos(0.5), math.sin(0.5)])
+    centre = corner + 0.6 * along + 0.3 * np.array([along[1], -along[0]])
+    known = first_surroundings(scene_of([*ROOM, (*centre, -0.5, 1.2, 0.6)]))
+    face = shapely.points(corner + np.linspace(0, 0.7, 30)[:, None] * along)
+    assert shapely.distance(known, face).max() < 0.05
+
+
+@given(st.floats(-math.pi, math.pi), st.floats(0.9, 1.4), st.floats(0.3, 0.9))
+def test_a_gap_that_a_lidar_sees_through_stays_open(bearing_rad, range_m, width_m):
+    posts = np.exp(1j * bearing_rad) * (range_m + 0.5j * width_m * np.array([1, -1]))
+    scene = scene_of([], [(post.real, post.imag, 0.03) for post in posts])
+    scan = merge(own_scans(scene=scene), ROBOT.lidars)
+    assert off_the_walls_m(scan, ORIGIN, scene).max(initial=0) < width_m / 4
 
 
 def test_a_further_lidar_changes_neither_the_first_nor_the_motion_and_any_batch_is_alike():
