@@ -385,7 +385,7 @@ def legs_counted(scene, people=NOBODY):
     simulator = BuiltinSimulator(COURIER, NO_FAULTS, 0.2, 1)
     simulator.place(0, scene, np.zeros(3), 0.0, 4, people)
     inputs = cutouts(simulator.readings().scan, COURIER.lidar, np.array([0]), np.array([1 + 0j]))
-    return legs_in(inputs).item()
+    return legs_in(inputs[0])
 
 
 @pytest.mark.parametrize(("heading_rad", "legs"), [(0, 2), (0.6, 2), (1.1, 2), (np.pi / 2, 1)])

@@ -25,10 +25,10 @@ from ddpg_nav.navigator.action import to_actions
 from ddpg_nav.navigator.goals import Status
 from ddpg_nav.navigator.navigator import Navigator
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M, Footprint
-from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels
 from ddpg_nav.planner.stop_check import STANDING_MPS
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
 _UNDER_WAY_M = 0.1  # BARN starts its clock once the robot is this far from its start.
 

@@ -11,12 +11,12 @@ import numpy as np
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.navigator.caution import CORNER_MPS, speeds_at_corners, speeds_near_people
 from ddpg_nav.navigator.goals import is_standing
-from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.perception.track_filter import PERSON_RADIUS_M
 from ddpg_nav.planner.stop_check import STRAY_MPS, StopCheck
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.kernels import Kernels
 
 MARGIN_M = 0.025  # The gap that it keeps from a return, when it stands.
 _MARGIN_S = 0.03  # It adds what the body covers in this time, since wheels never follow exactly.

@@ -21,7 +21,7 @@ from ddpg_nav.navigator.observation import BOUND, ObservationBuilder, observatio
 from ddpg_nav.navigator.own_observation import View, own_observation
 from ddpg_nav.navigator.progress import Progress
 from ddpg_nav.navigator.routes import Routes
-from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept, Perception
+from ddpg_nav.perception.perception import Percept, Perception
 from ddpg_nav.perception.range_image import BINS, points_in
 from ddpg_nav.perception.scan import SensorReadings
 from ddpg_nav.perception.track_report import seen_from
@@ -30,6 +30,7 @@ from ddpg_nav.planner.lattice import LatticePlanner
 from ddpg_nav.planner.planner import Planner
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import pose_in, to_local, to_xy
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
 # A robot forgets its surroundings if its pose moves this much farther than it can have driven.
 _JUMP_M = 0.5

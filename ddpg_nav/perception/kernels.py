@@ -12,25 +12,39 @@ from ddpg_nav.perception import (
     detections,
     dwell,
     footprint,
+    legs,
     motion_signs,
     range_image,
     scan_delay,
+    seen_ground,
+    speckle,
     standing,
     surroundings,
     track_filter,
     track_report,
     tracker,
+    views,
 )
-from ddpg_nav.perception.perception import Kernels
-from ddpg_nav.perception.range_image import BIN_OF, BINS, DIRECTIONS, NO_RETURN_M, direction_of
+from ddpg_nav.perception.range_image import (
+    BIN_COS,
+    BIN_OF,
+    BIN_SIN,
+    BINS,
+    DIRECTIONS,
+    NO_RETURN_M,
+    direction_of,
+)
 from ddpg_nav.perception.scan import Beams
 from ddpg_nav.util import jit, records
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.kernels import Kernel
 from ddpg_nav.util.threads import in_threads
 
 _kernel = jit.kernel(nogil=True, error_model="numpy")
 jit.allow_in_kernels(direction_of, inline="always")
 jit.allow_in_kernels(danger.danger_of, inline="always")
+jit.allow_in_kernels(speckle.is_same, inline="always")
+jit.allow_in_kernels(views.is_in_view, inline="always")
 for _function in (
     *(detections.close_segment, detections.is_thinner, detections.pair_legs),
     detections.continues_a_wall,
@@ -49,7 +63,7 @@ for _function in (
     *(tracker.is_shadowed_wall, tracker.is_lost),
     *(motion_signs.was_free, motion_signs.has_left),
     *(motion_signs.seen_towards, tracker.is_new),
-    *(surroundings.store, footprint.arc_end),
+    *(surroundings.store, footprint.arc_end, legs.legs_in),
 ):
     jit.allow_in_kernels(_function, **jit.NO_ARRAYS)
 for _making_arrays in (
@@ -94,7 +108,62 @@ def _gaps_by_bin(outline: footprint.Outline, images: Array, gaps_m: Array) -> No
             gaps_m[robot, k] = gap_to(outline, images[robot, k] * DIRECTIONS[k])
 
 
-KERNELS: Kernels = {
+@_kernel
+def _draw_discs(images: Array, rows: Array, centres: Array, radii_m: Array) -> None:
+    """Do what `range_image.draw_discs` does."""
+    for disc in range(len(rows)):
+        image = images[rows[disc]]
+        x, y = np.float32(centres[disc].real), np.float32(centres[disc].imag)
+        for k in range(BINS):
+            half_chord_m2 = radii_m[disc] ** 2 - (y * BIN_COS[k] - x * BIN_SIN[k]) ** 2
+            range_m = x * BIN_COS[k] + y * BIN_SIN[k] - math.sqrt(abs(half_chord_m2))
+            image[k] = min(image[k], range_m if (half_chord_m2 > 0) & (range_m > 0) else np.inf)
+
+
+@_kernel
+def _look_up(images: Array, robots: Array, points: Array, turns_rad: Array, is_seen: Array) -> None:
+    """Do what `speckle.look_up` does."""
+    for row in range(len(points)):
+        for scan in range(points.shape[1]):
+            x, y = points[row, scan].real, points[row, scan].imag
+            middle, range_m = BIN_OF[direction_of(x, y)], math.sqrt(x * x + y * y)
+            for aside in range(speckle.AROUND.shape[1]):
+                seen_m = images[robots[row], scan, speckle.AROUND[middle, aside]]
+                if seen_m < np.inf and speckle.is_same(seen_m, range_m, aside, turns_rad[row]):
+                    is_seen[row, scan] = True
+                    break
+
+
+@_kernel
+def _find_known(
+    outline: footprint.Outline,
+    lidars: Array,
+    frames: seen_ground.Keyframes,
+    rows: Array,
+    points: Array,
+    is_known: Array,
+) -> None:
+    """Do what `seen_ground.find_known` does."""
+    for index in range(len(points)):
+        row = rows[index]
+        images, added = frames.images[frames.robots[row]], frames.added[row]
+        for age in range(min(added, seen_ground.KEYFRAMES)):
+            slot = (added - 1 - age) % seen_ground.KEYFRAMES
+            local = frames.turns[row, slot] * points[index] + frames.origins[row, slot]
+            x, y = local.real, local.imag
+            if math.sqrt(x * x + y * y) < images[slot, BIN_OF[direction_of(x, y)]]:
+                for k in range(len(lidars)):
+                    is_known[index] |= views.is_in_view(lidars[k], local)
+            if is_known[index] or gap_to(outline, local) < 0:
+                is_known[index] = True
+                break
+
+
+KERNELS: dict[Kernel, Kernel] = {
+    range_image.draw_discs: _draw_discs,
+    speckle.look_up: _look_up,
+    seen_ground.find_known: in_threads(_find_known, "rows", "points", "is_known"),
+    legs.count_legs: _kernel(legs.count_legs),
     range_image.pool: _pool,
     footprint.gaps_by_bin: _gaps_by_bin,
     tracker.detect_step: _kernel(tracker.detect_step),

@@ -4,9 +4,12 @@ So someone who stands is a person too, a chair is none, and a track does not swi
 Two small networks look at the beams around a detection, one for each job. From nearby, the same
 beams also tell how many legs show.
 `benchmarks/train_legs.py` trains them on the built-in simulator's scans.
-Points are complex numbers x + iy, in metres in the robot's frame.
+Points are complex numbers x + iy, in metres in the robot's frame. The simulator compiles
+`count_legs`, so that keeps to what Numba knows.
 """
 
+import cmath
+import math
 from functools import cache
 
 import numpy as np
@@ -15,6 +18,7 @@ from ddpg_nav.config.robot import Lidar
 from ddpg_nav.perception.scan import Scan, beams_towards, is_valid
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.files import shipped
+from ddpg_nav.util.records import Rows, unpacked
 
 # Farther from the lidar than this, too few beams meet a leg.
 FARTHEST_M = 5.5
@@ -33,11 +37,12 @@ _MOST_A_SIGHTING = 4.0
 # Odds against count in full only at this size, since from the side one leg hides the other.
 _CLEAR_ODDS = 3.0
 # Each network sees the beams that pass the detection's centre at these distances.
-_ACROSS_M = np.linspace(-0.45, 0.45, 41, dtype=np.float32)
+_HALF_WIDTH_M = 0.45
+_ACROSS_M = np.linspace(-_HALF_WIDTH_M, _HALF_WIDTH_M, 41, dtype=np.float32)
 # It sees ranges up to this much nearer or farther than that centre.
 _DEPTH_M = 0.4
 BODY_UNIT_M = 0.1  # The unit of the second network's outputs.
-_ACROSS_STEP_M = _ACROSS_M[1] - _ACROSS_M[0]
+_ACROSS_STEP_M = float(_ACROSS_M[1] - _ACROSS_M[0])
 # Both legs lie within this distance of a detection's centre, even if that is one leg's.
 _STANCE_M = 0.28
 # The edge of a leg lies at least this much nearer than the leg that shows behind it.
@@ -68,49 +73,42 @@ def cutouts(scan: Scan, lidar: Lidar, rows: Array, centres: Array) -> Array:
     return np.hstack([depths, is_missing, coarseness, ranges_m / FARTHEST_M], dtype=np.float32)
 
 
-def legs_in(inputs: Array) -> Array:
-    """Return how many legs each row of `cutouts` shows: 1, 2, or 0 if that cannot be told."""
-    is_fine = inputs[:, -2] * _ACROSS_STEP_M < _FINE_M
-    counts = np.zeros(len(inputs), int)
-    counts[is_fine] = _count_legs(inputs[is_fine])
-    return counts
+def count_legs(inputs: Array, counts: Array) -> None:
+    """Fill `counts` with the legs that each row of `cutouts` shows: 1, 2, or 0 if unclear."""
+    for row in range(len(inputs)):
+        is_fine = inputs[row, -2] * _ACROSS_STEP_M < _FINE_M
+        counts[row] = legs_in(unpacked(inputs[row])) if is_fine else 0
 
 
-def _count_legs(inputs: Array) -> Array:
-    """Do the work of `legs_in` for rows whose beams lie close enough together."""
-    depths, is_missing = np.split(inputs[:, :-2], 2, axis=1)
-    ranges_m = inputs[:, -1:] * FARTHEST_M
-    # A lost beam takes its neighbour's depth, or it would cut a leg in two.
-    depths_m = _DEPTH_M * np.where(is_missing, np.roll(depths, 1, axis=1), depths)
-    from_centre = (ranges_m + depths_m) * np.exp(1j * _ACROSS_M / ranges_m) - ranges_m
-    is_near = np.abs(from_centre) < _STANCE_M
-    # A leg is a run of neighbouring beams that end near the centre, at about the same depth.
-    is_smooth = np.abs(np.diff(depths_m)) < _LEG_STEP_M
-    is_joined = is_near[:, 1:] & is_near[:, :-1] & is_smooth
-    runs = (np.diff(is_joined.astype(int), prepend=0) > 0).sum(axis=1)
-    runs = np.where(_span_m(from_centre, is_near) < _ONE_LEG_M, np.minimum(runs, 1), runs)
-    # A run that goes on beyond the stance, or is too long for a leg, is no part of a pair.
-    is_in_view = np.abs(depths_m) < _DEPTH_M
-    goes_on = np.diff(is_near) & is_smooth & is_in_view[:, 1:] & is_in_view[:, :-1]
-    is_too_long = _longest_run_m(from_centre, is_joined) > _THICKEST_LEG_M
-    most = np.where(goes_on.any(axis=1) | is_too_long, 1, 2)
-    return np.where(runs <= most, runs, 0)
-
-
-def _longest_run_m(points: Array, is_joined: Array) -> Array:
-    """Return how far each row's points lie, at most, from the first of their run.
-
-    `is_joined` tells whether each point but the first belongs to the run of the one before.
-    """
-    starts = np.maximum.accumulate(np.where(is_joined, 0, np.arange(1, points.shape[1])), axis=1)
-    return np.abs(points[:, 1:] - np.take_along_axis(points, starts, axis=1)).max(axis=1)
-
-
-def _span_m(points: Array, is_counted: Array) -> Array:
-    """Return the diagonal of the box around each row's counted points."""
-    first = np.take_along_axis(points, is_counted.argmax(axis=1, keepdims=True), axis=1)
-    counted = np.where(is_counted, points, first)
-    return np.hypot(np.ptp(counted.real, axis=1), np.ptp(counted.imag, axis=1))
+def legs_in(cutout: Rows) -> int:
+    """Count the runs of neighbouring beams that end near the centre, at about the same depth."""
+    beams, range_m = len(_ACROSS_M), cutout[-1] * FARTHEST_M
+    ray = cmath.rect(1.0, -_HALF_WIDTH_M / range_m)
+    turn = cmath.rect(1.0, _ACROSS_STEP_M / range_m)
+    runs, most = 0, 2
+    left_m = near_m = math.inf  # These four are the box around the returns of all the runs.
+    right_m = far_m = -math.inf
+    first, last_depth, was_near, was_joined = 0j, 0.0, False, False
+    for k in range(beams):
+        # A lost beam takes its neighbour's depth, or it would cut a leg in two.
+        depth = float(cutout[(k - 1) % beams] if cutout[beams + k] else cutout[k])
+        point = (range_m + _DEPTH_M * depth) * ray - range_m
+        is_near = point.real**2 + point.imag**2 < _STANCE_M**2
+        is_smooth = k > 0 and _DEPTH_M * abs(depth - last_depth) < _LEG_STEP_M
+        is_joined = is_near and was_near and is_smooth
+        runs += is_joined and not was_joined
+        first = first if is_joined else point
+        if is_near:
+            near_m, far_m = min(near_m, point.real), max(far_m, point.real)
+            left_m, right_m = min(left_m, point.imag), max(right_m, point.imag)
+        # A run that goes on beyond the stance, or is too long for a leg, is no part of a pair.
+        goes_on = is_near != was_near and is_smooth and max(abs(depth), abs(last_depth)) < 1
+        if goes_on or (is_joined and abs(point - first) > _THICKEST_LEG_M):
+            most = 1
+        ray, last_depth, was_near, was_joined = ray * turn, depth, is_near, is_joined
+    if math.hypot(far_m - near_m, right_m - left_m) < _ONE_LEG_M:
+        runs = min(runs, 1)
+    return runs if runs <= most else 0
 
 
 @cache

@@ -1,6 +1,5 @@
 """The perception stage: scans and odometry become range images, sectors, and what moves."""
 
-from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from ddpg_nav.config.settings import DEFAULT_PERIOD_S, ObservationSettings
 from ddpg_nav.perception import danger, range_image, tracker
 from ddpg_nav.perception.clearing import Clearing
 from ddpg_nav.perception.clouds import FARTHEST_M
-from ddpg_nav.perception.footprint import Footprint, Outline, gaps_by_bin, gaps_to
+from ddpg_nav.perception.footprint import Footprint, gaps_by_bin, gaps_to
 from ddpg_nav.perception.off_plane import OffPlaneMemory, are_near
 from ddpg_nav.perception.pooling import Pooling
 from ddpg_nav.perception.range_image import BINS
@@ -21,10 +20,7 @@ from ddpg_nav.perception.surroundings import HIDDEN, MOVING, STILL, make_surroun
 from ddpg_nav.perception.track_report import report
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local
-
-# The compiled version of each inner loop, by the plain one. A robot has none, and runs in NumPy.
-Kernels = Mapping[Callable[..., None], Callable[..., None]]
-NUMPY_KERNELS: Kernels = {}
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
 # A velocity above this many times the robot's limit reads as zero. A TurtleBot 3 reports a turn
 # rate of over 100 rad/s whenever its heading wraps.
@@ -67,8 +63,8 @@ class Perception:
         """`period_s` is the time between two updates."""
         self._settings = settings
         self._kernels = kernels
-        self.pooling = Pooling(robot, settings, self._kernel(range_image.pool))
-        self.speckle = SpeckleFilter(robot.lidar, count)
+        self.pooling = Pooling(robot, settings, self._kernels[range_image.pool])
+        self.speckle = SpeckleFilter(robot.lidar, count, kernels)
         self._candidates = danger.make_candidates(robot)
         self._outline = Footprint(robot).outline
         top_speeds = np.array([robot.max_linear_mps, robot.max_angular_radps])
@@ -78,7 +74,7 @@ class Perception:
         self._clearing = Clearing(count)
         self._off_plane: dict[int, OffPlaneMemory] = {}  # By robot.
         self.tracker = tracker.make_tracker(robot, period_s, count)
-        self.seen_ground = None if robot.sees_all_round else SeenGround(robot, count)
+        self.seen_ground = None if robot.sees_all_round else SeenGround(robot, count, kernels)
 
     def forget(self, robots: Array) -> None:
         """Drop what these robots know of their surroundings, which otherwise outlasts a goal."""
@@ -112,19 +108,19 @@ class Perception:
 
         moving, scan_pose = np.zeros(image.shape, bool), np.empty(pose.shape)
         elapsed_s = pause_s or self.tracker.period_s
-        self._kernel(tracker.detect_step)(self.tracker, robots, image)
-        tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar)
-        track, times_s = self._kernel(tracker.track_step), (elapsed_s, float(readings.scan.age_s))
+        self._kernels[tracker.detect_step](self.tracker, robots, image)
+        tracker.look_for_legs(self.tracker, robots, scan, pooling.lidar, self._kernels)
+        track, times_s = self._kernels[tracker.track_step], (elapsed_s, float(readings.scan.age_s))
         track(self.tracker, robots, steps, *times_s, image, pose, velocity, moving, scan_pose)
         tracks, heeded = np.zeros((2, len(robots), tracker.MOST_TRACKS, 5))
         rooms = np.zeros((len(robots), tracker.MOST_TRACKS, 3))
-        self._kernel(report)(self.tracker, robots, is_held_up, tracks, heeded, rooms)
+        self._kernels[report](self.tracker, robots, is_held_up, tracks, heeded, rooms)
         if self.seen_ground:
             self.seen_ground.add(robots, image, scan_pose)
 
         layers = np.full((len(robots), 3, BINS), np.inf, np.float32)
         view = pooling.around_lidar(scan, image)
-        draw = self._kernel(surround)
+        draw = self._kernels[surround]
         draw(self._surroundings, robots, image, moving, *view, scan_pose, pose, layers)
         if scan.off_plane is not None:
             seen = off_plane_returns(scan, pooling.lidar)
@@ -132,7 +128,7 @@ class Perception:
                 places = self._remember(index, seen[row], image[row], scan_pose[row], elapsed_s)
                 _add_off_plane(layers[row], to_local(pose[row], places) @ (1, 1j))
         still = np.minimum(layers[:, STILL], layers[:, HIDDEN])
-        _add_standing_people(still, rooms, pose, self._outline)
+        self._add_standing_people(still, rooms, pose)
         surroundings = np.minimum(still, layers[:, MOVING])
         if settings.blind_spots:
             image = np.minimum(image, layers[:, HIDDEN])
@@ -141,15 +137,25 @@ class Perception:
         gaps_m = dangers = None
         if settings.footprint:
             by_bin = np.minimum(surroundings, np.float32(settings.max_range_m))
-            self._kernel(gaps_by_bin)(self._outline, by_bin, by_bin)
+            self._kernels[gaps_by_bin](self._outline, by_bin, by_bin)
             gaps_m = pooling.least_by_sector(by_bin)
         if settings.tracks:
             dangers, speeds_mps = np.zeros((len(robots), danger.CANDIDATES)), velocity[:, 0].copy()
-            rate = self._kernel(danger.rate_danger)
+            rate = self._kernels[danger.rate_danger]
             rate(self.tracker, self._candidates, robots, pose, still, speeds_mps, dangers)
         clearing = self._clearing(still, surroundings, robots, pose[:, 2])
         images = still, surroundings, clearing, image
         return Percept(pose, velocity, *images, sectors_m, gaps_m, dangers, tracks, heeded)
+
+    def _add_standing_people(self, images: Array, rooms: Array, poses: Array) -> None:
+        """Draw the discs of `report`, so that every later stage keeps out of them."""
+        rows, slots = np.nonzero(rooms[..., 2])
+        if len(rows):
+            centres = to_local(poses[rows], rooms[rows, slots, :2]) @ (1, 1j)
+            centres -= _STANDING_NEARER_M * np.exp(1j * np.angle(centres))
+            # A disc that reached into the body would hide what lies behind it, and stop nothing.
+            radii_m = np.minimum(rooms[rows, slots, 2], gaps_to(self._outline, centres)).clip(min=0)
+            self._kernels[range_image.draw_discs](images, rows, centres, radii_m)
 
     def _remember(
         self, index: int, seen: Array, image: Array, pose: Array, elapsed_s: float
@@ -159,9 +165,6 @@ class Perception:
             self._off_plane[index] = OffPlaneMemory(self._robot)
         self._off_plane[index].update(seen, image, pose, elapsed_s)
         return self._off_plane[index].places
-
-    def _kernel(self, function: Callable[..., None]) -> Callable[..., None]:
-        return self._kernels.get(function, function)
 
 
 def _add_off_plane(layers: Array, points: Array) -> None:
@@ -174,14 +177,3 @@ def _add_off_plane(layers: Array, points: Array) -> None:
         nearest = range_image.returns_of(image, FARTHEST_M)
         grown = range_image.ranges_to_discs(nearest, _OFF_PLANE_RADIUS_M)
         layers[HIDDEN] = np.vstack([layers[HIDDEN], image, grown]).min(axis=0)
-
-
-def _add_standing_people(images: Array, rooms: Array, poses: Array, outline: Outline) -> None:
-    """Draw the discs of `report`, so that every later stage keeps out of them."""
-    rows, slots = np.nonzero(rooms[..., 2])
-    if len(rows):
-        centres = to_local(poses[rows], rooms[rows, slots, :2]) @ (1, 1j)
-        centres -= _STANDING_NEARER_M * np.exp(1j * np.angle(centres))
-        # A disc that reached into the body would hide what lies behind it, and stop nothing.
-        radii_m = np.minimum(rooms[rows, slots, 2], gaps_to(outline, centres)).clip(min=0)
-        np.minimum.at(images, rows, range_image.ranges_to_discs(centres, radii_m[:, None]))

@@ -74,6 +74,11 @@ def ranges_to_discs(centres: Array, radius_m: float | Array) -> Array:
     return np.where((half_chords_m2 > 0) & (ranges_m > 0), ranges_m, np.float32(np.inf))
 
 
+def draw_discs(images: Array, rows: Array, centres: Array, radii_m: Array) -> None:
+    """Add each disc to its row of the range images."""
+    np.minimum.at(images, rows, ranges_to_discs(centres, radii_m[:, None]))
+
+
 def pool(ranges: Array, beams: Beams, sector_of: Array, sectors_m: Array, image: Array) -> None:
     """Min-pool `ranges`, of shape (robots, beams), into each robot's sectors and range image."""
     for robot in range(len(ranges)):

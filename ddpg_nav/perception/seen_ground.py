@@ -1,16 +1,19 @@
 """The ground that a robot with a blind side has seen to be free, or has driven over."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.footprint import Footprint, gaps_to
+from ddpg_nav.perception.footprint import Footprint, Outline, gaps_to
 from ddpg_nav.perception.range_image import BINS, DIRECTIONS, NO_RETURN_M, bins_of
+from ddpg_nav.perception.views import is_in_view, make_views
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
-_KEYFRAMES = 24  # Scans that are kept: about 6 m of driving, or two turns on the spot.
+KEYFRAMES = 24  # Scans that are kept: about 6 m of driving, or two turns on the spot.
 _KEYFRAME_M = 0.25  # One is kept after this far, for a robot whose `scale` is 1,
 _KEYFRAME_RAD = 0.5  # or after this much of a turn.
 _PROBES = 4  # The ground is looked up at this many distances behind the tail,
@@ -19,7 +22,7 @@ _LEAST_PROBED_M = 0.2  # or this far.
 _ACROSS = np.array([-0.9, 0.0, 0.9])  # And at these shares of the half width.
 _OFFSETS = 9  # The edge of unseen ground is looked for at this many distances from the body.
 _FIRST_OFFSET_M = 0.015  # This is the least of them.
-_AGES = np.split(np.arange(_KEYFRAMES), [2, 4, 8])  # Most ground is found in the newest scans.
+_AGES = np.split(np.arange(KEYFRAMES), [2, 4, 8])  # Most ground is found in the newest scans.
 _TURNED_RAD = 1.7  # A robot that has turned this far has seen the blind side that it started with.
 _LEAVING_STEP_M = 0.025  # The way out of the place where a robot starts is known to within this.
 _SET_OFF_M = 0.1  # A robot that is this far from where it started has had a way out.
@@ -27,11 +30,23 @@ _CREEP_MPS = 0.05  # In a turn over unseen ground, no part of the body is faster
 _DEAD_BAND_MARGIN = 1.1  # That turn is this many times the dead band, if the base would ignore it.
 
 
+class Keyframes(NamedTuple):
+    """The past scans of some robots, as those see them now, in a form that Numba takes."""
+
+    images: Array  # Shape (all robots, KEYFRAMES, BINS): a ring of range images.
+    robots: Array  # The rest has a row for each of these.
+    added: Array  # How many scans each has ever put into its ring.
+    # Shape (rows, KEYFRAMES). A point p of the robot's frame lies at origin + turn * p in a scan's.
+    turns: Array
+    origins: Array
+
+
 class SeenGround:
     """Keeps some past scans of a batch of robots, and tells where each may turn and reverse."""
 
-    def __init__(self, robot: Robot, count: int) -> None:
+    def __init__(self, robot: Robot, count: int, kernels: Kernels = NUMPY_KERNELS) -> None:
         self._robot, self._footprint = robot, Footprint(robot)
+        self._find_known = kernels[find_known]
         self._keyframe_m = _KEYFRAME_M * robot.scale
         self._step_m = max(_PROBED_S * robot.max_reverse_mps, _LEAST_PROBED_M) / _PROBES
         behind_m = robot.tail_m + self._step_m * np.arange(1, _PROBES + 1)
@@ -53,9 +68,10 @@ class SeenGround:
         self._start_m = self._leaving_m and self._leaving_m + self._keyframe_m
         least_radps = _DEAD_BAND_MARGIN * robot.response.dead_band_radps
         self.creep_radps = max(_CREEP_MPS / robot.enclosing_radius_m, least_radps)
-        self._poses = np.zeros((count, _KEYFRAMES, 3))
-        self._images = np.zeros((count, _KEYFRAMES, BINS), np.float32)
+        self._poses = np.zeros((count, KEYFRAMES, 3))
+        self._images = np.zeros((count, KEYFRAMES, BINS), np.float32)
         self._added = np.zeros(count, int)
+        self._views = make_views(robot)
 
     def forget(self, robots: Array) -> None:
         """Drop all that the robots of these indices have seen."""
@@ -64,7 +80,7 @@ class SeenGround:
     def wants_scan(self, robots: Array, poses: Array) -> Array:
         """Tell for each robot whether a scan from this pose would be kept."""
         added = self._added[robots]
-        last = self._poses[robots, (added - 1) % _KEYFRAMES]
+        last = self._poses[robots, (added - 1) % KEYFRAMES]
         moved = (poses[:, :2] - last[:, :2]) @ (1, 1j) * np.exp(-1j * last[:, 2])
         # Reversing shows no new ground, and must not push out the scans that allow it.
         has_moved = (np.abs(moved) > self._keyframe_m) & (moved.real > 0)
@@ -74,7 +90,7 @@ class SeenGround:
     def add(self, robots: Array, images: Array, poses: Array) -> None:
         """Take in range images (robots, BINS), with the poses (robots, 3) of their scans."""
         due = self.wants_scan(robots, poses)
-        slots = robots[due], self._added[robots[due]] % _KEYFRAMES
+        slots = robots[due], self._added[robots[due]] % KEYFRAMES
         self._poses[slots] = poses[due]
         # A lidar off the centre leaves some bins without a beam, though it sees their near part.
         near_m = self._footprint.reach_m + self._keyframe_m
@@ -130,7 +146,7 @@ class SeenGround:
     def is_at_start(self, robots: Array, poses: Array) -> Array:
         """Tell which robots are still beside the ground that their first scan could not see."""
         x_m, y_m, turn_rad = (poses - self._poses[robots, 0]).T
-        is_early = self._added[robots] <= _KEYFRAMES / 2
+        is_early = self._added[robots] <= KEYFRAMES / 2
         return (
             is_early & (np.hypot(x_m, y_m) < self._start_m) & (np.abs(wrap(turn_rad)) < _TURNED_RAD)
         )
@@ -140,21 +156,30 @@ class SeenGround:
         then = self._poses[robots]
         turns = np.exp(1j * (poses[:, None, 2] - then[..., 2])).astype(np.complex64)
         origins = (poses[:, None, :2] - then[..., :2]) @ (1, 1j) * np.exp(-1j * then[..., 2])
-        points, origins = points.astype(np.complex64), origins.astype(np.complex64)
+        origins = origins.astype(np.complex64)
+        keyframes = Keyframes(self._images, robots, self._added[robots], turns, origins)
         is_known = np.zeros(len(points), bool)
-        left = np.arange(len(points))
-        for ages in _AGES:
-            slots = np.maximum(self._added[robots, None] - 1 - ages, 0) % _KEYFRAMES
-            left = left[~is_known[left] & (self._added[robots] > ages[0])[rows[left]]]
-            row = rows[left]
-            local = np.take_along_axis(turns, slots, 1).take(row, axis=0) * points[left, None]
-            local += np.take_along_axis(origins, slots, 1).take(row, axis=0)
-            starts = ((robots[:, None] * _KEYFRAMES + slots) * BINS).take(row, axis=0)
-            ranges_m = self._images.take(starts + bins_of(local))
-            in_view = np.any([lidar.sees(local, 0.0) for lidar in self._robot.lidars], axis=0)
-            was_covered = gaps_to(self._footprint.outline, local) < 0
-            is_known[left] = (in_view & (np.abs(local) < ranges_m) | was_covered).any(axis=1)
+        body = self._footprint.outline, self._views
+        self._find_known(*body, keyframes, rows, points.astype(np.complex64), is_known)
         return is_known
+
+
+def find_known(
+    outline: Outline, views: Array, frames: Keyframes, rows: Array, points: Array, is_known: Array
+) -> None:
+    """Set `is_known` for each point that some keyframe of its row saw to be free, or covered."""
+    left = np.arange(len(points))
+    for ages in _AGES:
+        slots = np.maximum(frames.added[:, None] - 1 - ages, 0) % KEYFRAMES
+        left = left[~is_known[left] & (frames.added > ages[0])[rows[left]]]
+        row = rows[left]
+        local = np.take_along_axis(frames.turns, slots, 1).take(row, axis=0) * points[left, None]
+        local += np.take_along_axis(frames.origins, slots, 1).take(row, axis=0)
+        starts = ((frames.robots[:, None] * KEYFRAMES + slots) * BINS).take(row, axis=0)
+        ranges_m = frames.images.take(starts + bins_of(local))
+        in_view = np.any([is_in_view(view, local) for view in views], axis=0)
+        was_covered = gaps_to(outline, local) < 0
+        is_known[left] = (in_view & (np.abs(local) < ranges_m) | was_covered).any(axis=1)
 
 
 def leaving_m(robot: Robot) -> float:

@@ -8,6 +8,7 @@ Points are complex numbers x + iy, in metres.
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ddpg_nav.perception.range_image import BIN_RAD, BINS, bins_of
 from ddpg_nav.perception.scan import Scan, beams_of, beams_towards, is_valid
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import wrap
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
 # A lone return is looked for in this many earlier scans. A true thing is known for as many.
 _PAST_SCANS = 4
@@ -44,14 +46,14 @@ _ASKEW_RAD = 0.3
 _REACH = 8
 _ASIDE_RAD = np.abs(np.arange(-_REACH, _REACH + 1)) * BIN_RAD
 _BESIDE = np.arange(-2, 3)  # These beams are next to one, or that one itself.
-_AROUND = (np.arange(BINS)[:, None] + np.arange(-_REACH, _REACH + 1)) % BINS  # By bin.
+AROUND = (np.arange(BINS)[:, None] + np.arange(-_REACH, _REACH + 1)) % BINS  # By bin.
 
 
 class SpeckleFilter:
     """Keeps the thin things in a batch of robots' last scans, and mends each new scan by them."""
 
-    def __init__(self, lidar: Lidar, count: int = 1) -> None:
-        self._lidar = lidar
+    def __init__(self, lidar: Lidar, count: int = 1, kernels: Kernels = NUMPY_KERNELS) -> None:
+        self._lidar, self._kernels = lidar, kernels
         # These are range images of the thin things, and their poses. The newest comes first.
         self._images = np.full((count, 1 + _PAST_SCANS, BINS), np.inf, np.float32)
         self._poses = np.zeros((count, 1 + _PAST_SCANS, 3))
@@ -132,17 +134,9 @@ class SpeckleFilter:
         """Tell, as (places, scans), which scans of `robots[rows]` show a thin thing there."""
         x_m, y_m, yaws_rad = self._poses[robots].transpose(2, 0, 1)
         then = (places[:, None] - (x_m + 1j * y_m)[rows]) * np.exp(-1j * yaws_rad)[rows]
-        images = robots[rows, None] * (1 + _PAST_SCANS) + np.arange(1 + _PAST_SCANS)
-        seen_m = self._images.take(BINS * images[..., None] + _AROUND[bins_of(then)])
-        # Few bins hold a thin thing, so only those are measured.
-        place, scan, aside = np.nonzero(seen_m < np.inf)
-        ranges_m = np.abs(then)[place, scan]
-        turns_rad = np.abs(wrap(yaws_rad[:, 1:] - yaws_rad[:, :-1])).max(axis=1)[rows[place]]
-        aside_m = ranges_m * (_ASIDE_RAD[aside] - _TURN_SHARE * turns_rad)
-        apart_m = np.maximum(np.abs(seen_m[place, scan, aside] - ranges_m), aside_m)
-        is_near = apart_m < _SAME_M + _AGAIN_SHARE * ranges_m
+        turns_rad = np.abs(wrap(yaws_rad[:, 1:] - yaws_rad[:, :-1])).max(axis=1)
         is_seen = np.zeros(then.shape, bool)
-        is_seen[place[is_near], scan[is_near]] = True
+        self._kernels[look_up](self._images, robots[rows], then, turns_rad[rows], is_seen)
         return is_seen
 
     def _was_there(self, valid_m: Array, robots: Array, rows: Array, beams: Array) -> Array:
@@ -175,6 +169,25 @@ class SpeckleFilter:
         may_be_missed |= lengths_m * abs(scan.angle_increment) > _FINE_M
         is_put = (beams >= 0) & ~is_there & may_be_missed & (lengths_m > scan.range_min)
         ranges_m[rows[is_put], beams[is_put]] = lengths_m[is_put]
+
+
+def look_up(images: Array, robots: Array, points: Array, turns_rad: Array, is_seen: Array) -> None:
+    """Set `is_seen` where a range image, of shape (robots, scans, BINS), has a return at a point.
+
+    `points` has shape (n, scans), in each scan's frame. Each row has its robot and its turn.
+    """
+    scans = np.arange(images.shape[1])
+    seen_m = images[robots[:, None, None], scans[:, None], AROUND[bins_of(points)]]
+    # Few bins hold a thin thing, so only those are measured.
+    row, scan, aside = np.nonzero(seen_m < np.inf)
+    is_near = is_same(seen_m[row, scan, aside], np.abs(points[row, scan]), aside, turns_rad[row])
+    is_seen[row[is_near], scan[is_near]] = True
+
+
+def is_same(seen_m: Any, range_m: Any, aside: Any, turn_rad: Any) -> Any:
+    """Tell whether a return, in the column `aside` of `AROUND`, confirms one at this range."""
+    aside_m = range_m * (_ASIDE_RAD[aside] - _TURN_SHARE * turn_rad)
+    return np.maximum(np.abs(seen_m - range_m), aside_m) < _SAME_M + _AGAIN_SHARE * range_m
 
 
 def _sightings_needed(apart_m: Array, is_lone: Array) -> Array:

@@ -17,6 +17,7 @@ from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import DEEP_INSIDE_M, Footprint, Outline, gaps_to
 from ddpg_nav.perception.obstacles import BLIND_EDGE_M
 from ddpg_nav.perception.range_image import DIRECTIONS, NO_RETURN_M, draw, ranges_towards
+from ddpg_nav.perception.views import is_in_view, make_views
 from ddpg_nav.util.arrays import Array
 
 # These are the range images that `surround` makes.
@@ -47,9 +48,7 @@ class Surroundings(NamedTuple):
     """
 
     outline: Outline
-    # Shape (lidars, 5): each one's x and y, the middle of its view and half its width in radians,
-    # and the range below which it is blind.
-    views: Array
+    views: Array  # Shape (lidars,), of `VIEW`.
     kept_within_m: float
     cell_m: float
     side: int
@@ -59,14 +58,8 @@ class Surroundings(NamedTuple):
 
 def make_surroundings(robot: Robot, count: int) -> Surroundings:
     """Return the surroundings of `count` robots that have seen nothing yet."""
-    views = []
-    for lidar in robot.lidars:
-        half_rad = math.radians(lidar.field_of_view_deg) / 2
-        if lidar.field_of_view_deg < 360:
-            half_rad -= math.radians(_EDGE_DEG)
-        blind_m = lidar.widest_blind_m + _NOISE_M
-        views.append((lidar.x_m, lidar.y_m, lidar.middle_rad, half_rad, blind_m))
-    blind_m = max(math.hypot(x_m, y_m) + blind_m for x_m, y_m, _, _, blind_m in views)
+    views = make_views(robot, _EDGE_DEG, _NOISE_M)
+    blind_m = float((np.abs(views["place"]) + views["blind_m"]).max())
     kept_within_m = max(robot.enclosing_radius_m, blind_m) + _ALL_ROUND_M
     if not robot.sees_all_round:
         kept_within_m = max(kept_within_m, _BLIND_SIDE_M * robot.scale)
@@ -74,7 +67,7 @@ def make_surroundings(robot: Robot, count: int) -> Surroundings:
     side = 2 * math.ceil(kept_within_m / cell_m + 1)
     return Surroundings(
         outline=Footprint(robot).outline,
-        views=np.array(views),
+        views=views,
         kept_within_m=kept_within_m,
         cell_m=cell_m,
         side=side,
@@ -133,10 +126,8 @@ def keep_hidden(
     local = (points - origin) * heading.conjugate()
     in_view, at_edge = np.zeros(len(cells), np.bool_), np.zeros(len(cells), np.bool_)
     for view in memory.views:
-        rays = (local - complex(view[0], view[1])) * cmath.rect(1.0, -view[2])
-        ranges_m = np.abs(rays)
-        in_view |= (ranges_m >= view[4]) & (rays.real >= ranges_m * math.cos(view[3]))
-        at_edge |= ranges_m < view[4] + BLIND_EDGE_M
+        in_view |= is_in_view(view, local)
+        at_edge |= np.abs(local - view["place"]) < view["blind_m"] + BLIND_EDGE_M
     rays = local - lidar_place
     is_shown = in_view & (np.abs(rays) < ranges_towards(lidar_image, rays) + _BEHIND_M)
     # The guard keeps these too. It would hold for ever a policy that knew nothing of them.

@@ -60,6 +60,7 @@ from ddpg_nav.perception.track_filter import (
     start_on_body,
 )
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.kernels import Kernels
 from ddpg_nav.util.records import Record, Rows, pack, unpacked
 
 MOST_TRACKS = 40
@@ -150,14 +151,18 @@ def detect_step(tracker: Tracker, robots: Array, images: Array) -> None:
             pack(tracker.detections[robot], k, found[k])
 
 
-def look_for_legs(tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar) -> None:
+def look_for_legs(
+    tracker: Tracker, robots: Array, scan: Scan, lidar: Lidar, kernels: Kernels
+) -> None:
     """Judge the shape of each detection that `detect_step` has just found in these scans."""
     rows, slots = np.nonzero(np.arange(BINS) < tracker.detected[robots, None])
     found, seen = tracker.detections, (robots[rows], slots)
     centres = found["centre"][seen]
     inputs = legs.cutouts(scan, lidar, rows, centres)
     found["to_lidar"][seen] = -np.exp(1j * np.angle(legs.rays_to(centres, scan, lidar)))
-    found["legs"][seen] = legs.legs_in(inputs)
+    counts = np.empty(len(rows), int)
+    kernels[legs.count_legs](inputs, counts)
+    found["legs"][seen] = counts
     found["evidence"][seen] = legs.evidence_in(inputs, centres)
     found["to_body"][seen], found["body_noise_m"][seen] = legs.bodies_in(inputs, centres)
 

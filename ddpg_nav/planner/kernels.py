@@ -11,7 +11,6 @@ from numba import uint64
 
 from ddpg_nav.perception.footprint import Outline, arc_end
 from ddpg_nav.perception.kernels import gap_to
-from ddpg_nav.perception.perception import Kernels
 from ddpg_nav.perception.range_image import BIN_COS, BIN_OF, BIN_SIN, BINS, direction_of
 from ddpg_nav.planner import costmap, lattice, planner, stop_check
 from ddpg_nav.planner.costmap import FAR_CLEARING, NEAR_CLEARING, NEAR_RANGE, CellPose
@@ -28,6 +27,7 @@ from ddpg_nav.planner.planner import (
 )
 from ddpg_nav.util import jit
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.kernels import Kernel
 from ddpg_nav.util.threads import in_threads
 
 _FLAT_RAY_X, _FLAT_RAY_Y = RAY_X.ravel(), RAY_Y.ravel()
@@ -41,7 +41,7 @@ for _function in (
 ):
     jit.allow_in_kernels(_function, error_model="numpy")
 _kernel = jit.kernel(nogil=True, error_model="numpy")
-KERNELS: Kernels = {
+KERNELS: dict[Kernel, Kernel] = {
     planner.plan_step: in_threads(
         _kernel(planner.plan_step), "robots", "still", "clearing", "poses", "goals"
     ),

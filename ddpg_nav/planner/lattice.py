@@ -15,7 +15,7 @@ import numpy as np
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint
-from ddpg_nav.perception.perception import Kernels, Percept
+from ddpg_nav.perception.perception import Percept
 from ddpg_nav.perception.range_image import points_in
 from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.costmap import FOOTPRINT_COST_BY_GAP_M, FREE_COST, Costmap, footprint_costs
@@ -30,6 +30,7 @@ from ddpg_nav.planner.planner import (
 )
 from ddpg_nav.util.arrays import Array
 from ddpg_nav.util.frames import to_local, to_xy, wrap
+from ddpg_nav.util.kernels import Kernels
 
 # The step in cells that driving along each heading makes.
 _QUARTER = np.array([1, 2 + 1j, 1 + 1j, 1 + 2j])
@@ -81,7 +82,7 @@ class LatticePlanner(Planner):
     ) -> None:
         """A robot with a blind side plans to reverse only onto its `seen_ground`."""
         super().__init__(robot, max_range_m, count, kernels, by_footprint=True)
-        self._lattice_step = kernels.get(lattice_step, lattice_step)
+        self._lattice_step = kernels[lattice_step]
         self._lattice = _make_lattice(robot, 2 * self.costmap.resolution_m, count)
         self._seen_ground = seen_ground if robot.max_reverse_mps else None
         self._steps = np.zeros(count, int)

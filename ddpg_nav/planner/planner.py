@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddpg_nav.config.robot import Robot
-from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels, Percept
+from ddpg_nav.perception.perception import Percept
 from ddpg_nav.planner.costmap import (
     FREE_COST,
     NEAR_RANGE,
@@ -26,6 +26,7 @@ from ddpg_nav.planner.costmap import (
     roll,
 )
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
 STRAIGHT = 5  # The length of a step to a neighbouring cell.
 DIAGONAL = 7  # 7 / 5 is nearly the root of two.
@@ -80,7 +81,7 @@ class Planner:
         *,
         by_footprint: bool = False,
     ) -> None:
-        self._plan_step = kernels.get(plan_step, plan_step)
+        self._plan_step = kernels[plan_step]
         self.costmap = make_costmap(robot, max_range_m, count, by_footprint)
         self.plans = Plans(
             windows=np.zeros((count, 2, 4), np.int64),

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.perception.footprint import Footprint, Outline, arc_end, gaps_to, seen_after
-from ddpg_nav.perception.perception import NUMPY_KERNELS, Kernels
 from ddpg_nav.perception.seen_ground import sees_ahead
 from ddpg_nav.util.arrays import Array
+from ddpg_nav.util.kernels import NUMPY_KERNELS, Kernels
 
 # A path is checked at this many poses. A corner could cut a post between fewer.
 _SAMPLES = 12
@@ -75,7 +75,7 @@ class StopCheck:
         self.footprint = Footprint(robot)
         (forwards, turning), (backwards, _) = robot.braking(np.array([[1, 1], [-1, 1]])).tolist()
         self._base = Base(self.footprint.outline, forwards, backwards, turning, sees_ahead(robot))
-        self._check_step = kernels.get(check_step, check_step)
+        self._check_step = kernels[check_step]
 
     def __call__(
         self,
