@@ -1,5 +1,7 @@
 """The stop check and what it is told: unseen ground, a dead band, and returns that are gone."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import ROOT, example_body
@@ -16,6 +18,8 @@ from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.navigator.kernels import COMPILED_KERNELS
 from ddpg_nav.perception.monitor import SensorMonitor
+from ddpg_nav.perception.pooling import Pooling
+from ddpg_nav.perception.seen_ground import SeenGround
 from ddpg_nav.planner.stop_check import StopCheck
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.goals import fixed_goal
@@ -76,6 +80,29 @@ def test_the_guard_says_why_it_holds_a_turn_and_allows_it_after_a_way_ahead():
     link.hold((0, 1), 3)
     assert link.verdict().state == State.CLEAR
     assert link.stand_in.true_pose[2] > 2
+
+
+@pytest.mark.parametrize(("range_max_m", "lost"), [(3.5, 0), (10.0, 10)])
+def test_a_beam_with_no_return_does_not_free_the_ground_behind_a_wall(range_max_m, lost):
+    robot = CART.with_lidars([CART.lidar.model_copy(update={"range_max_m": range_max_m})])
+    ground, only = SeenGround(robot, 1), np.zeros(1, int)
+    scan = true_scan(scene_of([(4.55, 0, 0, 0.1, 20)]), robot, ORIGIN)
+    ranges = np.ravel(scan.ranges).copy()
+    ranges[len(ranges) // 2 - lost : len(ranges) // 2 + lost] = np.inf
+    ground.add(only, Pooling(robot).images(replace(scan, ranges=ranges)), ORIGIN[None])
+    with_tail_at_the_wall = np.array([[4.5 - robot.tail_m, 0, np.pi]])
+    points = np.array([-robot.tail_m - 0.3 + 0j, 4.5 - robot.tail_m - 0.7])
+    known = ground._is_known(only, with_tail_at_the_wall, np.zeros(2, int), points)
+    assert known.tolist() == [False, True]
+
+
+def test_with_nothing_in_range_it_still_turns_round_and_backs_along_its_way():
+    rig = Rig([], ORIGIN, memory=False)
+    rig.drive((0.5, 0), 4)
+    rig.drive((-0.3, 0), 3)
+    assert rig.sent[0, 0] == pytest.approx(-0.3)
+    rig.drive((0, 1), 3)
+    assert rig.pose[2] > 2.5
 
 
 FACING_A_WALL = [*ROOM, (CART.nose_m + 0.3, 0, 0, 0.1, 3)]

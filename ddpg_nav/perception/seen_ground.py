@@ -66,6 +66,9 @@ class SeenGround:
         self._in_turn |= not sees_ahead(robot)  # It may then drive forwards onto unseen ground too.
         self._leaving_m = leaving_m(robot)
         self._start_m = self._leaving_m and self._leaving_m + self._keyframe_m
+        # A beam with no return may be lost, or out of range. It frees only what a turn needs.
+        turning_m = robot.enclosing_radius_m + self._leaving_m + self._keyframe_m
+        self._no_return_m = min(turning_m, *(lidar.range_max_m for lidar in robot.lidars))
         least_radps = _DEAD_BAND_MARGIN * robot.response.dead_band_radps
         self.creep_radps = max(_CREEP_MPS / robot.enclosing_radius_m, least_radps)
         self._poses = np.zeros((count, KEYFRAMES, 3))
@@ -94,7 +97,8 @@ class SeenGround:
         self._poses[slots] = poses[due]
         # A lidar off the centre leaves some bins without a beam, though it sees their near part.
         near_m = self._footprint.reach_m + self._keyframe_m
-        self._images[slots] = np.where(images[due] < np.inf, images[due], near_m)
+        seen_m = np.where(images[due] > NO_RETURN_M / 2, self._no_return_m, images[due])
+        self._images[slots] = np.where(images[due] < np.inf, seen_m, near_m)
         self._added[robots[due]] += 1
 
     def room_behind_m(self, robots: Array, poses: Array) -> Array:
