@@ -68,7 +68,7 @@ def simulator(_: Namespace) -> dict:
         found["ir-sim, one robot"] += rates(lambda: theirs.step(_SPIN[:, None]), 1, repeats=1)
         found["ours, one robot"] += _our_rates(repeats=1, robots=1)
         found[f"ours, {_ROBOTS} robots"] += _our_rates(repeats=1)
-    envs = gymnasium.make_vec("ddpg_nav/Navigate-v0", _ROBOTS, world="clutter")
+    envs = gymnasium.make_vec("ddpg_nav/Navigate-v0", _ROBOTS, world="everything")
     envs.reset(seed=0)
     whole = rates(lambda: envs.step(envs.action_space.sample()), _ROBOTS)
     return found | {"our environment": whole}

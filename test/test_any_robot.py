@@ -21,6 +21,8 @@ from ddpg_nav.navigator.observation import mirror_of
 from ddpg_nav.policy.loading import default_policy, read_policy
 from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.drawn_robots import DrawnRobots, draw_robot
+from ddpg_nav.training.learner import Learner
+from ddpg_nav.training.train import check_training
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.catalogue import checked_worlds
 
@@ -137,6 +139,7 @@ def test_a_run_on_many_robots_gives_a_policy_that_drives_others_and_can_go_on(cl
     ("flags", "cause"),
     [
         (["--set", "action.period_s=0.5"], "each robot has its own action.period_s"),
+        (["--world", "bay"], "Not every robot can leave a bay"),
         (["--set", "parts.observation=json:loads"], "cannot learn with parts.observation"),
     ],
 )
@@ -161,6 +164,34 @@ def test_it_is_exported_for_one_robot(cli):
     session = onnxruntime.InferenceSession("policy.onnx")
     (actions,) = session.run(["action"], {"observation": seen.astype(np.float32)})
     np.testing.assert_allclose(actions, fitted.actor(seen), atol=1e-4)
+
+
+def test_an_export_for_a_robot_that_cannot_reverse_never_commands_it(cli):
+    seen = np.random.default_rng(0).uniform(-1, 1, (200, 122)).astype(np.float32)
+    save_robot(load_robot("courier").model_copy(update={"max_reverse_mps": 0}), Path("ahead.yaml"))
+    commands = {}
+    for robot in ("courier", "ahead.yaml"):
+        assert cli("export", "--policy", "courier", "--robot", robot).returncode == 0
+        session = onnxruntime.InferenceSession("policy.onnx")
+        commands[robot] = session.run(["command"], {"observation": seen})[0][:, 0]
+    assert commands["courier"].min() < -0.05
+    np.testing.assert_allclose(commands["ahead.yaml"], commands["courier"].clip(min=0), atol=1e-5)
+
+
+def test_a_sweep_refuses_such_settings_before_it_starts():
+    with pytest.raises(UserError, match="its own action.period_s"):
+        check_training(load_settings("any", {"action.period_s": 0.5}))
+
+
+def test_only_the_inputs_that_describe_the_robot_are_blurred_and_alike_within_a_step():
+    settings = load_settings("any", {"agent.replay_size": 5000, "agent.mirror": False})
+    learner = Learner(settings, load_robot("courier"))
+    seen, no = np.zeros((8, learner.layout.observation_size)), np.zeros(8, bool)
+    learner.replay.add(seen, seen[:, :2], seen[:, 0], seen, no, no)
+    batch = learner._sample(1)
+    blurred = np.flatnonzero(batch.observations.std(axis=0) > 0.1)
+    assert blurred.tolist() == list(range(122, 122 + len(any_robot.RANGES)))
+    np.testing.assert_array_equal(batch.observations, batch.next_observations)
 
 
 @pytest.mark.ros

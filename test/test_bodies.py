@@ -11,16 +11,20 @@ from stand_in import FastLink, guarded_goals
 from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.settings import Split, load_settings
+from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.observation import block_sizes
 from ddpg_nav.perception.range_image import BINS, draw
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.safety.guard import State
+from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.sim.stand_in import StandIn
+from ddpg_nav.training.learner import Learner
 from ddpg_nav.training.new_run import new_run
 from ddpg_nav.training.transfer import transferred
 from ddpg_nav.util.frames import to_local
+from ddpg_nav.worlds.catalogue import checked_worlds
 
 CART = example_body("cart")
 
@@ -123,3 +127,22 @@ def test_beside_a_door_post_it_drives_straight_until_it_has_room_to_turn():
     draw(image, np.array([0.05 - 0.285j]))
     linear, angular = Backing(CART, 1, 0.2).command(image, lambda moves: moves)
     assert (abs(linear), angular) == (0.08, 0)
+
+
+def test_driving_into_a_bay_is_learned_as_an_arrival_though_the_episode_goes_on():
+    policy = read_policy(CART_POLICY)
+    settings, robot = policy.adopt(load_settings("", {"world": "bay", "agent.mirror": False}))
+    env = make_builtin_env(
+        EnvConfig(settings, robot, checked_worlds(settings, robot)), Split.TRAIN, 1, 0
+    )
+    learner = Learner(settings.changed({"noise.start": 0.0, "noise.floor": 0.0}), robot)
+    learner.agent.adopt_actor(policy.actor.weights)
+    learner.acts_at_random = False
+    (episode,) = next(filter(None, learner.experience(env)))
+    steps = learner.replay.state_dict()
+    via, goal = np.flatnonzero(steps["terminal"])
+    assert (0 < via < goal, goal) == (True, len(steps["reward"]) - 1)
+    assert steps["reward"][via] > settings.reward.arrival - 1
+    assert episode.result.terms["arrival"] == 2 * settings.reward.arrival
+    to_via = steps["reward"][: via + 1] @ settings.agent.gamma ** np.arange(via + 1)
+    assert episode.discounted_return == pytest.approx(to_via, rel=1e-4)

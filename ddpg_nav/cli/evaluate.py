@@ -1,5 +1,6 @@
 """The commands that use a trained policy: `ddpg-nav eval` and `ddpg-nav export`."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -85,7 +86,7 @@ def export(
         raise UserError("Exporting needs ONNX: pip install onnx")
     if out.suffix != ".onnx":
         raise UserError(f"{out} must end in .onnx.")
-    from ddpg_nav.config.robot import load_robot
+    from ddpg_nav.config.settings import load_settings
     from ddpg_nav.policy.loading import read_policy
     from ddpg_nav.policy.onnx_export import to_onnx
 
@@ -93,8 +94,10 @@ def export(
     if stored.is_for_a_range and not robot:
         raise UserError(f"{stored.path} drives a range of robots. Name one with --robot.")
     if robot:
-        stored.check_serves(profile := load_robot(robot), robot)
+        settings, profile = stored.adopt(load_settings("", {"robot": robot}))
         stored = stored.for_robot(profile)
+        own_limits = {"robot": profile, "action": settings.action}
+        stored = replace(stored, layout=stored.layout.model_copy(update=own_limits))
     out.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(out) as file:
         file.write(to_onnx(stored.layout, stored.actor).SerializeToString())

@@ -8,7 +8,8 @@ from ddpg_nav.config.settings import DEFAULT_PERIOD_S
 
 # A second at top speed earns this much, so that the rewards weigh alike for every robot.
 _PROGRESS_PER_S = 1.5
-# A robot turns no faster than this, or than it would on a circle of `_TURNING_RADIUS_M`.
+# A robot turns no faster than this, or than it would on a circle of `_TURNING_RADIUS_M`
+# times its `scale`.
 _CALM_TURN_RADPS = 1.5
 _TURNING_RADIUS_M = 0.5
 # A slow robot cannot dodge at the last moment, so it is rewarded for keeping this much room.
@@ -34,11 +35,12 @@ def robot_defaults(robot: Robot) -> Flat:
     stopping_m = robot.nose_m + top_mps * float(robot.stopping_s(np.array([top_mps, 0]))) / 2
     range_m = max(_RANGE_M * robot.scale, _RANGE_STOPS * stopping_m)
     range_m = min(range_m, *(lidar.range_max_m for lidar in robot.lidars))
+    turn_radps = max(_CALM_TURN_RADPS, top_mps / (_TURNING_RADIUS_M * robot.scale))
     per_metre = _PROGRESS_PER_S / top_mps
     reverse_share = min(robot.max_reverse_mps / top_mps, 1)
     return {
         "action.period_s": round(float(period_s), 2),
-        "action.max_angular_radps": round(max(_CALM_TURN_RADPS, top_mps / _TURNING_RADIUS_M), 2),
+        "action.max_angular_radps": round(turn_radps, 2),
         "observation.max_range_m": round(range_m, 2),
         "randomise.odometry_drift": round(_DRIFT / robot.scale**2, 4),
         "reward.progress": round(per_metre, 2),

@@ -174,7 +174,7 @@ class RewardSettings(_Described):
     progress_along: Literal["path", "line"] = "path"
     """Measure it along the shortest free path, or in a straight line."""
     arrival: float = 8.0
-    """On arrival."""
+    """On arrival, at a via too."""
     collision: float = -25.0
     """On contact."""
     drove_into: float = -25.0

@@ -1,6 +1,7 @@
 """The RL environment, which is the same for every simulator and for a real robot."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -96,13 +97,16 @@ class NavigationEnv:
         robot: Robot,
         journal: Journal | None = None,
         kernels: Kernels = NUMPY_KERNELS,
+        planning: Executor | None = None,
     ) -> None:
+        """A real robot makes its global plans in `planning`, so that no command waits for one."""
         self.backend = backend
         self.robot = robot
         self.count = count = backend.count
         self.period_s = settings.action.period_s
         self.navigator = navigator = Navigator(robot, settings, count, kernels)
-        navigator.routes.plan_on(backend.static_map, keep_costmap=settings.drive.keep_costmap)
+        keep_costmap = settings.drive.keep_costmap
+        navigator.routes.plan_on(backend.static_map, keep_costmap=keep_costmap, executor=planning)
         self.limits = navigator.limits
         self.standstill = to_actions(self.limits, np.zeros(2))  # The action that stands still.
         self.caution = 1.0  # Scales the costs of contact and nearness. Training may ramp it up.
@@ -290,12 +294,16 @@ class NavigationEnv:
         settings = self._settings.reward
         after = self.ground_truth
         gained_m = progress_m(settings, before, after)
+        collided = self.outcome == Outcome.COLLISION
+        passed_via = self.has_new_goal & (self.outcome == 0)
+        arrived = passed_via | (self.outcome == Outcome.ARRIVAL)
         terms = reward_terms(
             settings,
             gained_m,
             before,
             after,
-            self.outcome,
+            arrived,
+            collided,
             actions - previous,
             self.navigator.commands,
             self.navigator.braked_mps,
@@ -315,8 +323,8 @@ class NavigationEnv:
                 velocity=self.navigator.readings.velocity,
                 action=actions,
                 previous_action=previous,
-                arrived=self.outcome == Outcome.ARRIVAL,
-                collided=self.outcome == Outcome.COLLISION,
+                arrived=arrived,
+                collided=collided,
                 period_s=self.period_s,
                 person_gaps_m=gaps_m,
                 closing_mps=closing_mps,

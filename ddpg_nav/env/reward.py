@@ -3,7 +3,7 @@
 import numpy as np
 
 from ddpg_nav.config.settings import RewardSettings
-from ddpg_nav.env.termination import PERSONAL_SPACE_M, GroundTruth, Outcome
+from ddpg_nav.env.termination import PERSONAL_SPACE_M, GroundTruth
 from ddpg_nav.perception.footprint import FARTHEST_CLEARANCE_M
 from ddpg_nav.util.arrays import Array
 
@@ -28,7 +28,8 @@ def reward_terms(
     gained_m: Array,
     before: GroundTruth,
     after: GroundTruth,
-    outcome: Array,
+    arrived: Array,
+    collided: Array,
     action_change: Array,
     commands: Array,
     braked_mps: Array,
@@ -45,20 +46,19 @@ def reward_terms(
     clearance_m = clearance_m - settings.proximity_s * np.maximum(closing_mps, 0)
     nearness = np.clip(1 - clearance_m / settings.proximity_m, 0, 1)
     intrusion = np.clip(1 - after.person_gap_m / PERSONAL_SPACE_M, 0, 1)
-    collided = outcome == int(Outcome.COLLISION)
     drove_into = (after.person_gap_m <= 0) & after.drove_into
     return np.column_stack(
         [
             settings.progress * gained_m,
-            settings.arrival * (outcome == int(Outcome.ARRIVAL)),
+            settings.arrival * arrived,
             collided * (settings.collision + settings.drove_into * drove_into),
-            np.full(len(outcome), settings.time * period_s),
+            np.full(len(arrived), settings.time * period_s),
             settings.proximity * period_s * nearness**2,
             settings.steering * action_change[:, 1] ** 2,
-            np.broadcast_to(settings.personal_space * period_s * intrusion**2, len(outcome)),
+            np.broadcast_to(settings.personal_space * period_s * intrusion**2, len(arrived)),
             settings.reverse * period_s * np.maximum(-commands[:, 0], 0),
             settings.braking * period_s * braked_mps,
-            np.broadcast_to(settings.off_path * period_s * after.off_path_m, len(outcome)),
-            np.zeros(len(outcome)),  # A user's own reward takes the place of all the others.
+            np.broadcast_to(settings.off_path * period_s * after.off_path_m, len(arrived)),
+            np.zeros(len(arrived)),  # A user's own reward takes the place of all the others.
         ]
     )

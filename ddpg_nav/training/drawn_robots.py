@@ -19,6 +19,7 @@ from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.training.learner import TrainingEpisode, refuse_with
 from ddpg_nav.util.errors import UserError
 from ddpg_nav.worlds.catalogue import worlds_of
+from ddpg_nav.worlds.generators.narrows import can_leave_a_bay
 
 _STEPS_A_PROFILE = 200  # Of each robot in the batch. That is two or three episodes.
 _LIDAR_HEIGHT_M = 0.2
@@ -36,7 +37,8 @@ class DrawnRobots:
     def make_env(self, split: Split, count: int, seed: int) -> NavigationEnv:
         """Return the present robot's environment, in the built-in simulator."""
         robot = draw_robot(np.random.default_rng([seed, split, self._number]))
-        settings = self._settings.changed(task_settings(robot))
+        worlds = [each for each in self._settings.world if each != "bay" or can_leave_a_bay(robot)]
+        settings = self._settings.changed(task_settings(robot) | {"world": worlds})
         config = EnvConfig(settings, robot, worlds_of(settings, robot))
         return make_builtin_env(config, split, count, seed)
 
@@ -46,12 +48,14 @@ class DrawnRobots:
         return self._number > last
 
 
-def check_settings(settings: Settings, robot: Robot, *, is_builtin: bool) -> None:
+def check_settings(settings: Settings, robot: Robot) -> None:
     """Refuse what cannot go with a robot that keeps changing. `robot` is the one to validate on."""
+    if not settings.observation.body:
+        return
     unsuited = "curriculum", "failures", "demo", "parts.actor", "parts.observation"
     refuse_with("A run with observation.body", settings, *unsuited)
-    if not is_builtin:
-        raise UserError("A run with observation.body learns in the built-in simulator only.")
+    if set(settings.world) == {"bay"}:
+        raise UserError("Not every robot can leave a bay, so observation.body needs another world.")
     given = settings.given()
     for key, value in task_settings(robot).items():
         if given[key] != value:
@@ -73,8 +77,8 @@ def _draw(rng: np.random.Generator) -> Robot:
     half_width_m = between(0.07, 0.5)
     nose_m = tail_m = half_width_m
     body: dict[str, Any] = {"radius_m": half_width_m}
-    if rng.random() < 0.6:
-        length_m = 2 * half_width_m * between(0.75, 1.8)
+    if rng.random() < 0.75:  # Long bodies are the hardest to learn, so most are drawn long.
+        length_m = 2 * half_width_m * rng.triangular(0.7, 1.45, 2.0)
         tail_m = length_m * rng.choice([0.5, rng.uniform(0.08, 0.8)])
         nose_m, side_m = length_m - tail_m, half_width_m
         body = {"footprint_m": [nose_m, side_m, -tail_m, side_m, -tail_m, -side_m, nose_m, -side_m]}

@@ -12,6 +12,7 @@ from ddpg_nav.agent.agent import Agent, Batch, Weights
 from ddpg_nav.agent.compiled_ddpg import CompiledDdpg
 from ddpg_nav.agent.exploration import Exploration, noise_level
 from ddpg_nav.agent.replay import Replay
+from ddpg_nav.config.any_robot import INPUTS, RANGES
 from ddpg_nav.config.robot import Robot
 from ddpg_nav.config.settings import Settings
 from ddpg_nav.env.episode import EpisodeResult
@@ -26,6 +27,9 @@ from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.log import logger
 
 _ROWS_AT_ONCE = 8192  # Batches are sampled together up to this size, which is quicker.
+# Noise of this standard deviation blurs the inputs that describe a robot. Without it, the networks
+# learn the robots of the replay buffer by heart, and drive erratically on others.
+_BODY_NOISE = 0.25
 
 
 class TrainingEpisode(NamedTuple):
@@ -130,6 +134,8 @@ class Learner(BaseLearner):
         self._calm_of = partial(calm_of, ours)
         self._rng = np.random.default_rng(settings.seed)
         self.agent = self._make_agent()
+        # These two work on their samples in NumPy, so their steps do not go to a GPU.
+        self._store = np.asarray if settings.agent.priority or settings.demo else self.agent.store
         self.replay = self._make_replay()
 
     def _make_agent(self) -> Agent:
@@ -157,9 +163,7 @@ class Learner(BaseLearner):
             if self._mirror:
                 logger.info("No steps are mirrored, since a recurrent actor's state has no sides.")
             return SequenceReplay(size, settings.agent, calm_of=self._calm_of)
-        # These two work on their samples in NumPy, so their steps do not go to a GPU.
-        store = np.asarray if settings.agent.priority or settings.demo else agent.store
-        arguments = size, settings.agent, store, self._mirror, self._calm_of
+        arguments = size, settings.agent, self._store, self._mirror, self._calm_of
         if not settings.agent.priority:
             return Replay(*arguments)
         from ddpg_nav.agent.prioritised_replay import PrioritisedReplay
@@ -191,7 +195,7 @@ class Learner(BaseLearner):
         """Step every robot once for each `next`, and yield the episodes that ended."""
         settings, agent = self._settings, self.agent
         exploration = Exploration(settings.noise, env.count, self._rng)
-        q_start, returns = np.zeros((2, env.count))
+        q_start, returns, discounts = np.zeros((3, env.count))
         states = np.zeros((env.count, agent.state_size), np.float32)  # Of a recurrent actor.
 
         def observe() -> Array:
@@ -215,14 +219,17 @@ class Learner(BaseLearner):
                 states[:] = agent.next_state(observations)
             if (first := env.steps == 0).any():
                 q_start[first] = agent.value(observations[first], actions[first])
-                returns[first] = 0
+                returns[first], discounts[first] = 0, 1
 
             _, rewards, terminated, truncated = env.step(actions)
             done = terminated | truncated
-            step = observations, actions, rewards, observe(), terminated, done
+            # A via is an arrival. With the way out counted in, no dead end would be worth entering.
+            at_via = env.has_new_goal & ~done
+            step = observations, actions, rewards, observe(), terminated | at_via, done | at_via
             self.replay.add(*step, broken=env.void, env=id(env))
             self.steps += int(np.count_nonzero(env.broken | ~env.void))
-            returns += settings.agent.gamma ** (env.steps - 1) * rewards
+            returns += discounts * rewards
+            discounts *= settings.agent.gamma * ~at_via
             ended = np.flatnonzero(done)
             noise = self.noise_level * exploration.shares
             yield [
@@ -240,7 +247,13 @@ class Learner(BaseLearner):
             self.agent.update(self._sample(min(together, updates - done)))
 
     def _sample(self, batches: int) -> Batch:
-        return self.replay.sample(self._rng, batches)
+        batch = self.replay.sample(self._rng, batches)
+        if self._settings.observation.body:
+            shape = len(batch.returns), len(RANGES)
+            noise = self._store(_BODY_NOISE * self._rng.standard_normal(shape, np.float32))
+            for seen in (batch.observations, batch.next_observations, batch.following_observations):
+                seen[:, -INPUTS:-1] += noise[: len(seen)]
+        return batch
 
     def state_dict(self) -> dict[str, Any]:
         """Return all that a checkpoint needs to go on from here."""

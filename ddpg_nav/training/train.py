@@ -71,8 +71,7 @@ def train(settings: Settings, started: float, node: Any = None) -> None:
         worlds = [] if factory.real_time else checked_worlds(settings, robot)
         phases = plan_phases(settings, factory)
         _check_backend(settings, phases)
-        if settings.observation.body:
-            drawn_robots.check_settings(settings, robot, is_builtin=factory.batched)
+        drawn_robots.check_settings(settings, robot)
         curriculum = _curriculum(settings, robot, checkpoint)
         config = EnvConfig(settings, robot, worlds)
         practice = _practice(config, checkpoint)
@@ -126,6 +125,7 @@ def check_training(settings: Settings) -> None:
     settings, robot, _ = new_run(settings)
     _practice(EnvConfig(settings, robot, checked_worlds(settings, robot)), None)
     _curriculum(settings, robot, None)
+    drawn_robots.check_settings(settings, robot)
     make_learner(settings, robot, None)
 
 
@@ -137,6 +137,8 @@ def _check_backend(settings: Settings, phases: list[Phase]) -> None:
         )
     if settings.train.live and phases[0].workers > 1:
         raise UserError("--live cannot see the robots of train.workers. Drop one of them.")
+    if settings.observation.body and not phases[-1].factory.batched:
+        raise UserError("A run with observation.body learns in the built-in simulator only.")
     if settings.failures and not phases[-1].factory.batched:
         raise UserError("Failures are practised in the built-in simulator only.")
     if settings.agent.uses_sb3 and not phases[-1].factory.batched:

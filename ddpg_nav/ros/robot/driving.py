@@ -93,10 +93,9 @@ class Connection:
             static_map = load_map(settings, robot)
         sensors.use_profile(robot)
         _check_lidars(sensors.wait_for_robot(should_stop), settings, robot)
-        keep_costmap = settings.drive.keep_costmap
         with ExitStack() as stack:
             planning = None
-            if static_map or keep_costmap:
+            if static_map or settings.drive.keep_costmap:
                 planning = stack.enter_context(background_process(_PLANNER_MODULE))
             if settings.record:
                 stack.enter_context(sensors.recording(bag))
@@ -127,8 +126,7 @@ class Connection:
                 KeepOutMasks(node, backend, robot)  # Its timer keeps it alive.
             top_mps = VelocityLimits.of(robot, settings.action).linear_mps
             actions.listen_for_speed_limits(node, backend, top_mps)
-            env = NavigationEnv(backend, settings, robot, journal)
-            env.navigator.routes.plan_on(static_map, keep_costmap=keep_costmap, executor=planning)
+            env = NavigationEnv(backend, settings, robot, journal, planning=planning)
             gc.freeze()  # Going through all that is loaded would hold up a command for 0.1 s.
             yield env
 
