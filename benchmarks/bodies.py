@@ -10,12 +10,11 @@ from stand_in import guarded_goals
 
 from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
 from ddpg_nav.config.settings import Split
-from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.ros.gazebo.installed import modern_gazebo
 from ddpg_nav.worlds.generators.narrows import can_leave_a_bay
 
 ROOT = Path(__file__).resolve().parents[1]
-# The cart was looked at while `any` was developed. The others were not.
+# The cart was looked at while `any` was developed, and `corner_lidars` in a bay.
 BODIES = ("burger", "turtlebot4", "jackal", "small_disc", "rear_axle", "corner_lidars", "cart")
 TASKS = {
     "clutter": ("--world", "clutter", "--episodes", 500),
@@ -54,9 +53,8 @@ def _row(options: Namespace, body: str, label: str, policies: list) -> dict:
 
 
 def any_robot(options: Namespace) -> list[dict]:
-    """Score the shipped policy `any` on each body that it serves."""
-    served = [body for body in BODIES if read_policy("any").serves(load_robot(str(_profile(body))))]
-    return [_row(options, body, "by any", ["any"]) for body in served]
+    """Score the shipped policy `any` on each body."""
+    return [_row(options, body, "by any", ["any"]) for body in BODIES]
 
 
 def bodies(options: Namespace) -> list[dict]:

@@ -3,18 +3,21 @@
   ros__parameters:
     format_version: 2
     robot: courier
-    steps: 6000000
+    steps: 8000000
     # Each of these gets one turn beside the 20 to 30 of `everything`.
-    world: [everything, passage, passage, passage, passage, path, path, path]
+    world: [everything, encounters, encounters, empty, empty, empty,
+            passage, path, door, bay, passage, path, door, bay, passage, path, door, bay]
     observation:
       body: true
     reward:
       off_path: -16.0  # With the usual weight, fast robots cut bends.
+      drove_into: -50.0  # People are a small share of these worlds.
     agent:
       hidden: [256, 192]
-      replay_size: 2000000  # It holds the steps of about 80 robots.
+      replay_size: 3000000  # It holds the steps of about 230 robots.
     train:
-      updates_per_step: 4
-      caution_ramp: 0.25
+      robots: 64  # With fewer at once, a run meets more profiles.
+      updates_per_step: 2
+      caution_ramp: 0.2
       validations: 1
-      checkpoint_s: 300.0  # A checkpoint has over a gigabyte.
+      checkpoint_s: 600.0  # A checkpoint has over a gigabyte.

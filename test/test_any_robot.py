@@ -39,10 +39,10 @@ def saved_cart(**changes):
     return "my robot.yaml"
 
 
-def test_the_drawn_robots_fill_the_range_and_all_but_the_longest_are_served():
+def test_the_drawn_robots_fill_the_range_and_are_all_served():
     policy, rng = read_policy("any"), np.random.default_rng(0)
     robots = [draw_robot(rng) for _ in range(300)]
-    assert [policy.serves(robot) for robot in robots] == [robot.span_m <= 1 for robot in robots]
+    assert all(map(policy.serves, robots))
     inputs = np.array([any_robot.body_inputs(robot) for robot in robots])
     assert inputs.min(axis=0).max() < -0.5  # None speeds up in less than 0.1 s.
     assert inputs.max(axis=0).min() > 0.8
@@ -86,7 +86,7 @@ def test_it_is_the_default_for_every_robot_that_no_other_shipped_policy_serves()
     assert load_policy("any", settings={"robot": "jackal"}).period == 0.11
 
 
-@pytest.mark.parametrize("body", ["cart", "small_disc"])
+@pytest.mark.parametrize("body", ["cart", "small_disc", "corner_lidars"])
 def test_a_new_robot_drives_with_no_training(cli, body):
     done = cli("eval", "--robot", BODIES / f"{body}.yaml", "--episodes", 30, "--json")
     assert done.returncode == 0, done.stderr
@@ -95,11 +95,18 @@ def test_a_new_robot_drives_with_no_training(cli, body):
     assert summary["success_rate"] >= 0.9
 
 
+@pytest.mark.parametrize("world", ["bay", "empty"])
+def test_it_enters_a_dead_end_and_sets_off_with_nothing_in_range(cli, world):
+    done = cli("eval", "--robot", CART, "--world", world, "--episodes", 20, "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["success_rate"] >= 0.9
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
         ({"max_linear_mps": 2.2, "max_wheel_mps": 3}, "top speed in m/s is 2.2"),
-        ({"radius_m": 0.3}, "body is 1.46 m across"),
+        ({"radius_m": 0.3}, "half width in metres is 0.55"),
         ({"linear_decel_mps2": 0.4}, "time to brake"),
         ({"response": {"delay_s": 0.4}}, "delay and time constant"),
         ({"response": {"angular_gain": 0.5}}, "gain"),

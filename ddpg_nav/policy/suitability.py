@@ -22,8 +22,6 @@ _VIEW_SHARES = (0.05, 0.3, 0.9)
 _UNSEEN_SHARE = 0.03
 # Beams may be this far apart, or as far as they were in training. Thin posts slip between others.
 _COARSEST_RAD = math.radians(2.0)
-# A policy for a range of robots trains on longer ones too, but fails them in doors and bays.
-_LONGEST_SPAN_M = 1.0
 
 
 def mismatch(trained_for: Robot, robot: Robot, range_m: float) -> str:
@@ -67,8 +65,6 @@ def mismatch_with_range(robot: Robot) -> str:
         return f"a lidar is blind within {blind_m:g} m, and not {WIDEST_BLIND_M:g} m"
     if (apart_rad := _coarsest_rad(robot)) > _COARSEST_RAD + 1e-6:
         return f"a lidar's beams are {math.degrees(apart_rad):.1f}° apart"
-    if robot.span_m > _LONGEST_SPAN_M:
-        return f"its body is {robot.span_m:.2f} m across, and not at most {_LONGEST_SPAN_M:g} m"
     return outside_ranges(robot)
 
 

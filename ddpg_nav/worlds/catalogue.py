@@ -21,6 +21,7 @@ from ddpg_nav.worlds.footprint_floor import FootprintFloor, floor_for
 from ddpg_nav.worlds.formats.barn import barn_world, is_barn
 from ddpg_nav.worlds.formats.people_table import read_table
 from ddpg_nav.worlds.generators.clutter import clutter, crowd
+from ddpg_nav.worlds.generators.corridors import corridors
 from ddpg_nav.worlds.generators.driving_test import driving_test
 from ddpg_nav.worlds.generators.narrows import can_leave_a_bay, narrow_world
 from ddpg_nav.worlds.generators.own import own_generator
@@ -35,7 +36,7 @@ from ddpg_nav.worlds.world import FixedEpisode, ReadLog, World
 
 STAGES = ("stage1", "stage2", "stage3", "stage4")
 FAMILIES = (
-    *("clutter", "rooms", "crowd", "mixed", "door", "passage", "bay", "path"),
+    *("clutter", "rooms", "crowd", "mixed", "door", "passage", "bay", "path", "empty"),
     *("busy", "plaza", "circle_crossing", "encounters", "driving_test", "everything"),
 )
 MIX = {"clutter": 0.3, "rooms": 0.1, "crowd": 0.6}  # Of episodes. Crowds take longest to learn.
@@ -62,6 +63,7 @@ _AMONG_MOVERS_FAST = {"plaza": 1}  # A large body loses many of these, and more 
 _FROM_THE_ROBOT = {"encounters": encounters, "driving_test": driving_test, "path": path_world}
 _WITH_PEOPLE = ("busy", "encounters", "plaza", "circle_crossing")
 _SLOWEST_FOR_FIXED_LIMIT_MPS = 0.2  # A slower robot could not cross `clutter` in the usual time.
+_EMPTY_ROOM_M = (-10.0, -10.0, 10.0, 10.0)  # In its middle, no wall is within a policy's range.
 _BUSY_ROOMS_SHARE = 0.7  # The rest of `busy` is `clutter`.
 _BUSY_WALKERS_PER_M2 = (0.02, 0.12)
 _WALL_BLUR_M = 0.1  # A mask's cells that are this near to a wall are only a map's copy of it.
@@ -250,6 +252,8 @@ def _generate(family: str, rng: np.random.Generator, robot: Robot) -> Scene:
         family = "rooms" if rng.random() < _BUSY_ROOMS_SHARE else "clutter"
     if family == "crowd":
         return crowd(rng, robot.max_linear_mps)
+    if family == "empty":
+        return corridors([_EMPTY_ROOM_M], 1 + 0j)
     return rooms(rng) if family == "rooms" else clutter(rng)
 
 
