@@ -17,6 +17,7 @@ from ddpg_nav.robot.goals import fixed_goal
 from ddpg_nav.robot.velocity_smoother import VelocitySmoother
 from ddpg_nav.sim.stand_in import StandIn
 from ddpg_nav.util.errors import StoppedError, UserError
+from ddpg_nav.util.kernels import Kernels
 
 ROOM = [(0, 3, 0, 8, 0.1), (0, -3, 0, 8, 0.1), (4, 0, 0, 0.1, 6), (-4, 0, 0, 0.1, 6)]
 STICKY = load_robot("burger").model_copy(
@@ -100,7 +101,7 @@ def test_a_drive_is_timed_by_the_clock_and_the_navigator_is_told_of_a_pause():
             elapsed_s.append(since_s)
             track_step(tracker, robots, steps, since_s, *rest)
 
-        navigator.perception._kernels = {track_step: noting}
+        navigator.perception._kernels = Kernels({track_step: noting})
         flow = {3: False, 3.5 + pause_s: True} if pause_s else {}
         events = {
             when: lambda drive=drive, flows=flows: setattr(drive.link, "scans_flow", flows)

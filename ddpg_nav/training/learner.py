@@ -27,8 +27,8 @@ from ddpg_nav.util.errors import RunError, UserError
 from ddpg_nav.util.log import logger
 
 _ROWS_AT_ONCE = 8192  # Batches are sampled together up to this size, which is quicker.
-# Noise of this standard deviation blurs the inputs that describe a robot. Without it, the networks
-# learn the robots of the replay buffer by heart, and drive erratically on others.
+# Noise of this standard deviation blurs the inputs that describe a robot, so that the networks
+# cannot learn the few hundred robots of the replay buffer by heart.
 _BODY_NOISE = 0.25
 
 
