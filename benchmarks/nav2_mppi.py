@@ -1,6 +1,6 @@
 """Gives our controller and MPPI the same deliveries inside an installed Nav2, in real time.
 
-python benchmarks/nav2_mppi.py MAP [--trials N] [--jobs N] [--out DIR]
+python benchmarks/nav2_mppi.py MAP [--trials N] [--people N...] [--jobs N] [--out DIR]
 
 Each trial has processes and a ROS domain of its own. One that is already in DIR is not run again.
 """
@@ -95,6 +95,7 @@ def play(map_file: Path, controller: str, people: int, number: int, folder: Path
         is_near = math.dist(stand_in.true_pose[:2], episode.route.goal) < ARRIVED_M
         return manners(commands, touched_s) | {
             "arrived": bool(succeeded and is_near),
+            "drove_into": base.drove_into,
             "time_s": time_s,
             "shortest_m": episode.shortest_m,
             "cpu": cpu.tolist(),  # Shares of a core: controller_server, and our two processes.
@@ -123,9 +124,9 @@ def _trial(
 
 def print_table(results: list[dict]) -> None:
     """Print a row for each controller. Times are of the trials in which both arrived."""
-    print("| People | Controller | Arrived | With no contact | Contacts | Time, s "
+    print("| People | Controller | Arrived | With no contact | Contacts | Drove into | Time, s "
           "| Steering, rad/s² | Acceleration, m/s² | controller_server, % | Ours, % |")  # fmt: skip
-    for people, controller in product(PEOPLE, CONTROLLERS):
+    for people, controller in product(sorted({each["people"] for each in results}), CONTROLLERS):
         both = [result for result in results if result["people"] == people]
         failed = {result["number"] for result in both if not result["arrived"]}
         own = [result for result in both if result["controller"] == controller]
@@ -137,6 +138,7 @@ def print_table(results: list[dict]) -> None:
             f"{arrived.sum()} of {len(own)}",
             (arrived & (np.array(contacts) == 0)).sum(),
             sum(contacts),
+            sum(result["drove_into"] for result in own),
             spread([result["time_s"] for result in own if result["number"] not in failed], 0),
             *(spread([result["accelerations"][axis] for result in own], 2) for axis in (1, 0)),
             *(spread([100 * result["cpu"][part] for result in own], 0) for part in (0, 1)),
@@ -149,6 +151,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("map", type=Path, help="A Nav2 map's YAML file.")
     parser.add_argument("--trials", type=int, default=20, help="For each row of the table.")
+    parser.add_argument("--people", type=int, nargs="+", default=PEOPLE, help="A row for each.")
     parser.add_argument("--jobs", type=int, default=1, help="Trials that run at once.")
     parser.add_argument("--out", type=Path, default=Path("runs/nav2"))
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
@@ -161,7 +164,7 @@ def main() -> None:
             sys.exit(_DID_NOT_START)
         (options.out / "result.json").write_text(json.dumps(result))
         return
-    trials = enumerate(product(range(options.trials), PEOPLE, CONTROLLERS))
+    trials = enumerate(product(range(options.trials), options.people, CONTROLLERS))
     with ThreadPoolExecutor(options.jobs) as pool:
         print_table(list(pool.map(lambda trial: _trial(options, trial[0], *trial[1]), trials)))
 

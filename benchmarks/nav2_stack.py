@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,15 @@ class LocalisedStandIn(StandInNode):
 
     def on_command(self, message: Twist | TwistStamped) -> None:
         self.stand_in.command = command_of(message)
+
+    @property
+    def drove_into(self) -> bool:
+        """Whether any contact with a person so far was the robot's doing, as it began."""
+        steps = pairwise([(np.inf, 0, 0), *self._encounters])
+        return any(before[0] > 0 >= now[0] and now[2] for before, now in steps)
+
+    def _publish_truth(self) -> None:
+        """Tell our node nothing of the people, since no other controller would hear of them."""
 
     def _with_transforms(self, odometry: Odometry) -> Odometry:
         stand_in = self.stand_in

@@ -1,5 +1,6 @@
 """The `cmd_vel` topic: which type the base takes, whether it is simulated, and who else sends."""
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from ddpg_nav.util.arrays import Array
 
 NAV2_TOPIC = "cmd_vel_nav"  # Nav2's velocity smoother listens here.
 TYPES = {"twist": Twist, "twist_stamped": TwistStamped}  # By their names in `drive.cmd_vel_type`.
+_LOOK_PERIOD_S = 0.25  # A look at the graph is slow, and discovery is slower still.
 _SIMULATORS = (
     "ros_gz_bridge",
     "parameter_bridge",
@@ -81,9 +83,12 @@ class CmdVel:
         self._subscriptions: list[Any] = []
         self._unheard: deque[tuple[float, ...]] = deque(maxlen=100)
         self._moving = False
+        self._sound_s = -math.inf  # When a look at the graph last found no problem.
 
     def problem(self) -> str | None:
         """Say why commands cannot be sent. Call it often, as it also follows the base's type."""
+        if time.monotonic() - self._sound_s < _LOOK_PERIOD_S and not self._settings.attach:
+            return None
         taken = kinds_taken(self._node, self._name)
         wanted: str = self._settings.drive.cmd_vel_type
         if wanted == "auto":
@@ -100,7 +105,7 @@ class CmdVel:
             return f"no base listens on {self.topic}"
         if wanted not in taken:
             return f"the base takes {taken[0]}, but drive.cmd_vel_type is {wanted}"
-        self.ever_connected = True
+        self.ever_connected, self._sound_s = True, time.monotonic()
         return None
 
     def _advertise(self, kind: str) -> None:

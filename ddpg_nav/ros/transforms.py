@@ -30,7 +30,8 @@ class Frames:
         """`on_message` gets every message, and `on_link` each transform that moves."""
         self.available = find_spec("tf2_ros") is not None
         self.static_messages: list[Any] = []
-        self._on_message, self._on_link = on_message, on_link
+        self._node, self._on_message, self._on_link = node, on_message, on_link
+        self._subscriptions: list[Any] = []
         if not self.available:
             return
         from tf2_msgs.msg import TFMessage
@@ -40,7 +41,13 @@ class Frames:
         latched = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         for name, qos in (("tf", qos_profile_sensor_data), ("tf_static", latched)):
             for topic in {f"/{name}", node.resolve_topic_name(name)}:
-                node.create_subscription(TFMessage, topic, partial(self._hear, name), qos)
+                hear = partial(self._hear, name)
+                self._subscriptions.append(node.create_subscription(TFMessage, topic, hear, qos))
+
+    def stop_listening(self) -> None:
+        """Hear no more of TF, of which a robot sends far more than of its sensors."""
+        while self._subscriptions:
+            self._node.destroy_subscription(self._subscriptions.pop())
 
     def _hear(self, name: str, message: Any) -> None:
         self._on_message(f"/{name}", message)

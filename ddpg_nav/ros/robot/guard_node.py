@@ -26,6 +26,7 @@ from ddpg_nav.ros.robot.guard_settings import guard_settings
 from ddpg_nav.ros.robot.nav2_tasks import DOCKING, RECOVERIES, Nav2Action
 from ddpg_nav.ros.robot.sensors import Sensors
 from ddpg_nav.ros.robot.smoother import SmootherWatch
+from ddpg_nav.ros.robot.spinner import Spinner
 from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, Guard, State, Verdict
 from ddpg_nav.safety.nav2_chain import SmootherLimits
 from ddpg_nav.util.arrays import Array
@@ -127,6 +128,8 @@ class GuardNode:
 
     def _tick(self, now_s: float) -> None:
         base, verdict = self._base, self._guard.decide(now_s)
+        if not self._sensors.need_tf:
+            self._sensors.frames.stop_listening()
         base.frame = self._sensors.base_frame
         base.clock_lead_s = self._sensors.odometry_lead_s
         # A base that starts late is waited for; one that goes away is a gap.
@@ -173,6 +176,7 @@ class GuardNode:
     def run(self, should_stop: Callable[[], bool]) -> None:
         """Guard until `should_stop`, and leave zero as the last command."""
         ticked_s, is_simulated = time.monotonic(), self._clock.is_simulated
+        spinner = Spinner(self._node)
         try:
             while not should_stop():
                 now_s, has_stalled = self._clock.now_s(), self._clock.trouble()
@@ -180,7 +184,7 @@ class GuardNode:
                     self._due_s, ticked_s = now_s + TICK_S, time.monotonic()
                     self._tick(now_s)
                 left_s = max(self._due_s - self._clock.now_s(), 0)
-                self._node.executor.spin_once(TICK_S if left_s and is_simulated else left_s)
+                spinner.spin_once(TICK_S if left_s and is_simulated else left_s)
         finally:
             self._base.stop_for_good()
 

@@ -22,6 +22,7 @@ from ddpg_nav.ros.graph import NEWEST_ONLY, spin_until
 from ddpg_nav.ros.robot.guard_node import REQUEST_TOPIC, STATE_TOPIC, from_status, value_in
 from ddpg_nav.ros.robot.guard_settings import WIRED_TOPICS, check_guard
 from ddpg_nav.ros.robot.sensors import Sensors
+from ddpg_nav.ros.robot.spinner import Spinner
 from ddpg_nav.ros.robot.turtlebot4 import listen_for_bumps
 from ddpg_nav.safety.guard import REQUEST_TIMEOUT_S, TICK_S, State, Verdict
 from ddpg_nav.util.arrays import Array
@@ -31,8 +32,6 @@ from ddpg_nav.util.processes import python_module
 
 # A guard that we start gets our remappings of these, and of `WIRED_TOPICS`.
 _GUARDS_TOPICS = ("tf", "tf_static", "/clock", "/diagnostics", REQUEST_TOPIC, STATE_TOPIC)
-_SPIN_S = 0.01
-_LONG_SPIN_S = 0.03  # While there is time for it. Each wait costs the executor half a millisecond.
 _GUARD_ENDS_S = 2.0  # A guard that has not ended by then is killed.
 _STILL = np.zeros(2)
 
@@ -64,6 +63,7 @@ class RosLink:
         sensors.feed(self.monitor)
         self.bumps = 0
         self._clock, self._spun_s = sensors.clock, time.monotonic()
+        self._spinner = Spinner(node)
         self._checked_settings: str | None = None  # The guard's.
         self._last_stop: str | None = None
         self._new_stop = ""  # The reason of a stop that the guard has made since the last tick.
@@ -146,17 +146,14 @@ class RosLink:
             self._stop_if_guard_failed(lately_moving)
 
     def _spin(self, until_s: float) -> None:
-        clock, executor = self._clock, self._node.executor
-        # Only two timeouts: each new one restarts rclpy's round of callbacks, and then a waiting
-        # action would starve every subscription.
+        clock = self._clock
         if clock.is_simulated:
             latest_s = time.monotonic() + TICK_S
             while clock.now_s() < until_s and time.monotonic() < latest_s:
-                executor.spin_once(_SPIN_S)
+                self._spinner.spin_once(latest_s - time.monotonic())
         else:
-            while (left_s := until_s - time.monotonic()) > _SPIN_S / 2:
-                executor.spin_once(_LONG_SPIN_S if left_s > _LONG_SPIN_S else _SPIN_S)
-            time.sleep(max(until_s - time.monotonic(), 0))
+            while (left_s := until_s - time.monotonic()) > 0:
+                self._spinner.spin_once(left_s)
         self._spun_s = time.monotonic()
 
     def _hear_guard(self) -> None:

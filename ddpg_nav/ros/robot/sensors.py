@@ -30,7 +30,7 @@ from ddpg_nav.util.frames import to_local, wrap
 from ddpg_nav.util.log import logger
 
 _TF_WAIT_S = 0.7
-_ODOM_WAIT_S = 1.0  # If nothing publishes `odom` by then, TF serves in its place.
+_ODOM_WAIT_S = 1.0  # Once `odom` has been silent for this long, and has no publisher, TF serves.
 _BASE_FRAMES = ("base_footprint", "base_link")
 _VELOCITY_OVER_S = 0.09  # TF has no velocity, so it is measured over at least this long.
 
@@ -71,7 +71,7 @@ class Sensors:
         self.odometry_from_tf = False
         self.odometry_lead_s = 0.0  # How far the odometry's stamps are ahead of the node's clock.
         self._node, self._has_odometry = node, False
-        self._began_s = time.monotonic()
+        self._heard_s = time.monotonic()  # When the topic `odom` last had a message.
         self._from_tf: tuple[float, Array, Array] | None = None  # A stamp, its pose and velocity.
         self._base: BaseFrame | None = None
         self.listen_to(SCAN_TOPICS[:1])
@@ -104,6 +104,12 @@ class Sensors:
         """Give all that comes from now on to a monitor, going by its robot's profile."""
         self.use_profile(monitor.robot)
         self.monitor = monitor
+
+    @property
+    def need_tf(self) -> bool:
+        """Whether the odometry may come through TF, or TF has yet to place a lidar."""
+        has_topic = self._has_odometry and not self.odometry_from_tf
+        return not (has_topic and all(lidar.mount for lidar in self.lidars))
 
     @contextmanager
     def recording(self, bag: Path) -> Iterator[None]:
@@ -138,6 +144,8 @@ class Sensors:
     def _on_odometry(self, message: Odometry) -> None:
         self.odom_frame, self.base_frame = message.header.frame_id, message.child_frame_id
         self._has_odometry = True
+        if not self.odometry_from_tf:
+            self._heard_s = time.monotonic()
         self.odometry_lead_s = messages.stamp_s(message) - stamp_now_s(self._node)
         sent = messages.from_pose(message.pose.pose), messages.from_twist(message.twist.twist)
         pose, velocity = odometry_of_axle(*sent, self._base)
@@ -153,10 +161,8 @@ class Sensors:
             return
         if prefix.strip("/") not in ("", self.lidars[0].frame.rpartition("/")[0].strip("/")):
             return  # It is another robot's.
-        waited = time.monotonic() - self._began_s > _ODOM_WAIT_S
-        self.odometry_from_tf = waited and not self._node.count_publishers(
-            self._odometry.topic_name
-        )
+        is_silent, topic = time.monotonic() - self._heard_s > _ODOM_WAIT_S, self._odometry.topic_name
+        self.odometry_from_tf = is_silent and not self._node.count_publishers(topic)
         if not self.odometry_from_tf:
             return
         pose, stamp_s = messages.from_transform(link.transform), messages.stamp_s(link)
