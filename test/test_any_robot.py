@@ -86,6 +86,23 @@ def test_it_is_the_default_for_every_robot_that_no_other_shipped_policy_serves()
     assert load_policy("any", settings={"robot": "jackal"}).period == 0.11
 
 
+@pytest.mark.parametrize(
+    ("robot", "figures", "task"),
+    [
+        ("burger", [-85, -95, -62, -55, -86, -43, 100, -27, 67, -42, -35, -29], (0.2, 1.5, 3.5)),
+        ("jackal", [-13, -26, -21, -44, 100, 95, 100, 100, 100, -60, -55, -27], (0.11, 4, 3.5)),
+        (CART, [6, 1, 8, -21, 19, -3, 10, -27, 100, 26, 41, 29], (0.2, 1.51, 4.63)),
+    ],
+)
+def test_a_stored_policy_for_a_range_keeps_the_meaning_of_its_inputs(robot, figures, task):
+    """Its file holds none of these. Before one changes, `upgrade.py` must bring the old back."""
+    profile = load_robot(robot)
+    assert 100 * any_robot.body_inputs(profile)[:12] == pytest.approx(figures, abs=0.51)
+    layout = read_policy("any").for_robot(profile).layout
+    action = layout.action
+    assert (action.period_s, action.max_angular_radps, layout.observation.max_range_m) == task
+
+
 @pytest.mark.parametrize("body", ["cart", "small_disc", "corner_lidars"])
 def test_a_new_robot_drives_with_no_training(cli, body):
     done = cli("eval", "--robot", BODIES / f"{body}.yaml", "--episodes", 30, "--json")

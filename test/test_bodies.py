@@ -11,7 +11,9 @@ from stand_in import FastLink, guarded_goals
 from ddpg_nav.config.defaults import robot_defaults
 from ddpg_nav.config.files import flatten
 from ddpg_nav.config.settings import Split, load_settings
+from ddpg_nav.env.gymnasium_env import NavigateEnv
 from ddpg_nav.env.opening import EnvConfig
+from ddpg_nav.env.sb3_env import make_sb3_env
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.navigator.backing import Backing
 from ddpg_nav.navigator.observation import block_sizes
@@ -146,3 +148,22 @@ def test_driving_into_a_bay_is_learned_as_an_arrival_though_the_episode_goes_on(
     assert episode.result.terms["arrival"] == 2 * settings.reward.arrival
     to_via = steps["reward"][: via + 1] @ settings.agent.gamma ** np.arange(via + 1)
     assert episode.discounted_return == pytest.approx(to_via, rel=1e-4)
+
+
+def test_stable_baselines_ends_a_return_at_the_via_and_gymnasium_tells_of_it():
+    actor = read_policy(CART_POLICY).actor
+    options = {"robot": BODIES / "cart.yaml", "world": "bay"}
+    env, ends = make_sb3_env(1, **options), []
+    env.seed(0)
+    observations = env.reset()
+    while not any(ends):
+        observations, _, done, (info,) = env.step(actor(observations))
+        ends += [info] * int(done[0])
+    assert [info.get("is_success") for info in ends] == [None, True]
+
+    env, at_vias = NavigateEnv(**options), []
+    observation, info = env.reset(seed=0)
+    while info["outcome"] == "running":
+        observation, *_, info = env.step(actor(observation[None])[0])
+        at_vias.append(info["at_via"])
+    assert (sum(at_vias), at_vias[-1]) == (1, False)

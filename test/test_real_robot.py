@@ -561,6 +561,8 @@ def test_a_lidar_that_tf_shows_turned_and_upside_down_is_allowed_for(rig):
     tf2_ros.StaticTransformBroadcaster(rig.node).sendTransform(link)
     rig.robot.edit_scan = remounted
     assert_goes_round_the_box(rig.launch(*REAL).says("turned by 90 degrees").says("Ready."))
+    listeners = rig.node.get_subscriptions_info_by_topic(f"{rig.namespace}/tf")
+    assert [each.node_name for each in listeners] == ["ddpg_nav"]  # The guard has no more need.
 
 
 @pytest.mark.needs("nav2_msgs")

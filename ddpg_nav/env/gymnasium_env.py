@@ -109,6 +109,7 @@ class NavigateVectorEnv(VectorEnv[Array, Array, Array]):
         info = {
             "outcome": _OUTCOME_NAMES[self.navigation_env.outcome],
             "is_success": self.navigation_env.outcome == Outcome.ARRIVAL,
+            "at_via": self.navigation_env.at_via,
             "goal_distance_m": self.navigation_env.ground_truth.goal_distance_m,
         }
         return info | {f"_{key}": np.ones(self.num_envs, bool) for key in info}
@@ -139,7 +140,7 @@ class NavigateEnv(gymnasium.Env[Array, Array]):
     It takes the keyword arguments of `NavigateVectorEnv`. `NavigationEnv` states the action, the
     observation, the reward, the start and the end. `info` holds `is_success`, `goal_distance_m`
     and `outcome`: running, arrival, collision, timeout, or dropped for a step that Gazebo failed,
-    which should not be learned from.
+    which should not be learned from. Its `at_via` tells where a learner should end the return.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 5}  # noqa: RUF012

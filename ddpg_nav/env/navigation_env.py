@@ -115,6 +115,9 @@ class NavigationEnv:
         self.outcome = np.zeros(count, int)
         self.broken = np.zeros(count, bool)  # The last step is void, and its episode dropped.
         self.void = np.zeros(count, bool)  # It was broken, or spent on getting to the start.
+        # The last step reached a via. Its episode goes on, but a learner ends the return there:
+        # with the way out counted in, no dead end would be worth entering.
+        self.at_via = np.zeros(count, bool)
         self.steps = np.zeros(count, int)
         self.episodes: dict[int, EpisodeInfo] = {}  # By robot.
 
@@ -194,6 +197,7 @@ class NavigationEnv:
 
         self.outcome = np.where(running, self._judge(), self.outcome)
         ended = self.outcome > 0
+        self.at_via = self.has_new_goal & running & ~ended
         if journal and running[0] and ended[0]:
             journal.stepped(navigator, None)
         for index in np.flatnonzero(running & ended).tolist():
@@ -295,8 +299,7 @@ class NavigationEnv:
         after = self.ground_truth
         gained_m = progress_m(settings, before, after)
         collided = self.outcome == Outcome.COLLISION
-        passed_via = self.has_new_goal & (self.outcome == 0)
-        arrived = passed_via | (self.outcome == Outcome.ARRIVAL)
+        arrived = self.at_via | (self.outcome == Outcome.ARRIVAL)
         terms = reward_terms(
             settings,
             gained_m,

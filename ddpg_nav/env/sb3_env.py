@@ -17,7 +17,8 @@ from ddpg_nav.util.arrays import Array
 class Sb3Env(VecEnv):
     """Steps all robots at once, and resets each in the step that ends its episode.
 
-    That step's `info` has `is_success`, and the episode's measures as `result`.
+    That step's `info` has `is_success`, and the episode's measures as `result`. A step that
+    reaches a via counts as done too, but has no such `info`.
     """
 
     render_mode = None
@@ -45,7 +46,7 @@ class Sb3Env(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
-        """Return the observations, the rewards, which episodes ended, and the infos."""
+        """Return the observations, the rewards, which returns ended, and the infos."""
         env = self._env
         observations, rewards, terminated, truncated = env.step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
@@ -59,9 +60,10 @@ class Sb3Env(VecEnv):
                 "is_success": result.outcome == Outcome.ARRIVAL,
                 "result": result,
             }
+        done = terminated | truncated | env.at_via
         if len(ended):
             env.reset(ended)
-        return env.observations, rewards.astype(np.float32), terminated | truncated, infos
+        return env.observations, rewards.astype(np.float32), done, infos
 
     def close(self) -> None:
         """End any simulators that were started."""

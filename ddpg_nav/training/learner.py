@@ -222,9 +222,7 @@ class Learner(BaseLearner):
                 returns[first], discounts[first] = 0, 1
 
             _, rewards, terminated, truncated = env.step(actions)
-            done = terminated | truncated
-            # A via is an arrival. With the way out counted in, no dead end would be worth entering.
-            at_via = env.has_new_goal & ~done
+            done, at_via = terminated | truncated, env.at_via
             step = observations, actions, rewards, observe(), terminated | at_via, done | at_via
             self.replay.add(*step, broken=env.void, env=id(env))
             self.steps += int(np.count_nonzero(env.broken | ~env.void))

@@ -23,6 +23,7 @@ class _Robots(NamedTuple):
     observations: Array
     steps: Array
     has_new_goal: Array
+    at_via: Array
 
 
 class _Report(NamedTuple):
@@ -96,7 +97,7 @@ class Workers:
 
     def _take(self, parts: list[_Robots]) -> None:
         joined = map(np.concatenate, zip(*parts, strict=True))
-        self.observations, self.steps, self.has_new_goal = joined
+        self.observations, self.steps, self.has_new_goal, self.at_via = joined
 
     def _received(self) -> list:
         try:
@@ -121,7 +122,7 @@ class Workers:
 
 def _serve(env: NavigationEnv, pipe: Connection, first_number: int) -> None:
     def robots() -> _Robots:
-        return _Robots(env.observations, env.steps.copy(), env.has_new_goal)
+        return _Robots(env.observations, env.steps.copy(), env.has_new_goal, env.at_via)
 
     env.next_number = first_number
     env.reset()

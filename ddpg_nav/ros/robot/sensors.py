@@ -161,7 +161,10 @@ class Sensors:
             return
         if prefix.strip("/") not in ("", self.lidars[0].frame.rpartition("/")[0].strip("/")):
             return  # It is another robot's.
-        is_silent, topic = time.monotonic() - self._heard_s > _ODOM_WAIT_S, self._odometry.topic_name
+        is_silent, topic = (
+            time.monotonic() - self._heard_s > _ODOM_WAIT_S,
+            self._odometry.topic_name,
+        )
         self.odometry_from_tf = is_silent and not self._node.count_publishers(topic)
         if not self.odometry_from_tf:
             return
