@@ -1,13 +1,12 @@
 #!/usr/bin/env bash
 # Trains the shipped policies again, into policies/. Name robots to train only those.
-# The Jackal's needs a BARN folder in $BARN. The others are seed 0 of the benchmark's runs.
+# Each is seed 0 of the benchmark's runs.
 set -euo pipefail
 robots=("$@")
-[ $# -gt 0 ] || robots=(burger waffle_pi turtlebot4 courier jackal any)
+[ $# -gt 0 ] || robots=(burger waffle_pi turtlebot4 courier any)
 for robot in "${robots[@]}"; do
   profile=$robot
   case $robot in
-    jackal) flags=(--world "$BARN" --steps 1500000 --set train.validations=1 --set train.validation_episodes=300) ;;
     any) flags=(--config any) profile=courier ;;
     burger | waffle_pi) flags=(--steps 2000000 --set train.validations=1) ;;
     *) flags=(--steps 2800000 --set train.validations=1) ;;

@@ -11,6 +11,7 @@ from scenes import scene_of
 from stand_in import FastLink
 
 from ddpg_nav import load_policy, make_policy
+from ddpg_nav.config.limits import VelocityLimits
 from ddpg_nav.config.robot import load_robot, save_robot
 from ddpg_nav.config.settings import NO_FAULTS, Split, load_settings
 from ddpg_nav.config.trials import Trial
@@ -19,6 +20,7 @@ from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
 from ddpg_nav.evaluation.rollout import play_episodes
 from ddpg_nav.evaluation.trials import TrialScorer
+from ddpg_nav.navigator.approach import Approach, Situation
 from ddpg_nav.perception.scan import scan_from
 from ddpg_nav.policy.loading import read_policy
 from ddpg_nav.robot.backend import RobotBackend
@@ -74,6 +76,16 @@ def test_a_robot_that_brakes_gently_stands_at_the_goal_when_it_says_so(ramp):
     assert abs(speeds[-1]) < 0.01
     link.hold((0, 0), 3)
     assert math.dist(stand_in.odometry[:2], goal) < 0.2
+
+
+def test_a_robot_that_would_overshoot_goes_on_braking():
+    robot, settings = load_robot("jackal"), load_settings("", {"action.period_s": 0.11})
+    approach = Approach(robot, VelocityLimits.of(robot, settings.action), settings)
+    fast, goal, far = np.array([2.1, 0]), np.array([0, 0, np.nan]), np.array([9 + 0j])
+    for x_m in (-0.56, -0.32):  # Its base has yet to follow the first zero.
+        pose, tolerances = np.array([x_m, 0, 0]), np.array([0.2, 0.1])
+        approach.update(Situation(pose, fast, fast, far, goal, tolerances, False, True, 0, 0, 0))
+        assert approach.command.tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("name", ["burger", "courier", CART_POLICY])

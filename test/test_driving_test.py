@@ -8,7 +8,7 @@ import pytest
 from helpers import CART_POLICY, navigator_of
 from scenes import scene_of
 
-from ddpg_nav.config.robot import load_robot
+from ddpg_nav.config.robot import SHIPPED_ROBOTS, load_robot
 from ddpg_nav.config.settings import Settings, Split
 from ddpg_nav.env.opening import EnvConfig
 from ddpg_nav.env.termination import Outcome
@@ -22,9 +22,9 @@ from ddpg_nav.sim.world_summary import true_scan
 from ddpg_nav.worlds.catalogue import load_world
 
 
-@pytest.mark.parametrize("name", ["burger", "waffle_pi", "turtlebot4", "courier"])
+@pytest.mark.parametrize("name", SHIPPED_ROBOTS)
 def test_a_shipped_policy_passes_it(name):
-    results = take_driving_test(read_policy(name).path)
+    results = take_driving_test(name)
     assert (len(results), failed_manoeuvres(results)) == (25, [])
 
 

@@ -13,7 +13,7 @@ from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.generators.driving_test import driving_test
 
 
-def take_driving_test(file: Path, observation: str = "") -> list[EpisodeResult]:
+def take_driving_test(file: Path | str, observation: str = "") -> list[EpisodeResult]:
     """Play each manoeuvre once, as `eval` does. `observation` is a user's own, if there is one."""
     policy = read_policy(str(file), observation)
     settings, robot = policy.adopt(load_settings("", {"parts.observation": observation}))

@@ -156,10 +156,13 @@ class Approach:
             return _Mode.ACTOR
         mode, distance_m, tolerance_m = self._mode, abs(goal), now.tolerances[0]
         coasting_s = self._reaction_s + self._robot.stopping_s(now.velocity) / 2
-        miss_m = float(abs(goal - arc_end(*now.velocity * coasting_s)[0]))
+        left = goal - arc_end(*now.velocity * coasting_s)[0]
+        miss_m = float(abs(left))
         gained_m, self._miss_m = self._miss_m - miss_m, miss_m
         inside_m = tolerance_m - min(_INSIDE_M, tolerance_m / 5)
-        if mode == _Mode.THERE and min(miss_m, distance_m) < inside_m:
+        # One that would overshoot goes on braking. The actor would only drive it farther past.
+        overshoots = left.real * now.velocity[0] < 0 and not is_standing(now.velocity)
+        if mode == _Mode.THERE and (min(miss_m, distance_m) < inside_m or overshoots):
             return mode
         if now.stops and miss_m < _AIM_SHARE * tolerance_m:
             return _Mode.THERE

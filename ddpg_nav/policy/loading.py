@@ -26,6 +26,7 @@ from ddpg_nav.util.npz import reading_npz
 
 ANY = "any"  # The shipped policy for every robot that has none of its own.
 SHIPPED_POLICIES = (*SHIPPED_ROBOTS, ANY)
+_SERVED_BY_ANY = ("jackal",)  # No policy of its own drove it better.
 ROBOTS_AT_ONCE = 64  # The batch in which an evaluation plays its episodes.
 MAX_BYTES = 1_000_000_000  # Unpacked. The largest actor that the settings allow is half of it.
 
@@ -161,6 +162,8 @@ def write_policy(path: Path, layout: Layout, actor: Actor) -> None:
 
 def read_policy(name: str | os.PathLike[str], observation: str = "") -> PolicyFile:
     """Read a policy file, a run folder's policy, or a shipped policy by its name."""
+    if name in _SERVED_BY_ANY:
+        return read_policy(ANY).for_robot(load_robot(str(name)))
     path = Path(name).expanduser()
     if name in SHIPPED_POLICIES:
         path = shipped("policies") / f"{name}.npz"

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 # The shell leads a process group of its own, and waits on a pipe that only we hold open. The end
 # of the pipe, or of the program, takes down the whole group with any grandchildren.
 _WATCHDOG_SCRIPT = """
-trap : TERM
-(trap : TERM; "$@"; kill -KILL 0) &
-read _; kill -TERM 0; sleep 2; kill -KILL 0
+trap : {signal}
+(trap : {signal}; "$@"; kill -KILL 0) &
+read _; kill -{signal} 0; sleep 2; kill -KILL 0
 """
 _TAIL_BYTES = 2000  # Of a log: enough for the last three lines, which an error message quotes.
 
@@ -19,15 +19,21 @@ _TAIL_BYTES = 2000  # Of a log: enough for the last three lines, which an error 
 class ChildProcess:
     """A program that runs until `close`, or until this process ends. Its output goes to a log.
 
-    It then gets SIGTERM, on which it must close any ROS node. A node that just dies may hold a lock
-    in Fast DDS's shared memory, and any other node of this host may then hang or crash.
+    It then gets `signal`, on which it must close any ROS node. A node that just dies may hold a
+    lock in Fast DDS's shared memory, and any other node of this host may then hang or crash.
     """
 
-    def __init__(self, name: str, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        signal: str = "TERM",
+    ) -> None:
         self.name = name
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the child)
         self._shell = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG_SCRIPT, name, *command],
+            ["/bin/sh", "-c", _WATCHDOG_SCRIPT.format(signal=signal), name, *command],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=subprocess.STDOUT,

@@ -80,7 +80,8 @@ def _start_server(
     # Its own `-r` would start a recording.
     command += ["--ros-args", "--remap", f"__ns:={namespace}"]
     command += ["--remap", f"/clock:={namespace}/clock"]
-    handle.start(handle.name, command, environment)
+    # With gazebo_ros loaded, SIGTERM goes to rclcpp alone, and the server runs on.
+    handle.start(handle.name, command, environment, signal="INT")
     if settings.gui:  # The user may close it without ending the run.
         handle.start("Gazebo's window", ["gzclient"], environment, needed=False)
     return environment

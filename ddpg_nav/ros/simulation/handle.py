@@ -45,10 +45,15 @@ class SimulatorHandle:
         self._needed: list[ChildProcess] = []
 
     def start(
-        self, name: str, command: Sequence[str], environment: Mapping[str, str], needed: bool = True
+        self,
+        name: str,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        needed: bool = True,
+        signal: str = "TERM",
     ) -> ChildProcess:
         """Start a process. Unless `needed` is false, its end is a failure of the simulator."""
-        child = self.stack.enter_context(closing(ChildProcess(name, command, environment)))
+        child = self.stack.enter_context(closing(ChildProcess(name, command, environment, signal)))
         if needed:
             self._needed.append(child)
         return child
