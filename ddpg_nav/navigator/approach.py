@@ -217,9 +217,11 @@ class Approach:
             is_aligned = abs(left_rad) < _AIM_SHARE * tolerance_rad or left_rad * error_rad < 0
             if is_turning and not is_aligned:
                 return self._final_turn(now, error_rad)
-            # Some odometry leaves its velocity at zero, so the time has to have passed as well.
+            # The last command needs time to end. Odometry that shows motion will tell when it has,
+            # but some leaves its velocity at zero.
             braking_s = float(self._robot.stopping_s(now.last_command))
-            self._at_rest_in_s = now.last_command.any() * (self._reaction_s + braking_s)
+            reaction_s = self._reaction_s * is_standing(now.velocity)
+            self._at_rest_in_s = float(now.last_command.any() * (reaction_s + braking_s))
         else:
             self._at_rest_in_s -= self._period_s
         if self._at_rest_in_s > 1e-6 or not is_standing(now.velocity):
