@@ -27,10 +27,12 @@ NOTHING = np.full(BINS, NO_RETURN_M, np.float32)
 class Drive:
     """One simulated robot with noise and delays, whose odometry is true."""
 
-    def __init__(self, name, boxes=(), start=(0, 0, 0)):
+    def __init__(self, name, boxes=(), start=(0, 0, 0), late_s=0.0):
         self.policy = load_policy(name)
         faults = RandomiseSettings().without_drift()
         robot = read_policy(name).layout.robot
+        late = robot.response.model_copy(update={"delay_s": robot.response.delay_s + late_s})
+        robot = robot.model_copy(update={"response": late})
         self.simulator = BuiltinSimulator(robot, faults, self.policy.period, 1)
         self.simulator.place(0, scene_of([*HALL, *boxes]), np.array(start, float), 0.0, 1)
 
@@ -191,3 +193,30 @@ def test_it_does_not_weave_along_a_straight_path_beside_a_wall(name, most_radps2
     path = [(start.real, start.imag), (end.real, end.imag)]
     radps = np.array([drive.step(path=path)[1][1] for _ in range(60)])[15:]
     assert np.abs(np.diff(radps)).mean() / drive.policy.period < most_radps2
+
+
+@pytest.mark.parametrize("name", ["burger", "turtlebot4"])
+def test_a_slow_robot_does_not_snake_along_a_path_when_its_commands_arrive_late(name):
+    drive = Drive(name, start=(-7, 0.05, 0.2), late_s=0.2)
+    poses = np.array([drive.step(path=[(-7, 0), (7, 0)])[0] for _ in range(120)])[60:]
+    assert np.ptp(poses[:, 2]) < 0.2
+
+
+def replanned_goals(robot, offsets_m):
+    """Return the close goal of a robot at the origin, on a new path at each of these offsets."""
+    follower, pose, goals = PathFollower(robot), np.zeros(3), []
+    for count, offset_m in enumerate(offsets_m):
+        follower.follow(np.array([[0, offset_m], [8 + count, offset_m]]))
+        follower.local_goal(pose, NOTHING)
+        goals.append(follower.close_goal(pose, np.zeros(2), NOTHING))
+    return np.array(goals)
+
+
+def test_a_new_path_that_differs_by_a_cell_hardly_turns_the_robot(burger):
+    alone = replanned_goals(burger, [0.05])[-1]
+    assert 0 < replanned_goals(burger, [0, 0.05])[-1, 1] < 0.2 * alone[1]
+
+
+def test_a_new_path_that_truly_differs_is_taken_at_once(burger):
+    alone = replanned_goals(burger, [0.3])[-1]
+    assert replanned_goals(burger, [0, 0.3])[-1] == pytest.approx(alone)

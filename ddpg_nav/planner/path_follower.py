@@ -26,6 +26,7 @@ _CLOSE_M = np.array([0.3, 1.25])
 # An actor may keep to one side. So that point is moved across the path, by the robot's own offset
 # times this over its top speed. A fast robot would weave with more.
 _PULL_MPS = 0.55
+_MOST_PULL = 0.75  # So would a slow one whose commands arrive late, as they do through Nav2.
 _MOST_PULL_M = 0.25
 # That point's bearing is taken as it will be after this long, when the command takes effect.
 _DELAY_S = 0.18
@@ -38,6 +39,10 @@ _MOST_ADDED_RAD = 0.4
 _LAST_STRETCH_M = 0.5
 # The path's last direction is taken over this many steps, since the last one may be very short.
 _END_STEPS = 2
+# A planner's paths jitter by a cell or two, and a robot that steered by each would weave. So where
+# a new path lies this near to the last, the robot keeps to that, and changes over within `_BLEND_M`.
+_JITTER_M = 0.1
+_BLEND_M = 2.0
 _SAME_SHAPE_M = 1e-3
 DETOUR_M = 2.0  # A new path that is this much longer than the rest of the last is a detour.
 LONGEST_PATH_M = 5_000.0  # A longer path is a mistake in its units, and would be slow.
@@ -51,10 +56,11 @@ class PathFollower:
         self._near, self._far, self._farthest = np.rint(lengths_m / STEP_M).astype(int).tolist()
         self._blocked_m = _BLOCKED_SHARE * robot.half_width_m
         self._close_m = float(np.clip(_CLOSE_S * robot.max_linear_mps, *robot.scale * _CLOSE_M))
-        self._pull = _PULL_MPS / robot.max_linear_mps
+        self._pull = min(_PULL_MPS / robot.max_linear_mps, _MOST_PULL)
         self._gain = 1 + _GAIN_PER_MPS * min(robot.max_linear_mps, 1)
         self._along_m = np.zeros(0)  # Of each point of the path as it was given.
         self._points = np.zeros((0, 2))
+        self._to_blend = np.zeros((0, 2))  # From each point to where it blends with earlier paths.
         self._is_new = True
         self._last_goal = np.full(2, np.nan)
         self.has_jumped = False  # Whether a new path has just put the local goal somewhere else.
@@ -88,10 +94,15 @@ class PathFollower:
         if along_m[-1] > LONGEST_PATH_M:
             raise UserError(f"The path is over {LONGEST_PATH_M:g} m long, which is the limit.")
         is_same = len(along_m) == len(self._along_m)
-        if not is_same or np.abs(along_m - self._along_m).max() > _SAME_SHAPE_M:
-            self._along_m, self._is_new, self._reached = along_m, True, 0
+        is_same = is_same and np.abs(along_m - self._along_m).max() <= _SAME_SHAPE_M
+        if not is_same:
+            self._along_m = along_m
         steps_m = np.append(np.arange(0.0, self._along_m[-1], STEP_M), np.inf)
-        self._points = np.column_stack([np.interp(steps_m, along_m, axis) for axis in path.T])
+        points = np.column_stack([np.interp(steps_m, along_m, axis) for axis in path.T])
+        if not is_same:
+            last = (self._points + self._to_blend)[max(self._reached - self._near, 0) :]
+            self._to_blend, self._is_new, self._reached = _blend(points, last), True, 0
+        self._points = points
 
     def local_goal(self, pose: Array, range_image: Array) -> Array:
         """Take in one step, and return the x and y to drive to. `pose` is in the path's frame."""
@@ -126,13 +137,14 @@ class PathFollower:
         It stays as far away, or the robot would slow down for it. None means that no turn is due.
         `velocity` is the robot's m/s and rad/s.
         """
-        here, far = to_local(pose, self._points[[self._reached, self._aimed]]) @ (1, 1j)
+        ahead = self.ahead + self._to_blend[self._reached :]
+        here, far = to_local(pose, np.array([ahead[0], self._points[self._aimed]])) @ (1, 1j)
         # From beside the path it looks farther ahead, and so comes back gently.
         close_m = self._close_m + abs(here)
         is_close_enough = abs(far) < (_LAST_STRETCH_M if self.aims_at_end else close_m)
-        if self.is_blocked or is_close_enough or len(self.ahead) <= _END_STEPS:
+        if self.is_blocked or is_close_enough or len(ahead) <= _END_STEPS:
             return None
-        near = to_local(pose, self._point_ahead(close_m)) @ (1, 1j)
+        near = to_local(pose, _point_along(ahead, close_m)) @ (1, 1j)
         near += 1j * np.clip(self._pull * here.imag, -_MOST_PULL_M, _MOST_PULL_M)
         bearing_rad = np.angle(near)
         soon_rad = np.angle(near - _DELAY_S * velocity[0]) - _DELAY_S * velocity[1]
@@ -141,20 +153,37 @@ class PathFollower:
         free_m = ranges_towards(range_image, np.array([way]))[0] - self._close_m
         return from_local(pose, to_xy(way * min(abs(far), max(free_m, abs(near)))))
 
-    def _point_ahead(self, along_m: float) -> Array:
-        """Return the point this far along the path ahead, which runs straight on at its end."""
-        ahead = self.ahead
-        if (steps := round(along_m / STEP_M)) < len(ahead):
-            return ahead[steps]
-        last = ahead[-1] - ahead[-1 - _END_STEPS]
-        beyond_m = along_m - STEP_M * (len(ahead) - 1)
-        return ahead[-1] + beyond_m * last / max(np.hypot(*last), STEP_M)
-
     def _blocked(self, points: Array, range_image: Array) -> Array:
         """Return the indices of those points, in the robot's frame, that have a return on them."""
         hits = returns_of(range_image, STEP_M * self._farthest)
         apart_m = np.abs(points.view(complex) - hits)
         return np.flatnonzero((apart_m < self._blocked_m).any(axis=1))
+
+
+def _point_along(points: Array, along_m: float) -> Array:
+    """Return the point this far along a path, which runs straight on at its end."""
+    if (steps := round(along_m / STEP_M)) < len(points):
+        return points[steps]
+    last = points[-1] - points[-1 - _END_STEPS]
+    beyond_m = along_m - STEP_M * (len(points) - 1)
+    return points[-1] + beyond_m * last / max(np.hypot(*last), STEP_M)
+
+
+def _blend(points: Array, last: Array) -> Array:
+    """Return the way from each point of a new path to its blend with the `last`, as (n, 2)."""
+    ways = np.zeros(points.shape)
+    if len(last) < 2:
+        return ways
+    count = min(round(_BLEND_M / STEP_M), len(points))
+    new = points[:count, None] @ (1, 1j)
+    old = last[: 3 * count] @ (1, 1j)  # It begins behind the robot, so it takes more points.
+    steps = np.diff(old)
+    shares = ((new - old[:-1]) * steps.conj()).real / (np.abs(steps) ** 2 + 1e-9)
+    to_steps = old[:-1] + shares.clip(0, 1) * steps - new
+    to_old = to_steps[np.arange(count), np.abs(to_steps).argmin(axis=1)]
+    is_jitter = np.abs(to_old) < _JITTER_M
+    ways[:count] = to_xy(to_old * is_jitter * np.linspace(1, 0, count))
+    return ways
 
 
 def _as_seen(points: Array, pose: Array, range_image: Array) -> tuple[Array, Array]:
