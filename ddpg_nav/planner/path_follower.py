@@ -40,7 +40,7 @@ _LAST_STRETCH_M = 0.5
 # The path's last direction is taken over this many steps, since the last one may be very short.
 _END_STEPS = 2
 # A planner's paths jitter by a cell or two, and a robot that steered by each would weave. So where
-# a new path lies this near to the last, the robot keeps to that, and changes over within `_BLEND_M`.
+# a new path lies this near to the last, the robot changes over gradually, within `_BLEND_M`.
 _JITTER_M = 0.1
 _BLEND_M = 2.0
 _SAME_SHAPE_M = 1e-3
