@@ -145,7 +145,7 @@ def load_driver(name: str, settings: Settings) -> tuple[Driver, Settings, Robot]
     driver = open_driver(name, settings.parts.observation)
     settings, robot = driver.adopt(settings)
     if isinstance(driver, PolicyFile):
-        logger.info(f"Loaded {driver.path}, trained for {driver.trained_for or 'many robots'}")
+        logger.info(f"Loaded {driver.path}, a policy for {driver.trained_for or 'many robots'}")
     else:
         logger.info(f"Loaded {driver.name}")
     return driver, settings, robot
