@@ -29,10 +29,10 @@ def main() -> None:
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--algorithm", choices=("DDPG", "TD3"), default="TD3")
-    parser.add_argument("--robots", type=int, default=128)
+    parser.add_argument("--algorithm", choices=("DDPG", "TD3"), default="DDPG")
+    parser.add_argument("--robots", type=int, default=64)
     parser.add_argument("--updates", type=int, default=4)
-    parser.add_argument("--lr", type=float, default=3e-3)
+    parser.add_argument("--lr", type=float, default=5e-4)
     parser.add_argument("--config", default="", help="A preset or a file of settings.")
     options = parser.parse_args()
     torch.set_num_threads(1)  # A second thread does not speed these networks up.

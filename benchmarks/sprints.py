@@ -17,7 +17,7 @@ from ddpg_nav.sim.backend import make_builtin_env
 from ddpg_nav.worlds.catalogue import checked_worlds
 
 TARGET = 0.97
-_SEEDS = range(5)
+_SEEDS = range(10)
 _BUDGETS = (10_000, 14_000, 20_000, 28_000, 40_000, 56_000, 80_000, 112_000, 160_000)
 _VALIDATION_SEED = 7  # So that these are not the episodes that our run has validated on.
 
@@ -27,7 +27,7 @@ def _warm_up(options: Namespace) -> None:
 
 
 def sprint(options: Namespace) -> list[dict]:
-    """A whole command in under 10 s, on each of 5 seeds."""
+    """A whole command in under 10 s, on each of 10 seeds."""
     _warm_up(options)
     runs = [options.out / f"sprint-{seed}" for seed in _SEEDS]
     flags = "--world", "clutter", "--minutes", 0.16
