@@ -23,7 +23,7 @@ import nav2_stack
 import numpy as np
 import psutil
 from action_msgs.msg import GoalStatus
-from mppi_trips import ARRIVED_M, PEOPLE, ROBOT, SAMPLE_S, manners, spread, trip
+from mppi_trips import ARRIVED_M, PEOPLE, ROBOT, SAMPLE_S, as_nav2_reads, manners, spread, trip
 from nav2_msgs.action import NavigateToPose
 from rclpy.action import ActionClient
 
@@ -158,8 +158,9 @@ def main() -> None:
     options = parser.parse_args()
     if options.one:
         controller, people, number = options.one
+        map_file = as_nav2_reads(options.map, options.out)
         try:
-            result = play(options.map, controller, int(people), int(number), options.out)
+            result = play(map_file, controller, int(people), int(number), options.out)
         except TimeoutError:
             sys.exit(_DID_NOT_START)
         (options.out / "result.json").write_text(json.dumps(result))
